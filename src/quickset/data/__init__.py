@@ -1,0 +1,1 @@
+"""Reading files and frames, the schema, and binning."""

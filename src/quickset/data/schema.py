@@ -1,0 +1,51 @@
+"""What a model knows about its input columns, and how each becomes one float64."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+Kind = Literal["number", "boolean", "datetime", "category"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input column. Missing values become NaN under every kind.
+
+    number    value - origin. The origin is 0 unless the column holds integers beyond 2**53,
+              and is subtracted before rounding.
+    boolean   0 or 1.
+    datetime  float(whole seconds since 1970 UTC - origin) + nanoseconds / 1e9.
+    category  the position in `levels` of the value's text, where 2 and 2.0 are both "2" and
+              booleans are "true" and "false". An unseen level is missing, unless
+              `codes_unseen` (imported models) gives it the code len(levels).
+    """
+
+    name: str
+    kind: Kind = "number"
+    levels: tuple[str, ...] = ()
+    origin: int = 0
+    codes_unseen: bool = False
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns in order. Those of an array are called x0, x1, ... and are not `named`."""
+
+    columns: tuple[Column, ...]
+    named: bool = True
+
+    @classmethod
+    def of_numbers(cls, n_columns: int) -> "Schema":
+        return cls(tuple(Column(f"x{i}") for i in range(n_columns)), named=False)
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a float array is already in encoded form."""
+        return all(column.kind == "number" and not column.origin for column in self.columns)

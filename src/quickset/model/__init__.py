@@ -1,0 +1,1 @@
+"""The one model representation: forest, validator, builder, file format and prediction."""

@@ -1,0 +1,85 @@
+"""Trees as parallel arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+LEAF = -1
+NODE_FIELDS = (
+    "feature", "threshold", "missing_left", "left", "right", "value", "cover", "rows", "gain",
+)  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """All trees of a model, end to end. Each tree's root comes first, children after parents.
+
+    A split on an ordered feature sends x <= threshold left and NaN the missing way. A split on
+    a category lists the level codes that go *against* the missing way; every other value
+    follows it. A tree adds its leaf's values to the outputs from `tree_output` on: one value,
+    or one per output.
+    """
+
+    iteration_starts: np.ndarray  # int64 (iterations + 1): the first tree of each iteration
+    tree_starts: np.ndarray  # int64 (trees + 1): the first node of each tree
+    tree_output: np.ndarray  # int32 (trees)
+    feature: np.ndarray  # int32 (nodes): a column, an encoding after the columns, or LEAF
+    threshold: np.ndarray  # float64 (nodes)
+    missing_left: np.ndarray  # bool (nodes)
+    left: np.ndarray  # int32 (nodes): counted from the tree's root; LEAF at a leaf
+    right: np.ndarray  # int32 (nodes)
+    value: np.ndarray  # float64 (nodes, leaf width): already shrunk; 0 at a split
+    cover: np.ndarray  # float64 (nodes): weight of the training rows
+    rows: np.ndarray  # int64 (nodes): number of training rows, 0 where unknown
+    gain: np.ndarray  # float64 (nodes)
+    set_starts: np.ndarray  # int64 (nodes + 1): each node's part of set_levels
+    set_levels: np.ndarray  # int32: ascending within a node
+
+    @property
+    def n_iterations(self) -> int:
+        return len(self.iteration_starts) - 1
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.tree_output)
+
+    @property
+    def leaf_width(self) -> int:
+        return int(self.value.shape[1])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def levels_of(self, node: int) -> np.ndarray:
+        return self.set_levels[self.set_starts[node] : self.set_starts[node + 1]]
+
+    def head(self, n_iterations: int) -> "Forest":
+        """The first iterations, sharing this forest's memory."""
+        trees = self.iteration_starts[n_iterations]
+        nodes = self.tree_starts[trees]
+        return Forest(
+            iteration_starts=self.iteration_starts[: n_iterations + 1],
+            tree_starts=self.tree_starts[: trees + 1],
+            tree_output=self.tree_output[:trees],
+            set_starts=self.set_starts[: nodes + 1],
+            set_levels=self.set_levels[: self.set_starts[nodes]],
+            **{name: getattr(self, name)[:nodes] for name in NODE_FIELDS},
+        )
+
+
+def starts_of(sizes: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Where each of consecutive parts begins, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def join_forests(forests: Sequence[Forest]) -> Forest:
+    """One forest after another. They must have the same leaf width."""
+
+    def joined(name: str) -> np.ndarray:
+        parts = [getattr(forest, name) for forest in forests]
+        if name.endswith("_starts"):
+            return starts_of(np.concatenate([np.diff(part) for part in parts]))
+        return np.concatenate(parts)
+
+    return Forest(**{field.name: joined(field.name) for field in fields(Forest)})

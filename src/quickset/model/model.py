@@ -1,0 +1,122 @@
+"""A model: a forest and everything else that turns raw columns into an answer."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from quickset.data.matrix import Matrix
+from quickset.data.schema import Schema
+from quickset.model.forest import Forest
+from quickset.runtime.errors import ParameterError
+
+# "sorted" is the identity with each row's outputs put in order, so that quantiles never cross.
+Link = Literal["identity", "log", "logit", "softmax", "sorted"]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A derived ordered feature: a number looked up by the level of a category column."""
+
+    column: int
+    values: np.ndarray  # float64 (levels + 1); the last is for missing and unseen levels
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A non-decreasing map applied to each raw score before the link.
+
+    It is linear between knots and flat outside them, as numpy.interp is.
+    """
+
+    scores: np.ndarray  # float64, strictly ascending
+    calibrated: np.ndarray  # float64
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The columns of the training table that were not predictors."""
+
+    response: str | None = None
+    weight: str | None = None
+    offset: str | None = None
+    exposure: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """raw score = bias + offset + log(exposure) + the trees in order, summed in float64.
+
+    The prediction is link(calibration(raw score)). Two classes have one output, the log-odds
+    of the second, which is the label when its probability is at least `threshold`. More classes
+    have one output each, and the label maximises probability * `label_weights`, the first
+    winning ties. A model without `classes` is a regression, whatever its link.
+    """
+
+    schema: Schema
+    forest: Forest
+    intercept: np.ndarray  # float64 (outputs)
+    link: Link = "identity"
+    classes: np.ndarray | None = None
+    encodings: tuple[Encoding, ...] = ()
+    prior_shift: np.ndarray | None = None  # float64 (outputs): undoes class rebalancing
+    calibration: Calibration | None = None
+    threshold: float = 0.5
+    label_weights: np.ndarray | None = None  # float64 (classes)
+    residual_quantiles: np.ndarray | None = None  # float64: held-out errors, for intervals
+    needs_offset: bool = False  # trained with an offset or exposure, so scoring must give one
+    roles: Roles = Roles()
+    params: dict[str, Any] = field(default_factory=dict)  # as the user gave them; JSON values
+    chosen: dict[str, Any] = field(default_factory=dict)  # what each "auto" became
+    history: dict[str, np.ndarray] = field(default_factory=dict)  # each (iterations + 1)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercept)
+
+    @cached_property
+    def bias(self) -> np.ndarray:
+        return self.intercept if self.prior_shift is None else self.intercept + self.prior_shift
+
+    @cached_property
+    def column_of_feature(self) -> np.ndarray:
+        """The input column behind each feature that a split can name."""
+        derived = [encoding.column for encoding in self.encodings]
+        return np.array([*range(len(self.schema)), *derived], np.int32)
+
+    @cached_property
+    def is_category(self) -> np.ndarray:
+        """Per feature, whether its splits are sets of levels."""
+        columns = [column.kind == "category" for column in self.schema.columns]
+        return np.array(columns + [False] * len(self.encodings), bool)
+
+    def with_encodings(self, columns: Matrix) -> Matrix:
+        """Encoded columns, followed by the derived features."""
+        return columns.with_columns(
+            [
+                encoding.values[np.nan_to_num(columns.column(encoding.column), nan=-1).astype(int)]
+                for encoding in self.encodings
+            ]
+        )
+
+    def iteration_count(self, n_iterations: int | None) -> int:
+        """Check a requested number of iterations, where 0 and None mean all."""
+        total = self.forest.n_iterations
+        if n_iterations is None:
+            return total
+        if not isinstance(n_iterations, int | np.integer) or not 0 <= n_iterations <= total:
+            raise ParameterError(
+                f"n_iterations must be a whole number from 0 (all) to {total}, "
+                f"not {n_iterations!r}.",
+                "n_iterations",
+            )
+        return int(n_iterations) or total
+
+    def head(self, n_iterations: int | None) -> "Model":
+        """The model as it was after this many iterations."""
+        count = self.iteration_count(n_iterations)
+        if count == self.forest.n_iterations:
+            return self
+        history = {name: values[: count + 1] for name, values in self.history.items()}
+        return replace(self, forest=self.forest.head(count), history=history)

@@ -1,0 +1,1 @@
+"""Errors, the kernel decorator and its cache, threads, vectors and hashed randomness."""

@@ -1,0 +1,41 @@
+"""The errors that users see, and the phrases that they share."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+SHOWN = 5
+
+
+class QuicksetError(ValueError):
+    """Bad input. The message names the cause, so interfaces show it without a traceback."""
+
+
+class DataError(QuicksetError):
+    """A table, column or value that cannot be used."""
+
+
+class ModelError(QuicksetError):
+    """A damaged, malformed or unsupported model."""
+
+
+class ParameterError(QuicksetError):
+    """An unknown, out-of-range or conflicting option; `name` says which, for forms."""
+
+    def __init__(self, message: str, name: str | None = None) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+def listing(items: Sequence[Any] | Any) -> str:
+    """The first few items, and how many more there are."""
+    shown = [item.item() if hasattr(item, "item") else item for item in items[:SHOWN]]
+    rest = f" and {len(items) - SHOWN:,} more" if len(items) > SHOWN else ""
+    return ", ".join(map(repr, shown)) + rest
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """' Did you mean ...?' for the closest known name, or nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    close = get_close_matches(str(name).lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""

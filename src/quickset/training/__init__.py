@@ -1,0 +1,1 @@
+"""Parameters, losses, histograms, split search and the boosting loop."""
