@@ -1,0 +1,30 @@
+"""Randomness as a pure function of its coordinates, so that no thread or worker holds state."""
+
+from typing import Any
+
+import numpy as np
+
+from quickset.runtime.kernels import inline
+
+GOLDEN = 0x9E3779B97F4A7C15 - 2**64
+_MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
+UNIT = 2.0**-32
+
+
+@inline
+def mix(key: Any, index: Any) -> Any:
+    """64 well-mixed bits from two int64s, scalars or vectors (SplitMix64's finaliser)."""
+    bits = key + (index + 1) * GOLDEN
+    bits = (bits ^ ((bits >> 30) & (2**34 - 1))) * _MULTIPLIERS[0]
+    bits = (bits ^ ((bits >> 27) & (2**37 - 1))) * _MULTIPLIERS[1]
+    return bits ^ ((bits >> 31) & (2**33 - 1))
+
+
+def hashed(seed: int, purpose: int, indices: Any) -> np.ndarray:
+    """`mix` outside kernels: a non-negative int64 for each index."""
+    key = mix.py_func(np.array([seed], np.int64), np.array([purpose], np.int64))
+    return mix.py_func(key, np.asarray(indices, np.int64)) & (2**63 - 1)
+
+
+def uniform(seed: int, purpose: int, indices: Any) -> np.ndarray:
+    return (hashed(seed, purpose, indices) >> 31) * UNIT

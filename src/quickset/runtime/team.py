@@ -1,0 +1,129 @@
+"""Sharing a kernel's tasks between threads in well under a microsecond.
+
+The calling thread posts tasks on a board and works through them; helpers that spin on the board
+take some. Nothing waits for a helper to arrive, so a busy machine slows a team but cannot stall
+it. A task is a kernel `(context, task, thread)`.
+"""
+
+import ctypes
+import sys
+import time
+from typing import Any
+
+import numpy as np
+
+from quickset.runtime.intrinsics import (
+    address_of,
+    atomic_add,
+    atomic_read,
+    atomic_replace,
+    call,
+    pause,
+)
+from quickset.runtime.kernels import Kernel, inline, kernel
+from quickset.runtime.memory import Int64s, Struct, aligned_zeros
+from quickset.runtime.threads import pool
+
+# Places in Board.counters. The first three only ever grow.
+TAKEN, POSTED, FINISHED, CLOSED = 0, 1, 8, 2
+SPINS_PER_YIELD = 128
+SPINS_BEFORE_NAP = 50_000
+NAP_SECONDS = 1e-4
+
+if sys.platform == "win32":
+    _yield_core = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield_core = ctypes.CDLL(None).sched_yield
+
+
+class Board(Struct):
+    counters: Int64s
+    function: int
+    context: int
+    first_task: int
+    n_threads: int
+    post: int  # address of _post
+    yield_core: int
+
+
+@inline
+def _take_task(board: Board, thread: int) -> bool:
+    counters = board.counters
+    task = atomic_read(counters, TAKEN)
+    if task >= atomic_read(counters, POSTED):
+        return False
+    if atomic_replace(counters, TAKEN, task, task + 1):
+        call(board.function, board.context, task - board.first_task, thread)
+        atomic_add(counters, FINISHED, 1)
+    return True
+
+
+@inline
+def wait_a_moment(board: Board, spins: int) -> int:
+    """One turn of a spin loop; returns the new count of turns."""
+    pause()
+    if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1:
+        call(board.yield_core, 0)
+    return spins + 1
+
+
+@kernel
+def _post(board: Board, function: int, context: int, n_tasks: int) -> None:
+    if board.n_threads == 1 or n_tasks == 1:
+        for task in range(n_tasks):
+            call(function, context, task, 0)
+        return
+    board.function, board.context = function, context
+    board.first_task = board.counters[POSTED]
+    last = atomic_add(board.counters, POSTED, n_tasks)
+    spins = 0
+    while atomic_read(board.counters, FINISHED) < last:
+        if not _take_task(board, 0):
+            spins = wait_a_moment(board, spins)
+
+
+@kernel
+def _assist(board: Board, thread: int) -> None:
+    spins = 0
+    while spins < SPINS_BEFORE_NAP and not atomic_read(board.counters, CLOSED):
+        spins = 0 if _take_task(board, thread) else wait_a_moment(board, spins)
+
+
+@inline
+def share(board: Board, function: int, context: Any, n_tasks: int) -> None:
+    """From a kernel: run tasks 0 to n_tasks - 1 and return when all are done."""
+    call(board.post, board, function, address_of(context), n_tasks)
+
+
+class Team:
+    """Helpers that assist the calling thread inside a `with` block."""
+
+    def __init__(self, n_threads: int) -> None:
+        self.board = Board(
+            counters=aligned_zeros(16, np.int64),
+            n_threads=n_threads,
+            post=_post.address,
+            yield_core=ctypes.cast(_yield_core, ctypes.c_void_p).value,
+        )
+
+    def __enter__(self) -> "Team":
+        self.board.counters[CLOSED] = 0
+        if self.board.n_threads > 1:
+            _assist.raw  # noqa: B018 - compiled here, so that no helper holds a lock at a fork
+        self._helpers = [pool().submit(self._help, t) for t in range(1, self.board.n_threads)]
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.board.counters[CLOSED] = 1
+        for helper in self._helpers:
+            if not helper.cancel():
+                helper.result()
+
+    def run(self, task: Kernel, context: Struct, n_tasks: int) -> None:
+        _post.raw(self.board.address, task.address, context.address, n_tasks)
+
+    def _help(self, thread: int) -> None:
+        _assist(self.board, thread)
+        while not self.board.counters[CLOSED]:
+            time.sleep(NAP_SECONDS)
+            _assist(self.board, thread)
