@@ -1,0 +1,238 @@
+"""The model file: a preamble, a JSON header, raw arrays and a checksum. It holds only data."""
+
+import datetime as dt
+import hashlib
+import json
+import math
+import os
+import re
+import struct
+from collections.abc import Callable
+from dataclasses import asdict
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from quickset.data.schema import Column, Schema
+from quickset.model.forest import Forest
+from quickset.model.model import Calibration, Encoding, Model, Roles
+from quickset.model.validation import validate
+from quickset.runtime.atomic import replacing
+from quickset.runtime.errors import ModelError
+from quickset.runtime.limits import MAX_MODEL_BYTES
+
+MAGIC = b"QUICKSET"
+VERSION = 1
+PREAMBLE = struct.Struct("<8sQQQ")  # magic, version, bytes in the file, bytes in the header
+CHECKSUM_BYTES = 32
+ALIGNMENT = 8
+
+_PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
+_ARRAY_FIELDS = ("intercept", "prior_shift", "label_weights", "residual_quantiles")
+_DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[[a-zA-Z]{1,2}\])")
+# How the labels in an array of objects are written and read. A subclass precedes its base.
+_LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    bool: (bool, bool),
+    int: (int, int),
+    float: (float, float),
+    str: (str.__str__, str),
+    bytes: (bytes.hex, bytes.fromhex),
+    Decimal: (str, lambda text: Decimal(str(text))),
+    dt.datetime: (dt.datetime.isoformat, dt.datetime.fromisoformat),
+    dt.date: (dt.date.isoformat, dt.date.fromisoformat),
+    dt.time: (dt.time.isoformat, dt.time.fromisoformat),
+    dt.timedelta: (
+        lambda span: [span.days, span.seconds, span.microseconds],
+        lambda parts: dt.timedelta(*parts),
+    ),
+}
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    parts = _file_parts(model)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(parts)
+
+
+def model_bytes(model: Model) -> bytes:
+    return b"".join(_file_parts(model))
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            _header_size(file.read(PREAMBLE.size), os.fstat(file.fileno()).st_size)
+            file.seek(0)
+            return model_from_bytes(file.readall())
+    except ModelError as error:
+        raise ModelError(f"Cannot load {os.fspath(path)}. {error}") from None
+
+
+def model_from_bytes(data: bytes) -> Model:
+    """The model's arrays are read-only views of `data`."""
+    content = memoryview(bytes(data))
+    header_end = PREAMBLE.size + _header_size(content[: PREAMBLE.size].tobytes(), len(content))
+    body = content[:-CHECKSUM_BYTES]
+    if hashlib.sha256(body).digest() != content[-CHECKSUM_BYTES:]:
+        raise ModelError("The model file is damaged: its checksum does not match.")
+    try:
+        header = json.loads(str(body[PREAMBLE.size : header_end], "utf-8"))
+        model = _model_of(header, _ArrayReader(body[header_end:]))
+        validate(model)
+    except ModelError as error:
+        raise ModelError(f"The model file is damaged. {error}") from None
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise ModelError(f"The model file is damaged: its header is malformed ({error}).") from None
+    return model
+
+
+def _header_size(preamble: bytes, file_size: int) -> int:
+    """Check all that can be checked before the rest of the file is read."""
+    if not preamble or not MAGIC.startswith(preamble[: len(MAGIC)]):
+        raise ModelError("This is not a Quickset model file.")
+    _check_size(file_size)
+    if len(preamble) < PREAMBLE.size:
+        raise ModelError(f"The model file is truncated: it has only {file_size} bytes.")
+    _, version, size, header_size = PREAMBLE.unpack(preamble)
+    if version > VERSION:
+        raise ModelError(
+            f"The model file has format version {version}, newer than this Quickset reads "
+            f"({VERSION}). Upgrade Quickset."
+        )
+    if file_size < size:
+        raise ModelError(f"The model file is truncated: it has {file_size:,} of {size:,} bytes.")
+    if not version or file_size > size or PREAMBLE.size + header_size + CHECKSUM_BYTES > size:
+        raise ModelError("The model file is damaged: its version or its length is wrong.")
+    return header_size
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_MODEL_BYTES:
+        raise ModelError(f"The model file takes {size:,} bytes; the limit is {MAX_MODEL_BYTES:,}.")
+
+
+class _ArrayWriter:
+    """Collects arrays, and gives the header's description of each."""
+
+    def __init__(self) -> None:
+        self.parts: list[Any] = []
+        self.size = 0
+
+    def __call__(self, array: np.ndarray | None) -> dict[str, Any] | None:
+        if array is None:
+            return None
+        array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        entry = {"dtype": array.dtype.str, "shape": array.shape, "start": self.size}
+        padding = bytes(-array.nbytes % ALIGNMENT)
+        self.parts += [array.reshape(-1).view(np.uint8).data, padding]
+        self.size += array.nbytes + len(padding)
+        return entry
+
+
+class _ArrayReader:
+    def __init__(self, content: memoryview) -> None:
+        self.content = content
+        self.unread = len(content)  # so that a small file cannot name one array many times
+
+    def __call__(self, entry: dict[str, Any] | None) -> Any:
+        if entry is None:
+            return None
+        shape, start = entry["shape"], entry["start"]
+        if not _DTYPE.fullmatch(entry["dtype"]) or len(shape) not in (1, 2):
+            raise ModelError("An array has an unsupported type or shape.")
+        if not all(type(number) is int and number >= 0 for number in (start, *shape)):
+            raise ModelError("An array has a negative or fractional size or place.")
+        dtype = np.dtype(entry["dtype"])
+        size = math.prod(shape) * dtype.itemsize
+        self.unread -= size
+        if self.unread < 0 or start + size > len(self.content):
+            raise ModelError("An array runs past the end of the file.")
+        array = np.frombuffer(self.content[start : start + size], dtype).reshape(shape)
+        return np.require(array, dtype.newbyteorder("="), "A")
+
+
+def _file_parts(model: Model) -> list[Any]:
+    validate(model)
+    arrays = _ArrayWriter()
+    header = json.dumps(_header_of(model, arrays), separators=(",", ":"), default=_plain).encode()
+    header += b" " * (-len(header) % ALIGNMENT)
+    size = PREAMBLE.size + len(header) + arrays.size + CHECKSUM_BYTES
+    _check_size(size)
+    parts = [PREAMBLE.pack(MAGIC, VERSION, size, len(header)), header, *arrays.parts]
+    checksum = hashlib.sha256()
+    for part in parts:
+        checksum.update(part)
+    return [*parts, checksum.digest()]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise ModelError(f"A model file cannot hold {value!r}, a {type(value).__name__}.")
+
+
+def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
+    calibration = model.calibration
+    return {
+        **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+        **{name: write(getattr(model, name)) for name in _ARRAY_FIELDS},
+        "named": model.schema.named,
+        "columns": [vars(column) for column in model.schema.columns],
+        "roles": asdict(model.roles),
+        "classes": _written_classes(model.classes, write),
+        "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],
+        "calibration": calibration and {k: write(v) for k, v in vars(calibration).items()},
+        "history": {name: write(values) for name, values in model.history.items()},
+        "forest": {name: write(array) for name, array in model.forest.arrays().items()},
+    }
+
+
+def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
+    def read_all(entries: dict[str, Any]) -> dict[str, Any]:
+        return {name: read(entry) for name, entry in entries.items()}
+
+    columns = [Column(**c | {"levels": tuple(c["levels"])}) for c in header["columns"]]
+    calibration = header["calibration"]
+    return Model(
+        **{name: header[name] for name in _PLAIN_FIELDS},
+        **{name: read(header[name]) for name in _ARRAY_FIELDS},
+        schema=Schema(tuple(columns), header["named"]),
+        roles=Roles(**header["roles"]),
+        classes=_read_classes(header["classes"], read),
+        encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),
+        calibration=None if calibration is None else Calibration(**read_all(calibration)),
+        history=read_all(header["history"]),
+        forest=Forest(**read_all(header["forest"])),
+    )
+
+
+def _written_classes(classes: np.ndarray | None, write: _ArrayWriter) -> Any:
+    if classes is None or classes.dtype.kind not in "OT":
+        return write(classes)
+    return {"dtype": classes.dtype.kind, "labels": [_written_label(label) for label in classes]}
+
+
+def _written_label(label: Any) -> list[Any]:
+    label = label.item() if isinstance(label, np.generic) else label
+    for kind, (to_json, _) in _LABEL_TYPES.items():
+        if isinstance(label, kind):
+            return [kind.__name__, to_json(label)]
+    raise ModelError(f"A model file cannot hold the label {label!r}, a {type(label).__name__}.")
+
+
+def _read_classes(entry: Any, read: _ArrayReader) -> np.ndarray | None:
+    if entry is not None and entry["dtype"] in ("O", "T"):
+        readers = {kind.__name__: from_json for kind, (_, from_json) in _LABEL_TYPES.items()}
+        return np.array([readers[kind](value) for kind, value in entry["labels"]], entry["dtype"])
+    classes = read(entry)
+    if classes is not None and classes.dtype.kind == "U":
+        str(classes.tobytes(), "utf-32-le", "surrogatepass")  # refuses what is no character
+    return classes
