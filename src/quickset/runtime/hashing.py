@@ -1,5 +1,6 @@
 """Randomness as a pure function of its coordinates, so that no thread or worker holds state."""
 
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,19 @@ from quickset.runtime.kernels import inline
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)
 UNIT = 2.0**-32
+
+
+class Purpose(IntEnum):
+    """Each use of randomness has a stream of its own."""
+
+    BIN_SAMPLE = 1
+    ROWS = 2
+    DITHER = 3
+    TREES = 4
+    FOLDS = 5
+    BALANCING = 6
+    ENCODING = 7
+    MEMBERS = 8
 
 
 @inline
@@ -22,8 +36,8 @@ def mix(key: Any, index: Any) -> Any:
 
 def hashed(seed: int, purpose: int, indices: Any) -> np.ndarray:
     """`mix` outside kernels: a non-negative int64 for each index."""
-    key = mix.py_func(np.array([seed], np.int64), np.array([purpose], np.int64))
-    return mix.py_func(key, np.asarray(indices, np.int64)) & (2**63 - 1)
+    key = mix(np.array([seed], np.int64), np.array([purpose], np.int64))
+    return mix(key, np.asarray(indices, np.int64)) & (2**63 - 1)
 
 
 def uniform(seed: int, purpose: int, indices: Any) -> np.ndarray:

@@ -13,6 +13,7 @@ from inspect import get_annotations
 from typing import Any, get_args
 
 import numba
+from numba.extending import register_jitable
 
 from quickset.runtime.cache import compile_cached
 from quickset.runtime.memory import kernel_type, span_of
@@ -22,8 +23,8 @@ _C_TYPES = {float: ctypes.c_double, None: None}
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(**_OPTIONS, **options)(function)
+    """The function stays plain Python, so a kernel that closes over it can still be cached."""
+    return register_jitable(forceinline=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 class Kernel:
