@@ -26,6 +26,16 @@ class Column:
     origin: int = 0
     codes_unseen: bool = False
 
+    @cached_property
+    def is_blank(self) -> bool:
+        """Whether every value is missing: in training it was empty, or held only identifiers."""
+        return self.kind == "category" and not self.levels and not self.codes_unseen
+
+    @cached_property
+    def codes(self) -> dict[str | None, float]:
+        """The code of each level's text, and NaN for None."""
+        return {None: float("nan"), **{text: code for code, text in enumerate(self.levels)}}
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -1,0 +1,173 @@
+"""Adapters for pandas, Polars and Arrow, which recognise each without importing it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quickset.data.vector import Vector, object_array, of_array, of_objects, of_strings
+from quickset.runtime.errors import DataError
+
+# Below this many rows a Python dictionary codes strings faster than a call to the library.
+FEW_ROWS = 400
+
+
+def library_of(thing: Any) -> str:
+    """'pandas', 'polars' or 'pyarrow' for their objects, subclasses included; otherwise ''."""
+    for each in type(thing).__mro__:
+        library = each.__module__.partition(".")[0]
+        if library in ("pandas", "polars", "pyarrow"):
+            return library
+    return ""
+
+
+def frame_columns(frame: Any) -> tuple[Sequence[Any], list[Any], int] | None:
+    """A frame's names, native columns and row count; None for anything else."""
+    library = library_of(frame)
+    if library == "pandas" and getattr(frame, "ndim", 0) == 2:
+        # Building a Series for each column, the public way, costs ten times as much.
+        return frame.columns.tolist(), list(frame._iter_column_arrays()), len(frame)
+    if library == "polars" and hasattr(frame, "collect"):
+        frame = frame.collect()
+    if library == "polars" and hasattr(frame, "get_columns"):
+        return frame.columns, frame.get_columns(), frame.height
+    if not library and hasattr(frame, "__arrow_c_stream__"):
+        import pyarrow as pa
+
+        frame, library = pa.table(frame), "pyarrow"
+    if library == "pyarrow" and hasattr(frame, "column_names"):
+        return frame.column_names, frame.columns, frame.num_rows
+    return None
+
+
+def vector_of(values: Any, name: str) -> Vector:
+    """One column, given as a series, an array, a list, or a table that has one column."""
+    if type(values) is np.ndarray and values.ndim == 1:
+        return of_array(values, name)
+    if isinstance(values, Vector):
+        return values
+    if isinstance(values, list | tuple | range) and not (values and np.ndim(values[0])):
+        return of_objects(values, name)
+    library = library_of(values)
+    if hasattr(values, "columns") and library:
+        _, columns, _ = frame_columns(values) or ((), [], 0)
+        if len(columns) == 1:
+            return vector_of(columns[0], name)
+    elif library:
+        return _ADAPTERS[library](values, name)
+    array = np.asanyarray(values, object if isinstance(values, list | tuple) else None)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise DataError(f"{name} must hold one value for each row, not have shape {array.shape}.")
+    missing = np.ma.getmaskarray(array).reshape(-1) if hasattr(array, "mask") else None
+    return of_array(np.asarray(array).reshape(-1), name, missing)
+
+
+def _category(codes: np.ndarray, levels: Any, name: str, typing: str = "") -> Vector:
+    """From a library's own codes, with -1 for missing, and its array of levels."""
+    if not isinstance(levels, np.ndarray):
+        levels = np.asarray(vector_of(levels, name))
+    if levels.dtype == object:
+        blank = np.append((levels == "") | np.equal(levels, None), False)  # type: ignore[call-overload]
+        if blank.any():
+            codes = np.where(blank[codes], -1, codes)
+    return Vector("category", codes, None, levels, typing)
+
+
+def _of_pandas(array: Any, name: str) -> Vector:
+    array = getattr(array, "array", array)
+    dtype = array.dtype
+    family = type(dtype).__name__
+    if family == "CategoricalDtype":
+        levels = dtype.categories
+        text = levels.dtype.kind == "O"
+        return _category(array.codes, np.asarray(levels) if text else levels, name, "declared")
+    if family == "ArrowDtype" or getattr(dtype, "storage", "") == "pyarrow":
+        return _of_arrow(array.__arrow_array__(), name)
+    if family == "PeriodDtype":
+        return _of_pandas(array.to_timestamp(), name)
+    if family == "DatetimeTZDtype":
+        array = array.tz_convert(None)
+    if family.startswith(("Int", "UInt", "Float", "Boolean")) and hasattr(dtype, "numpy_dtype"):
+        return of_array(array.to_numpy(dtype.numpy_dtype, na_value=0), name, array.isna())
+    return of_array(np.asarray(array), name)
+
+
+def _of_polars(series: Any, name: str) -> Vector:
+    import polars as pl
+
+    dtype = series.dtype
+    family = type(dtype)
+    if family in (pl.String, pl.Categorical, pl.Enum):
+        typing = "" if family is pl.String else "declared"
+        if len(series) < FEW_ROWS:
+            return replace(of_strings(series.to_list()), typing=typing)
+        if family is not pl.Enum:
+            levels = series.unique().drop_nulls().cast(pl.String)
+            series = series.cast(pl.Enum(levels))
+        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+        return _category(codes, object_array(series.dtype.categories.to_list()), name, typing)
+    if family in (pl.Float64, pl.Float32, pl.Datetime, pl.Date, pl.Duration):
+        return of_array(series.to_numpy(), name)
+    if family is pl.Boolean or (dtype.is_integer() and "128" not in family.__name__):
+        if not series.null_count():
+            return of_array(series.to_numpy(), name)
+        filled = series.fill_null(strategy="zero")
+        return of_array(filled.to_numpy(), name, series.is_null().to_numpy())
+    return of_objects(series.to_list(), name)
+
+
+def _of_arrow(array: Any, name: str) -> Vector:
+    import pyarrow as pa
+
+    kind, types = array.type, pa.types
+    is_text = types.is_large_string(kind) or types.is_string(kind) or types.is_string_view(kind)
+    if is_text and len(array) < FEW_ROWS:
+        return of_strings(array.to_pylist())
+    if is_text:
+        array = array.dictionary_encode()
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if types.is_dictionary(array.type):
+        codes, missing = _arrow_values(array.indices.cast(pa.int32()), np.dtype(np.int32))
+        codes = codes if missing is None else np.where(missing, -1, codes)
+        if is_text:
+            return _category(codes, object_array(array.dictionary.to_pylist()), name)
+        return _category(codes, array.dictionary, name, "declared")
+    if types.is_boolean(kind):
+        values, missing = _arrow_values(array.cast(pa.uint8()), np.dtype(np.bool_))
+        return of_array(values, name, missing)
+    if types.is_date(kind):
+        array = array.cast(pa.timestamp("s"))
+    dtype = _numpy_dtype(array.type)
+    if dtype is None:
+        return of_objects(array.to_pylist(), name)
+    values, missing = _arrow_values(array, dtype)
+    return of_array(values, name, missing)
+
+
+def _numpy_dtype(kind: Any) -> np.dtype | None:
+    from pyarrow import types
+
+    if types.is_floating(kind) or types.is_integer(kind):
+        code = "f" if types.is_floating(kind) else "i" if types.is_signed_integer(kind) else "u"
+        return np.dtype(f"{code}{kind.byte_width}")
+    if types.is_timestamp(kind) or types.is_duration(kind):
+        return np.dtype(f"{'M' if types.is_timestamp(kind) else 'm'}8[{kind.unit}]")
+    return None
+
+
+def _arrow_values(array: Any, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray | None]:
+    """The buffers of a fixed-width array. `to_numpy` would round integers that have gaps."""
+    if not len(array):
+        return np.empty(0, dtype), None
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values = np.frombuffer(data, dtype, end)[array.offset :]
+    if not array.null_count:
+        return values, None
+    valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=end, bitorder="little")
+    return values, valid[array.offset :] == 0
+
+
+_ADAPTERS = {"pandas": _of_pandas, "polars": _of_polars, "pyarrow": _of_arrow}

@@ -1,0 +1,113 @@
+"""Single values: the text that identifies a level, and the number that a text spells."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "null", "NULL", r"\N")
+
+NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
+_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def level_text(value: Any) -> str | None:
+    """The text by which a value is matched to a level, or None if it is missing.
+
+    missing   None, NaN, NaT, pandas.NA and the empty string.
+    string    itself, untrimmed, with two exceptions. "True" and "TRUE" are "true", "False" and
+              "FALSE" are "false". A full match of -?(0|[1-9][0-9]*)[.]0+ loses its point and
+              the zeros after it: "2.0" is "2", while "007", "02.0" and "2.50" stay as they are.
+    boolean   "true" or "false".
+    number    if whole, all its digits: 2.0 is "2" and -0.0 is "0". Otherwise the fewest digits
+              that identify it in its own precision, never with an exponent: "0.00001".
+              The infinities are "inf" and "-inf".
+    datetime  ISO 8601 in UTC, no longer than needed: "2024-03-01", "2024-03-01T10:30".
+    duration  its seconds, as a number. A time of day is the seconds since midnight.
+    """
+    if isinstance(value, str):
+        if value[-1:] == "0" and _WHOLE.fullmatch(value):
+            return value.partition(".")[0]
+        return _TRUTHS.get(value, value) or None
+    value = plain(value)
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return level_text(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value, unit="auto"))
+    if isinstance(value, int) or value.is_integer():
+        return str(int(value))
+    return np.format_float_positional(value)
+
+
+def plain(value: Any) -> Any:
+    """A value as None (if missing), str, bool, int, a float of any width, or np.datetime64."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float | np.floating):
+        return None if value != value else value
+    if type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return None
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else value
+    if isinstance(value, np.timedelta64):
+        return plain(float(value / np.timedelta64(1, "s")))
+    if isinstance(value, np.bool_ | np.integer):
+        return value.item()
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == int(value) else plain(float(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return _plain_time(value)
+
+
+def _plain_time(value: Any) -> Any:
+    if hasattr(value, "asm8"):  # pandas' Timestamp and Timedelta, which hold nanoseconds
+        return plain(value.asm8)
+    if isinstance(value, dt.datetime):
+        moment = np.datetime64(value.replace(tzinfo=None), "us")
+        return moment - np.timedelta64(value.utcoffset() or dt.timedelta(0))
+    if isinstance(value, dt.date):
+        return np.datetime64(value, "D")
+    if isinstance(value, dt.timedelta):
+        return value.total_seconds()
+    if isinstance(value, dt.time):
+        return value.hour * 3600 + value.minute * 60 + value.second + value.microsecond / 1e6
+    if type(value).__name__ in ("UUID", "Interval") or hasattr(type(value), "__members__"):
+        return str(value)
+    raise TypeError(f"a {type(value).__name__} is not a string, a number, a boolean or a date")
+
+
+def number_in(text: str) -> int | float | None:
+    """The number that a text spells, exact if written as an integer; None if it is not one."""
+    text = text.strip()
+    if not NUMBER.fullmatch(text):
+        return None
+    return int(text) if len(text) < 40 and text.lstrip("+-").isdigit() else float(text)
+
+
+def moment_in(text: str) -> np.datetime64 | None:
+    """The UTC time that an ISO 8601 text spells; None if it is not one."""
+    try:
+        moment = plain(dt.datetime.fromisoformat(text.strip()))
+    except ValueError:
+        return None
+    beyond_microseconds = re.search(r"\.[0-9]{6}([0-9]{1,3})", text)
+    if beyond_microseconds and int(beyond_microseconds[1]):
+        return moment + np.timedelta64(int(beyond_microseconds[1].ljust(3, "0")), "ns")
+    return moment
+
+
+def sorted_levels(texts: Iterable[str]) -> tuple[str, ...]:
+    """By value if all are numbers, and otherwise by code point."""
+    ordered = sorted(texts)
+    if all(map(NUMBER.fullmatch, ordered)):
+        ordered.sort(key=lambda text: number_in(text) or 0)
+    return tuple(ordered)

@@ -1,0 +1,60 @@
+"""Finding columns by name."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from quickset.runtime.errors import DataError, listing, suggestion
+
+
+def positional_names(n_columns: int) -> list[str]:
+    return [f"x{i}" for i in range(n_columns)]
+
+
+def find_column(names: Sequence[str], wanted: str) -> str:
+    """The one of `names` that is `wanted`, or else differs only in case or outer spaces."""
+    return names[find_columns(names, [str(wanted)])[0]]
+
+
+def find_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """The position of each wanted column. The error names every one that is absent."""
+    positions = match_columns(names, wanted)
+    absent = [name for name, position in zip(wanted, positions, strict=True) if position < 0]
+    if absent:
+        hint = suggestion(absent[0], set(names) - set(wanted))
+        subject = "is no column" if len(absent) == 1 else "are no columns"
+        raise DataError(
+            f"There {subject} {listing(absent)}.{hint} The columns are {listing(list(names))}."
+        )
+    return positions
+
+
+def match_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    """As `find_columns`, with -1 for an absent column."""
+    exact = {name: position for position, name in enumerate(names)}
+    if len(exact) < len(names):
+        refuse_duplicates(names, wanted)
+    positions = [exact.get(name, -1) for name in wanted]
+    if -1 not in positions:
+        return positions
+    similar: dict[str, list[int]] = {}
+    for position in sorted(set(range(len(names))) - set(positions)):
+        similar.setdefault(_folded(names[position]), []).append(position)
+    for index, name in enumerate(wanted):
+        candidates = similar.pop(_folded(name), []) if positions[index] < 0 else []
+        if len(candidates) > 1:
+            spellings = listing([names[position] for position in candidates])
+            raise DataError(f"Column {name!r} could be any of {spellings}. Spell it exactly.")
+        if candidates:
+            positions[index] = candidates[0]
+    return positions
+
+
+def refuse_duplicates(names: Sequence[str], wanted: Sequence[str]) -> None:
+    counts = Counter(names)
+    repeated = [name for name in dict.fromkeys(wanted) if counts[name] > 1]
+    if repeated:
+        raise DataError(f"Duplicate column names: {listing(repeated)}. Rename or drop the copies.")
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()

@@ -1,0 +1,154 @@
+"""Named columns, from a file, a frame, an array or Python values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from quickset.data.frames import frame_columns, library_of, vector_of
+from quickset.data.names import find_column, find_columns, positional_names
+from quickset.data.schema import Kind
+from quickset.data.vector import Vector
+from quickset.runtime.errors import DataError
+
+
+class Table:
+    """Columns of equal length. Each is converted on first use, so an unused one costs nothing.
+
+    Columns are found as by `find_column`. Those of an array are not `named`. `texts` holds,
+    for the columns that the reader was asked to keep, the cells as the file spelt them.
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        columns: Sequence[Any],
+        n_rows: int | None = None,
+        *,
+        named: bool = True,
+        texts: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.names = list(names)
+        self.named = named
+        self.texts = dict(texts or {})
+        self._columns = list(columns)
+        self._n_rows = len(columns[0]) if n_rows is None else n_rows
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    def __repr__(self) -> str:
+        return f"<Table of {len(self):,} rows and {len(self.names):,} columns>"
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.names
+
+    def __getitem__(self, name: str) -> Vector:
+        return self.column(find_columns(self.names, [name])[0])
+
+    def column(self, position: int) -> Vector:
+        vector = self._columns[position] = vector_of(self._columns[position], self.names[position])
+        return vector
+
+    def columns(self) -> list[Vector]:
+        return [self.column(position) for position in range(len(self.names))]
+
+    def original(self, name: str) -> Any:
+        """A column to carry to the output: the file's own text if kept, or else its values."""
+        name = find_column([*self.names, *(set(self.texts) - set(self.names))], name)
+        return self.texts[name] if name in self.texts else self[name]
+
+    def select(self, names: Iterable[str]) -> Table:
+        return self._subset(find_columns(self.names, list(names)))
+
+    def drop(self, names: Iterable[str]) -> Table:
+        dropped = {find_column(list(dict.fromkeys(self.names)), name) for name in names}
+        return self._subset([i for i, name in enumerate(self.names) if name not in dropped])
+
+    def _subset(self, positions: list[int]) -> Table:
+        names = [self.names[position] for position in positions]
+        columns = [self._columns[position] for position in positions]
+        named = self.named or names != positional_names(len(names))
+        return Table(names, columns, len(self), named=named, texts=self.texts)
+
+    def take(self, rows: slice | np.ndarray) -> Table:
+        """The rows picked by a slice, positions or a mask."""
+        columns = [column[rows] for column in self.columns()]
+        texts = {name: vector_of(text, name)[rows] for name, text in self.texts.items()}
+        n_rows = len(np.broadcast_to(False, len(self))[rows])
+        return Table(self.names, columns, n_rows, named=self.named, texts=texts)
+
+    def head(self, n_rows: int = 10) -> list[list[Any]]:
+        """The first rows as plain values: None where missing, and dates as ISO text."""
+        columns = [column[:n_rows].tolist() for column in self.columns()]
+        return [list(row) for row in zip(*columns, strict=True)]
+
+    def kinds(self) -> dict[str, Kind]:
+        return {name: self.column(i).kind for i, name in enumerate(self.names)}
+
+    def missing_counts(self) -> dict[str, int]:
+        return {name: int(self.column(i).is_missing().sum()) for i, name in enumerate(self.names)}
+
+
+def as_table(X: Any) -> Table:
+    """Any dense input as a Table that shares its memory."""
+    if isinstance(X, Table):
+        return X
+    if frame := frame_columns(X):
+        names, columns, n_rows = frame
+        if names == list(range(len(names))):
+            return Table(positional_names(len(names)), columns, n_rows, named=False)
+        return Table([str(name) for name in names], columns, n_rows)
+    if isinstance(X, Mapping):
+        return _of_mapping(X)
+    if library_of(X) == "pandas" and X.dtype == object and _is_row(X):
+        return _of_mapping(X.to_dict())
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        keys = dict.fromkeys(key for row in X for key in row)
+        return _of_mapping({key: [row.get(key) for row in X] for key in keys})
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        return Table(X.dtype.names, [X[name] for name in X.dtype.names], len(X))
+    array = as_array(X)
+    return Table(positional_names(array.shape[1]), list(array.T), len(array), named=False)
+
+
+def _is_row(series: Any) -> bool:
+    return all(isinstance(label, str) for label in getattr(series, "index", [0]))
+
+
+def is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _of_mapping(columns: Mapping[Any, Any]) -> Table:
+    names = [str(name) for name in columns]
+    values = [[value] if is_one_value(value) else value for value in columns.values()]
+    for name, column in zip(names, values, strict=True):
+        if len(column) != len(values[0]):
+            raise DataError(
+                f"Column {name!r} has {len(column):,} rows but {names[0]!r} has {len(values[0]):,}."
+            )
+    return Table(names, values, len(values[0]) if values else 0)
+
+
+def as_array(X: Any) -> np.ndarray:
+    """An array or a list of rows as a 2-D array, in which every value keeps its type."""
+    if isinstance(X, str | os.PathLike):
+        raise DataError(f"X must be a table, not the path {str(X)!r}. quickset.train reads files.")
+    if isinstance(X, list | tuple):
+        array = np.array(X, dtype=object)
+        if array.ndim == 1 and len(X) and not is_one_value(X[0]):
+            raise DataError("The rows of X have different lengths.")
+    else:
+        array = X if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+    if array.shape == (0,):
+        raise DataError("X is empty: it has no rows.")
+    if array.ndim != 2:
+        raise DataError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data: "
+            "X.reshape(1, -1) is one row, and X.reshape(-1, 1) is one column."
+        )
+    return array
