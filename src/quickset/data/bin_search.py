@@ -1,11 +1,77 @@
-"""Finding each value's place among ascending edges."""
+"""Finding each value's place among ascending edges, many rows at once.
+
+The search compares float32s, twice as many to a register, and is exact all the same. A float32
+value exceeds an edge just when it exceeds the edge rounded down. A float64 value and the edges
+are rounded to nearest, which can only turn an inequality into a tie; ties are settled in float64.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from quickset.data.matrix import Matrix
+from quickset.runtime.intrinsics import array_at, clear, copy_items, prefetch
+from quickset.runtime.kernels import inline, kernel
+from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, stack_array
+from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
+from quickset.runtime.vectors import convert, lane_bits, load, splat, store, where
+
+MOST_EDGES = 254
+TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
+LANES = REGISTER_BYTES  # four registers of float32, to hide the latency of each comparison
+LONG_ROW_BYTES = 2048
+VALUES_PER_TASK = 2**20
+
+
+class Searches(Struct):
+    """Each search turns one column into bytes. Its tables begin at `start` and have 2**depth items.
+
+    The float32 tables hold a binary search tree, level d at items 2**d to 2**(d + 1).
+    """
+
+    column: Int64s
+    start: Int64s
+    depth: Int64s
+    tie_depth: Int64s  # the halvings that tell apart edges which are equal in float32
+    edges: Float64s  # ascending, then infinity
+    rounded_down: Float32s
+    rounded: Float32s
+
+
+def plan_searches(columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> Searches:
+    """`edges` holds counts[0] edges for columns[0], then counts[1] for columns[1], and so on."""
+    if counts.max(initial=0) > MOST_EDGES:
+        raise ValueError(f"A byte cannot tell {counts.max()} edges apart.")
+    depth = np.frexp(counts)[1].astype(np.int64)
+    sizes = 1 << depth
+    start = np.cumsum(sizes) - sizes
+    search = np.repeat(np.arange(len(counts)), counts)
+    padded = np.full(sizes.sum() + FLOAT_PAGE, np.inf)
+    padded[np.arange(len(edges)) + (start - np.cumsum(counts) + counts)[search]] = edges
+
+    owner = np.repeat(np.arange(len(counts)), sizes)
+    place = np.maximum(np.arange(len(owner)) - start[owner], 1)
+    level = np.frexp(place)[1] - 1
+    rank = ((2 * (place - (1 << level)) + 1) * sizes[owner] >> (level + 1)) - 1
+    tree = np.append(padded[start[owner] + rank], np.zeros(FLOAT_PAGE))
+    with np.errstate(over="ignore", under="ignore"):
+        rounded, narrow = tree.astype(np.float32), edges.astype(np.float32)
+        rounded_down = np.where(rounded > tree, np.nextafter(rounded, -np.inf), rounded)
+
+    begins_run = np.ones(len(edges) + 1, bool)
+    begins_run[1:-1] = (narrow[1:] != narrow[:-1]) | (search[1:] != search[:-1])
+    runs, tie_depth = np.flatnonzero(begins_run), np.zeros(len(counts), np.int64)
+    np.maximum.at(tie_depth, search[runs[:-1]], np.frexp(np.diff(runs))[1].astype(np.int64))
+    return Searches(
+        column=np.ascontiguousarray(columns, np.int64),
+        start=start,
+        depth=depth,
+        tie_depth=tie_depth,
+        edges=padded,
+        rounded_down=rounded_down,
+        rounded=rounded,
+    )
 
 
 def bin_columns(
@@ -17,10 +83,121 @@ def bin_columns(
     n_threads: int,
 ) -> None:
     """out[k, first_row + i] = 0 for NaN, else 1 + the number of edges[k] below the value."""
+    n_rows = len(matrix)
+    if not len(columns) or not n_rows:
+        return
+    fits = out.flags.c_contiguous and out.shape[1] >= first_row + n_rows
+    if not fits or not len(edges) == len(columns) <= len(out):
+        raise ValueError("bin_columns needs edges and room for every column.")
+    counts = np.array([len(part) for part in edges])
+    searches = plan_searches(np.arange(len(columns)), np.concatenate(edges, dtype=float), counts)
+    layout, flat = matrix.layout()[np.asarray(columns)], out.reshape(-1)
+    step = -(-VALUES_PER_TASK // (len(columns) * TILE)) * TILE
 
-    def one(k: int) -> None:
-        values = matrix.column(int(columns[k])).astype(np.float64)
-        bins = np.searchsorted(edges[k], values) + 1
-        out[k, first_row : first_row + len(matrix)] = np.where(np.isnan(values), 0, bins)
+    def bin_part(start: int) -> None:
+        count = min(step, n_rows - start)
+        bin_rows(searches, layout, start, count, flat[first_row + start :], out.shape[1])
 
-    map_threads(one, range(len(columns)), n_threads)
+    map_threads(bin_part, range(0, n_rows, step), n_threads)
+
+
+@inline
+def read_value(address: int, item_size: int) -> float:
+    if item_size == 4:
+        return np.float64(array_at(address, 1, np.float32)[0])
+    return array_at(address, 1, np.float64)[0]
+
+
+@inline
+def bin_of(searches: Searches, k: int, value: float) -> int:
+    """The byte that `bin_rows` gives one value."""
+    edges, below = searches.edges[searches.start[k] :], 0
+    step = (1 << searches.depth[k]) >> 1
+    while step:
+        below += step * (edges[below + step - 1] < value)
+        step >>= 1
+    return (below + 1) * (value == value)
+
+
+@inline
+def _fetch_ahead(address: int, stride: int, item_size: int, column: int) -> None:
+    """Prefetch this column's share of the cache lines that are read next."""
+    memory, count = array_at(address, 0, np.uint8), TILE * item_size // CACHE_LINE
+    start, step = TILE * stride, CACHE_LINE
+    if stride != item_size:  # the columns that share a line take some rows each
+        start = 2 * CACHE_LINE if stride > LONG_ROW_BYTES else start
+        start, step = start + column * count % TILE * stride, stride
+    for line in range(count):
+        prefetch(memory, start + line * step)
+
+
+@inline
+def _read_tile(address: int, stride: int, item_size: int, count: int, values: Float32s) -> None:
+    if count == TILE and stride == item_size == 8:
+        store(values, 0, convert(load(array_at(address, TILE, np.float64), 0, TILE), np.float32))
+    elif count == TILE and stride == item_size:
+        store(values, 0, load(array_at(address, TILE, np.float32), 0, TILE))
+    elif item_size == 4:
+        for row in range(count):
+            values[row] = array_at(address + row * stride, 1, np.float32)[0]
+    else:
+        for row in range(count):
+            values[row] = array_at(address + row * stride, 1, np.float64)[0]
+
+
+@inline
+def _search_tile(tree: Float32s, depth: int, values: Float32s, count: int, bins: Bytes) -> int:
+    """Returns whether any value equals an edge."""
+    ties = 0
+    for row in range(0, count, LANES):
+        value = load(values, row, LANES)
+        below, next_edge = splat(np.int32(0), LANES), splat(np.float32(np.nan), LANES)
+        for level in range(depth):
+            edge, page = lookup(tree, 1 << level, below), FLOAT_PAGE
+            while page < 1 << level:
+                edge = where(below >= page, lookup(tree, (1 << level) + page, below), edge)
+                page += FLOAT_PAGE
+            passed = value > edge
+            below = where(passed, below + below + 1, below + below)
+            next_edge = where(passed, next_edge, edge)
+        ties |= lane_bits(value == next_edge)
+        store(bins, row, convert(where(value == value, below + 1, 0), np.uint8))
+    return ties
+
+
+@inline
+def _settle_ties(searches: Searches, k: int, address: int, stride: int, bins: Bytes) -> None:
+    edges, last = searches.edges[searches.start[k] :], (1 << searches.depth[k]) - 1
+    step = (1 << searches.tie_depth[k]) >> 1
+    while step:
+        for row in range(len(bins)):
+            edge = edges[min(max(bins[row] + step - 2, 0), last)]
+            bins[row] += step * (edge < array_at(address + row * stride, 1, np.float64)[0])
+        step >>= 1
+
+
+@kernel
+def bin_rows(
+    searches: Searches, layout: Int64s, first_row: int, n_rows: int, out: Bytes, out_stride: int
+) -> None:
+    """Write search k's bytes from out[k * out_stride] on. Columns of item size 0 are skipped."""
+    values, bins = stack_array(TILE, np.float32), stack_array(TILE, np.uint8)
+    clear(values)
+    for row in range(0, n_rows, TILE):
+        count = min(TILE, n_rows - row)
+        for k in range(len(searches.column)):
+            column = searches.column[k]
+            stride, item_size = layout[3 * column + 1], layout[3 * column + 2]
+            if not item_size:
+                continue
+            address = layout[3 * column] + (first_row + row) * stride
+            _fetch_ahead(address, stride, item_size, column)
+            _read_tile(address, stride, item_size, count, values)
+            trees = searches.rounded_down if item_size == 4 else searches.rounded
+            ties = _search_tile(trees[searches.start[k] :], searches.depth[k], values, count, bins)
+            if ties and item_size == 8:
+                _settle_ties(searches, k, address, stride, bins[:count])
+            if count == TILE:
+                store(out, k * out_stride + row, load(bins, 0, TILE))
+            else:
+                copy_items(out[k * out_stride + row :], bins[:count])

@@ -1,23 +1,35 @@
-"""From raw scores to predictions and labels."""
+"""From raw scores to predictions and labels, with the same last bit on every machine."""
 
 import numpy as np
 
 from quickset.model.model import Model
+from quickset.runtime.intrinsics import copy_items
+from quickset.runtime.kernels import inline, kernel
+from quickset.runtime.lookups import interleave, span, stack_array
+from quickset.runtime.memory import Float64s
+from quickset.runtime.vector_math import EXP_LIMIT, exp, log
+from quickset.runtime.vectors import Vector, load, splat, store, where
+
+LANES, BOTH_CLASSES = 32, 64
+SOFTMAX_VALUES = 2048  # worked on at a time, to stay in cache
 
 
 def predictions(model: Model, raw: np.ndarray) -> np.ndarray:
+    """(rows, classes) for a classifier, (rows,) for one output, else (rows, outputs)."""
     if model.calibration is not None:
         raw = np.interp(raw, model.calibration.scores, model.calibration.calibrated)
-    if model.link == "log":
-        raw = np.exp(raw)
-    elif model.link == "logit":
-        raw = np.exp(-np.logaddexp(0, -raw if model.classes is None else raw * [1, -1]))
-    elif model.link == "softmax":
-        raw = np.exp(raw - raw.max(axis=1, keepdims=True))
-        raw /= raw.sum(axis=1, keepdims=True)
+    if model.link == "identity":
+        values = raw
     elif model.link == "sorted":
-        raw = np.sort(raw, axis=1)
-    return raw[:, 0] if raw.shape[1] == 1 else raw
+        values = np.sort(raw, axis=1)
+    else:
+        raw = np.ascontiguousarray(raw, np.float64)
+        n_rows, width = raw.shape
+        values = np.empty((n_rows, width * 2 if model.link == "logit" else width))
+        _LINKS[model.link].raw(*span(raw), width, *span(values))
+        if model.link == "logit" and model.classes is None:
+            values = values[:, 1::2].copy()
+    return values[:, 0] if values.shape[1] == 1 else values
 
 
 def label_codes(model: Model, probabilities: np.ndarray) -> np.ndarray:
@@ -27,3 +39,85 @@ def label_codes(model: Model, probabilities: np.ndarray) -> np.ndarray:
     if model.label_weights is not None:
         probabilities = probabilities * model.label_weights
     return probabilities.argmax(axis=1)
+
+
+def logarithms(values: np.ndarray) -> np.ndarray:
+    """Of finite float64s that are not negative."""
+    logs = np.empty(len(values))
+    _logarithms(np.ascontiguousarray(values), logs)
+    return logs
+
+
+@inline
+def _read(values: Float64s, start: int) -> Vector:
+    """The next LANES values, or as many as there are."""
+    if start + LANES <= len(values):
+        return load(values, start, LANES)
+    spare = stack_array(LANES, np.float64)
+    store(spare, 0, splat(0.0, LANES))
+    copy_items(spare, values[start:])
+    return load(spare, 0, LANES)
+
+
+@inline
+def _write(values: Float64s, start: int, vector: Vector, lanes: int) -> None:
+    if start + lanes <= len(values):
+        store(values, start, vector)
+    else:
+        spare = stack_array(BOTH_CLASSES, np.float64)
+        store(spare, 0, vector)
+        copy_items(values[start:], spare[: len(values) - start])
+
+
+@inline
+def _exp(x: Vector) -> Vector:
+    """Unlike `exp`, it reaches 0 and keeps NaN."""
+    return where(x >= -EXP_LIMIT, exp(x), where(x == x, 0.0, x))
+
+
+@kernel
+def _logarithms(values: Float64s, out: Float64s) -> None:
+    for start in range(0, len(values), LANES):
+        x = _read(values, start)
+        _write(out, start, where(x > 0, log(x), -np.inf), LANES)
+
+
+@kernel
+def _exponentials(raw: Float64s, width: int, out: Float64s) -> None:
+    for start in range(0, len(raw), LANES):
+        _write(out, start, _exp(_read(raw, start)), LANES)
+
+
+@kernel
+def _both_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
+    """The smaller is not 1 minus the larger, which would round it to a multiple of 1e-16."""
+    for start in range(0, len(raw), LANES):
+        x = _read(raw, start)
+        odds = _exp(-abs(x))
+        larger = 1.0 / (1.0 + odds)
+        first, second = where(x < 0, larger, odds * larger), where(x < 0, odds * larger, larger)
+        _write(out, 2 * start, interleave(first, second), BOTH_CLASSES)
+
+
+@kernel
+def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
+    step = (SOFTMAX_VALUES // width + 1) * width
+    for first in range(0, len(raw), step):
+        scores, part = raw[first : first + step], out[first : first + step]
+        for row in range(0, len(part), width):
+            highest = scores[row]
+            for place in range(row + 1, row + width):
+                highest = scores[place] if scores[place] > highest else highest
+            for place in range(row, row + width):
+                part[place] = scores[place] - highest
+        for start in range(0, len(part), LANES):
+            _write(part, start, _exp(_read(part, start)), LANES)
+        for row in range(0, len(part), width):
+            total = 0.0
+            for place in range(row, row + width):
+                total += part[place]
+            for place in range(row, row + width):
+                part[place] /= total
+
+
+_LINKS = {"log": _exponentials, "logit": _both_probabilities, "softmax": _softmax}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.model.links import logarithms
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 
@@ -26,8 +27,7 @@ def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.nda
     exposures = _per_row(exposure, "exposure", n_rows, 1)
     for row in np.flatnonzero(exposures < 0)[:1]:
         raise DataError(f"exposure must not be negative, but row {row} has {exposures[row]}.")
-    with np.errstate(divide="ignore"):
-        logs = np.log(exposures)
+    logs = logarithms(exposures)
     return logs if offsets is None else np.ascontiguousarray((offsets.T + logs).T)
 
 

@@ -1,66 +1,28 @@
-"""From rows to raw scores, and from raw scores to predictions."""
+"""From rows to raw scores, and from raw scores to predictions.
+
+A score is its start, bias + offset, with each tree added in order in float64. So it never depends
+on the number of threads, on the other rows in the batch or on the method that found the leaves.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
 from quickset.model.links import label_codes, predictions
 from quickset.model.model import Model
 from quickset.model.offsets import row_offsets
+from quickset.model.scorer import scorer_of
+from quickset.runtime.errors import DataError
 
 __all__ = [
     "add_trees", "label_codes", "leaf_indices", "predictions", "raw_scores", "row_offsets",
     "staged_raw_scores",
 ]  # fmt: skip
 
-
-def _features(model: Model, X: Any) -> Matrix:
-    if not isinstance(X, Matrix):
-        from quickset.data.encoding import encode
-
-        X = encode(model.schema, X)
-    return model.with_encodings(X)
-
-
-def _start(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.ndarray:
-    offsets = row_offsets(model, n_rows, offset, exposure)
-    scores = np.empty((n_rows, model.n_outputs))
-    scores[:] = (
-        model.bias
-        if offsets is None
-        else model.bias + (offsets if offsets.ndim == 2 else offsets[:, None])
-    )
-    return scores
-
-
-def _leaves(model: Model, features: Matrix) -> Iterator[np.ndarray]:
-    forest, X = model.forest, features.dense()
-    keys = np.repeat(np.arange(len(forest.feature)), np.diff(forest.set_starts)) * 2.0**24
-    keys = np.append(keys + forest.set_levels, np.inf)
-    for root in forest.tree_starts[:-1]:
-        node = np.full(len(X), root)
-        while len(rows := np.flatnonzero(forest.feature[node] >= 0)):
-            at = node[rows]
-            x, missing = X[rows, forest.feature[at]], forest.missing_left[at]
-            key = np.nan_to_num(at * 2.0**24 + x, nan=-1)
-            listed = keys[np.searchsorted(keys, key)] == key
-            left = np.where(
-                model.is_category[forest.feature[at]], missing != listed, x <= forest.threshold[at]
-            )
-            node[rows] = root + np.where(
-                np.where(np.isnan(x), missing, left), forest.left[at], forest.right[at]
-            )
-        yield node
-
-
-def add_trees(
-    model: Model, features: Matrix, scores: np.ndarray, n_jobs: int | None = None
-) -> None:
-    forest = model.forest
-    for first, nodes in zip(forest.tree_output, _leaves(model, features), strict=True):
-        scores[:, first : first + forest.leaf_width] += forest.value[nodes]
+STAGED_LEAVES = 2**24  # leaf indices held at a time
 
 
 def raw_scores(
@@ -72,10 +34,11 @@ def raw_scores(
     exposure: Any = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
-    features = _features(model, X)
-    scores = _start(model, len(features), offset, exposure)
-    add_trees(model.head(n_iterations), features, scores, n_jobs)
-    return scores
+    """(rows, outputs), for raw rows or a Matrix of encoded columns."""
+    n_trees, columns = _tree_count(model, n_iterations), _encoded(model, X)
+    offsets = row_offsets(model, len(columns), offset, exposure)
+    start = None if offsets is None else _start(model, offsets)
+    return scorer_of(model).scores(columns, n_trees, start, n_jobs)
 
 
 def staged_raw_scores(
@@ -87,21 +50,66 @@ def staged_raw_scores(
     exposure: Any = None,
     n_jobs: int | None = None,
 ) -> Iterator[np.ndarray]:
-    features, forest = _features(model, X), model.forest
-    scores, leaves = _start(model, len(features), offset, exposure), _leaves(model, features)
-    for i in range(model.iteration_count(n_iterations)):
-        for first in forest.tree_output[
-            forest.iteration_starts[i] : forest.iteration_starts[i + 1]
-        ]:
-            scores[:, first : first + forest.leaf_width] += forest.value[next(leaves)]
-        yield scores.copy()
+    """The raw scores after one iteration, after two, and so on, each a new array."""
+    count, columns = model.iteration_count(n_iterations), _encoded(model, X)
+    offsets = row_offsets(model, len(columns), offset, exposure)
+    scores = _start(model, np.zeros(len(columns)) if offsets is None else offsets)
+    forest = model.forest
+    n_trees, batch = forest.iteration_starts[count], STAGED_LEAVES // (len(columns) + 1) + 1
+
+    def leaves_by_tree() -> Iterator[np.ndarray]:
+        for first in range(0, n_trees, batch):
+            trees = range(first, min(first + batch, n_trees))
+            yield from scorer_of(model).leaves(columns, trees, n_jobs).T
+
+    def stages() -> Iterator[np.ndarray]:
+        leaves = leaves_by_tree()
+        for iteration in range(count):
+            for tree in range(*forest.iteration_starts[iteration : iteration + 2]):
+                first, values = forest.tree_output[tree], forest.value[forest.tree_starts[tree] :]
+                scores[:, first : first + forest.leaf_width] += values.take(next(leaves), axis=0)
+            yield scores.copy()
+
+    return stages()
 
 
 def leaf_indices(
     model: Model, X: Any, *, n_iterations: int | None = None, n_jobs: int | None = None
 ) -> np.ndarray:
-    model, features = model.head(n_iterations), _features(model, X)
-    leaves = np.empty((len(features), model.forest.n_trees), np.int32)
-    for tree, nodes in enumerate(_leaves(model, features)):
-        leaves[:, tree] = nodes - model.forest.tree_starts[tree]
-    return leaves
+    """int32 (rows, trees): the node at which each row ends, counted from the tree's root."""
+    trees = range(_tree_count(model, n_iterations))
+    return scorer_of(model).leaves(_encoded(model, X), trees, n_jobs)
+
+
+def add_trees(
+    model: Model, features: Matrix, scores: np.ndarray, n_jobs: int | None = None
+) -> None:
+    """Add every tree to `scores` (rows, outputs) in place. `features` include the encodings."""
+    _check_width(features, len(model.is_category))
+    shape = len(features), model.n_outputs
+    if scores.shape != shape or scores.dtype != np.float64:
+        raise ValueError(f"The scores must be float64 of shape {shape}, not {scores.shape}.")
+    sums = np.require(scores, requirements=["C", "W"])
+    scorer_of(model).scores(features, model.forest.n_trees, sums, n_jobs)
+    if sums is not scores:
+        scores[:] = sums
+
+
+def _tree_count(model: Model, n_iterations: int | None) -> int:
+    return int(model.forest.iteration_starts[model.iteration_count(n_iterations)])
+
+
+def _encoded(model: Model, X: Any) -> Matrix:
+    columns = encode(model.schema, X)
+    if columns is X:
+        _check_width(columns, len(model.schema))
+    return columns
+
+
+def _check_width(matrix: Matrix, expected: int) -> None:
+    if matrix.n_columns != expected:
+        raise DataError(f"The model needs {expected:,} columns, not {matrix.n_columns:,}.")
+
+
+def _start(model: Model, offsets: np.ndarray) -> np.ndarray:
+    return model.bias + (offsets if offsets.ndim == 2 else offsets[:, None])

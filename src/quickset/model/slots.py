@@ -1,0 +1,50 @@
+"""The features that a forest tests, numbered densely, so that the others cost nothing."""
+
+import numpy as np
+
+from quickset.model.forest import LEAF, starts_of
+from quickset.model.model import Model
+from quickset.runtime.kernels import inline
+from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
+
+
+class Slots(Struct):
+    """Number columns come first, then encodings, then categories."""
+
+    feature: Int64s
+    column: Int64s  # the input column behind each slot
+    slot_of_feature: Int32s  # -1 where unused, and in one more item that stands for LEAF
+    first_encoding: int
+    first_category: int
+    encoding_starts: Int64s  # each slot's part of encoding_values
+    encoding_values: Float64s
+
+
+def slots_of(model: Model) -> Slots:
+    n_columns = len(model.schema)
+    is_used = np.zeros(len(model.is_category) + 1, bool)
+    is_used[model.forest.feature] = True
+    is_used = is_used[:LEAF]
+    ordered = np.flatnonzero(is_used & ~model.is_category)
+    feature = np.append(ordered, np.flatnonzero(is_used & model.is_category))
+    slot_of_feature = np.full(len(is_used) + 1, -1, np.int32)
+    slot_of_feature[feature] = np.arange(len(feature))
+    first_encoding = np.searchsorted(ordered, n_columns)
+    tables = [model.encodings[f - n_columns].values for f in ordered[first_encoding:]]
+    return Slots(
+        feature=feature,
+        column=model.column_of_feature[feature].astype(np.int64),
+        slot_of_feature=slot_of_feature,
+        first_encoding=first_encoding,
+        first_category=len(ordered),
+        encoding_starts=starts_of([0] * first_encoding + [len(table) for table in tables]),
+        encoding_values=np.concatenate([np.empty(0), *tables]),
+    )
+
+
+@inline
+def encoded(slots: Slots, slot: int, code: float) -> float:
+    """The value of an encoding's slot for a level's code, or for NaN."""
+    start, last = slots.encoding_starts[slot], slots.encoding_starts[slot + 1] - 1
+    is_level = (code >= 0) & (code < last - start)
+    return slots.encoding_values[start + int(code if is_level else np.float64(last - start))]

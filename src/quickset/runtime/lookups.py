@@ -1,0 +1,224 @@
+"""Table look-ups on whole vectors, and the other shuffles that prediction needs.
+
+A look-up reads one *page* of a table: as many items as the processor can permute in a single
+instruction. Results are the same on every processor; only the sizes below differ.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from quickset.runtime.memory import (
+    BYTE_POINTER,
+    CACHE_LINE,
+    WORD,
+    SpanType,
+    call_llvm,
+    item_pointer,
+    make_span,
+)
+from quickset.runtime.vectors import VectorType, has_feature
+
+REGISTER_BYTES = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
+BYTE_PAGE = 64 if has_feature("avx512vbmi") else 16
+FLOAT_PAGE = {64: 32, 32: 8, 16: 128}[REGISTER_BYTES]  # the last by one load for each lane
+
+_INT32 = ir.IntType(32)
+_with_literals = intrinsic(prefer_literal=True)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(order))(list(order)))
+
+
+def _split(builder: Any, vector: Any, lanes: int) -> list[Any]:
+    starts = range(0, vector.type.count, lanes)
+    return [_shuffle(builder, vector, vector, range(start, start + lanes)) for start in starts]
+
+
+def _join(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [_shuffle(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+    return parts[0]
+
+
+def _load(builder: Any, kind: SpanType, span: Any, index: Any, lanes: int) -> Any:
+    pointer = item_pointer(builder, kind, span, index, WORD(lanes))
+    vector = VectorType(kind.item, lanes).llvm
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+
+
+def _permute(builder: Any, page: Any, index: Any) -> Any:
+    """page[index % len(page)] in a form that LLVM turns into one instruction where it can."""
+    result = ir.VectorType(page.type.element, index.type.count)(None)
+    for lane in range(index.type.count):
+        place = builder.extract_element(index, _INT32(lane))
+        item = builder.extract_element(page, builder.and_(place, place.type(page.type.count - 1)))
+        result = builder.insert_element(result, item, _INT32(lane))
+    return result
+
+
+def _permute_bytes(builder: Any, page: Any, index: Any) -> Any:
+    if BYTE_PAGE == 64:
+        return call_llvm(builder, "llvm.x86.avx512.permvar.qi.512", index.type, page, index)
+    if REGISTER_BYTES == 16:
+        return _permute(builder, page, index)
+    name = "avx512.pshuf.b.512" if REGISTER_BYTES == 64 else "avx2.pshuf.b"
+    repeated = _shuffle(builder, page, page, list(range(16)) * (REGISTER_BYTES // 16))
+    return call_llvm(builder, f"llvm.x86.{name}", index.type, repeated, index)
+
+
+def _permute_floats(builder: Any, page: Any, index: Any) -> Any:
+    if REGISTER_BYTES == 16:
+        return _permute(builder, page, index)
+    if REGISTER_BYTES == 32:
+        return call_llvm(builder, "llvm.x86.avx2.permps", page.type, page, index)
+    low, high = _split(builder, page, 16)
+    return call_llvm(builder, "llvm.x86.avx512.vpermi2var.ps.512", low.type, low, index, high)
+
+
+@intrinsic
+def lookup(_: Any, table: Any, start: Any, index: Any) -> Any:
+    """table[start + index % page] for bytes by byte indices, or float32 by int32 indices.
+
+    The whole page must exist. A lane whose index is negative gets an arbitrary value.
+    """
+    is_float = table.item == types.float32
+    size, permute = (FLOAT_PAGE, _permute_floats) if is_float else (BYTE_PAGE, _permute_bytes)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        page = _load(builder, table, args[0], args[1], size)
+        parts = _split(builder, args[2], REGISTER_BYTES * 8 // table.item.bitwidth)
+        return _join(builder, [permute(builder, page, part) for part in parts])
+
+    return VectorType(table.item, index.lanes)(table, types.int64, index), codegen
+
+
+def _unpack(builder: Any, first: Any, second: Any, bits: int) -> list[Any]:
+    """The low and the high halves of each 16 bytes, with the two vectors' items alternating."""
+    count, group = first.type.count * first.type.element.width // bits, 128 // bits
+    first, second = (
+        builder.bitcast(v, ir.VectorType(ir.IntType(bits), count)) for v in (first, second)
+    )
+    orders = [
+        [
+            start + half + i // 2 + i % 2 * count
+            for start in range(0, count, group)
+            for i in range(group)
+        ]
+        for half in (0, group // 2)
+    ]
+    return [_shuffle(builder, first, second, order) for order in orders]
+
+
+@intrinsic
+def lookup_planes(_: Any, planes: Any, start: Any, n_pages: Any, index: Any) -> Any:
+    """64 float64s by 64 byte indices, where BYTE_PAGE is 64.
+
+    Each page is stored as eight planes: the first bytes of its 64 numbers, then their second
+    bytes, and so on. Eight byte permutes and a transposition cost a quarter of 64 loads.
+    """
+    numbers = VectorType(types.float64, 64)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        # Unpacking moves byte 16 * a + 2 * b + c to number 8 * b + 2 * a + c.
+        order = [8 * b + 2 * a + c for a in range(4) for b in range(8) for c in range(2)]
+        places = _shuffle(builder, args[3], args[3], order)
+
+        def read(page: Any) -> list[Any]:
+            at = builder.add(args[1], builder.mul(page, WORD(8 * 64)))
+            rows = [
+                _load(builder, planes, args[0], builder.add(at, WORD(64 * i)), 64) for i in range(8)
+            ]
+            return [_permute_bytes(builder, row, places) for row in rows]
+
+        found = [cgutils.alloca_once_value(builder, plane) for plane in read(WORD(0))]
+        with cgutils.for_range(builder, args[2], start=WORD(1)) as loop:
+            first = builder.trunc(builder.mul(loop.index, WORD(64)), places.type.element)
+            first = builder.insert_element(places.type(None), first, _INT32(0))
+            reached = builder.icmp_unsigned(">=", places, _shuffle(builder, first, first, [0] * 64))
+            for slot, plane in zip(found, read(loop.index), strict=True):
+                builder.store(builder.select(reached, plane, builder.load(slot)), slot)
+        groups = [[builder.load(slot)] for slot in found]
+        for bits in (8, 16, 32):
+            groups = [
+                [half for pair in zip(a, b, strict=True) for half in _unpack(builder, *pair, bits)]
+                for a, b in zip(groups[::2], groups[1::2], strict=True)
+            ]
+        return builder.bitcast(_join(builder, groups[0]), numbers.llvm)
+
+    return numbers(planes, types.int64, types.int64, index), codegen
+
+
+@_with_literals
+def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Any:
+    """table[indices[start : start + lanes]] for unsigned indices, by one plain load a lane."""
+    vector = VectorType(table.item, lanes.literal_value)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        def item(kind: SpanType, span: Any, index: Any) -> Any:
+            pointer = item_pointer(builder, kind, span, index)
+            return builder.load(
+                builder.bitcast(pointer, context.get_value_type(kind.item).as_pointer())
+            )
+
+        result = vector.llvm(None)
+        for lane in range(vector.lanes):
+            index = builder.zext(item(indices, args[1], builder.add(args[2], WORD(lane))), WORD)
+            result = builder.insert_element(result, item(table, args[0], index), _INT32(lane))
+        return result
+
+    return vector(table, indices, types.int64, lanes), codegen
+
+
+@intrinsic
+def interleave(_: Any, even: Any, odd: Any) -> Any:
+    """even[0], odd[0], even[1], odd[1], ..."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _shuffle(
+            builder, *args, [i // 2 + i % 2 * even.lanes for i in range(2 * even.lanes)]
+        )
+
+    return VectorType(even.item, 2 * even.lanes)(even, odd), codegen
+
+
+@_with_literals
+def stack_array(_: Any, size: Any, dtype: Any) -> Any:
+    """Uninitialised items that last until the kernel returns."""
+    item = dtype.instance_type
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        room = ir.ArrayType(context.get_value_type(item), size.literal_value)
+        with builder.goto_entry_block():
+            pointer = builder.alloca(room)
+        pointer.align = CACHE_LINE
+        return make_span(builder, builder.bitcast(pointer, BYTE_POINTER), WORD(size.literal_value))
+
+    return SpanType(item)(size, dtype), codegen
+
+
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """The address of an array's first item."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.ptrtoint(builder.extract_value(args[0], 0), WORD)
+
+    return types.int64(array), codegen
+
+
+def span(array: np.ndarray) -> tuple[int, int]:
+    """A contiguous array as `Kernel.raw` takes it, where a microsecond for each one matters."""
+    if not array.size:
+        return 0, 0
+    if array.flags.writeable:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array)), array.size
+    return array.ctypes.data, array.size
