@@ -51,6 +51,18 @@ def array_at(_: Any, address: Any, size: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def view(_: Any, array: Any, dtype: Any) -> Any:
+    """The same memory, as items of another type."""
+    target = SpanType(dtype.instance_type)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        n_bytes = builder.mul(builder.extract_value(args[0], 1), WORD(item_size(array)))
+        return builder.insert_value(args[0], builder.udiv(n_bytes, WORD(item_size(target))), 1)
+
+    return target(array, dtype), codegen
+
+
+@intrinsic
 def copy_struct(_: Any, target: Any, source: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
         cgutils.raw_memcpy(builder, *args, WORD(1), target.struct.dtype.itemsize)

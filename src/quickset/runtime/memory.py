@@ -1,7 +1,7 @@
 """What kernels see of memory: flat arrays and plain structs, without reference counts.
 
-Inside a kernel an array is a pointer and a length. It offers `a[i]`, `a[start:stop]`, `len(a)`
-and `a.view(dtype)`, with no negative indices. That compiles several times faster than Numba's
+Inside a kernel an array is a pointer and a length. It offers `a[i]`, `a[start:stop]` and
+`len(a)`, with no negative indices. That compiles several times faster than Numba's
 own arrays and lets one kernel call another by address. With NUMBA_BOUNDSCHECK=1 an access out
 of range stops the process.
 """
@@ -18,7 +18,6 @@ from numba.core.typing import signature
 from numba.core.typing.templates import (
     AbstractTemplate,
     AttributeTemplate,
-    bound_function,
     infer_global,
 )
 from numba.extending import (
@@ -231,22 +230,6 @@ def _get_slice(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     size = builder.extract_value(args[0], 1)
     count = builder.sub(builder.select(builder.icmp_signed("<", stop, size), stop, size), start)
     return make_span(builder, item_pointer(builder, sig.args[0], args[0], start, count), count)
-
-
-@infer_getattr
-class _SpanMethods(AttributeTemplate):
-    key = SpanType
-
-    @bound_function("span.view")
-    def resolve_view(self, span: SpanType, args: Any, _: Any) -> Any:
-        return signature(SpanType(args[0].instance_type), *args)
-
-
-@lower_builtin("span.view", SpanType, types.NumberClass)
-def _view(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    n_bytes = builder.mul(builder.extract_value(args[0], 1), WORD(item_size(sig.args[0])))
-    size = builder.udiv(n_bytes, WORD(item_size(sig.return_type)))
-    return builder.insert_value(args[0], size, 1)
 
 
 @infer_getattr
