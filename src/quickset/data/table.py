@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,35 @@ from quickset.data.vector import Vector
 from quickset.runtime.errors import DataError
 
 
+class Deferred:
+    """A column that is worked out once, and whose error is raised only if it is used."""
+
+    def __init__(self, compute: Callable[[], Vector]) -> None:
+        self._state: Any = compute
+
+    def prepare(self) -> None:
+        if callable(compute := self._state):
+            try:
+                self._state = compute()
+            except DataError as error:
+                self._state = DataError(str(error))  # the traceback would keep the file's text
+
+    def get(self) -> Vector:
+        self.prepare()
+        if isinstance(self._state, DataError):
+            raise DataError(str(self._state))
+        return self._state
+
+    def __getstate__(self) -> dict[str, Any]:
+        self.prepare()
+        return self.__dict__
+
+
 class Table:
     """Columns of equal length. Each is converted on first use, so an unused one costs nothing.
 
-    Columns are found as by `find_column`. Those of an array are not `named`. `texts` holds,
-    for the columns that the reader was asked to keep, the cells as the file spelt them.
+    Columns are found as by `find_column`. Those of an array are not `named`. `natives` are
+    the columns as given. `texts` has the cells as a text file spelt them, if read by a schema.
     """
 
     def __init__(
@@ -34,7 +58,8 @@ class Table:
         self.names = list(names)
         self.named = named
         self.texts = dict(texts or {})
-        self._columns = list(columns)
+        self.natives = list(columns)
+        self._vectors: dict[int, Vector] = {}
         self._n_rows = len(columns[0]) if n_rows is None else n_rows
 
     def __len__(self) -> int:
@@ -50,8 +75,11 @@ class Table:
         return self.column(find_columns(self.names, [name])[0])
 
     def column(self, position: int) -> Vector:
-        vector = self._columns[position] = vector_of(self._columns[position], self.names[position])
-        return vector
+        if position not in self._vectors:
+            native, name = self.natives[position], self.names[position]
+            is_deferred = isinstance(native, Deferred)
+            self._vectors[position] = native.get() if is_deferred else vector_of(native, name)
+        return self._vectors[position]
 
     def columns(self) -> list[Vector]:
         return [self.column(position) for position in range(len(self.names))]
@@ -59,7 +87,15 @@ class Table:
     def original(self, name: str) -> Any:
         """A column to carry to the output: the file's own text if kept, or else its values."""
         name = find_column([*self.names, *(set(self.texts) - set(self.names))], name)
-        return self.texts[name] if name in self.texts else self[name]
+        if name in self.texts:
+            return self.texts[name]
+        native = self.natives[self.names.index(name)]
+        return native if library_of(native) == "pyarrow" else self[name]
+
+    def replacing(self, columns: Mapping[int, Vector]) -> Table:
+        """With other values at some positions."""
+        natives = [columns.get(position, each) for position, each in enumerate(self.natives)]
+        return Table(self.names, natives, len(self), named=self.named, texts=self.texts)
 
     def select(self, names: Iterable[str]) -> Table:
         return self._subset(find_columns(self.names, list(names)))
@@ -70,16 +106,27 @@ class Table:
 
     def _subset(self, positions: list[int]) -> Table:
         names = [self.names[position] for position in positions]
-        columns = [self._columns[position] for position in positions]
+        columns = [self._vectors.get(position, self.natives[position]) for position in positions]
         named = self.named or names != positional_names(len(names))
         return Table(names, columns, len(self), named=named, texts=self.texts)
 
     def take(self, rows: slice | np.ndarray) -> Table:
         """The rows picked by a slice, positions or a mask."""
-        columns = [column[rows] for column in self.columns()]
+        columns = [self._taken(position, rows) for position in range(len(self.names))]
         texts = {name: vector_of(text, name)[rows] for name, text in self.texts.items()}
         n_rows = len(np.broadcast_to(False, len(self))[rows])
         return Table(self.names, columns, n_rows, named=self.named, texts=texts)
+
+    def _taken(self, position: int, rows: slice | np.ndarray) -> Vector | Deferred:
+        taken = Deferred(lambda: self.column(position)[rows])
+        taken.prepare()
+        return taken
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As Parquet or CSV, by the suffix."""
+        from quickset.data.files import write_batches
+
+        write_batches(path, [self])
 
     def head(self, n_rows: int = 10) -> list[list[Any]]:
         """The first rows as plain values: None where missing, and dates as ISO text."""

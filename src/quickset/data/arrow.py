@@ -1,0 +1,41 @@
+"""Building Arrow arrays from buffers. `pyarrow.array` would import pandas, which takes 0.3 s."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from quickset.data.frames import vector_of
+
+
+def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:
+    kind = pa.from_numpy_dtype(values.dtype)
+    data = _bits(values) if values.dtype == bool else np.ascontiguousarray(values).view(np.uint8)
+    validity = pa.py_buffer(_bits(~missing)) if missing is not None and missing.any() else None
+    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(data)])
+
+
+def from_strings(texts: Sequence[str | None]) -> pa.Array:
+    encoded = [(text or "").encode(errors="backslashreplace") for text in texts]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    validity = _bits(np.array([text is not None for text in texts], bool))
+    buffers = [pa.py_buffer(part) for part in (validity, ends, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.string())
+
+
+def to_numpy(array: Any) -> np.ndarray:
+    """Of numbers or booleans. A gap is NaN among floats, and otherwise 0 or False."""
+    vector = vector_of(array, "")
+    if vector.missing is None:
+        return vector.data
+    return np.where(vector.missing, vector.data.dtype.type(0), vector.data)
+
+
+def blanked(texts: pa.Array, where: np.ndarray) -> pa.Array:
+    """The texts with nulls at the rows marked."""
+    return texts.take(from_numpy(np.arange(len(texts)), where)) if where.any() else texts
+
+
+def _bits(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, bitorder="little")

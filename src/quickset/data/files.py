@@ -1,0 +1,127 @@
+"""Reading and writing tables. Arrow is imported only once a file is involved."""
+
+import os
+import shutil
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
+
+from quickset.data.names import find_column
+from quickset.data.paths import is_parquet, list_files
+from quickset.data.read_options import ReadOptions
+from quickset.data.schema import Schema
+from quickset.data.table import Table, as_table
+from quickset.runtime.errors import ParameterError
+from quickset.runtime.threads import thread_count
+
+__all__ = [
+    "ReadOptions",
+    "Table",
+    "find_column",
+    "list_files",
+    "read_batches",
+    "read_table",
+    "write_batches",
+]
+
+DEFAULT_OPTIONS = ReadOptions()
+BATCH_CELLS = 1 << 21
+
+
+def read_table(
+    source: Any,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    schema: Schema | None = None,
+    *,
+    n_jobs: int | None = None,
+) -> Table:
+    """All of a file, a folder, a glob, a list of paths or a frame.
+
+    The columns of `schema` are read as it says. A column of text whose type is in doubt raises
+    its error when it is used, so that one which is dropped does no harm.
+    """
+    (table,) = _tables(source, options, schema, lambda n_columns: None, n_jobs)
+    return table
+
+
+def read_batches(
+    source: Any,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    schema: Schema | None = None,
+    *,
+    batch_rows: int | None = None,
+    n_jobs: int | None = None,
+) -> Iterator[Table]:
+    """`read_table` in batches, by default of two million cells. There is always at least one."""
+    if batch_rows is not None and batch_rows < 1:
+        raise ParameterError(f"batch_rows must be 1 or more, not {batch_rows}.", "batch_rows")
+
+    def size(n_columns: int) -> int:
+        return batch_rows or max(BATCH_CELLS // max(n_columns, 8), 256)
+
+    return _tables(source, options, schema, size, n_jobs)
+
+
+def write_batches(
+    path: str | os.PathLike[str], batches: Iterable[Any], *, n_jobs: int | None = None
+) -> int:
+    """Write Tables, frames or dicts of columns, in the format of the suffix. Returns the rows.
+
+    The file is replaced only once it is complete. In CSV, text that a spreadsheet would run as
+    a formula gets a leading apostrophe.
+    """
+    from quickset.data.writing import write_tables
+
+    return write_tables(path, batches, thread_count(n_jobs))
+
+
+def _tables(
+    source: Any, options: ReadOptions, schema: Schema | None, size: Any, n_jobs: int | None
+) -> Iterator[Table]:
+    sources = source if isinstance(source, list | tuple) and source else [source]
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+        yield from _slices(_corrected(as_table(source), options), size)
+        return
+    paths = [path for each in sources for path in list_files(each)]
+    if all(map(is_parquet, paths)):
+        from quickset.data.typed_table import parquet_tables
+
+        root = Path(sources[0]) if len(sources) == 1 and Path(sources[0]).is_dir() else None
+        for table in parquet_tables(paths, root, size):
+            yield _corrected(table, options)
+        return
+    from quickset.data.text_file import TextFile
+    from quickset.data.text_table import TextTable
+
+    scratch = Path(mkdtemp(prefix="quickset-"))
+    try:
+        files: list[TextFile] = []
+        known = schema.names if schema else []
+        for index, path in enumerate(paths):
+            files.append(TextFile(path, options, known, scratch / f"{index}.csv"))
+            known = files[0].layout.header or known
+        text = TextTable(files, options, schema, thread_count(n_jobs))
+    except BaseException:
+        shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    # A batch may read the files again, for a column that is first used after the last batch.
+    weakref.finalize(text, shutil.rmtree, scratch, ignore_errors=True)
+    yield from text.tables(size(len(text.names)))
+
+
+def _corrected(table: Table, options: ReadOptions) -> Table:
+    if not options.missing and not options.types:
+        return table
+    from quickset.data.typed_table import corrected
+
+    return corrected(table, options)
+
+
+def _slices(table: Table, size: Any) -> Iterator[Table]:
+    n_rows = size(len(table.names))
+    if n_rows is None or len(table) <= n_rows:
+        yield table
+    else:
+        yield from (table.take(slice(at, at + n_rows)) for at in range(0, len(table), n_rows))

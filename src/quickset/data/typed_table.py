@@ -1,0 +1,108 @@
+"""Sources whose columns have types already: Parquet files and frames."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from quickset.data.arrow import from_numpy, from_strings
+from quickset.data.batching import rebatched
+from quickset.data.cells import COMMA, POINT, Cells
+from quickset.data.column_types import Context, convert, decide
+from quickset.data.evidence import Evidence
+from quickset.data.levels import MISSING_TOKENS, level_text, number_in
+from quickset.data.read_options import ReadOptions
+from quickset.data.table import Table
+from quickset.data.text_table import column_order, set_types
+from quickset.data.vector import Vector, of_array
+from quickset.runtime.errors import DataError
+
+
+def parquet_tables(
+    paths: list[Path], root: Path | None, size: Callable[[int], int | None]
+) -> Iterator[Table]:
+    """Folders below `root` that are called name=value add a column, as Spark and Hive intend."""
+    import pyarrow.parquet as pq
+
+    schemas = []
+    for path in paths:
+        with _explaining(path), pa.OSFile(str(path)) as file:
+            schemas.append(pq.read_schema(file))
+            column_order(schemas[0].names, schemas[-1].names, path)
+    with _explaining(paths[-1]):
+        schema = (
+            pa.unify_schemas(schemas, promote_options="permissive") if paths[1:] else schemas[0]
+        )
+    stored = [each for each in schema if not each.name.startswith("__index_level_")]
+    keys = [key for key in _partition(paths[0], root) if key not in schema.names]
+    schema = pa.schema([*stored, *((key, pa.string()) for key in keys)])
+    n_rows = size(len(schema))
+
+    def pieces() -> Iterator[pa.RecordBatch]:
+        for path in paths:
+            with _explaining(path), pa.OSFile(str(path)) as file:
+                reader = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+                values = from_strings([_partition(path, root).get(key) for key in keys])
+                for batch in reader.iter_batches(n_rows or max(reader.metadata.num_rows, 1)):
+                    columns = [batch[each.name].cast(each.type) for each in stored]
+                    columns += [pa.repeat(value, batch.num_rows) for value in values]
+                    yield pa.RecordBatch.from_arrays(columns, schema=schema)
+
+    for batch in rebatched(pieces(), schema, n_rows):
+        yield Table(schema.names, batch.columns, batch.num_rows)
+
+
+def _partition(path: Path, root: Path | None) -> dict[str, str | None]:
+    from urllib.parse import unquote
+
+    folders = path.relative_to(root).parts[:-1] if root else ()
+    pairs = [unquote(folder).split("=", 1) for folder in folders if "=" in folder]
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, KeyError, UnicodeError) as error:
+        raise DataError(f"Cannot read {path} as Parquet: {error}") from None
+
+
+def corrected(table: Table, options: ReadOptions) -> Table:
+    """The table with the options `missing` and `types` applied."""
+    changes = {}
+    if options.missing:
+        changes = {i: _blanked(each, options.missing) for i, each in enumerate(table.columns())}
+    for position, kind in set_types(table.names, options):
+        vector = changes[position] if options.missing else table.column(position)
+        changes[position] = _retyped(table.names[position], vector, kind, options)
+    return table.replacing(changes)
+
+
+def _blanked(vector: Vector, tokens: tuple[str, ...]) -> Vector:
+    if vector.kind == "category":
+        texts = set(map(level_text, tokens))
+        is_token = np.array([*(level_text(level) in texts for level in vector.levels), True])
+        codes = np.where(is_token[vector.data], -1, vector.data)
+        return Vector("category", codes, None, vector.levels, vector.typing)
+    if vector.kind != "number":
+        return vector
+    numbers = [number for number in map(number_in, tokens) if number is not None]
+    return of_array(vector.data, "", vector.is_missing() | np.isin(vector.data, numbers))
+
+
+def _retyped(name: str, vector: Vector, kind: str, options: ReadOptions) -> Vector:
+    coded = vector if vector.kind == kind else vector.coded()
+    if kind == "category":
+        return Vector("category", coded.data, levels=coded.levels, typing="declared")
+    if vector.kind == kind:
+        return vector
+    levels = from_strings([level_text(level) for level in coded.levels])
+    text = levels.take(from_numpy(coded.data, coded.data < 0))
+    cells, evidence = Cells(text, MISSING_TOKENS, options.date_format), Evidence()
+    evidence.add(cells, 0, wants_dates=kind == "datetime")
+    decimal = {".": POINT, ",": COMMA, None: None}[options.decimal]
+    context = Context(decimal, True, lambda row: f"row {row + 1:,}")
+    return convert(cells, decide(name, evidence, kind, context))
