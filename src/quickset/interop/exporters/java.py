@@ -1,0 +1,92 @@
+"""A model as one Java source file: a small interpreter, and its tables in string constants."""
+
+import base64
+import re
+import zlib
+from functools import partial
+
+import numpy as np
+
+from quickset.interop.exporters.rules import check_size
+from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes, texts_of
+from quickset.model.forest import starts_of
+from quickset.model.model import Model
+from quickset.runtime.errors import ParameterError
+
+# A class file limits each string and each method to 64 KiB, and its constants to 65,535.
+CHUNK_CHARACTERS, CHUNKS_PER_CLASS = 16_000, 500
+MAX_NAME_LENGTH = 200  # nested classes add to it, and each becomes a file name
+
+_RESERVED = """
+abstract assert boolean break byte case catch char class const continue default do double else enum
+extends false final finally float for goto if implements import instanceof int interface java long
+native new null package permits private protected public record return sealed short static strictfp
+super switch synchronized this throw throws transient true try var void volatile while yield
+"""
+_PACKAGES = {
+    "java.io": "BufferedReader BufferedWriter ByteArrayInputStream ByteArrayOutputStream "
+    "DataInputStream IOException InputStreamReader OutputStreamWriter Writer",
+    "java.lang": "Boolean CharSequence Character Double Enum Float IllegalArgumentException "
+    "IllegalStateException Integer Long Math Number Object String StringBuilder System",
+    "java.math": "BigDecimal BigInteger MathContext RoundingMode",
+    "java.nio": "ByteBuffer ByteOrder",
+    "java.nio.charset": "CharacterCodingException StandardCharsets",
+    "java.nio.file": "Files Path Paths StandardCopyOption",
+    "java.time": "DateTimeException Duration Instant LocalDate LocalDateTime LocalTime "
+    "OffsetDateTime ZoneOffset ZonedDateTime",
+    "java.util": "ArrayList Arrays Base64 Calendar Collection Date HashMap HashSet LinkedHashMap "
+    "List Locale Map Set UUID",
+    "java.util.regex": "Matcher Pattern",
+    "java.util.zip": "InflaterInputStream",
+}
+JAVA_TYPES = {
+    name: f"{package}.{name}" for package, names in _PACKAGES.items() for name in names.split()
+}
+
+
+def class_name_for(text: str) -> str:
+    """The text itself if it can name a class, and otherwise the nearest name that can."""
+    name = re.sub(r"[^A-Za-z0-9_]+", "_", text)[:MAX_NAME_LENGTH]
+    if not name.strip("_"):
+        return "Model"
+    if name[0].isdigit() or name in _RESERVED.split():
+        return f"Model_{name}"[:MAX_NAME_LENGTH]
+    return name
+
+
+def java_source(model: Model, class_name: str, *, public: bool = True) -> str:
+    """ASCII source for Java 8 and later. Only a file named after a public class can hold it."""
+    if class_name_for(class_name) != class_name:
+        raise ParameterError(
+            f"{class_name!r} cannot name a Java class. Use {class_name_for(class_name)!r}.",
+            "class_name",
+        )
+    texts = [text.encode("utf-16-le", "surrogatepass") for text in texts_of(model)]
+    tables = scorer_tables(model) | {"text_starts": starts_of([len(text) // 2 for text in texts])}
+    sections = [*map(table_bytes, tables.values()), b"".join(texts)]
+    check_size(sum(map(len, sections)), "Java")
+    packed = b"".join(part for each in sections for part in (len(each).to_bytes(4), each))
+    lines = chunks(base64.b64encode(zlib.compress(packed, 1)).decode(), CHUNK_CHARACTERS)
+    return render(
+        "java/scorer.jinja",
+        model,
+        partial(_qualified, class_name) if class_name in JAVA_TYPES else None,
+        name=class_name,
+        public=public,
+        imports=[
+            full
+            for name, full in JAVA_TYPES.items()
+            if name != class_name and not full.startswith("java.lang.")
+        ],
+        tables={name.upper(): _java_type(table) for name, table in tables.items()},
+        parts=chunks(lines, CHUNKS_PER_CLASS),
+    )
+
+
+def _java_type(table: np.ndarray) -> str:
+    return "double" if table.dtype.kind == "f" else "int"
+
+
+def _qualified(name: str, template: str) -> str:
+    """Spell out the library type that the generated class, being called `name`, would hide."""
+    return re.sub(rf"(?<![\w.]){name}\b", JAVA_TYPES[name], template)

@@ -1,0 +1,81 @@
+"""An ONNX graph's inputs, and the operators that turn them into features."""
+
+import numpy as np
+
+from quickset.data.levels import level_text
+from quickset.data.schema import Column
+from quickset.interop.exporters.onnx_graph import Graph
+from quickset.model.model import Model
+
+MATRIX_INPUT = "X"
+MISSING_INTEGER = np.iinfo(np.int64).min  # NumPy's NaT
+
+
+def takes_matrix(model: Model) -> bool:
+    return not model.schema.named and model.schema.is_plain
+
+
+def missing_code(column: Column) -> int:
+    """A category's code for missing. It follows the code for unseen, and no split lists it."""
+    return len(column.levels) + 1
+
+
+def add_features(graph: Graph, model: Model) -> tuple[str, dict[str, str]]:
+    """The (rows, features) float64 value; and by column name, whether each level is unseen."""
+    columns = model.schema.columns
+    if takes_matrix(model):
+        return graph.input(MATRIX_INPUT, np.float64, [len(columns)]), {}
+    features, codes, unseen = [], {}, {}
+    for index, column in enumerate(columns):
+        if column.kind != "category":
+            features.append(_ordered(graph, column))
+            continue
+        code = codes[index] = _codes(graph, column)
+        unseen[column.name] = graph("Equal", code, len(column.levels))
+        features.append(graph.cast(code, np.float64))
+    for encoding in model.encodings:
+        values = np.append(encoding.values, encoding.values[-1])
+        features.append(graph("Gather", values, codes[encoding.column]))
+    return graph.side_by_side(features), unseen
+
+
+def _codes(graph: Graph, column: Column) -> str:
+    """An unseen level's code is listed by splits only if the column `codes_unseen`."""
+    spellings = {"": missing_code(column)}
+    for code, level in enumerate(column.levels):
+        for text in (level, level.title(), level.upper(), f"{level}.0", f"{level}.00"):
+            if level_text(text) == level:
+                spellings[text] = code
+    return graph(
+        "LabelEncoder",
+        graph.input(column.name, object),
+        keys_strings=list(spellings),
+        values_int64s=list(spellings.values()),
+        default_int64=missing_code(column) if column.is_blank else len(column.levels),
+    )
+
+
+def _ordered(graph: Graph, column: Column) -> str:
+    origin = int(column.origin)
+    if column.kind == "datetime":
+        parts = graph.input(column.name, np.int64, [2])
+        whole, nanoseconds = (graph("Gather", parts, part, axis=1) for part in (0, 1))
+        seconds = graph("Sub", graph.cast(whole, np.float64), float(origin))
+        value = graph("Add", seconds, graph("Div", graph.cast(nanoseconds, np.float64), 1e9))
+        return graph("Where", graph("Equal", whole, MISSING_INTEGER), np.nan, value)
+    if not origin:
+        return graph.input(column.name, np.float64)
+    is_unsigned = origin > np.iinfo(np.int64).max
+    whole = graph.input(column.name, np.uint64 if is_unsigned else np.int64)
+    whole = graph.cast(whole, np.int64)
+    # Each half and its difference is exact in float64, so only the final sum rounds.
+    lower = graph("BitwiseAnd", whole, 2**32 - 1)
+    upper = graph("Div", graph("Sub", whole, lower), 2**32)
+    if is_unsigned:
+        upper = graph("BitwiseAnd", upper, 2**32 - 1)
+    upper, lower = (
+        graph.cast(graph("Sub", half, origin_half), np.float64)
+        for half, origin_half in zip((upper, lower), divmod(origin, 2**32), strict=True)
+    )
+    is_missing = graph("Equal", whole, -1 if is_unsigned else MISSING_INTEGER)
+    return graph("Where", is_missing, np.nan, graph("Add", graph("Mul", upper, 2.0**32), lower))

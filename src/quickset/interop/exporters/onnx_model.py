@@ -1,0 +1,128 @@
+"""A model as an ONNX graph, from raw named columns to predictions and labels."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from quickset.interop.exporters import rules
+from quickset.interop.exporters.onnx_graph import Graph
+from quickset.interop.exporters.onnx_inputs import MATRIX_INPUT, add_features, takes_matrix
+from quickset.interop.exporters.onnx_trees import add_trees, leaves_of
+from quickset.model.model import Calibration, Model
+from quickset.model.validation import validate
+from quickset.runtime.errors import ModelError
+
+
+def onnx_model(model: Model, *, leaves: bool = False) -> Any:
+    """A ModelProto. `leaves` adds an output of that name, at the cost of a second walk."""
+    validate(model)
+    offsets = rules.offset_columns(model)
+    if offsets.either:  # an input cannot be optional, and an offset can stand for both
+        offsets = rules.OffsetColumns(offsets.offset)
+    names = [MATRIX_INPUT] if takes_matrix(model) else model.schema.names
+    names = [*names, *(name for name in (offsets.offset, offsets.exposure) if name is not None)]
+    _check_texts(model, names)
+
+    graph = Graph(names)
+    features, unseen = add_features(graph, model)
+    scores = add_trees(graph, model, features, _starting_scores(graph, model, offsets))
+    if model.calibration is not None:
+        scores = _calibrated(graph, model.calibration, scores)
+    _add_predictions(graph, model, _linked(graph, model, scores))
+    if unseen:
+        graph.output("unseen", graph.side_by_side(list(unseen.values())), bool, [len(unseen)])
+    if leaves:
+        graph.output("leaves", leaves_of(graph, model, features), np.int64, [model.forest.n_trees])
+    for key, texts in (("classes", rules.class_texts(model)), ("unseen_columns", list(unseen))):
+        graph.model.metadata_props.add(key=key, value=json.dumps(texts))
+    return graph.model
+
+
+def _check_texts(model: Model, input_names: list[str]) -> None:
+    if "" in input_names:
+        raise ModelError("ONNX cannot hold a column whose name is empty. Export Java or C.")
+    texts = {"the column name": input_names, "the class": rules.class_texts(model)}
+    for column in model.schema.columns:
+        texts[f"column {column.name!r}, with the level"] = list(column.levels)
+    for subject, each in texts.items():
+        for text in each:
+            try:
+                text.encode()
+            except UnicodeEncodeError:
+                raise ModelError(
+                    f"ONNX cannot hold {subject} {text!r}, which is not valid Unicode. "
+                    "Export Java or C."
+                ) from None
+
+
+def _starting_scores(graph: Graph, model: Model, offsets: rules.OffsetColumns) -> str:
+    total: Any = np.zeros(1)
+    if offsets.offset is not None:
+        total = _role_input(graph, model, offsets.offset)
+    if offsets.exposure is not None:
+        total = graph("Add", total, graph("Log", _role_input(graph, model, offsets.exposure)))
+    return graph("Add", model.bias, graph("Unsqueeze", total, [1]))
+
+
+def _role_input(graph: Graph, model: Model, name: str) -> str:
+    """An offset or exposure, which may be a predictor as well."""
+    if all(each.name != name for each in graph.model.graph.input):
+        return graph.input(name, np.float64)
+    column = next((each for each in model.schema.columns if each.name == name), None)
+    if takes_matrix(model) or (column and (column.kind != "number" or column.origin)):
+        raise ModelError(f"ONNX cannot take column {name!r} as both an offset and a predictor.")
+    return name
+
+
+def _calibrated(graph: Graph, calibration: Calibration, scores: str) -> str:
+    """numpy.interp, with its binary search unrolled."""
+    knots, values = calibration.scores, calibration.calibrated
+    scores = graph("Where", graph("Less", scores, knots[0]), knots[0], scores)
+    scores = graph("Where", graph("Greater", scores, knots[-1]), knots[-1], scores)
+    table = graph("Identity", knots)
+    at: Any = 0
+    count = len(knots)
+    while half := count // 2:
+        ahead = graph("Add", at, half)
+        at = graph("Where", graph("LessOrEqual", graph("Gather", table, ahead), scores), ahead, at)
+        count -= half
+    slopes = np.append(np.diff(values) / np.diff(knots), 0.0)
+    rise = graph(
+        "Mul", graph("Gather", slopes, at), graph("Sub", scores, graph("Gather", table, at))
+    )
+    return graph("Add", rise, graph("Gather", values, at))
+
+
+def _linked(graph: Graph, model: Model, scores: str) -> str:
+    if model.link == "log":
+        return graph("Exp", scores)
+    if model.link == "logit":
+        signs = np.array([-1.0] if model.classes is None else [1.0, -1.0])
+        return graph("Reciprocal", graph("Add", graph("Exp", graph("Mul", scores, signs)), 1.0))
+    if model.link == "softmax":
+        return graph("Softmax", scores, axis=1)
+    if model.link == "sorted":
+        return graph("TopK", scores, [model.n_outputs], axis=1, largest=0)
+    return scores
+
+
+def _add_predictions(graph: Graph, model: Model, predictions: str) -> None:
+    if model.classes is None:
+        if model.n_outputs == 1:
+            graph.output("prediction", graph("Squeeze", predictions, [1]), np.float64)
+        else:
+            graph.output("prediction", predictions, np.float64, [model.n_outputs])
+        return
+    if len(model.classes) == 2:
+        second = graph("Gather", predictions, 1, axis=1)
+        is_second = graph("GreaterOrEqual", second, rules.decision_threshold(model))
+        codes = graph.cast(is_second, np.int64)
+    else:
+        weights = 1.0 if model.label_weights is None else model.label_weights
+        codes = graph("ArgMax", graph("Mul", predictions, weights), axis=1, keepdims=0)
+    labels = model.classes
+    if labels.dtype.kind not in "biuf":
+        labels = np.array(rules.class_texts(model), object)
+    graph.output("probabilities", predictions, np.float64, [len(labels)])
+    graph.output("label", graph("Gather", labels, codes), labels.dtype)
