@@ -1,0 +1,107 @@
+"""The columns that a model splits on, so that an explanation costs nothing for the others."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from quickset.data.matrix import Matrix
+from quickset.data.schema import Schema
+from quickset.model.forest import LEAF
+from quickset.model.model import Model
+from quickset.runtime.errors import DataError, ParameterError, suggestion
+
+Result = TypeVar("Result")
+
+
+def once_per_model(function: Callable[[Model], Result]) -> Callable[[Model], Result]:
+    """Remember a result while its model lives. The result must not refer to the model."""
+    results: WeakKeyDictionary[Model, Result] = WeakKeyDictionary()
+
+    @wraps(function)
+    def remembered(model: Model) -> Result:
+        if model not in results:
+            results[model] = function(model)
+        return results[model]
+
+    return remembered
+
+
+@once_per_model
+def narrowed(model: Model) -> tuple[Model, np.ndarray]:
+    """The same model over only the columns that it needs (at least one), and those columns."""
+    feature = model.forest.feature
+    is_used = np.zeros(len(model.is_category), bool)
+    is_used[feature[feature != LEAF]] = True
+    is_used[model.column_of_feature[is_used]] = True
+    is_used[0] |= not is_used.any()
+    position = (np.cumsum(is_used) - 1).astype(np.int32)
+    columns = np.flatnonzero(is_used[: len(model.schema)])
+    encodings = zip(model.encodings, is_used[len(model.schema) :], strict=True)
+    narrow = replace(
+        model,
+        schema=Schema(tuple(model.schema.columns[index] for index in columns)),
+        forest=replace(model.forest, feature=np.where(feature == LEAF, LEAF, position[feature])),
+        encodings=tuple(replace(e, column=int(position[e.column])) for e, on in encodings if on),
+    )
+    return narrow, columns
+
+
+def encoded(model: Model, X: Any) -> Matrix:
+    from quickset.data.encoding import encode
+
+    return encode(model.schema, X)
+
+
+def gather(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Some rows of some ascending columns, as dense float64."""
+    width = matrix.block.shape[1]
+    block = matrix.block[rows][:, columns[columns < width]]
+    extra = tuple(matrix.column(index)[rows] for index in columns[columns >= width])
+    return Matrix(block, extra).dense()
+
+
+def column_index(schema: Schema, column: Any) -> int:
+    """The position of a column given by name or position."""
+    if isinstance(column, str) and column in schema.names:
+        return schema.names.index(column)
+    if isinstance(column, int | np.integer) and 0 <= column < len(schema):
+        return int(column)
+    hint = suggestion(column, schema.names) if isinstance(column, str) else ""
+    raise ParameterError(
+        f"The model has no column {column!r} among its {len(schema):,}.{hint}", "columns"
+    )
+
+
+def require_count(value: Any, name: str, least: int = 1) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ParameterError(
+            f"{name} must be a whole number of at least {least}, not {value!r}.", name
+        )
+
+
+def sample_rows(n_rows: int, sample_weight: Any, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """A fixed sample of the rows that have weight, and its weights, which sum to 1."""
+    from quickset.data.targets import numbers_of
+    from quickset.runtime.hashing import hashed
+
+    require_count(max_rows, "max_rows")
+    weights = np.ones(n_rows) if sample_weight is None else numbers_of(sample_weight, "weights")
+    if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise DataError(
+            f"sample_weight must hold a finite, non-negative number for each of {n_rows:,} rows."
+        )
+    rows = np.flatnonzero(weights)
+    if not len(rows):
+        raise DataError("There are no rows with any weight to average over.")
+    weights = weights[rows] / weights.max()
+    if len(rows) > max_rows:
+        # Priority sampling: heavy rows are always kept, and each light one stands for many.
+        priorities = weights / ((hashed(0, 0, rows) + 1.0) * 2.0**-63)
+        ranked = np.argpartition(-priorities, max_rows)
+        kept = np.sort(ranked[:max_rows])
+        rows, weights = rows[kept], np.maximum(weights[kept], priorities[ranked[max_rows]])
+    return rows, weights / weights.sum()
