@@ -27,6 +27,13 @@ class Matrix:
     def of_columns(cls, columns: Sequence[np.ndarray]) -> Matrix:
         return cls(np.empty((len(columns[0]), 0)), tuple(columns))
 
+    @classmethod
+    def stacked(cls, parts: Sequence[Matrix]) -> Matrix:
+        """Dense matrices, one below another."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(np.concatenate([np.column_stack([p.block, *p.extra]) for p in parts]))
+
     def __len__(self) -> int:
         return int(self.block.shape[0])
 

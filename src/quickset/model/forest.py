@@ -83,3 +83,12 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
         return np.concatenate(parts)
 
     return Forest(**{field.name: joined(field.name) for field in fields(Forest)})
+
+
+def empty_forest() -> Forest:
+    dtypes = {"missing_left": bool, "rows": np.int64} | dict.fromkeys(
+        ("tree_output", "feature", "left", "right", "set_levels"), np.int32
+    )
+    arrays = {field.name: np.zeros(0, dtypes.get(field.name, float)) for field in fields(Forest)}
+    arrays |= {name: np.zeros(1, np.int64) for name in arrays if name.endswith("_starts")}
+    return Forest(**arrays | {"value": np.zeros((0, 1))})

@@ -11,10 +11,12 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from quickset.runtime.errors import ParameterError, suggestion
-from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_ROUNDS
+from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_LEAVES, MAX_ROUNDS
 
 Task = Literal["classification", "regression"]
 AUTO = "auto"
+CUSTOM = "custom"  # what a saved model remembers of a function
+HOW_TO_RUN = ("n_jobs", "verbose", "low_memory")
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Parameter:
         return self.kind is bool and isinstance(value, bool)
 
 
+CLASS_LOSSES = ("log_loss", "binary_log_loss")
 REGRESSION_LOSSES = (
     "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie",
 )  # fmt: skip
@@ -86,7 +89,7 @@ _DECLARED = (
     Parameter("loss", AUTO, None,
               "What to minimise: by default log loss for classes and squared error for numbers. "
               "A function takes (y, raw scores) and returns (gradients, hessians).",
-              "Boosting", choices=(AUTO, "log_loss", *REGRESSION_LOSSES), accepts_function=True),
+              "Boosting", choices=(AUTO, *CLASS_LOSSES, *REGRESSION_LOSSES), accepts_function=True),
     Parameter("n_estimators", AUTO, int,
               "Boosting rounds. A number means exactly that many, on all rows; 'auto' averages "
               "early-stopped fold models.",
@@ -117,7 +120,7 @@ _DECLARED = (
     Parameter("max_depth", AUTO, int, "The most splits from root to leaf; None is unlimited.",
               "Trees", 1, MAX_DEPTH, choices=(AUTO, None)),
     Parameter("max_leaves", None, int, "The most leaves in a tree, which then grows best first.",
-              "Trees", 2, 2**24, choices=(None,)),
+              "Trees", 2, MAX_LEAVES, choices=(None,)),
     Parameter("min_samples_leaf", AUTO, int, "The fewest training rows in a leaf.",
               "Trees", 1, choices=(AUTO,)),
     Parameter("min_weight_leaf", 0.0, float,
@@ -210,11 +213,12 @@ _DECLARED = (
     Parameter("split_point", "middle", None,
               "Where a threshold lies: midway between the two sides, or on the largest left value.",
               "Algorithm", choices=("middle", "left")),
-    Parameter("initial_score", "optimal", None, "Start from the best constant, or from zero.",
-              "Algorithm", choices=("optimal", "zero")),
+    Parameter("initial_score", "optimal", None,
+              "Start from the best constant, or with 'even' give classes equal probabilities.",
+              "Algorithm", choices=("optimal", "even")),
     Parameter("multiclass_hessian", AUTO, float,
               "The factor on p(1 - p) for three or more classes; 'auto' is K / (K - 1).",
-              "Algorithm", 0, above_low=True, choices=(AUTO,), task="classification"),
+              "Algorithm", 0, above_low=True, choices=(AUTO,)),
 
     Parameter("low_memory", False, bool,
               "Train the same model more slowly, keeping fewer histograms and copies.", "Running"),
@@ -257,3 +261,16 @@ def check_parameters(given: Mapping[str, Any], task: Task) -> dict[str, Any]:
         name: spec.check(given.get(name, spec.default))
         for name, spec in parameters_for(task).items()
     }
+
+
+def storable(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked options as JSON values, without those that cannot change a model."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(key): plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | range):
+            return [plain(item) for item in value]
+        return CUSTOM if callable(value) else value.item() if hasattr(value, "item") else value
+
+    return {name: plain(value) for name, value in options.items() if name not in HOW_TO_RUN}

@@ -1,0 +1,114 @@
+"""The bins of every column, chosen from a sample that does not depend on how rows are held."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quickset.data.edges import bin_edges, distinct_values
+from quickset.data.matrix import Matrix
+from quickset.data.schema import Column, Schema
+from quickset.runtime.hashing import Purpose, hashed
+from quickset.runtime.threads import map_threads
+
+SAMPLE_ROWS = 2**17
+SAMPLE_ROWS_PER_BIN = 32
+BYTE_CODES = 256
+COLUMNS_PER_TASK = 16  # a cache line of float32, when rows are contiguous
+
+
+@dataclass(frozen=True)
+class BinRules:
+    max_bins: int | None = 255
+    min_bin_size: int = 1
+    midway: bool = True
+    bins_levels: bool = False  # whether neighbouring levels share a bin, past max_bins of them
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Bin 0 is for missing values; bin b > 0 ends at edges[b - 1], and the last has no end."""
+
+    column: int
+    edges: np.ndarray
+    is_category: bool
+    common_bin: int  # the fullest bin in the sample
+    density: float  # the share of the sample outside that bin
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) + 2
+
+    @property
+    def code_size(self) -> int:
+        """Bytes needed for a bin's number."""
+        return 1 if self.count <= BYTE_CODES else 2 if self.count <= BYTE_CODES**2 else 4
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(self.edges, values.astype(np.float64, copy=False)) + 1
+        return np.where(np.isnan(values), 0, found)
+
+
+def sample_rows(n_rows: int, rules: BinRules) -> np.ndarray:
+    """Ascending rows to choose bins from: one from each stretch, at a hashed place in it."""
+    size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * (rules.max_bins or n_rows))
+    if n_rows <= size:
+        return np.arange(n_rows)
+    bounds = np.arange(size + 1) * n_rows // size
+    return bounds[:-1] + hashed(0, Purpose.BIN_SAMPLE, np.arange(size)) % np.diff(bounds)
+
+
+def choose_bins(
+    schema: Schema, sample: Matrix, n_rows: int, rules: BinRules, n_threads: int
+) -> list[Bins]:
+    """Bins of the columns that can be split, in the order that breaks ties between them."""
+    by_column: Any = sample.block.tocsc() if sample.is_sparse else None  # type: ignore[union-attr]
+    min_size = max(1, rules.min_bin_size * len(sample) // n_rows)
+
+    def values_of(indices: range) -> list[np.ndarray]:
+        if indices.stop > sample.block.shape[1]:
+            return [sample.column(index) for index in indices]
+        if by_column is None:
+            return list(np.ascontiguousarray(sample.block[:, indices.start : indices.stop].T))
+        return [by_column.data[slice(*by_column.indptr[i : i + 2])] for i in indices]
+
+    def choose(first: int) -> list[Bins | None]:
+        indices = range(first, min(first + step, len(schema)))
+        return [
+            _column_bins(schema.columns[index], index, values, len(sample), rules, min_size)
+            for index, values in zip(indices, values_of(indices), strict=True)
+        ]
+
+    step = min(COLUMNS_PER_TASK, -(-len(schema) // n_threads))
+    groups = map_threads(choose, range(0, len(schema), step), n_threads)
+    usable = [bins for group in groups for bins in group if bins is not None]
+    return sorted(usable, key=lambda bins: _natural_order(schema.names[bins.column]))
+
+
+def _column_bins(
+    column: Column, index: int, stored: np.ndarray, n_rows: int, rules: BinRules, min_size: int
+) -> Bins | None:
+    values, counts = distinct_values(stored, n_rows - len(stored))
+    n_missing = n_rows - int(counts.sum())
+    is_category = column.kind == "category"
+    if is_category:
+        n_levels = len(column.levels)
+        n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
+        edges = np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
+    else:
+        max_bins = BYTE_CODES - 1 if rules.max_bins == BYTE_CODES else rules.max_bins
+        edges = bin_edges(values, counts, max_bins or n_rows, min_size, rules.midway)
+    if not len(values) or not (len(edges) or n_missing):
+        return None
+    commonest = int(counts.argmax())
+    if n_missing > counts[commonest]:
+        return Bins(index, edges, is_category, 0, 1 - n_missing / n_rows)
+    common_bin = int(np.searchsorted(edges, values[commonest])) + 1
+    return Bins(index, edges, is_category, common_bin, 1 - counts[commonest] / n_rows)
+
+
+def _natural_order(name: str) -> tuple[list[tuple[int, str]], str]:
+    """By name, so that column order cannot matter; x2 comes before x10, as in an array."""
+    parts = enumerate(re.split(r"(\d+)", name))
+    return [(len(part) if place % 2 else 0, part) for place, part in parts], name

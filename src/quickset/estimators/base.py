@@ -1,0 +1,217 @@
+"""What the classifier and the regressor share: parameters, fitting, scores and saving."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from quickset.data.encoding import ColumnCountError, encode
+from quickset.data.matrix import Matrix
+from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
+from quickset.model.model import Model
+from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.parameters import (
+    CUSTOM,
+    Task,
+    check_parameters,
+    parameters_for,
+    reject_unknown,
+)
+
+
+def constructor(task: Task) -> Callable[..., None]:
+    """An `__init__` whose signature, which scikit-learn reads, lists the task's parameters."""
+    declared = parameters_for(task)
+
+    def __init__(self: Any, **params: Any) -> None:
+        reject_unknown(params, task)
+        for name, parameter in declared.items():
+            setattr(self, name, params.get(name, parameter.default))
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    __init__.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        + [inspect.Parameter(name, keyword, default=p.default) for name, p in declared.items()]
+    )
+    return __init__
+
+
+def parameter_docs(task: Task) -> str:
+    entries = [
+        f"{name} : {parameter.allowed}, default={parameter.default!r}\n    {parameter.help}\n"
+        for name, parameter in parameters_for(task).items()
+    ]
+    return "\n\nParameters\n----------\n" + "\n".join(entries)
+
+
+class QuicksetEstimator(BaseEstimator):
+    """After `fit`, `model_` holds everything that was learned."""
+
+    _task: ClassVar[Task]
+    model_: Model
+    n_jobs: int | None
+    result_dtype: str
+
+    @classmethod
+    def from_model(cls, model: Model) -> Self:
+        known = parameters_for(cls._task)
+        estimator = cls(**{name: value for name, value in model.params.items() if name in known})
+        estimator.model_ = model
+        return estimator
+
+    def set_params(self, **params: Any) -> Self:
+        reject_unknown(set(params) - set(self.get_params(deep=False)), self._task)
+        return super().set_params(**params)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+        times: Any = None,
+        eval_set: Any = None,
+        checkpoint: Any = None,
+        callbacks: Sequence[Callable[..., Any]] = (),
+    ) -> Self:
+        """Learn from X and y. After Ctrl-C, the estimator holds the rounds finished so far.
+
+        `offset` is added to raw scores, as is the log of `exposure`. `groups` and `times` keep
+        the fit's own folds honest: a group stays in one fold, and later rows validate earlier
+        ones. `eval_set` is (X, y), (X, y, sample_weight), or a dict with any of this method's
+        first five arguments. `checkpoint` is a fitted estimator or a model file to add rounds
+        to. Each callback receives a `Progress` after every round, and may return True to stop.
+        """
+        from quickset.estimators.launching import fit_anywhere, observations_of
+        from quickset.training.dataset import Observations
+        from quickset.training.loop import Interrupted
+
+        training = Observations(X, y, sample_weight, offset, exposure, groups, times)
+        start = None if checkpoint is None else model_of(checkpoint)
+        try:
+            self.model_ = fit_anywhere(
+                training, observations_of(eval_set), self._task, self._options(), start, callbacks
+            )
+        except Interrupted as interruption:
+            self.model_ = interruption.model
+            raise
+        return self
+
+    def _options(self) -> dict[str, Any]:
+        given = {name: getattr(self, name) for name in parameters_for(self._task)}
+        if isinstance(given["random_state"], np.random.RandomState):
+            given["random_state"] = given["random_state"].randint(2**31)
+        for name in ("loss", "eval_metric"):
+            if isinstance(given[name], str) and given[name] == CUSTOM:
+                message = f"A model file cannot hold a function: set {name} again before fitting."
+                raise ParameterError(message, name)
+        return check_parameters(given, self._task)
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = True) -> None:
+        """Write the model file. An earlier file stays whole until the new one is complete."""
+        if not overwrite and os.path.exists(path):
+            raise FileExistsError(f"{path} exists, and overwrite is off.")
+        save_model(self._model, path)
+
+    @property
+    def _model(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            message = f"This {type(self).__name__} is not fitted yet. Call fit first."
+            raise NotFittedError(message) from None
+
+    def _encoded(self, X: Any) -> Matrix:
+        try:
+            return encode(self._model.schema, X)
+        except ColumnCountError as error:
+            raise DataError(
+                f"X has {error.found} features, but {type(self).__name__} is expecting "
+                f"{error.expected} features as input."
+            ) from None
+
+    def _scores(self, X: Any, n_iterations: int | None, offset: Any, exposure: Any) -> np.ndarray:
+        return raw_scores(
+            self._model,
+            self._encoded(X),
+            n_iterations=n_iterations,
+            offset=offset,
+            exposure=exposure,
+            n_jobs=self.n_jobs,
+        )
+
+    def _staged_scores(self, X: Any, offset: Any, exposure: Any) -> Iterator[np.ndarray]:
+        rows = self._encoded(X)
+        return staged_raw_scores(
+            self._model, rows, offset=offset, exposure=exposure, n_jobs=self.n_jobs
+        )
+
+    def _linked(self, scores: np.ndarray) -> np.ndarray:
+        return predictions(self.model_, scores).astype(self.result_dtype, copy=False)
+
+    def _flat(self, scores: np.ndarray) -> np.ndarray:
+        scores = scores.astype(self.result_dtype, copy=False)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._model.schema)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._model.schema.named:
+            raise AttributeError("The model was fitted without column names.")
+        return np.array(self._model.schema.names, object)
+
+    @property
+    def n_estimators_(self) -> int:
+        """The rounds that the model has: with early stopping, up to the best one."""
+        return self._model.forest.n_iterations
+
+    @property
+    def history_(self) -> dict[str, np.ndarray]:
+        """Scores before any tree and after each round."""
+        return self._model.history
+
+    @property
+    def chosen_params_(self) -> dict[str, Any]:
+        """What each 'auto' became."""
+        return self._model.chosen
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model file's bytes, so it too opens in later releases."""
+        state = dict(vars(self))
+        return state | ({"model_": model_bytes(self.model_)} if "model_" in state else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        defaults = {name: p.default for name, p in parameters_for(self._task).items()}
+        vars(self).update(defaults | state)
+        if "model_" in state:
+            self.model_ = model_from_bytes(state["model_"])
+
+
+def model_of(source: Any) -> Model:
+    """The model of a fitted estimator or in a file."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, QuicksetEstimator):
+        return source._model
+    if isinstance(source, str | os.PathLike):
+        return load_model(source)
+    raise ParameterError(f"Expected a Quickset model or its file, not {type(source).__name__}.")

@@ -1,0 +1,50 @@
+"""The scikit-learn classifier."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from quickset.estimators.base import constructor, parameter_docs
+from quickset.estimators.insight import InspectableEstimator
+from quickset.model.prediction import label_codes, predictions
+
+
+class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
+    __doc__ = "Gradient-boosted trees for two or more classes." + parameter_docs("classification")
+    _task = "classification"
+    __init__ = constructor("classification")
+
+    @property
+    def classes_(self) -> np.ndarray:
+        assert self._model.classes is not None
+        return self._model.classes
+
+    def predict(self, X: Any, n_iterations: int | None = None, *, offset: Any = None) -> np.ndarray:
+        """Labels, by the model's decision threshold or class weights if it has any."""
+        return self._labels(self._scores(X, n_iterations, offset, None))
+
+    def predict_proba(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None
+    ) -> np.ndarray:
+        """(rows, classes), in the order of `classes_`."""
+        return self._linked(self._scores(X, n_iterations, offset, None))
+
+    def decision_function(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None
+    ) -> np.ndarray:
+        """Raw scores, before any calibration: the second class's log-odds, or one per class."""
+        return self._flat(self._scores(X, n_iterations, offset, None))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        return map(self._labels, self._staged_scores(X, offset, None))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        return map(self._linked, self._staged_scores(X, offset, None))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
+        return map(self._flat, self._staged_scores(X, offset, None))
+
+    def _labels(self, scores: np.ndarray) -> np.ndarray:
+        return self.classes_[label_codes(self.model_, predictions(self.model_, scores))]

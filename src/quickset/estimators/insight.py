@@ -1,0 +1,79 @@
+"""The estimators' methods for looking into a fitted model."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from quickset.estimators.base import QuicksetEstimator
+from quickset.explain import dependence, importance, shap
+from quickset.model import drawing, inspection
+from quickset.model.prediction import leaf_indices
+
+
+class InspectableEstimator(QuicksetEstimator):
+    def explain(
+        self,
+        X: Any,
+        n_iterations: int | None = None,
+        *,
+        offset: Any = None,
+        exposure: Any = None,
+        interactions: bool = False,
+    ) -> np.ndarray:
+        """SHAP values on the raw-score scale: (rows, columns + 1[, classes]), bias last.
+
+        With `interactions`, (rows, columns + 1, columns + 1[, classes]).
+        """
+        values = (shap.interaction_values if interactions else shap.contributions)(
+            self._model,
+            self._encoded(X),
+            n_iterations=n_iterations,
+            offset=offset,
+            exposure=exposure,
+            n_jobs=self.n_jobs,
+        )
+        return values.astype(self.result_dtype, copy=False)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the total gain."""
+        return importance.relative_importance(self._model)
+
+    def importance(self, kind: str = "total_gain") -> np.ndarray:
+        """Per column: 'weight', 'total_cover', 'cover', 'total_gain' or 'gain'."""
+        return importance.importance(self._model, kind)
+
+    def partial_dependence(self, X: Any, columns: Any, **options: Any) -> dependence.Dependence:
+        """The mean prediction over a grid of one or two columns."""
+        return dependence.partial_dependence(self._model, X, columns, n_jobs=self.n_jobs, **options)
+
+    def interaction_strength(
+        self, X: Any, columns: Any = None, **options: Any
+    ) -> dependence.Interactions:
+        """Pairs of columns, ranked by how far their joint effect is from additive."""
+        return dependence.interaction_strength(
+            self._model, X, columns, n_jobs=self.n_jobs, **options
+        )
+
+    def apply(self, X: Any, n_iterations: int | None = None) -> np.ndarray:
+        """The node that each row ends in: (rows, trees)."""
+        rows = self._encoded(X)
+        return leaf_indices(self._model, rows, n_iterations=n_iterations, n_jobs=self.n_jobs)
+
+    def traverse(
+        self, tree: int, order: str = "depth", descend: Callable[..., Any] | None = None
+    ) -> Iterator[inspection.Node]:
+        """One tree's nodes in 'depth' or 'breadth' order, skipping where `descend` is false."""
+        return inspection.traverse(self._model, tree, order, descend)
+
+    def trees_to_frame(self, backend: str = "pandas") -> Any:
+        """One row for each node, as a 'pandas', 'polars' or 'pyarrow' frame."""
+        import narwhals
+
+        columns = inspection.tree_columns(self._model)
+        plain = {name: v.tolist() if v.dtype == object else v for name, v in columns.items()}
+        return narwhals.from_dict(plain, backend=backend).to_native()  # type: ignore[arg-type]
+
+    def draw_tree(self, tree: int = 0, max_depth: int | None = None) -> drawing.Drawing:
+        return drawing.draw_tree(self._model, tree, max_depth)

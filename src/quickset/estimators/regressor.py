@@ -1,0 +1,33 @@
+"""The scikit-learn regressor."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from quickset.estimators.base import constructor, parameter_docs
+from quickset.estimators.insight import InspectableEstimator
+
+
+class QuicksetRegressor(RegressorMixin, InspectableEstimator):
+    __doc__ = "Gradient-boosted trees for a number." + parameter_docs("regression")
+    _task = "regression"
+    __init__ = constructor("regression")
+
+    def predict(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """One value for each row or, with several quantiles, (rows, quantiles)."""
+        return self._linked(self._scores(X, n_iterations, offset, exposure))
+
+    def raw_predict(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """Scores before the link, which is what `explain` sums to."""
+        return self._flat(self._scores(X, n_iterations, offset, exposure))
+
+    def staged_predict(
+        self, X: Any, *, offset: Any = None, exposure: Any = None
+    ) -> Iterator[np.ndarray]:
+        return map(self._linked, self._staged_scores(X, offset, exposure))

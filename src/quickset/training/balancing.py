@@ -1,0 +1,103 @@
+"""Class weights and resampling, and the shift that takes probabilities back to the true priors."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from quickset.data.levels import level_text
+from quickset.runtime.errors import ParameterError, listing
+from quickset.runtime.hashing import Purpose, uniform
+from quickset.training.dataset import Dataset
+from quickset.training.losses import class_sizes
+from quickset.training.state import RESTING, TRAIN
+
+
+@dataclass(frozen=True, eq=False)
+class Balance:
+    roles: np.ndarray
+    weight: np.ndarray | None
+    prior_shift: np.ndarray | None = None
+    label_weights: np.ndarray | None = None
+
+
+def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Balance:
+    """A row that resampling would copy k times gets k times its weight."""
+    if data.classes is None:
+        return Balance(roles, data.weight)
+    for name in ("class_sampling_factors", "max_after_balance_size"):
+        if options[name] is not None and not options["balance_classes"]:
+            raise ParameterError(f"{name} has no effect without balance_classes.", name)
+    if not options["balance_classes"] and options["class_weight"] is None:
+        return Balance(roles, data.weight)
+    rows, n_classes = np.flatnonzero(roles == TRAIN), len(data.classes)
+    codes = data.target[rows]
+    weight = np.ones(len(data)) if data.weight is None else data.weight.copy()
+    before = class_sizes(codes, weight[rows], n_classes, data.peers)
+    label_weights = _class_weights(options["class_weight"], data.classes, before)
+    if label_weights is not None:
+        weight[rows] *= label_weights[codes]
+    if options["balance_classes"]:
+        copies = _copies(data, rows, options)
+        weight[rows] *= copies
+        roles = roles.copy()
+        roles[rows[copies == 0]] = RESTING
+    after = class_sizes(codes, weight[rows], n_classes, data.peers)
+    shift = np.array([math.log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
+    return Balance(roles, weight, shift[1:] - shift[0] if n_classes == 2 else shift, label_weights)
+
+
+def _class_weights(given: Any, classes: np.ndarray, sizes: np.ndarray) -> np.ndarray | None:
+    if given is None:
+        return None
+    if given == "balanced":
+        return sizes.sum() / len(sizes) / np.where(sizes > 0, sizes, sizes.max())
+    if isinstance(given, Mapping):
+        by_text = {level_text(label): value for label, value in given.items()}
+        texts = [level_text(label) for label in classes]
+        if unknown := [label for label in given if level_text(label) not in texts]:
+            message = f"class_weight names {listing(unknown)}; the classes are {listing(classes)}."
+            raise ParameterError(message, "class_weight")
+        given = [by_text.get(text, 1.0) for text in texts]
+    return _one_per_class(given, "class_weight", classes)
+
+
+def _one_per_class(given: Any, name: str, classes: np.ndarray) -> np.ndarray:
+    values = given if isinstance(given, list | tuple) else [given]
+    are_positive = all(isinstance(v, int | float | np.number) and 0 < v < 1e50 for v in values)
+    if len(values) != len(classes) or not are_positive:
+        raise ParameterError(
+            f"{name} needs one number above 0 for each of the {len(classes)} classes "
+            f"({listing(classes)}); got {given!r}.",
+            name,
+        )
+    return np.array(values, np.float64)
+
+
+def _copies(data: Dataset, rows: np.ndarray, options: Mapping[str, Any]) -> np.ndarray:
+    """Each class is sampled systematically, so that it gets its share exactly and never none."""
+    assert data.classes is not None
+    codes, n_classes, seed = data.target[rows], len(data.classes), options["random_state"]
+    local = np.bincount(codes, minlength=n_classes)
+    counts = data.peers.sum(local)
+    factors = counts.max() / np.maximum(counts, 1)
+    if options["class_sampling_factors"] is not None:
+        given = options["class_sampling_factors"]
+        factors = _one_per_class(given, "class_sampling_factors", data.classes)
+    if options["max_after_balance_size"] is not None:
+        most = options["max_after_balance_size"] * counts.sum()
+        factors = factors * min(1.0, most / math.fsum(factors * counts))
+    factors = np.maximum(factors, 1 / np.maximum(counts, 1))[codes]
+    place = places_within(codes, local) + data.peers.before(local)[codes]
+    phase = uniform(seed, Purpose.BALANCING, np.arange(n_classes))[codes]
+    return np.floor((place + 1) * factors + phase) - np.floor(place * factors + phase)
+
+
+def places_within(codes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """How many earlier rows have each row's code."""
+    places = np.empty(len(codes), np.int64)
+    order = np.argsort(codes, kind="stable")
+    places[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return places

@@ -1,0 +1,148 @@
+"""One run of boosting that can be advanced a few rounds at a time."""
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from quickset.model.forest import Forest, join_forests
+from quickset.runtime.team import Team
+from quickset.training import rounds
+from quickset.training.harvest import Harvester, in_rounds, ranges
+from quickset.training.quantiles import group_quantiles, whole_weights
+from quickset.training.state import HISTOGRAMS, MAX, QUANTILES, RESTING, TRAIN, VALIDATE
+from quickset.training.wiring import MOST_TREES, Plan, build_engine
+
+_EXCHANGE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+# A kernel cannot see Ctrl-C, so it returns after about this many rows times features.
+CELLS_PER_CALL = 10**8
+SEARCH_ROWS = 4000  # the search of a tree costs about as much as this many rows
+
+
+class Booster:
+    def __init__(self, plan: Plan, start: np.ndarray, n_threads: int) -> None:
+        """`start` holds the rows' scores so far, and broadcasts to (outputs, rows)."""
+        self.plan, self._team = plan, Team(n_threads)
+        self._engine = engine = build_engine(plan, self._team.board)
+        self.scores = engine.rows.scores[:, : len(plan.data)]
+        self.scores[:] = start
+        self.trees_per_round = plan.loss.n_outputs // engine.tree.leaf_width
+        self._harvester = Harvester(plan.table, plan.data.schema)
+        self._forests: dict[int, Forest] = {}
+        self._measures = [np.zeros((0, rounds.N_MEASURES))]
+        self._error: BaseException | None = None
+        cells = (plan.data.total_rows + SEARCH_ROWS) * (len(plan.table.features) + 8)
+        self.trees_per_call = int(np.clip(CELLS_PER_CALL // cells, 1, MOST_TREES))
+        if plan.data.peers.size > 1:
+            self._callback = _EXCHANGE(self._exchange)
+            engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value
+        if plan.options["measures"]:
+            self._run(rounds.measure)
+
+    @property
+    def n_trees(self) -> int:
+        engine = self._engine
+        whole_rounds = engine.round - self.plan.first_round
+        return int(
+            whole_rounds * self.trees_per_round + engine.tree.output // engine.tree.leaf_width
+        )
+
+    def advance_to(self, n_rounds: int) -> None:
+        with self._team:
+            while (missing := n_rounds * self.trees_per_round - self.n_trees) > 0:
+                if self.plan.loss.function is not None:
+                    missing = self._ask_for_derivatives()
+                wanted = min(missing, self.trees_per_call)
+                expected = self.n_trees + wanted
+                self._run(rounds.boost, wanted)
+                if self.n_trees < expected:
+                    self._harvest()
+
+    def forest(self, n_rounds: int) -> Forest:
+        self._harvest()
+        joined = join_forests(list(self._forests.values()))
+        return in_rounds(joined, self.trees_per_round, n_rounds)
+
+    def loss_sums(self) -> np.ndarray:
+        """From the start and after each round: weighted sums, as in `Engine.history`."""
+        self._measures = [np.concatenate(self._measures)]
+        return self._measures[0]
+
+    def measured_weights(self) -> np.ndarray:
+        """What to divide each column of `loss_sums` by."""
+        data, roles = self.plan.data, self.plan.balance.roles
+        parts = (roles == TRAIN) | (roles == RESTING), roles == VALIDATE
+        if data.weight is None:
+            return np.repeat([float(data.peers.count(part.sum())) for part in parts], 2)
+        return np.repeat([data.peers.total(data.weight[part]) for part in parts], 2)
+
+    def _run(self, step: Any, *args: int) -> None:
+        engine = self._engine
+        step(engine, *args)
+        if self._error is not None:
+            raise self._error
+        self._measures.append(engine.history[: engine.n_measured].copy())
+        engine.n_measured = 0
+
+    def _harvest(self) -> None:
+        """Keyed by first tree, so that Ctrl-C between any two lines loses and repeats nothing."""
+        engine = self._engine
+        if engine.n_trees or not self._forests:
+            first = self.n_trees - engine.n_trees
+            self._forests[first] = self._harvester.forest(engine, first)
+        engine.n_trees = engine.n_nodes = engine.tree.n_levels = 0
+
+    def _ask_for_derivatives(self) -> int:
+        """Call the user's loss at the start of a round; return the trees left in the round."""
+        rows, done = self._engine.rows, self.n_trees % self.trees_per_round
+        if not done:
+            # By role, so that a loss which closes over per-row arrays sees the training rows.
+            learning = np.isin(self.plan.balance.roles, (TRAIN, RESTING))
+            chosen = np.flatnonzero(learning)
+            derivatives = self.plan.loss.derivatives_at(
+                self.plan.data.target[chosen], self.scores[:, chosen]
+            )
+            rows.gradients[:], rows.hessians[:] = 0, 0
+            rows.gradients[:, chosen], rows.hessians[:, chosen] = derivatives
+        return self.trees_per_round - done
+
+    def _exchange(self, what: int, count: int) -> None:
+        """Called by the kernels wherever workers must agree. An error stops them."""
+        engine, peers = self._engine, self.plan.data.peers
+        if engine.failed:
+            return
+        try:
+            if what == HISTOGRAMS:
+                built = engine.search.jobs["built"][: engine.search.n_jobs]
+                slots = engine.node_buffer["slot"][engine.n_nodes + built]
+                engine.search.slots[slots] = peers.sum(engine.search.slots[slots])
+            elif what == QUANTILES:
+                self._exchange_quantiles()
+            else:
+                operation = np.maximum if what == MAX else np.add
+                engine.totals[:count] = peers.reduce(engine.totals[:count], operation)
+        except BaseException as error:
+            self._error, engine.failed = error, 1
+
+    def _exchange_quantiles(self) -> None:
+        engine = self._engine
+        rows, tree = engine.rows, engine.tree
+        window = slice(engine.n_nodes, engine.n_nodes + tree.n_nodes)
+        leaves = np.flatnonzero(engine.node_buffer["left"][window] == 0)
+        spans = rows.ranges[::2, leaves].astype(np.int64)
+        firsts = np.arange(rows.n_blocks)[:, None] * rows.block_size + np.zeros_like(leaves)
+        sizes = (spans[..., 1] - spans[..., 0]).ravel()
+        members = rows.order[0, ranges((firsts + spans[..., 0]).ravel(), sizes)]
+        members = members + np.repeat(firsts.ravel(), sizes)
+        weights = np.ones(len(members))
+        if len(rows.weight):
+            count_bits = engine.units.count_bits
+            weights = whole_weights(rows.weight[members], engine.weight_peak, count_bits)
+        engine.value_buffer[engine.n_nodes + leaves, 0] = group_quantiles(
+            rows.target[members] - rows.scores[tree.output, members],
+            weights,
+            np.repeat(np.tile(np.arange(len(leaves)), rows.n_blocks), sizes),
+            len(leaves),
+            rows.loss_settings[tree.output],
+            self.plan.data.peers,
+        )

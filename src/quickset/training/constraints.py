@@ -1,0 +1,59 @@
+"""Monotone and interaction constraints, from names or positions to one entry per column."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quickset.data.schema import Schema
+from quickset.runtime.errors import ParameterError, suggestion
+
+
+def column_position(schema: Schema, column: Any, option: str) -> int:
+    if isinstance(column, str) and column in schema.names:
+        return schema.names.index(column)
+    if isinstance(column, str) and column.isdecimal():  # JSON and the command line have only text
+        column = int(column)
+    if isinstance(column, int | np.integer) and 0 <= column < len(schema):
+        return int(column)
+    hint = suggestion(column, schema.names) if isinstance(column, str) else ""
+    raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
+
+
+def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:
+    option, directions = "monotonic_cst", np.zeros(len(schema), np.int64)
+    if given is None:
+        return directions
+    if not isinstance(given, Mapping) and len(given) != len(schema):
+        message = f"{option} has {len(given)} entries, but there are {len(schema)} columns."
+        raise ParameterError(message, option)
+    for column, direction in given.items() if isinstance(given, Mapping) else enumerate(given):
+        position = column_position(schema, column, option)
+        name = schema.names[position]
+        if direction not in (-1, 0, 1):
+            message = f"{option} for {name!r} must be 1, 0 or -1; got {direction!r}."
+            raise ParameterError(message, option)
+        if direction and schema.columns[position].kind == "category":
+            message = f"{option} cannot order {name!r}, a category. Give its levels as numbers."
+            raise ParameterError(message, option)
+        directions[position] = direction
+    if is_multiclass and directions.any():
+        raise ParameterError(f"{option} has no meaning for three or more classes.", option)
+    return directions
+
+
+def interaction_groups(given: Any, schema: Schema) -> np.ndarray:
+    """(groups, columns) of bool. A branch may use only columns that share a group."""
+    option = "interaction_cst"
+    if given == "no_interactions":
+        return np.eye(len(schema), dtype=bool)
+    given = given or []
+    if not isinstance(given, list | tuple) or not all(
+        isinstance(group, list | tuple | set | range) for group in given
+    ):
+        raise ParameterError(f"{option} must be a list of lists of columns; got {given!r}.", option)
+    groups = np.zeros((len(given) + 1, len(schema)), bool)
+    for index, group in enumerate(given):
+        groups[index, [column_position(schema, column, option) for column in group]] = True
+    groups[-1] = ~groups.any(axis=0)
+    return groups

@@ -1,0 +1,50 @@
+"""What each 'auto' becomes when the number of rounds is given.
+
+None of them depends on that number, so a short fit is the start of a long one.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from quickset.model.model import Model
+from quickset.training.losses import Loss
+from quickset.training.parameters import AUTO
+
+# The most that one tree may move a raw score. A Newton step on a rare class or a thin count can
+# be enormous, and the next round's would be larger still.
+LARGEST_MOVE = {"logit": 2.0, "softmax": 2.0, "log": 0.7}
+SMALLEST_BOUND = {"logit": 4.0, "softmax": 4.0, "log": 1.0}
+
+
+def plain_settings(
+    options: Mapping[str, Any], loss: Loss, n_rows: int, start: Model
+) -> dict[str, Any]:
+    proposed = {
+        "learning_rate": 0.1,
+        "max_depth": 6 if options["max_leaves"] is None else None,
+        "min_samples_leaf": min(20, max(1, n_rows // 50)),
+        "l2_regularization": 1.0,
+        "subsample": 1.0,
+        "max_features": 1.0,
+    }
+    return settled(proposed, options, loss, start)
+
+
+def settled(
+    proposed: Mapping[str, Any], options: Mapping[str, Any], loss: Loss, start: Model
+) -> dict[str, Any]:
+    """The proposals, wherever the user left the choice to us."""
+    proposed = dict(proposed)
+    if loss.link == "log":
+        # These hessians have the target's scale, and a penalty must not drown tiny ones.
+        hessian = math.exp(min(0.0, (2 - loss.settings[0]) * start.intercept[0]))
+        proposed["l2_regularization"] *= min(1.0, float(f"{1000 * hessian:.2g}"))
+    settings = {
+        name: value if options.get(name, AUTO) == AUTO else options[name]
+        for name, value in proposed.items()
+    }
+    step = options["max_leaf_step"]
+    if step == AUTO and loss.link in LARGEST_MOVE:
+        step = max(SMALLEST_BOUND[loss.link], LARGEST_MOVE[loss.link] / settings["learning_rate"])
+    return settings | {"max_leaf_step": None if step == AUTO else step}

@@ -1,0 +1,82 @@
+"""Dividing training rows into folds. A fold is an array of the rows' roles."""
+
+import numpy as np
+
+from quickset.runtime.errors import DataError
+from quickset.runtime.hashing import Purpose, hashed
+from quickset.training.balancing import places_within
+from quickset.training.dataset import Dataset
+from quickset.training.state import TRAIN, UNUSED, VALIDATE
+
+MOST_TIME_STEPS = 2**16
+
+
+def default_roles(data: Dataset) -> np.ndarray:
+    return np.repeat(
+        np.array([TRAIN, VALIDATE], np.uint8), [data.n_train, len(data) - data.n_train]
+    )
+
+
+def make_folds(
+    data: Dataset, n_folds: int, seed: int, within: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """Folds of the rows that train under the roles `within`.
+
+    With times, each fold validates on a later stretch and trains on all before it. With groups,
+    a group's rows stay together. Otherwise rows are shuffled, and classes spread evenly.
+    """
+    rows = np.flatnonzero((default_roles(data) if within is None else within) == TRAIN)
+    if data.times is not None:
+        stretches = _equal_stretches(data, data.times[rows], n_folds + 1, "distinct times")
+        later = [(stretches < fold, stretches == fold) for fold in range(1, n_folds + 1)]
+        return [_roles(data, rows, *masks) for masks in later]
+    if data.groups is not None:
+        n_groups = int(data.peers.peak(data.groups)) + 1
+        shuffled = np.argsort(hashed(seed, Purpose.FOLDS, np.arange(n_groups)), kind="stable")
+        numbers = _equal_stretches(data, shuffled[data.groups[rows]], n_folds, "groups")
+    else:
+        numbers = _stratified(data, rows, n_folds, seed)
+    return folds_from_numbers(data, numbers, n_folds, rows)
+
+
+def folds_from_numbers(
+    data: Dataset, numbers: np.ndarray, n_folds: int, rows: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """`numbers` holds the fold that validates each of `rows`, by default all training rows."""
+    rows = np.arange(data.n_train) if rows is None else rows
+    return [_roles(data, rows, numbers != fold, numbers == fold) for fold in range(n_folds)]
+
+
+def _roles(
+    data: Dataset, rows: np.ndarray, trains: np.ndarray, validates: np.ndarray
+) -> np.ndarray:
+    roles = np.full(len(data), UNUSED, np.uint8)
+    roles[rows] = TRAIN * trains + VALIDATE * validates
+    return roles
+
+
+def _stratified(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """With rows in order of class, each run of `n_folds` is dealt out in a shuffled order."""
+    if (n_rows := data.peers.count(len(rows))) < n_folds:
+        raise DataError(f"{n_folds} folds need as many rows; there are {n_rows}.")
+    codes = np.zeros(len(rows), np.int16) if data.classes is None else data.target[rows]
+    local = np.bincount(codes, minlength=1 if data.classes is None else len(data.classes))
+    counts = data.peers.sum(local)
+    firsts = np.cumsum(counts) - counts + data.peers.before(local)
+    runs, seats = np.divmod(places_within(codes, local) + firsts[codes], n_folds)
+    used, runs = np.unique(runs, return_inverse=True)
+    draws = hashed(seed, Purpose.FOLDS, used[:, None] * n_folds + np.arange(n_folds))
+    return np.argsort(draws, axis=1, kind="stable")[runs, seats]
+
+
+def _equal_stretches(data: Dataset, ranks: np.ndarray, count: int, what: str) -> np.ndarray:
+    """Cut ranks into `count` runs of about equal rows, none empty, keeping equal ranks together."""
+    sizes = data.peers.sum(np.bincount(ranks, minlength=int(data.peers.peak(ranks)) + 1))
+    present = np.flatnonzero(sizes)
+    if len(present) < count:
+        raise DataError(f"These folds need at least {count} {what}; there are {len(present)}.")
+    middles = np.cumsum(sizes[present]) - sizes[present] / 2
+    steps = np.arange(1, count)
+    cuts = np.searchsorted(middles, steps * sizes.sum() / count)
+    cuts = np.maximum.accumulate(np.clip(cuts - steps, 0, len(present) - count)) + steps
+    return np.searchsorted(present[cuts], ranks, side="right")

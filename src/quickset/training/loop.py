@@ -1,0 +1,147 @@
+"""The one boosting loop: advance boosters in step, watch their scores, and decide when to stop.
+
+Every decision is replayed round by round on the recorded scores, so the model does not depend on
+how many rounds ran between two looks.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from quickset.model.model import Model
+from quickset.runtime.threads import map_threads
+from quickset.training.booster import Booster
+
+MEASURES = ("training_loss", "training_mse", "validation_loss", "validation_mse")
+METRIC = "validation_metric"
+SECONDS_PER_LOOK = 0.1
+
+History = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """What a callback receives after each round. It returns True to stop there."""
+
+    iteration: int  # rounds done in this fit
+    total: int | None  # None while the fit is choosing its own size
+    scores: dict[str, float]  # as in a model's history
+    seconds: float
+    model: Callable[[], Model]  # builds the model as of this round
+
+
+Callback = Callable[[Progress], bool | None]
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during boosting; `model` holds the rounds that were finished."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+
+
+@dataclass(frozen=True)
+class Stopping:
+    max_rounds: int
+    patience: Callable[[int], int] | None = None  # from the best round so far
+    follows: str = "validation_loss"
+    metric: Callable[[Booster], float] | None = None  # worked out in Python after every round
+    deadline: float | None = None  # on time.monotonic()
+    is_size_known: bool = True
+
+
+@dataclass(eq=False)
+class Loop:
+    """Boosters that share a size: one alone, or the folds of a cross-validation."""
+
+    boosters: Sequence[Booster]
+    stopping: Stopping
+    n_at_once: int = 1
+    n_rounds: int = 0  # every booster has done these, and they have been judged
+    best_round: int = 0
+    was_stopped: bool = False  # by a callback or the deadline
+    _metrics: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._weights = sum(booster.measured_weights() for booster in self.boosters)
+        self._record_metric()
+
+    @property
+    def kept_rounds(self) -> int:
+        """With early stopping, up to the best round; a model always has one if any was grown."""
+        is_early = self.stopping.patience is not None
+        return min(self.n_rounds, max(1, self.best_round)) if is_early else self.n_rounds
+
+    def history(self, n_rounds: int | None = None) -> History:
+        """Scores pooled over the boosters, from the start to round `n_rounds`."""
+        end = 1 + (self.n_rounds if n_rounds is None else n_rounds)
+        sums = sum(booster.loss_sums()[:end] for booster in self.boosters)
+        columns = zip(MEASURES, np.transpose(sums), self._weights, strict=True)  # type: ignore[arg-type]
+        history = {name: sums / weight for name, sums, weight in columns if weight and len(sums)}
+        return history | ({METRIC: np.array(self._metrics[:end])} if self._metrics else {})
+
+    def run(self, callbacks: Sequence[Callback], model_at: Callable[[int], Model]) -> None:
+        started, first = time.monotonic(), self.boosters[0]
+        step = max(1, first.trees_per_call // first.trees_per_round // 4)
+        try:
+            while (room := self._rounds_left()) and not self.was_stopped:
+                goal, before = self.n_rounds + min(step, room), time.monotonic()
+                self._advance_to(goal)
+                self._judge(goal, callbacks, model_at, started)
+                step = self._pace(step, time.monotonic() - before)
+        except KeyboardInterrupt:
+            raise Interrupted(model_at(self.kept_rounds)) from None
+
+    def _rounds_left(self) -> int:
+        stopping, last = self.stopping, self.stopping.max_rounds
+        if stopping.patience is not None:
+            last = min(last, self.best_round + stopping.patience(self.best_round))
+        left = max(0, last - self.n_rounds)
+        is_watched = stopping.metric is not None or (stopping.deadline and not self.n_rounds)
+        return min(left, 1) if is_watched else left
+
+    def _advance_to(self, goal: int) -> None:
+        map_threads(lambda booster: booster.advance_to(goal), self.boosters, self.n_at_once)
+        self._record_metric()
+
+    def _record_metric(self) -> None:
+        if self.stopping.metric is not None:
+            self._metrics.append(float(np.mean([self.stopping.metric(b) for b in self.boosters])))
+
+    def _judge(
+        self,
+        goal: int,
+        callbacks: Sequence[Callback],
+        model_at: Callable[[int], Model],
+        started: float,
+    ) -> None:
+        stopping = self.stopping
+        history = self.history(goal) if callbacks or stopping.patience else {}
+        total = stopping.max_rounds if stopping.is_size_known else None
+        seconds, last = time.monotonic() - started, self.n_rounds
+        stop_at, best_rounds = goal + 1, {}
+        for iteration in range(last + 1, goal + 1):
+            followed = history.get(stopping.follows)
+            if followed is not None and followed[iteration] < followed[self.best_round]:
+                self.best_round = iteration
+            self.n_rounds, best_rounds[iteration] = iteration, self.best_round
+            if callbacks:
+                scores = {name: float(values[iteration]) for name, values in history.items()}
+                progress = Progress(iteration, total, scores, seconds, partial(model_at, iteration))
+                if any([callback(progress) for callback in callbacks]):  # noqa: C419 - call each
+                    stop_at = iteration
+                    break
+        if stopping.deadline is not None and time.monotonic() > stopping.deadline:
+            stop_at = min(stop_at, goal)
+        stop_at = min(self.boosters[0].plan.data.peers.gather(stop_at))
+        if stop_at <= goal:
+            self.n_rounds, self.best_round, self.was_stopped = stop_at, best_rounds[stop_at], True
+
+    def _pace(self, step: int, seconds: float) -> int:
+        """Workers must agree on the next step, since they meet after it."""
+        wanted = int(np.clip(step * SECONDS_PER_LOOK / max(seconds, 1e-6), 1, 8 * step))
+        return min(self.boosters[0].plan.data.peers.gather(wanted))

@@ -1,0 +1,155 @@
+"""Finding the best split in one panel of a node's histogram, for eight features at a time."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from quickset.data.panels import LANES
+from quickset.runtime.intrinsics import call
+from quickset.runtime.kernels import Kernel, inline, kernel
+from quickset.runtime.memory import Int64s
+from quickset.runtime.vectors import (
+    Vector,
+    lane_bits,
+    lane_numbers,
+    load,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from quickset.training.histograms import histogram_of
+from quickset.training.split_scores import (
+    POSITION_MASK,
+    as_floats,
+    beats,
+    leaves_enough_rows,
+    left_is_heavier,
+    rounded,
+)
+from quickset.training.state import NONE, Engine, Node, Panel, Search, Split
+
+Score = Callable[..., Vector]
+
+
+@inline
+def can_split(engine: Engine, node: Node) -> bool:
+    return node.depth < engine.rules.max_depth and node.count >= 2 * engine.rules.min_rows
+
+
+@inline
+def is_allowed(search: Search, position: int, feature: int) -> bool:
+    return not len(search.allowed) or search.allowed[position * len(search.features) + feature] > 0
+
+
+@inline
+def found_at(search: Search, position: int, place: int) -> Split:
+    return search.found[position * (len(search.panels) + len(search.presorted)) + place]
+
+
+@inline
+def _fill_common_bins(search: Search, panel: Panel, node: Node, histogram: Int64s) -> None:
+    """A sparse panel leaves out each feature's common bin: it holds the rest of the node."""
+    for tile in range(len(panel.tile_starts) - 1):
+        start, stop = panel.tile_starts[tile], panel.tile_starts[tile + 1]
+        common = splat(0, 8)
+        for lane in range(min(LANES, len(panel.features) - tile * LANES)):
+            common_bin = search.features[panel.features[tile * LANES + lane]].common_bin
+            common = where(lane_numbers(8) == lane, start + common_bin * LANES, common)
+        for plane in range(search.n_planes):
+            cells = histogram[plane * panel.n_cells :]
+            whole = node.g if plane == 0 else node.hc if plane == 1 else node.w
+            rest = whole - load(cells, stop - LANES, 8)
+            for i in range(start, stop, LANES):
+                store(cells, i, load(cells, i, 8) + where(common <= i, rest, 0))
+
+
+@kernel
+def scan(engine: Engine, pair: int, thread: int) -> None:
+    """Finish one panel of a job's two histograms, and search both."""
+    search, steps, nodes = engine.search, engine.steps, engine.tree.nodes
+    job_index, place = pair // len(search.panels), pair % len(search.panels)
+    job, panel = search.jobs[job_index], search.panels[place]
+    built = histogram_of(search, nodes[job.built].slot, panel)
+    if len(panel.row_starts):
+        _fill_common_bins(search, panel, nodes[job.built], built)
+    for side in range(1 if job.derived == NONE else 2):
+        node, position = nodes[job.derived if side else job.built], 2 * job_index + side
+        histogram, best = histogram_of(search, node.slot, panel), found_at(search, position, place)
+        best.score = 0.0
+        if not can_split(engine, node):
+            continue
+        if side:
+            for i in range(0, len(built), 8):
+                store(histogram, i, load(histogram, i, 8) - load(built, i, 8))
+        call(steps.scan_numbers, engine, panel, node, histogram, position, best)
+        if panel.has_categories:
+            call(steps.scan_categories, engine, panel, node, histogram, position, best, thread)
+
+
+@inline
+def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
+    """Fill in the winner's sums and cut. `cells` starts at its missing bin."""
+    gs, hcs = cells, cells[panel.n_cells :]
+    ws = cells[2 * panel.n_cells :] if engine.search.n_planes == 3 else gs
+    at, skipped = best.cut * LANES, 1 - best.missing_left
+    best.g = gs[at] - skipped * gs[0]
+    best.hc = hcs[at] - skipped * hcs[0]
+    best.w = ws[at] - skipped * ws[0]
+    if hcs[0] == 0:
+        best.missing_left = left_is_heavier(engine, node, best.hc)
+    if hcs[at] == node.hc:
+        best.cut = engine.search.features[best.feature].n_bins - 1
+    elif engine.rules.midway:
+        last_empty = best.cut
+        while hcs[(last_empty + 1) * LANES] == hcs[at]:
+            last_empty += 1
+        best.cut = (best.cut + last_empty) >> 1
+
+
+@cache
+def number_scanner(score_of: Score) -> Kernel:
+    @kernel
+    def scan_numbers(
+        engine: Engine, panel: Panel, node: Node, histogram: Int64s, position: int, best: Split
+    ) -> None:
+        search, units = engine.search, engine.units
+        gs, hcs = histogram, histogram[panel.n_cells :]
+        ws = histogram[2 * panel.n_cells :] if search.n_planes == 3 else gs
+        best_cell = 0
+        for tile in range(len(panel.tile_starts) - 1):
+            start, stop = panel.tile_starts[tile], panel.tile_starts[tile + 1]
+            features, signs, wanted = panel.features[tile * LANES :], splat(0.0, 8), 0
+            for lane in range(min(LANES, len(features))):
+                feature = search.features[features[lane]]
+                if not feature.is_category and is_allowed(search, position, features[lane]):
+                    wanted |= 1 << lane
+                    signs = where(lane_numbers(8) == lane, float(feature.direction), signs)
+            missing_hc = load(hcs, start, 8)
+            for missing_left in range(2):
+                if missing_left:
+                    wanted &= lane_bits(missing_hc != 0)
+                if not wanted:
+                    break
+                skipped = missing_left - 1
+                g0, hc0 = load(gs, start, 8) & skipped, missing_hc & skipped
+                w0, top = load(ws, start, 8) & skipped, splat(0.0, 8)
+                tag = splat(POSITION_MASK, 8)
+                for i in range(start + LANES, stop, LANES):
+                    hc = load(hcs, i, 8) - hc0
+                    g, h, w = as_floats(units, load(gs, i, 8) - g0, hc, load(ws, i, 8) - w0)
+                    bits = reinterpret(score_of(units, node, g, h, w, signs), np.int64)
+                    tag -= 1
+                    ranked = reinterpret((bits & ~POSITION_MASK) | tag, np.float64)
+                    top = max(where(leaves_enough_rows(engine, node, hc), ranked, 0.0), top)
+                for lane in range(LANES):
+                    score = rounded(top[lane])
+                    if wanted >> lane & 1 and beats(score, features[lane], best):
+                        best.score, best.feature = score, features[lane]
+                        best.cut = ~reinterpret(top[lane], np.int64) & POSITION_MASK
+                        best.missing_left, best_cell = missing_left, start + lane
+        if best.score > 0:
+            _settle(engine, panel, node, histogram[best_cell:], best)
+
+    return scan_numbers
