@@ -7,6 +7,7 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
+os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of its checks
 SHARED = Path(__file__).parents[2] / "shared"
 
 

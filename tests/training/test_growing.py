@@ -97,10 +97,13 @@ def test_coarse_gradients_lose_nothing_measurable():
 def test_one_huge_target_leaves_the_other_rows_their_resolution(is_weighted):
     X, y = numeric(20_000, digits=1)
     weight = np.random.default_rng(0).uniform(0.5, 1.5, len(y)) if is_weighted else None
-    X[0], y[0] = 9, 1e9
     options = {"n_estimators": 12, "learning_rate": 1.0, "min_samples_leaf": 1}
-    model = QuicksetRegressor(l2_regularization=0, **options).fit(X, y, weight)
-    assert np.mean((model.predict(X) - y)[1:] ** 2) < 0.11
+    errors = []
+    for outlier in (1e4, 1e9):
+        X[0], y[0] = 9, outlier
+        model = QuicksetRegressor(l2_regularization=0, **options).fit(X, y, weight)
+        errors.append(np.mean((model.predict(X) - y)[1:] ** 2))
+    assert errors[1] == pytest.approx(errors[0], rel=0.02)
 
 
 @given(st.integers(0, 99), st.integers(1, 40))

@@ -96,7 +96,7 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
         else:
             store(words, i, (g << g_shift) + (h << WORD_COUNT_BITS) + n)
         if w_scale:
-            w = n
+            w = n * int(w_scale)
             if len(sizes):
                 w = where(drawn, nearest_integer(load(sizes, i, 8) * w_scale), 0)
             store(words, weight_words + i, w)
