@@ -306,7 +306,7 @@ def _empty_model(schema: Schema, n_classes: Any, classes: Any, base_score: Any, 
         links, labels, n_outputs = REGRESSION_LINKS, None, 1
     else:
         count = _count(
-            len(classes) if n_classes is None else n_classes, "n_classes", 2, MAX_CLASSES
+            np.size(classes) if n_classes is None else n_classes, "n_classes", 2, MAX_CLASSES
         )
         labels = np.arange(count) if classes is None else np.array(classes)
         if labels.shape != (count,):

@@ -13,7 +13,7 @@ from quickset.model.model import Model
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ParameterError
 
-LONGEST_LINE = 60
+LONGEST_LINE = 48
 LETTER, LINE, PADDING, GAP = 7.3, 16, 8, 10  # pixels, at a 12-pixel monospace font
 EDGE = 118  # between a box and its children, with room for a label
 BOX_HEIGHT = 2 * LINE + PADDING
@@ -95,8 +95,11 @@ def _text(title: str, nodes: dict[int, Node]) -> str:
 
 
 def _shortened(line: str) -> str:
-    half = LONGEST_LINE // 2
-    return line if len(line) <= LONGEST_LINE else f"{line[: half - 1]}…{line[-half:]}"
+    """A list of levels loses its end; a long name must not push out its threshold."""
+    if len(line) <= LONGEST_LINE:
+        return line
+    tail = 0 if " in {" in line else LONGEST_LINE // 2
+    return f"{line[: LONGEST_LINE - tail - 1]}…{line[len(line) - tail :]}"
 
 
 def _width(lines: tuple[str, ...]) -> int:

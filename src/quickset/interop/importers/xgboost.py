@@ -1,0 +1,187 @@
+"""XGBoost: a row goes left if its value, as float32, is under the threshold."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from quickset.interop.importers import ubjson
+from quickset.interop.importers.foreign import (
+    Foreign,
+    ForeignTree,
+    Hints,
+    float32_threshold,
+    label_classes,
+    output_count,
+    refuse,
+    require_fitted,
+)
+from quickset.model.forest import LEAF
+from quickset.model.model import Link
+from quickset.runtime.errors import ModelError
+
+LIBRARY = "XGBoost"
+LINKS: dict[str, Link] = {
+    "binary:logistic": "logit", "reg:logistic": "logit", "binary:logitraw": "identity",
+    "multi:softprob": "softmax", "multi:softmax": "softmax",
+    "count:poisson": "log", "reg:gamma": "log", "reg:tweedie": "log",
+    "survival:cox": "log", "survival:aft": "log",
+    "reg:squarederror": "identity", "reg:linear": "identity", "reg:squaredlogerror": "identity",
+    "reg:pseudohubererror": "identity", "reg:absoluteerror": "identity",
+    "reg:quantileerror": "identity", "reg:expectileerror": "identity",
+    "rank:pairwise": "identity", "rank:ndcg": "identity", "rank:map": "identity",
+}  # fmt: skip
+DELETED = 2**31 - 1  # the feature of a pruned node
+FIRST_VERSION_WITH_LEVELS = [3, 1]
+FIRST_VERSION_SORTING = [3, 4]  # each row's quantiles
+
+
+def read_object(source: Any, hints: Hints) -> Foreign:
+    if hasattr(source, "get_booster"):
+        require_fitted(source.__sklearn_is_fitted__(), source)
+    booster = source.get_booster() if hasattr(source, "get_booster") else source
+    if not hasattr(booster, "save_raw"):
+        raise ModelError(f"XGBoost's {type(source).__name__} is not a model.")
+    try:
+        saved = bytes(booster.save_raw("ubj"))
+    except ValueError as error:
+        raise ModelError("XGBoost cannot save this booster. Has it been trained?") from error
+    foreign = read_document(ubjson.loads(saved), hints)
+    if hasattr(source, "classes_"):
+        label_classes(foreign, source.classes_)
+    missing = getattr(source, "missing", None)
+    if missing is not None and not np.isnan(missing):
+        _treat_as_missing(foreign, np.float32(missing))
+    return foreign
+
+
+def _treat_as_missing(foreign: Foreign, value: np.float32) -> None:
+    if value == -np.inf:
+        refuse(LIBRARY, "it treats -inf as missing")
+    low = np.nextafter(float32_threshold(value, strict=True), np.inf)
+    foreign.missing_range = float(low), float(float32_threshold(value))
+    for tree in foreign.trees:
+        tree.range_is_missing = True
+    if value.is_integer() and abs(value) < 2**62:
+        foreign.coded = {index: [int(value)] for index in foreign.coded}
+
+
+def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
+    learner = document["learner"]
+    booster, settings = learner["gradient_booster"], learner["learner_model_param"]
+    objective = learner["objective"]["name"]
+    if booster["name"] not in ("gbtree", "dart"):
+        refuse(LIBRARY, f"its booster is {booster['name']!r}, which has no trees")
+    n_outputs = output_count(max(int(settings["num_class"]), int(settings.get("num_target", 1))))
+    link = _link(objective, n_outputs, list(document["version"]))
+    model = booster.get("gbtree", booster)["model"]
+    starts = _iteration_starts(learner, model, n_outputs)
+    weights = booster.get("weight_drop", model.get("weight_drop", []))
+    trees = [
+        _tree(model["trees"][i], int(model["tree_info"][i]), weights[i] if len(weights) else 1)
+        for i in range(starts[-1])
+    ]
+    columns = hints.columns(int(settings["num_feature"]), learner.get("feature_names") or None)
+    foreign = Foreign(LIBRARY, columns, trees, starts, _intercept(settings, link, n_outputs), link)
+    if link == "softmax" or (objective == "binary:logistic" and n_outputs == 1):
+        foreign.classes = np.arange(max(2, n_outputs))
+    _find_categories(foreign, document, model)
+    return foreign
+
+
+def _link(objective: str, n_outputs: int, version: list[int]) -> Link:
+    if objective not in LINKS or (objective == "reg:expectileerror" and n_outputs > 1):
+        refuse(LIBRARY, f"its objective {objective!r} has no equivalent link")
+    if objective == "reg:quantileerror" and n_outputs > 1 and version >= FIRST_VERSION_SORTING:
+        return "sorted"
+    return LINKS[objective]
+
+
+def _iteration_starts(learner: dict[str, Any], model: dict[str, Any], n_outputs: int) -> Any:
+    """Up to the best iteration, if training recorded one."""
+    per_iteration = n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    starts = model.get("iteration_indptr", range(0, len(model["trees"]) + 1, per_iteration))
+    best = learner["attributes"].get("best_iteration")
+    return starts if best is None else starts[: int(best) + 2]
+
+
+def _intercept(settings: dict[str, Any], link: Link, n_outputs: int) -> np.ndarray:
+    base = np.array(json.loads(settings["base_score"]), np.float32)
+    with np.errstate(all="ignore"):  # the validator refuses what is not finite
+        if link == "logit":
+            base = -np.log(1 / base - 1)  # in float32, as XGBoost does
+        elif link == "log":
+            base = np.log(base)
+    return np.broadcast_to(base, n_outputs)
+
+
+def _tree(fields: dict[str, Any], output: int, weight: float) -> ForeignTree:
+    def column(name: str, dtype: Any) -> np.ndarray:
+        return np.asarray(fields[name], dtype)
+
+    left, right = column("left_children", np.int32), column("right_children", np.int32)
+    is_leaf, feature = left == LEAF, column("split_indices", np.int64)
+    conditions = column("split_conditions", np.float32).astype(np.float64)
+    value, width = conditions, int(fields["tree_param"]["size_leaf_vector"])
+    if width > 1 and "leaf_weights" in fields:  # a leaf's right child is its place among these
+        value = column("leaf_weights", np.float32).reshape(-1, width)[np.where(is_leaf, right, 0)]
+    elif width > 1:
+        value = column("base_weights", np.float32).reshape(-1, width)
+    spans = (fields.get(f"categories_{part}", ()) for part in ("nodes", "segments", "sizes"))
+    sets = {
+        int(node): np.array(fields["categories"][start : start + size], np.int64)
+        for node, start, size in zip(*spans, strict=True)
+        if not is_leaf[node]
+    }
+    # XGBoost sends listed levels right, and no value is under -inf: such splits change sides.
+    is_mirrored = conditions == -np.inf
+    threshold = np.where(is_mirrored, np.inf, float32_threshold(conditions, strict=True))
+    is_mirrored[list(sets)] = True
+    kept = feature != DELETED
+    number = np.cumsum(kept) - 1
+
+    def children(usual: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.where(is_leaf, LEAF, number[np.where(is_mirrored, other, usual) * ~is_leaf])[kept]
+
+    def statistic(name: str) -> Any:
+        return column(name, np.float32)[kept] if len(fields.get(name, ())) else 0.0
+
+    return ForeignTree(
+        feature=np.where(is_leaf, LEAF, feature)[kept],
+        threshold=threshold[kept],
+        missing_left=(column("default_left", bool) != is_mirrored)[kept],
+        left=children(left, right),
+        right=children(right, left),
+        value=value[kept] * np.float64(np.float32(weight)),
+        cover=statistic("sum_hessian"),
+        gain=statistic("loss_changes"),
+        left_levels={int(number[node]): codes for node, codes in sets.items()},
+        output=output,
+    )
+
+
+def _find_categories(foreign: Foreign, document: dict[str, Any], model: dict[str, Any]) -> None:
+    learner, columns = document["learner"], foreign.columns
+    recorded = model.get("cats", {}).get("enc", [])
+    indices = {index for index, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
+    indices |= {int(tree.feature[node]) for tree in foreign.trees for node in tree.left_levels}
+    for index in sorted(indices - columns.levels.keys()):
+        if index < len(recorded) and len(recorded[index]["values"]):
+            columns.levels[index] = _levels(recorded[index])
+        elif learner.get("feature_names") and list(document["version"]) < FIRST_VERSION_WITH_LEVELS:
+            refuse(
+                LIBRARY,
+                f"versions before 3.1 do not record the levels of {columns.name(index)!r}",
+                "Give them, in the order of their codes, as categories={column: levels}.",
+            )
+        else:
+            foreign.coded[index] = []
+            foreign.unseen_goes_right.add(index)
+
+
+def _levels(recorded: dict[str, Any]) -> list[Any]:
+    if "offsets" not in recorded:
+        return np.asarray(recorded["values"]).tolist()
+    text = np.asarray(recorded["values"]).astype(np.uint8).tobytes()
+    return [text[start:stop].decode() for start, stop in pairwise(recorded["offsets"])]
