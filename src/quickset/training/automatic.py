@@ -1,5 +1,6 @@
 """n_estimators='auto': the average of early-stopped fold models."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,11 @@ from quickset.training.state import TRAIN, VALIDATE
 
 FEWEST_ROWS = 50
 
+# Rows that some fold model did not learn from, and its raw scores for them: (rows, outputs).
+HeldOut = Callable[[], tuple[np.ndarray, np.ndarray] | None]
 
-def fit_automatically(session: Session, roles: np.ndarray) -> Model:
+
+def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldOut]:
     data, options = session.data, session.options
     n_rows = data.peers.count((roles == TRAIN).sum())
     validates = data.peers.count((roles == VALIDATE).sum()) > 0
@@ -63,4 +67,14 @@ def fit_automatically(session: Session, roles: np.ndarray) -> Model:
         )
 
     loop.run(session.callbacks, model_at)
-    return model_at(loop.kept_rounds)
+
+    def held_out() -> tuple[np.ndarray, np.ndarray] | None:
+        rows, scores = [], []
+        for (member, plan), booster in zip(runs, loop.boosters, strict=True):
+            rows.append(np.flatnonzero(plan.balance.roles == VALIDATE))
+            member = session.extended(member, booster.forest(loop.kept_rounds), {}, {})
+            shift = 0.0 if plan.balance.prior_shift is None else plan.balance.prior_shift
+            scores.append(session.scores(member).T[rows[-1]] + shift)
+        return (np.concatenate(rows), np.concatenate(scores)) if stopping.patience else None
+
+    return model_at(loop.kept_rounds), held_out

@@ -37,7 +37,7 @@ def fit_model(
     session = Session(data, params, checkpoint, callbacks)
     roles, options = default_roles(data), session.options
     if options["n_estimators"] == AUTO:
-        return fit_automatically(session, roles)
+        return fit_automatically(session, roles)[0]
     if isinstance(options["early_stopping_rounds"], int) and data.total_rows == data.total_train:
         message = "early_stopping_rounds needs validation rows or folds, or n_estimators='auto'."
         raise ParameterError(message, "early_stopping_rounds")
@@ -57,7 +57,7 @@ def cross_validate(
         return _fit_fixed(session, folds)
     # A fold's model must choose its size without seeing the rows that will judge it.
     unseen = [np.where(roles == TRAIN, roles, 0) for roles in folds]
-    return CrossValidation([fit_automatically(session, roles) for roles in unseen], {}, None)
+    return CrossValidation([fit_automatically(session, roles)[0] for roles in unseen], {}, None)
 
 
 def _fit_fixed(session: Session, folds: Sequence[np.ndarray]) -> CrossValidation:

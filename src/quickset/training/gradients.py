@@ -135,7 +135,7 @@ def _set_rules(engine: Engine) -> None:
     units.l1 = rules.l1 * units.g_scale
     # A floor keeps every denominator positive.
     units.l2 = max(rules.l2 * units.h_scale, 2.0**-40 if units.h_is_count else 0.5)
-    units.min_w = rules.min_weight * units.w_scale
+    units.min_w = rules.min_weight * units.w_scale if units.w_scale else -np.inf
     squares = totals[SPREAD] * (units.g_scale / units.spread_scale) * units.g_scale
     units.noise_gain = squares / units.spread_scale / ((root.hc >> units.count_bits) + units.l2)
 

@@ -121,7 +121,7 @@ class Session:
         if self.data.peers.size == 1 and cells < CELLS_PER_THREAD * self.n_threads:
             n_at_once = min(len(runs), self.n_threads)
         n_threads = min(useful, self.n_threads // n_at_once)
-        boosters = [Booster(plan, self._scores(start), n_threads) for start, plan in runs]
+        boosters = [Booster(plan, self.scores(start), n_threads) for start, plan in runs]
         wanted = self.options["eval_metric"]
         if wanted in ("loss", "mse"):
             stopping = replace(stopping, follows=f"validation_{wanted}")
@@ -130,7 +130,8 @@ class Session:
             stopping = replace(stopping, follows=METRIC, metric=metric)
         return Loop(boosters, replace(stopping, deadline=self.deadline), n_at_once)
 
-    def _scores(self, start: Model) -> np.ndarray:
+    def scores(self, start: Model) -> np.ndarray:
+        """A model's scores before any prior shift; they broadcast to (outputs, rows)."""
         scores = start.intercept[:, None] + (0.0 if self.data.offset is None else self.data.offset)
         if not start.forest.n_trees:
             return scores
