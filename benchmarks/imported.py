@@ -14,12 +14,17 @@ SHAPES = ((100, 6), (100, 10), (1000, 6))  # trees and depth
 
 
 def compare(library: str, X: np.ndarray, y: np.ndarray, n_trees: int, depth: int) -> float:
-    shared = {"n_estimators": n_trees, "max_depth": depth, "learning_rate": 0.1, "n_jobs": THREADS}
+    shared = {
+        "n_estimators": n_trees,
+        "max_depth": depth,
+        "learning_rate": 5 / n_trees,
+        "n_jobs": 1,
+    }
     if library == "xgboost":
         source = xgb.XGBClassifier(**shared)
     else:
         source = lgb.LGBMClassifier(**shared, num_leaves=2**depth, verbose=-1)
-    source.fit(X[:10_000], y[:10_000])
+    source.fit(X[:5000], y[:5000])
     case, rows = f"{library}, {n_trees} trees, depth {depth}", X[: 10_000_000 // n_trees]
     seconds, models = race(
         {

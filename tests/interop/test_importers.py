@@ -320,10 +320,13 @@ def test_a_cycle_is_named_by_tree_and_node(tmp_path):
         import_model(path)
 
 
-def test_old_xgboost_files_need_their_levels(tmp_path):
+@pytest.mark.parametrize(
+    ("version", "absent"), [([1, 7, 6], ["cats", "iteration_indptr"]), ([3, 3, 0], [])]
+)
+def test_old_xgboost_files_need_their_levels(version, absent, tmp_path):
     path, source = saved("xgboost.json", tmp_path)
-    document = json.loads(path.read_text()) | {"version": [1, 7, 6]}
-    for key in ("cats", "iteration_indptr"):
+    document = json.loads(path.read_text()) | {"version": version}
+    for key in absent:
         del document["learner"]["gradient_booster"]["model"][key]
     path.write_text(json.dumps(document))
     with pytest.raises(ModelError, match="levels of 'town'"):

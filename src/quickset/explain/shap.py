@@ -98,7 +98,7 @@ def top_reasons(
     outputs = np.full(len(matrix), model.n_outputs // 2)
     if model.link == "softmax":
         options = {"n_iterations": n_iterations, "offset": offset, "exposure": exposure}
-        raw = raw_scores(model, matrix, n_jobs=n_jobs, **options)  # type: ignore[arg-type]
+        raw = raw_scores(model, matrix, n_jobs=n_jobs, **options)
         outputs = label_codes(model, predictions(model, raw))
     idle = np.setdiff1d(np.arange(len(model.schema)), used)[:count]
     names = np.array([model.schema.names[index] for index in [*used, *idle]], object)
@@ -226,9 +226,12 @@ def _explain(
         )
         for arrays in zip(blocks, credits, pairs, strict=True):
             credit_block(plan.trees, plan.rules, scratch, n_trees, *arrays)
-        by_row = len(blocks) * width, len(used)
-        credits = credits.transpose(0, 3, 2, 1).reshape(*by_row, model.n_outputs)
-        pairs = pairs.transpose(0, 4, 2, 3, 1).reshape(*by_row, paired, model.n_outputs)
-        keep(rows, credits[:n_rows], pairs[:n_rows])
+        keep(rows, _by_row(credits, n_rows), _by_row(pairs, n_rows))
 
     map_threads(explain_run, range(0, len(matrix), run), n_threads)
+
+
+def _by_row(blocks: np.ndarray, n_rows: int) -> np.ndarray:
+    """From (blocks, outputs, ..., width) to (rows, ..., outputs)."""
+    moved = blocks[..., :n_rows].swapaxes(1, -1)
+    return moved.reshape(len(moved) * moved.shape[1], *moved.shape[2:])[:n_rows]

@@ -94,7 +94,7 @@ def _rows_in_set(levels: Any, values: Any) -> int:
             half = size >> 1
             low += half * (levels[low + half] <= values[row])
             size -= half
-        rows |= np.int64(levels[low] == values[row]) << row
+        rows |= int(levels[low] == values[row]) << row
     return rows
 
 

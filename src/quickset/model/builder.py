@@ -17,7 +17,7 @@ from quickset.runtime.errors import ModelError, ParameterError, listing, suggest
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS, MAX_ROUNDS
 
 SIDES = ("left", "right")
-REGRESSION_LINKS = ("identity", "log", "logit")
+REGRESSION_LINKS: tuple[Link, ...] = ("identity", "log", "logit")
 
 
 @dataclass
@@ -42,7 +42,7 @@ class _Draft:
 
 
 def _is_index(value: Any, limit: int) -> bool:
-    return isinstance(value, int | np.integer) and 0 <= value < limit
+    return isinstance(value, int | np.integer) and 0 <= int(value) < limit
 
 
 def _count(value: Any, name: str, least: int, most: int) -> int:

@@ -154,9 +154,9 @@ def tree_columns(model: Model) -> dict[str, np.ndarray]:
     text = {name: np.full(len(tree), None) for name in ("column", "condition", "levels", "missing")}
     names = np.array(model.schema.names, object)
     text["column"][splits] = names[model.column_of_feature[forest.feature[splits]]]
-    text["condition"][splits] = [_condition(model, node) for node in splits]
+    text["condition"][splits] = [_condition(model, node) for node in splits.tolist()]
     text["missing"][splits] = np.where(forest.missing_left[splits], "left", "right")
-    for node in np.flatnonzero(is_set):
+    for node in np.flatnonzero(is_set).tolist():
         text["levels"][node] = list(_listed_levels(model, node)[0])
     values = np.where(is_split, np.nan, forest.value.T)
     return {

@@ -35,6 +35,8 @@ LINKS: dict[str, Link] = {
 DELETED = 2**31 - 1  # the feature of a pruned node
 FIRST_VERSION_WITH_LEVELS = [3, 1]
 FIRST_VERSION_SORTING = [3, 4]  # each row's quantiles
+FIRST_VERSION_WITH_UNICODE = [3, 4]
+GIVE_LEVELS = "Give them, in the order of their codes, as categories={column: levels}."
 
 
 def read_object(source: Any, hints: Hints) -> Foreign:
@@ -162,26 +164,27 @@ def _tree(fields: dict[str, Any], output: int, weight: float) -> ForeignTree:
 
 
 def _find_categories(foreign: Foreign, document: dict[str, Any], model: dict[str, Any]) -> None:
-    learner, columns = document["learner"], foreign.columns
+    learner, columns, version = document["learner"], foreign.columns, list(document["version"])
     recorded = model.get("cats", {}).get("enc", [])
     indices = {index for index, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
     indices |= {int(tree.feature[node]) for tree in foreign.trees for node in tree.left_levels}
     for index in sorted(indices - columns.levels.keys()):
+        name = columns.name(index)
         if index < len(recorded) and len(recorded[index]["values"]):
-            columns.levels[index] = _levels(recorded[index])
-        elif learner.get("feature_names") and list(document["version"]) < FIRST_VERSION_WITH_LEVELS:
+            columns.levels[index] = _levels(recorded[index], name, version)
+        elif learner.get("feature_names") and version < FIRST_VERSION_WITH_LEVELS:
             refuse(
-                LIBRARY,
-                f"versions before 3.1 do not record the levels of {columns.name(index)!r}",
-                "Give them, in the order of their codes, as categories={column: levels}.",
+                LIBRARY, f"versions before 3.1 do not record the levels of {name!r}", GIVE_LEVELS
             )
         else:
             foreign.coded[index] = []
             foreign.unseen_goes_right.add(index)
 
 
-def _levels(recorded: dict[str, Any]) -> list[Any]:
+def _levels(recorded: dict[str, Any], name: str, version: list[int]) -> list[Any]:
     if "offsets" not in recorded:
         return np.asarray(recorded["values"]).tolist()
     text = np.asarray(recorded["values"]).astype(np.uint8).tobytes()
+    if version < FIRST_VERSION_WITH_UNICODE and not text.isascii():
+        refuse(LIBRARY, f"versions before 3.4 garble the non-ASCII levels of {name!r}", GIVE_LEVELS)
     return [text[start:stop].decode() for start, stop in pairwise(recorded["offsets"])]
