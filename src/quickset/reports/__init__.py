@@ -1,0 +1,1 @@
+"""What a model scored, as plain data, and its renderers."""

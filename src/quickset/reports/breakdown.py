@@ -1,0 +1,107 @@
+"""Actual against expected, by the values of a column."""
+
+from typing import Any
+
+import numpy as np
+
+from quickset.data.encoding import encode
+from quickset.data.levels import level_text
+from quickset.data.matrix import Matrix
+from quickset.data.table import Table, as_table
+from quickset.data.vector import Vector
+from quickset.explain.columns import column_index
+from quickset.model.model import Model
+from quickset.reports.curves import equal_edges, rates_by
+from quickset.reports.evaluation import Outcomes
+from quickset.reports.results import Columns, columns_of
+
+MOST_BANDS = 12
+MOST_LEVELS = 30
+MISSING = "(missing)"
+
+
+def readable(model: Model, table: Any) -> Table | Matrix:
+    """Rows in a form from which one column is cheap to take."""
+    is_matrix = isinstance(table, Matrix) or hasattr(table, "tocsr")
+    return encode(model.schema, table) if is_matrix else as_table(table)
+
+
+def actual_expected(model: Model, table: Table | Matrix, name: str, outcomes: Outcomes) -> Columns:
+    """Ordered columns are cut into bands of equal weight; the rarest levels are put together."""
+    column = _column(model, table, name)[outcomes.kept]
+    if column.kind in ("category", "boolean"):
+        labels, groups = _levels(column.coded(), outcomes.volume)
+    else:
+        labels, groups = _bands(column, outcomes.volume)
+    rates = rates_by(outcomes, np.where(groups < 0, len(labels), groups), len(labels) + 1)
+    filled = np.flatnonzero(rates["weight"])
+    shown = [[*labels, MISSING][group] for group in filled]
+    return {"group": shown} | columns_of(**{key: values[filled] for key, values in rates.items()})
+
+
+def _column(model: Model, table: Table | Matrix, name: str) -> Vector:
+    schema = model.schema
+    if isinstance(table, Table) and name not in schema.names:
+        return table[name]
+    index = column_index(schema, name)
+    column = schema.columns[index]
+    if isinstance(table, Table):
+        given = table[name] if table.named and schema.named else table.column(index)
+        return given.coded() if column.kind == "category" else given
+    codes = table.column(index)
+    if column.kind == "datetime":
+        elapsed = np.round(codes * 1e6).astype("timedelta64[us]")
+        return Vector("datetime", np.datetime64(int(column.origin), "s") + elapsed)
+    if column.kind == "number":
+        return Vector("number", codes + float(column.origin) if column.origin else codes)
+    levels = ("false", "true") if column.kind == "boolean" else (*column.levels, "(unseen)")
+    return Vector("category", np.nan_to_num(codes, nan=-1).astype(np.intp), levels=levels)
+
+
+def _levels(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
+    codes = column.data.astype(np.intp)
+    sizes = np.bincount(codes + 1, volume, len(column.levels) + 1)[1:]
+    present = np.flatnonzero(sizes)
+    common = np.sort(present[np.argsort(-sizes[present], kind="stable")[:MOST_LEVELS]])
+    texts = [level_text(column.levels[level]) for level in common]
+    labels = [text for text in dict.fromkeys(texts) if text is not None]
+    groups = np.append(np.full(len(sizes), len(labels)), -1)
+    groups[common] = [-1 if text is None else labels.index(text) for text in texts]
+    return [*labels, f"({len(present) - len(common):,} others)"], groups[codes]
+
+
+def _bands(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
+    groups = np.full(len(column), -1)
+    missing = column.is_missing()
+    if missing.all():
+        return [], groups
+    present = ~missing if missing.any() else slice(None)
+    values = np.ascontiguousarray(column.data[present])
+    edges = equal_edges(values, volume[present], MOST_BANDS)
+    bands = np.zeros(len(values), np.uint8)
+    for edge in edges:  # faster than a search, for so few
+        bands += values >= edge
+    groups[present] = bands
+    starts = np.append(values.min(), edges)
+    texts = _distinct_texts(np.append(starts, values.max()))
+    if (values == starts[bands]).all():
+        return texts[:-1], groups
+    closing = [*["to <"] * len(edges), "to"]
+    ends = zip(texts[:-1], closing, texts[1:], strict=True)
+    return [low if low == high else f"{low} {word} {high}" for low, word, high in ends], groups
+
+
+def _distinct_texts(values: np.ndarray) -> list[str]:
+    """As short as tells the values apart."""
+    forms: Any = (
+        ([f"{value:.{digits}g}" for value in values.tolist()] for digits in (3, 6, 10, 17))
+        if values.dtype.kind == "f" and np.abs(values).max() < 1000
+        else ([f"{round(value, places):,}".removesuffix(".0") for value in values.tolist()]
+              for places in (0, 3, 17))
+    )  # fmt: skip
+    if values.dtype.kind == "M":
+        forms = (np.datetime_as_string(values, unit).tolist() for unit in ("D", "s", "ns"))
+    for texts in forms:
+        if len(set(texts)) == len(np.unique(values)):
+            break
+    return texts

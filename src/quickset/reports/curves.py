@@ -1,0 +1,172 @@
+"""Confusion matrices and curves, each of a size that does not grow with the rows."""
+
+from typing import Any
+
+import numpy as np
+
+from quickset.data.levels import level_text
+from quickset.model.model import Model
+from quickset.reports.evaluation import Outcomes, Ranking, quantile_levels
+from quickset.reports.metrics import gain_points, has_lorenz_curve, metrics_from, roc_points
+from quickset.reports.results import Columns, ConfusionMatrix, Scores, columns_of
+from quickset.runtime.hashing import hashed
+
+CURVE_POINTS = 300
+GAIN_SHARES = np.array([1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]) / 100
+CALIBRATION_GROUPS = 10
+RESIDUAL_BINS = 40
+SAMPLED_ROWS = 1000
+ROWS_FOR_EDGES = 50_000
+
+
+def class_names(model: Model) -> list[str]:
+    return [] if model.classes is None else [str(level_text(c) or c) for c in model.classes]
+
+
+def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = True) -> Scores:
+    basics = name, len(outcomes.target), float(outcomes.weight.sum()), metrics_from(model, outcomes)
+    if not detailed:
+        return Scores(*basics)
+    with np.errstate(all="ignore"):
+        tables = {"calibration": _calibration(outcomes)}
+        if model.classes is None:
+            return Scores(*basics, tables=tables | _regression_tables(model, outcomes))
+        is_binary, names = len(model.classes) == 2, class_names(model)
+        matrix = _confusion(
+            names, outcomes, outcomes.labels, model.threshold if is_binary else None
+        )
+        if not is_binary or outcomes.actual.min() == outcomes.actual.max():
+            return Scores(*basics, matrix, tables=tables)
+        ranking = outcomes.ranking
+        f1 = ranking.outcomes / (ranking.rows + ranking.outcomes[-1])
+        best = float(ranking.scores[f1.argmax()])
+        best_matrix = _confusion(names, outcomes, outcomes.expected >= best, best)
+        return Scores(*basics, matrix, best_matrix, tables | _binary_tables(ranking))
+
+
+def _confusion(
+    names: list[str], outcomes: Outcomes, labels: Any, threshold: float | None
+) -> ConfusionMatrix:
+    weight = None if (outcomes.weight == 1).all() else outcomes.weight
+    cells, places = outcomes.target * len(names) + labels, None
+    if len(names) ** 2 > len(cells):
+        places, cells = np.unique(cells, return_inverse=True)
+    counts = np.bincount(cells, weight)
+    filled = np.flatnonzero(counts)
+    actual, predicted = np.divmod(filled if places is None else places[filled], len(names))
+    found = columns_of(actual=actual, predicted=predicted, count=counts[filled])
+    return ConfusionMatrix(names, found, threshold)
+
+
+def _spaced(*rising: np.ndarray) -> np.ndarray:
+    """Points evenly spaced along a curve whose coordinates never fall, with both its ends."""
+    length = np.sum(rising, axis=0)
+    if len(length) <= CURVE_POINTS:
+        return np.arange(len(length))
+    wanted = np.linspace(length[0], length[-1], CURVE_POINTS)[:-1]
+    return np.unique(np.append(np.searchsorted(length, wanted), len(length) - 1))
+
+
+def _binary_tables(ranking: Ranking) -> dict[str, Columns]:
+    false_rate, true_rate = roc_points(ranking)
+    shown = _spaced(false_rate, true_rate)
+    cut = shown[1:] - 1
+    taken, caught = gain_points(ranking)
+    found = np.interp(GAIN_SHARES, taken, caught)
+    last = np.searchsorted(taken[1:], GAIN_SHARES).clip(max=len(ranking.scores) - 1)
+    return {
+        "roc": columns_of(false_positive_rate=false_rate[shown], recall=true_rate[shown]),
+        "precision_recall": columns_of(
+            threshold=ranking.scores[cut],
+            recall=true_rate[shown[1:]],
+            precision=ranking.outcomes[cut] / ranking.rows[cut],
+        ),
+        "thresholds": _thresholds(ranking),
+        "gains": columns_of(
+            share=GAIN_SHARES,
+            threshold=ranking.scores[last],
+            gain=found,
+            lift=np.diff(found, prepend=0) / np.diff(GAIN_SHARES, prepend=0),
+            cumulative_lift=found / GAIN_SHARES,
+            precision=found / GAIN_SHARES * ranking.outcomes[-1] / ranking.rows[-1],
+        ),
+    }
+
+
+def _thresholds(ranking: Ranking) -> Columns:
+    thresholds = np.arange(101) / 100
+    reached = np.searchsorted(-ranking.scores, -thresholds, side="right")
+    flagged, hits = (np.append(0.0, sums)[reached] for sums in (ranking.rows, ranking.outcomes))
+    total, positives = ranking.rows[-1], ranking.outcomes[-1]
+    return columns_of(
+        threshold=thresholds,
+        flagged=flagged / total,
+        precision=hits / flagged,
+        recall=hits / positives,
+        false_positive_rate=(flagged - hits) / (total - positives),
+        f1=2 * hits / (flagged + positives),
+        accuracy=(total - positives - flagged + 2 * hits) / total,
+    )
+
+
+def sampled(n_rows: int, count: int) -> np.ndarray:
+    """A fixed sample, in order, with one row from each of `count` equal stretches."""
+    if n_rows <= count:
+        return np.arange(n_rows)
+    bounds = np.arange(count + 1) * n_rows // count
+    return bounds[:-1] + hashed(0, 0, np.arange(count)).astype(np.int64) % np.diff(bounds)
+
+
+def equal_edges(values: np.ndarray, weight: np.ndarray, n_groups: int) -> np.ndarray:
+    """The values that start the second and later groups of about equal weight."""
+    rows = sampled(len(values), ROWS_FOR_EDGES)
+    distinct, codes = np.unique(values[rows], return_inverse=True)
+    if len(distinct) <= n_groups:
+        return distinct[1:]
+    sizes = np.bincount(codes, weight[rows])
+    groups = ((sizes.cumsum() - sizes / 2) * n_groups / sizes.sum()).astype(np.intp)
+    return distinct[1:][np.diff(groups) > 0]
+
+
+def rates_by(outcomes: Outcomes, groups: np.ndarray, n_groups: int = 0) -> dict[str, np.ndarray]:
+    """Each group's weight, and its actual and expected means, per unit of any exposure."""
+    volume = np.bincount(groups, outcomes.volume, n_groups)
+    with np.errstate(all="ignore"):
+        return {"weight": volume} | {
+            name: np.bincount(groups, outcomes.weight * getattr(outcomes, name), n_groups) / volume
+            for name in ("actual", "expected")
+        }
+
+
+def _calibration(outcomes: Outcomes) -> Columns:
+    edges = equal_edges(outcomes.rates, outcomes.volume, CALIBRATION_GROUPS)
+    return columns_of(**rates_by(outcomes, np.searchsorted(edges, outcomes.rates, side="right")))
+
+
+def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
+    residuals = outcomes.actual - outcomes.expected
+    rows = sampled(len(residuals), SAMPLED_ROWS)
+    sample = columns_of(predicted=outcomes.expected[rows], residual=residuals[rows])
+    tables = {"residual_sample": sample}
+    if np.isfinite(residuals).all():
+        tables["residuals"] = _histogram(residuals, outcomes.weight)
+    if has_lorenz_curve(outcomes):
+        taken, caught = gain_points(outcomes.ranking)
+        shown = _spaced(taken, caught)[::-1]
+        perfect = np.interp(taken[shown], *gain_points(outcomes.perfect_ranking))
+        tables["lorenz"] = columns_of(
+            share=1 - taken[shown], model=1 - caught[shown], perfect=1 - perfect
+        )
+    if outcomes.quantiles is not None:
+        below = [outcomes.mean(outcomes.actual <= column) for column in outcomes.quantiles.T]
+        tables["quantiles"] = columns_of(level=quantile_levels(model), below=below)
+    return tables
+
+
+def _histogram(residuals: np.ndarray, weight: np.ndarray) -> Columns:
+    """The outer bins also hold the far tails, which would squeeze the rest into one bar."""
+    low, high = np.quantile(residuals[sampled(len(residuals), ROWS_FOR_EDGES)], [0.002, 0.998])
+    width = (high - low) / RESIDUAL_BINS or 1.0
+    bins = ((residuals - low) / width).clip(0, RESIDUAL_BINS - 1).astype(np.intp)
+    shares = np.bincount(bins, weight) / weight.sum()
+    return columns_of(residual=low + width * (np.arange(len(shares)) + 0.5), share=shares)

@@ -1,0 +1,87 @@
+"""Partial dependence and interactions for a report, on as many rows as stay cheap."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from quickset.data.encoding import encode, take_rows
+from quickset.explain.columns import sample_rows
+from quickset.explain.dependence import (
+    Dependence,
+    Interactions,
+    interaction_strength,
+    partial_dependence,
+)
+from quickset.model.model import Model
+from quickset.reports.curves import class_names
+from quickset.reports.evaluation import Evaluation, quantile_levels
+from quickset.reports.results import Columns, Curve, columns_of, plain
+
+CURVES, CURVE_POINTS, SURFACE_POINTS = 6, 24, 12
+PAIRED_COLUMNS, SHOWN_PAIRS = 10, 10
+MOST_SERIES = 6
+FEWEST_ROWS, MOST_ROWS = 64, 256
+ROWS_TIMES_NODES = 10_000_000
+MOST_NODES = 3_000_000
+
+
+def is_affordable(model: Model) -> bool:
+    return model.forest.value.size <= MOST_NODES
+
+
+def effects_of(
+    model: Model, evaluation: Evaluation, columns: Sequence[str]
+) -> tuple[list[Curve], Columns, str]:
+    """Curves of the first columns, a surface of the strongest pair, the pairs, and the rows."""
+    count = int(np.clip(ROWS_TIMES_NODES // model.forest.value.size, FEWEST_ROWS, MOST_ROWS))
+    weight = None if np.ndim(evaluation.weight) == 0 else evaluation.weight
+    rows, weight = sample_rows(len(evaluation.target), weight, count)
+    sample = encode(model.schema, take_rows(evaluation.table, rows))
+    pairs = interaction_strength(model, sample, columns[:PAIRED_COLUMNS], sample_weight=weight)
+    wanted: list[Any] = [([name], CURVE_POINTS) for name in columns[:CURVES]]
+    wanted += [(pair, SURFACE_POINTS) for pair in pairs.pairs[:1]]
+    options: dict[str, Any] = {"scale": "response", "sample_weight": weight}
+    curves = [
+        curve_of(partial_dependence(model, sample, names, n_points=n, **options), outputs_of(model))
+        for names, n in wanted
+    ]
+    suffix = "" if len(rows) == len(evaluation.target) else f" (a sample of {len(rows):,})"
+    return curves, pairs_of(pairs, SHOWN_PAIRS), evaluation.name + suffix
+
+
+def outputs_of(model: Model) -> list[str]:
+    """The name of each raw score, where it has one."""
+    names = class_names(model) or [f"quantile {level:g}" for level in quantile_levels(model)]
+    return names[-model.n_outputs :]
+
+
+def curve_of(dependence: Dependence, outputs: Sequence[str] = ()) -> Curve:
+    """Of many outputs, those that move most; a surface shows only one."""
+    n_axes = len(dependence.columns)
+    values = dependence.values.reshape(*dependence.values.shape[:n_axes], -1)
+    width = values.shape[-1]
+    if len(outputs) != width:
+        outputs = ["prediction"] if width == 1 else [f"output {i}" for i in range(width)]
+    ranges = np.ptp(values.reshape(-1, width), axis=0)
+    shown = np.sort(np.argsort(-ranges, kind="stable")[: MOST_SERIES if n_axes == 1 else 1])
+    return Curve(
+        columns=list(dependence.columns),
+        kinds=list(dependence.kinds),
+        grids=[_grid(grid) for grid in dependence.grids],
+        shares=[plain(shares) for shares in dependence.shares],
+        series={outputs[output]: plain(values[..., output]) for output in shown},
+        scale=dependence.scale,
+    )
+
+
+def _grid(values: np.ndarray) -> list[Any]:
+    if values.dtype.kind == "M":
+        return [None if text == "NaT" else text for text in np.datetime_as_string(values).tolist()]
+    return plain(values)
+
+
+def pairs_of(interactions: Interactions, count: int) -> Columns:
+    pairs = interactions.pairs[:count]
+    names = {"first": [pair[0] for pair in pairs], "second": [pair[1] for pair in pairs]}
+    return names | columns_of(strength=interactions.strength[:count], h=interactions.h[:count])

@@ -1,0 +1,185 @@
+"""A named set of rows with known targets, and what a model made of them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quickset.data.encoding import encode, row_count
+from quickset.model.model import Model
+from quickset.model.prediction import label_codes, predictions, raw_scores
+from quickset.runtime.errors import DataError
+
+TRAINING, VALIDATION, HOLDOUT = "training", "validation", "holdout"
+OUT_OF_FOLD, NEW_DATA = "out-of-fold", "new data"
+BATCH_VALUES = 2**22  # scores held at a time, so that many classes need little memory
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Give `predictions`, `raw` scores, or only a `table`, which is then scored.
+
+    Predictions and raw scores include any offset and exposure. Rows with a missing target or
+    no weight are left out of every figure.
+    """
+
+    name: str  # one of the names above, or any other
+    target: np.ndarray  # positions in the model's classes (-1 is missing), or numbers
+    raw: np.ndarray | None = None  # (rows, outputs)
+    predictions: np.ndarray | None = None  # as model.prediction.predictions returns them
+    weight: np.ndarray | None = None
+    exposure: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    table: Any = None  # the rows' columns: a Table, a frame, an array or an encoded Matrix
+
+    def part(self, name: str, rows: slice | np.ndarray) -> "Evaluation":
+        """Some of the rows, such as one fold, without the table."""
+        arrays = ("target", "raw", "predictions", "weight", "exposure", "offset")
+        taken = {field: rows_of(getattr(self, field), rows) for field in arrays}
+        return replace(self, name=name, table=None, **taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """Totals down a list of rows in falling order of score, at each distinct score."""
+
+    scores: np.ndarray
+    rows: np.ndarray  # the weight of the rows with at least this score
+    outcomes: np.ndarray  # their weighted outcomes
+
+    @classmethod
+    def of(cls, scores: np.ndarray, weight: np.ndarray, outcomes: np.ndarray) -> "Ranking":
+        order = np.argsort(-scores)
+        ordered = scores[order]
+        ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(order) - 1)
+        return cls(ordered[ends], weight[order].cumsum()[ends], outcomes[order].cumsum()[ends])
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The rows that count, each reduced to a few numbers.
+
+    `expected` is set against `actual`. For two classes they are the probability of the second
+    and whether it came true; for more, the same of the predicted class; for several quantiles,
+    the one nearest the median and the target.
+    """
+
+    kept: slice | np.ndarray  # among the evaluation's rows
+    target: np.ndarray
+    weight: np.ndarray
+    actual: np.ndarray
+    expected: np.ndarray
+    exposure: np.ndarray | None = None
+    labels: np.ndarray | None = None  # the predicted classes
+    truth: np.ndarray | None = None  # the probability given to the true class
+    quantiles: np.ndarray | None = None  # (rows, levels)
+
+    def mean(self, values: Any) -> float:
+        return float((values * self.weight).sum() / self.weight.sum())
+
+    @cached_property
+    def volume(self) -> np.ndarray:
+        """What rates are per: weight times exposure."""
+        return self.weight if self.exposure is None else self.weight * self.exposure
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        return self.expected if self.exposure is None else self.expected / self.exposure
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking.of(self.rates, self.volume, self.weight * self.actual)
+
+    @cached_property
+    def perfect_ranking(self) -> Ranking:
+        rates = self.actual if self.exposure is None else self.actual / self.exposure
+        return Ranking.of(rates, self.volume, self.weight * self.actual)
+
+
+def rows_of(values: Any, rows: slice | np.ndarray) -> Any:
+    """Of an array; None and single numbers stand for every row."""
+    return values if values is None or np.ndim(values) == 0 else np.asarray(values)[rows]
+
+
+def loss_of(model: Model) -> str:
+    """The model's loss, or for an imported or hand-built one the usual loss of its link."""
+    if model.classes is not None:
+        return "log_loss"
+    usual = "poisson" if model.link == "log" else "squared_error"
+    return str(model.chosen.get("loss", usual))
+
+
+def quantile_levels(model: Model) -> list[float]:
+    """Empty unless the model predicts quantiles."""
+    if loss_of(model) != "quantile":
+        return []
+    return [float(level) for level in np.atleast_1d(model.params.get("quantile", 0.5))]
+
+
+def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
+    is_classifier = model.classes is not None
+    target = np.asarray(evaluation.target, np.intp if is_classifier else np.float64)
+    weight = _per_row(evaluation, "weight", len(target))
+    exposure = _per_row(evaluation, "exposure", len(target))
+    counts = (target >= 0 if is_classifier else ~np.isnan(target)) & (weight > 0) & (exposure > 0)
+    if not counts.any():
+        raise DataError(f"The {evaluation.name} rows hold none with both a target and weight.")
+    kept = slice(None) if counts.all() else np.flatnonzero(counts)
+    parts = [_reduced(model, part, target[rows]) for rows, part in _batches(model, evaluation)]
+    found = {name: np.concatenate([part[name] for part in parts])[kept] for name in parts[0]}
+    found.setdefault("actual", target[kept])
+    given_exposure = None if evaluation.exposure is None else exposure[kept]
+    return Outcomes(kept, target[kept], weight[kept], exposure=given_exposure, **found)
+
+
+def _per_row(evaluation: Evaluation, name: str, n_rows: int) -> np.ndarray:
+    given = getattr(evaluation, name)
+    values = np.asarray(1.0 if given is None else given, np.float64)
+    if values.shape not in ((), (n_rows,)) or not (np.isfinite(values) & (values >= 0)).all():
+        raise DataError(
+            f"The {name} of the {evaluation.name} rows must be a finite number, at least 0, "
+            f"for each of the {n_rows:,}."
+        )
+    return np.full(n_rows, values) if values.ndim == 0 else values
+
+
+def _batches(model: Model, evaluation: Evaluation) -> Any:
+    given = evaluation.raw if evaluation.predictions is None else evaluation.predictions
+    if given is None and evaluation.table is None:
+        raise DataError(f"The {evaluation.name} rows need predictions, raw scores or a table.")
+    n_rows = len(evaluation.target)
+    for count in (len(given) if given is not None else n_rows, _table_rows(evaluation)):
+        if count != n_rows:
+            raise DataError(f"There are {count:,} {evaluation.name} rows but {n_rows:,} targets.")
+    columns: Any = encode(model.schema, evaluation.table) if given is None else None
+    step = max(1, BATCH_VALUES // model.n_outputs)
+    for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
+        if given is None:
+            extras = {k: rows_of(getattr(evaluation, k), rows) for k in ("offset", "exposure")}
+            yield rows, predictions(model, raw_scores(model, columns.take(rows), **extras))
+        elif evaluation.predictions is None:
+            yield rows, predictions(model, np.reshape(given[rows], (-1, model.n_outputs)))
+        else:
+            yield rows, np.asarray(given[rows], np.float64)
+
+
+def _table_rows(evaluation: Evaluation) -> int:
+    return len(evaluation.target) if evaluation.table is None else row_count(evaluation.table)
+
+
+def _reduced(model: Model, predicted: np.ndarray, target: np.ndarray) -> dict[str, np.ndarray]:
+    if model.classes is not None:
+        rows, labels = np.arange(len(target)), label_codes(model, predicted)
+        judged = 1 if len(model.classes) == 2 else labels
+        return {
+            "labels": labels,
+            "truth": predicted[rows, target],
+            "expected": predicted[rows, judged],
+            "actual": (target == judged).astype(np.float64),
+        }
+    columns, levels = predicted.reshape(len(target), -1), quantile_levels(model)
+    if not levels:
+        return {"expected": columns[:, columns.shape[1] // 2]}
+    middle = np.abs(np.subtract(levels, 0.5)).argmin()
+    return {"expected": columns[:, middle], "quantiles": columns}

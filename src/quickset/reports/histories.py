@@ -1,0 +1,81 @@
+"""The error after every round: as training recorded it, or else replayed on the rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quickset.data.encoding import take_rows
+from quickset.model.model import Model
+from quickset.model.prediction import predictions, row_offsets, staged_raw_scores
+from quickset.reports.curves import sampled
+from quickset.reports.evaluation import (
+    HOLDOUT,
+    OUT_OF_FOLD,
+    TRAINING,
+    VALIDATION,
+    Evaluation,
+    Outcomes,
+    rows_of,
+)
+from quickset.reports.results import History, plain
+
+REPLAYED_LEAVES = 30_000_000  # rows times trees
+FEWEST_REPLAYED_ROWS = 500
+
+
+def histories_of(
+    model: Model,
+    evaluations: Mapping[str, tuple[Evaluation, Outcomes]],
+    main: str,
+    fold_history: Mapping[str, np.ndarray] | None,
+) -> list[History]:
+    """The one that speaks best for the main rows comes first."""
+    length = model.forest.n_iterations + 1
+    names = {"validation": HOLDOUT if HOLDOUT in evaluations else VALIDATION, "training": TRAINING}
+    if model.chosen.get("fold_models", 1) > 1:
+        names = {"validation": f"{OUT_OF_FOLD} (inner folds)", "training": "training (inner folds)"}
+    found = _recorded(fold_history or {}, {"validation": OUT_OF_FOLD}, length)
+    found += _recorded(model.history, names, length)
+    complete = [history for history in found if None not in history.mse]
+    is_covered = complete and (main in (TRAINING, OUT_OF_FOLD) or complete[0].rows == main)
+    # Out-of-fold scores came from other models, so this one's trees cannot replay them.
+    replayable = [evaluations[n] for n in (main, TRAINING) if n in evaluations and n != OUT_OF_FOLD]
+    for evaluation, outcomes in [] if is_covered else replayable:
+        if evaluation.table is not None:
+            rest = [history for history in found if history.rows != evaluation.name]
+            return [_replayed(model, evaluation, outcomes), *rest]
+    return complete + [history for history in found if None in history.mse]
+
+
+def _recorded(record: Mapping[str, Any], names: Mapping[str, str], length: int) -> list[History]:
+    return [
+        History(rows, plain(record[f"{role}_mse"]), plain(record.get(f"{role}_loss")))
+        for role, rows in names.items()
+        if len(record.get(f"{role}_mse", ())) == length
+    ]
+
+
+def _replayed(model: Model, evaluation: Evaluation, outcomes: Outcomes) -> History:
+    n_rows, work = len(outcomes.target), model.forest.n_trees * model.forest.leaf_width
+    sample = sampled(n_rows, max(FEWEST_REPLAYED_ROWS, REPLAYED_LEAVES // max(1, work)))
+    rows = np.arange(len(evaluation.target))[outcomes.kept][sample]
+    target, weight = outcomes.target[sample], outcomes.weight[sample]
+    places, shares = np.arange(len(rows)), weight / weight.sum()
+
+    def mse(raw: np.ndarray) -> Any:
+        predicted = predictions(model, raw).reshape(len(rows), -1)
+        if model.classes is None:
+            return (((predicted.T - target) ** 2) * shares).sum() / predicted.shape[1]
+        return ((1 - predicted[places, target]) ** 2 * shares).sum()
+
+    extras = {name: rows_of(getattr(evaluation, name), rows) for name in ("offset", "exposure")}
+    offsets = row_offsets(model, len(rows), **extras)
+    start = model.bias + (np.zeros(len(rows)) if offsets is None else offsets).reshape(
+        len(rows), -1
+    )
+    is_whole = len(rows) == len(evaluation.target)
+    table = evaluation.table if is_whole else take_rows(evaluation.table, rows)
+    errors = [mse(start), *map(mse, staged_raw_scores(model, table, **extras))]
+    suffix = "" if len(rows) == n_rows else f" (a sample of {len(rows):,})"
+    return History(evaluation.name + suffix, plain(errors))
