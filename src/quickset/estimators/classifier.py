@@ -21,6 +21,13 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
         assert self._model.classes is not None
         return self._model.classes
 
+    @property
+    def threshold_(self) -> float:
+        """For two classes, the probability from which the second is predicted."""
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model of two classes has a threshold.")
+        return self._model.threshold
+
     def predict(self, X: Any, n_iterations: int | None = None, *, offset: Any = None) -> np.ndarray:
         """Labels, by the model's decision threshold or class weights if it has any."""
         return self._labels(self._scores(X, n_iterations, offset, None))

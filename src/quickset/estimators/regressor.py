@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from quickset.estimators.base import constructor, parameter_docs
 from quickset.estimators.insight import InspectableEstimator
+from quickset.model.intervals import prediction_interval
 
 
 class QuicksetRegressor(RegressorMixin, InspectableEstimator):
@@ -20,6 +21,13 @@ class QuicksetRegressor(RegressorMixin, InspectableEstimator):
     ) -> np.ndarray:
         """One value for each row or, with several quantiles, (rows, quantiles)."""
         return self._linked(self._scores(X, n_iterations, offset, exposure))
+
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, offset: Any = None, exposure: Any = None
+    ) -> np.ndarray:
+        """(rows, 2): lower and upper bounds. The fit needs `prediction_intervals=True`."""
+        bounds = prediction_interval(self._model, self._scores(X, None, offset, exposure), coverage)
+        return bounds.astype(self.result_dtype, copy=False)
 
     def raw_predict(
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None

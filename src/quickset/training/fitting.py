@@ -1,22 +1,31 @@
 """Fitting one model, and cross-validating it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickset.model.model import Model
-from quickset.runtime.errors import ParameterError
-from quickset.training.automatic import fit_automatically
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.automatic import HeldOut, fit_automatically
+from quickset.training.calibration import calibrated, options_needing_held_out
 from quickset.training.dataset import Dataset
 from quickset.training.defaults import plain_settings
-from quickset.training.folds import default_roles
+from quickset.training.folds import default_roles, make_folds
+from quickset.training.inert import reject_inert
 from quickset.training.loop import Callback, History, Loop, Stopping
-from quickset.training.parameters import AUTO
+from quickset.training.parameters import AUTO, parameters_for
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, VALIDATE
+from quickset.training.state import TRAIN, UNUSED, VALIDATE
+
+HELD_OUT_FOLDS = 4
+# Parameters that do not change what any one round grows.
+AFTER_BOOSTING = {
+    "n_estimators", "time_limit", "early_stopping_rounds", "eval_metric", "score_each_iteration",
+    "calibration", "threshold", "false_negative_cost", "prediction_intervals", "result_dtype",
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +43,14 @@ def fit_model(
     callbacks: Sequence[Callback] = (),
 ) -> Model:
     """Train on the training rows, stopping early on the validation rows if asked to."""
-    session = Session(data, params, checkpoint, callbacks)
-    roles, options = default_roles(data), session.options
-    if options["n_estimators"] == AUTO:
-        return fit_automatically(session, roles)[0]
-    if isinstance(options["early_stopping_rounds"], int) and data.total_rows == data.total_train:
-        message = "early_stopping_rounds needs validation rows or folds, or n_estimators='auto'."
-        raise ParameterError(message, "early_stopping_rounds")
-    return _fit_fixed(session, [roles]).models[0]
+    session, roles = Session(data, params, checkpoint, callbacks), default_roles(data)
+    validates = data.total_rows > data.total_train
+    reject_inert(session, validates)
+    _check_held_out(session, validates)
+    if session.options["n_estimators"] == AUTO:
+        model, held_out = fit_automatically(session, roles)
+        return _finished(session, model, roles, None if validates else held_out)
+    return _finished(session, _fit_fixed(session, [roles]).models[0], roles)
 
 
 def cross_validate(
@@ -53,11 +62,86 @@ def cross_validate(
 ) -> CrossValidation:
     """One model for each fold, from one binning. Early stopping follows the folds' pooled score."""
     session = Session(data, params, checkpoint, callbacks)
+    reject_inert(session, validates=True)
+    _check_held_out(session, validates=False)
+    # A fold's model must size and calibrate itself without seeing the rows that will judge it.
+    unseen = [_training_only(roles) for roles in folds]
     if session.options["n_estimators"] != AUTO:
-        return _fit_fixed(session, folds)
-    # A fold's model must choose its size without seeing the rows that will judge it.
-    unseen = [np.where(roles == TRAIN, roles, 0) for roles in folds]
-    return CrossValidation([fit_automatically(session, roles)[0] for roles in unseen], {}, None)
+        result = _fit_fixed(session, folds)
+        pairs = zip(result.models, unseen, strict=True)
+        return replace(result, models=[_finished(session, *pair) for pair in pairs])
+    models = []
+    for roles in unseen:
+        model, held_out = fit_automatically(session, roles)
+        models.append(_finished(session, model, roles, held_out))
+    return CrossValidation(models, {}, None)
+
+
+def _training_only(roles: np.ndarray) -> np.ndarray:
+    return np.where(roles == TRAIN, roles, UNUSED)
+
+
+def _needs_fresh_rows(session: Session) -> bool:
+    """A checkpoint may have seen any training row, so folds must be able to grow it again."""
+    if session.checkpoint is None:
+        return False
+    before, now = session.checkpoint.params, session.params
+    changed = {name for name in now if before.get(name) != now[name]} - AFTER_BOOSTING
+    return bool(changed) or AUTO in (before["n_estimators"], now["n_estimators"])
+
+
+def _check_held_out(session: Session, validates: bool) -> None:
+    names = options_needing_held_out(session.options)
+    if names and not validates and _needs_fresh_rows(session):
+        raise ParameterError(
+            f"{names[0]} needs rows that the checkpoint has not seen. Give validation rows, or "
+            "continue a fixed number of rounds with unchanged parameters.",
+            names[0],
+        )
+
+
+def _finished(
+    session: Session, model: Model, roles: np.ndarray, held_out: HeldOut | None = None
+) -> Model:
+    """With its threshold, calibration and intervals. Validation rows stay fit to judge them."""
+    options = session.options
+    if isinstance(options.get("threshold"), int | float):
+        model = replace(model, threshold=float(options["threshold"]))
+    if not options_needing_held_out(options):
+        return model
+    if _needs_fresh_rows(session):
+        scored = _scored(session, model, roles)
+    else:
+        scored = (held_out and held_out()) or _out_of_fold(session, model, _training_only(roles))
+    return calibrated(model, session.data, *scored, options)
+
+
+def _scored(session: Session, model: Model, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    rows, shape = np.flatnonzero(roles == VALIDATE), (len(roles), model.n_outputs)
+    raw = np.broadcast_to(session.scores(model).T, shape)[rows]
+    return rows, raw if model.prior_shift is None else raw + model.prior_shift
+
+
+def _out_of_fold(
+    session: Session, model: Model, roles: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Scores for the training rows, from new folds that are grown as `model` was."""
+    data = session.data
+    params = {name: session.options[name] for name in parameters_for(data.task)}
+    params["time_limit"] = None
+    is_automatic = params["n_estimators"] == AUTO
+    if is_automatic and (scored := fit_automatically(Session(data, params), roles)[1]()):
+        return scored
+    params |= {"n_estimators": model.forest.n_iterations, "early_stopping_rounds": None}
+    quiet = Session(data, params | {"score_each_iteration": False})
+    try:
+        folds = make_folds(data, HELD_OUT_FOLDS, params["random_state"], roles)
+    except DataError as error:
+        name = options_needing_held_out(params)[0]
+        raise DataError(f"{name} is learned from {HELD_OUT_FOLDS} folds. {error}") from None
+    members = _fit_fixed(quiet, [_training_only(fold) for fold in folds]).models
+    rows, raw = zip(*map(partial(_scored, quiet), members, folds), strict=True)
+    return np.concatenate(rows), np.concatenate(raw)
 
 
 def _fit_fixed(session: Session, folds: Sequence[np.ndarray]) -> CrossValidation:

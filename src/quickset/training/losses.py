@@ -180,7 +180,7 @@ def best_constant(
         return guess
     if loss.n_outputs == 1:
         start = 0.0 if loss.function else float(guess[0])
-        return np.array([_root(lambda value: total(derivatives(value)[0][0]), start)])
+        return np.array([rising_root(lambda value: total(derivatives(value)[0][0]), start)])
     for _ in range(MOST_SCALING_STEPS if loss.function is None else 0):
         expected = sizes + np.array([total(gradients) for gradients in derivatives(guess)[0]])
         steps = [
@@ -198,7 +198,7 @@ def class_sizes(codes: np.ndarray, weight: Any, n_classes: int, peers: Peers) ->
     return peers.group_sums(weight, codes, n_classes)
 
 
-def _root(slope: Callable[[float], float], start: float) -> float:
+def rising_root(slope: Callable[[float], float], start: float) -> float:
     """Where a rising function crosses zero; `start` if it never does."""
     from scipy.optimize import brentq
 

@@ -1,0 +1,139 @@
+"""What a model learns from held-out scores: calibration, a threshold and prediction intervals."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from quickset.model.intervals import residual_quantiles
+from quickset.model.links import logarithms, predictions
+from quickset.model.model import Calibration, Model
+from quickset.runtime.errors import DataError
+from quickset.training.dataset import Dataset
+from quickset.training.losses import rising_root
+from quickset.training.peers import ALONE
+
+FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
+TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order
+MOST_NEWTON_STEPS = 100
+
+
+def options_needing_held_out(options: Mapping[str, Any]) -> list[str]:
+    names = [name for name in ("calibration", "prediction_intervals") if options.get(name)]
+    return names + ["threshold"] * isinstance(options.get("threshold"), str)
+
+
+def calibrated(
+    model: Model, data: Dataset, rows: np.ndarray, raw: np.ndarray, options: Mapping[str, Any]
+) -> Model:
+    """`raw` (rows, outputs) scores this worker's `rows` by trees that never saw them.
+
+    Every worker gathers the same numbers in the same order, and so reaches the same model.
+    """
+    order = np.argsort(rows, kind="stable")
+    rows, raw = rows[order], raw[order]
+    weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
+    parts = data.peers.gather((raw, data.target[rows], weight / options["weight_unit"]))
+    raw, target, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    if data.classes is None:
+        return replace(model, residual_quantiles=residual_quantiles(model, raw, target, weight))
+    if target.min() == target.max():
+        name = options_needing_held_out(options)[0]
+        raise DataError(f"{name} needs held-out rows of two classes, but they are all of one.")
+    if options["calibration"] is not None:
+        fit = _isotonic if options["calibration"] == "isotonic" else _sigmoid
+        fit = _temperature if model.link == "softmax" else fit
+        model = replace(model, calibration=fit(model, raw, target, weight))
+    if isinstance(options["threshold"], str):
+        probability = predictions(model, raw)[:, 1]
+        model = replace(model, threshold=_best_threshold(probability, target, weight, options))
+    return model
+
+
+def _line(slope: float, intercept: float, centre: float = 0.0) -> Calibration:
+    ends = np.array([-FAR_SCORE, FAR_SCORE])
+    return Calibration(centre + ends, intercept + slope * ends)
+
+
+def _sigmoid(model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Calibration:
+    """Platt's logistic regression, whose softened labels keep separable classes finite."""
+    total = ALONE.total
+    n_yes, n_no = total(weight * target), total(weight * (1 - target))
+    soft = np.where(target > 0, (n_yes + 1) / (n_yes + 2), 1 / (n_no + 2))
+    centre = total(weight * raw[:, 0]) / (n_yes + n_no)
+    x, prior = raw - centre, math.log(total(weight * soft) / total(weight * (1 - soft)))
+
+    def loss_at(slope: float, intercept: float) -> tuple[float, np.ndarray]:
+        both = np.maximum(predictions(model, slope * x + intercept), 1e-300)
+        logs = logarithms(both.ravel()).reshape(both.shape)
+        return -total(weight * ((1 - soft) * logs[:, 0] + soft * logs[:, 1])), both
+
+    line, score = np.array([0.0, prior]), x[:, 0]
+    loss, both = loss_at(*line)
+    for _ in range(MOST_NEWTON_STEPS if np.ptp(score) > 1e-9 else 0):
+        g, h = weight * (both[:, 1] - soft), weight * both[:, 0] * both[:, 1]
+        pivot = total(h * score) / total(h)  # around it, the two parameters are independent
+        turn = total(g * (score - pivot)) / total(h * (score - pivot) ** 2)
+        step = np.array([turn, total(g) / total(h) - turn * pivot])
+        while np.abs(step).max() > 1e-9 and (tried := loss_at(*(line - step)))[0] >= loss:
+            step /= 2
+        if not np.abs(step).max() > 1e-9:
+            break
+        line, (loss, both) = line - step, tried
+    return _line(line[0], line[1], centre) if line[0] > 0 else _line(0.0, prior)
+
+
+def _temperature(
+    model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndarray
+) -> Calibration:
+    """One factor on every class's score. One row's worth of each label is spread evenly."""
+    doubt = 1 / (ALONE.total(weight) + 2)
+    truth = (1 - doubt) * raw[np.arange(len(raw)), target] + doubt * raw.mean(axis=1)
+
+    def slope(factor: float) -> float:
+        return ALONE.total(weight * ((predictions(model, factor * raw) * raw).sum(axis=1) - truth))
+
+    return _line(max(0.0, rising_root(slope, 1.0)), 0.0)
+
+
+def _isotonic(model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndarray) -> Calibration:
+    """Isotonic regression with a knot in the middle of each step, so that few rows tie.
+
+    Half a contrary row at each end keeps every probability away from 0 and 1.
+    """
+    from scipy.optimize import isotonic_regression
+
+    scores, places = np.unique(raw[:, 0], return_inverse=True)
+    yes, no = np.bincount(places, weight * target), np.bincount(places, weight * (1 - target))
+    yes[0] += 0.5
+    no[-1] += 0.5
+    steps = isotonic_regression(yes / (yes + no), weights=yes + no).blocks[:-1]
+    sums = [np.add.reduceat(values, steps) for values in (yes, no, (yes + no) * scores)]
+    knots, firsts = np.unique(sums[2] / (sums[0] + sums[1]), return_index=True)
+    values = np.maximum.accumulate(logarithms(sums[0]) - logarithms(sums[1]))[firsts]
+    tail = FAR_SCORE * TAIL_SLOPE
+    return Calibration(
+        np.r_[knots[0] - FAR_SCORE, knots, knots[-1] + FAR_SCORE],
+        np.r_[values[0] - tail, values, values[-1] + tail],
+    )
+
+
+def _best_threshold(
+    probability: np.ndarray, target: np.ndarray, weight: np.ndarray, options: Mapping[str, Any]
+) -> float:
+    """The best cut between two neighbouring probabilities; of equals, the middle one."""
+    values, places = np.unique(probability, return_inverse=True)
+    missed = np.r_[0.0, np.bincount(places, weight * target).cumsum()]
+    cleared = np.r_[0.0, np.bincount(places, weight * (1 - target)).cumsum()]
+    caught, false_alarms = missed[-1] - missed, cleared[-1] - cleared
+    merit = {
+        "f1": caught / (2 * caught + missed + false_alarms),
+        "accuracy": caught + cleared,
+        "balanced_accuracy": caught / missed[-1] + cleared / cleared[-1],
+        "cost": -(false_alarms + options["false_negative_cost"] * missed),
+    }[options["threshold"]]
+    best = np.flatnonzero(merit == merit.max())
+    below, above = np.r_[0.0, values, 1.0][best[len(best) // 2] :][:2]
+    return float(max(0.5 * (below + above), np.nextafter(below, 1.0)))
