@@ -32,6 +32,16 @@ def to_numpy(array: Any) -> np.ndarray:
     return np.where(vector.missing, vector.data.dtype.type(0), vector.data)
 
 
+def one_chunk(array: Any) -> pa.Array:
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks < 2:
+        return array.chunk(0) if array.num_chunks else pa.nulls(0, array.type)
+    if array.type == pa.string() and array.nbytes >= 2**31:
+        array = array.cast(pa.large_string())
+    return array.combine_chunks()
+
+
 def blanked(texts: pa.Array, where: np.ndarray) -> pa.Array:
     """The texts with nulls at the rows marked."""
     return texts.take(from_numpy(np.arange(len(texts)), where)) if where.any() else texts

@@ -3,12 +3,13 @@
 from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickset.data.arrow import blanked, from_numpy, from_strings, to_numpy
+from quickset.data.arrow import blanked, from_numpy, from_strings, one_chunk, to_numpy
 from quickset.data.dates import clock_seconds, read_dates
 from quickset.data.vector import EXACT_INTEGERS, Vector, object_array
 
@@ -19,7 +20,9 @@ PROBE = 64
 def _number_pattern(mark: str, grouping: str) -> str:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping} '\x{{2019}}]\d{{3}})+"
     digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
-    return rf"(?i)^[-+]?(?:(?:[$€£¥] ?-?)?{digits}(?: ?[%$€£¥])?|inf|infinity)$"
+    amount = rf"(?:[$€£¥] ?)?{digits}(?: ?[%$€£¥])?"
+    # Accountants write a negative amount as (1.5) or 1.5-.
+    return rf"(?i)^(?:[-+]?(?:{amount}|inf|infinity)|[$€£¥] ?-{digits}|\({amount}\)|{amount}-)$"
 
 
 PATTERNS = {POINT: _number_pattern(".", ","), COMMA: _number_pattern(",", ".")}
@@ -32,20 +35,34 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 
 def tidy(texts: pa.Array) -> pa.Array:
     """Without outer blanks, and with one way to write a space, a minus or an accent."""
-    if not to_numpy(pc.string_is_ascii(texts)).all():
+    if pc.all(pc.string_is_ascii(texts)).as_py() is False:
         texts = pc.replace_substring_regex(texts, r"[\x{a0}\x{202f}]", " ")
         texts = pc.utf8_normalize(pc.replace_substring(texts, "\u2212", "-"), "NFC")
     return pc.utf8_trim_whitespace(texts)
 
 
+def _positions(coded: pa.Array) -> np.ndarray:
+    positions = to_numpy(coded.indices)
+    return np.where(to_numpy(pc.is_valid(coded)), positions, -1) if coded.null_count else positions
+
+
 class Cells:
     """A column of plain numbers is converted at once; any other, one distinct text at a time."""
 
-    def __init__(self, text: pa.Array, tokens: Collection[str], date_format: str | None) -> None:
-        self.text = text
+    def __init__(self, text: Any, tokens: Collection[str], date_format: str | None) -> None:
+        self._text = text
         self._tokens = tokens
         self._date_format = date_format
         self._numbers: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._text)
+
+    @property
+    def text(self) -> pa.Array:
+        """Joined on first use, one column at a time, so the file is never in memory twice."""
+        self._text = one_chunk(self._text)
+        return self._text
 
     @cached_property
     def plain(self) -> tuple[pa.Array, np.ndarray] | None:
@@ -74,11 +91,11 @@ class Cells:
     @cached_property
     def _coded(self) -> tuple[pa.Array, np.ndarray]:
         coded = self.text.dictionary_encode()
-        distinct = self._without_tokens(tidy(coded.dictionary))
-        is_present = to_numpy(pc.is_valid(distinct))
-        positions = np.append(np.where(is_present, np.cumsum(is_present) - 1, -1), -1)
-        codes = np.where(to_numpy(pc.is_valid(coded.indices)), to_numpy(coded.indices), -1)
-        return distinct.filter(from_numpy(is_present)), positions.astype(np.int32)[codes]
+        tidied = self._without_tokens(tidy(coded.dictionary))
+        if tidied.equals(coded.dictionary):
+            return tidied, _positions(coded)
+        recoded = tidied.dictionary_encode()
+        return recoded.dictionary, np.append(_positions(recoded), np.int32(-1))[_positions(coded)]
 
     @property
     def distinct(self) -> pa.Array:
@@ -115,7 +132,8 @@ class Cells:
     def _digits(self, spelling: str) -> pa.Array:
         text = blanked(self.distinct, ~matches(self.distinct, PATTERNS[spelling]))
         text = pc.replace_substring_regex(text, _ORNAMENTS[spelling], "")
-        return pc.replace_substring(pc.replace_substring(text, ",", "."), "--", "-")
+        text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
+        return pc.replace_substring(text, ",", ".")
 
     def number_vector(self, spelling: str, is_whole: bool) -> Vector:
         """Cells that are not so spelt become missing. Whole numbers become exact integers."""

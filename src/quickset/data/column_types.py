@@ -81,8 +81,9 @@ def _are_strays(fit: Fit, present: int, n_words: int, kind: str) -> bool:
     misses = present - fit.hits
     if kind == "boolean" or fit.hits < 3:
         return False
+    is_common = fit.hits >= (misses if not fit.has_fraction else min(misses, FEW_GRADES))
     if fit.has_fraction or fit.high - fit.low > FEW_GRADES:
-        return misses <= 0.02 * present or (n_words <= FEW_WORDS and misses <= fit.hits)
+        return misses <= 0.02 * present or (n_words <= FEW_WORDS and is_common)
     return misses == 1 or misses <= 0.002 * present
 
 

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import MISSING_TOKENS, level_text, moment_in, number_in, plain
+from quickset.data.levels import (
+    MISSING_TOKENS,
+    level_text,
+    level_texts,
+    moment_in,
+    number_in,
+    plain,
+)
 from quickset.data.schema import Column
 from quickset.data.vector import Vector, value_type_error
 from quickset.runtime.errors import DataError
@@ -74,7 +81,7 @@ def _level_codes(column: Column, vector: Vector, unseen: dict[str, int] | None) 
     if len(vector.levels) > len(vector):  # a few rows of a column that declares many levels
         vector = _without_unused(vector)
     lookup = column.codes.get
-    codes = [lookup(level_text(level), -1) for level in vector.levels]
+    codes = [lookup(text, -1) for text in level_texts(vector.levels)]
     table = np.array([*codes, nan], np.float32)
     if -1 in codes:
         is_new = table == -1
@@ -112,6 +119,8 @@ def wrong_value(column: Column, row: int, value: Any) -> DataError:
 
 def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> float:
     """`encode_vector` for a single row, without the cost of arrays."""
+    if type(value) is float and column.kind == "number":
+        return value - column.origin
     if column.is_blank:
         return nan
     try:

@@ -166,11 +166,14 @@ def _title_rows(rows: list[list[str]], width: int) -> int:
     full = max(counts)
     for index, row in enumerate(rows[:MOST_TITLE_ROWS]):
         is_note = row[0].startswith("#") and any(len(each) != len(row) for each in rows[index:])
-        if is_note or (len(row) < width and counts[index] <= max(full // 2, 1)):
+        is_stub = len(row) < width and counts[index] <= max(full // 2, 1)
+        if is_note or (is_stub and any(map(_is_word, row))):
             continue
         if counts[index] > max(full // 2, 2) or counts[index] == full:
             is_header = all(_is_word(cell) for cell in row if cell)
             is_short = all(len(each) != width for each in rows[:index])
+            if not is_header and index and counts[index - 1] == width - 1 > 1:
+                return index - 1  # a header without a name for the row names
             return index if is_header or is_short else 0
         if not _is_word(next(filter(None, row))):
             break

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.conversion import as_floats, encode_value, encode_vector
-from quickset.data.frames import library_of, vector_of
+from quickset.data.frames import FEW_ROWS, library_of, vector_of
 from quickset.data.matrix import Matrix
 from quickset.data.names import find_columns, positional_names, refuse_duplicates
 from quickset.data.schema import Schema
@@ -49,6 +49,8 @@ def learn_schema(X: Any, categorical_features: Any = None) -> tuple[Schema, Matr
     """
     rows = _with_categories(_prepared(X), categorical_features)
     schema = schema_from([_summary(rows, categorical_features, is_whole=True)])
+    if isinstance(rows, Matrix):
+        return schema, _encode_numbers(schema, rows, None)
     return schema, encode(schema, rows)
 
 
@@ -66,14 +68,17 @@ def encode(schema: Schema, X: Any, unseen: dict[str, int] | None = None) -> Matr
         return X
     elif type(X) is dict and all(map(is_one_value, X.values())):
         return _encode_row(schema, [str(name) for name in X], list(X.values()), unseen)
+    elif (quick := _encode_few_rows(schema, X, unseen)) is not None:
+        return quick
     rows = _prepared(X)
     if isinstance(rows, Matrix):
         return _encode_numbers(schema, rows, unseen)
     positions = _positions(schema, rows.names, rows.named)
-    blank = Vector("number", np.broadcast_to(np.nan, len(rows)))
     return Matrix.of_columns(
         [
-            encode_vector(column, blank if column.is_blank else rows.column(position), unseen)
+            np.full(len(rows), np.nan, np.float32)
+            if column.is_blank
+            else encode_vector(column, rows.column(position), unseen)
             for column, position in zip(schema.columns, positions, strict=True)
         ]
     )
@@ -213,6 +218,23 @@ def _encode_row(
 ) -> Matrix:
     pairs = zip(schema.columns, _positions(schema, names, True), strict=True)
     return Matrix(np.array([[encode_value(each, values[i], unseen) for each, i in pairs]], float))
+
+
+def _encode_few_rows(schema: Schema, X: Any, unseen: dict[str, int] | None) -> Matrix | None:
+    """Short cuts for serving, where the cost of each column outweighs that of its values."""
+    if type(X) is list and len(X) == 1 and type(X[0]) is list and len(X[0]) == len(schema):
+        return _encode_row(schema, schema.names, X[0], unseen)
+    if library_of(X) != "polars" or not 0 < getattr(X, "height", 0) <= FEW_ROWS:
+        return None
+    families = {type(dtype).__name__ for dtype in X.dtypes}
+    if schema.is_plain and families <= {"Float64", "Float32", "Int64", "Int32"}:
+        block = X.to_numpy()
+        positions = _positions(schema, X.columns, True)
+        return Matrix(as_floats(block if isinstance(positions, range) else block[:, positions]))
+    # Python's own values would lose nanoseconds, and the digits that name a float32 level.
+    if X.height == 1 and families.isdisjoint(("Float32", "Datetime", "Duration")):
+        return _encode_row(schema, X.columns, X.row(0), unseen)
+    return None
 
 
 def _encode_numbers(schema: Schema, rows: Matrix, unseen: dict[str, int] | None) -> Matrix:

@@ -60,13 +60,17 @@ class Evidence:
         if not present:
             return True
         data = np.frombuffer(text.buffers()[2], np.uint8)
-        ends = np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset)
-        has_point = bool(np.any(data[ends[0] : ends[-1]] == ord(".")))
-        if has_point and matches(text[: 16 * PROBE].drop_null()[:PROBE], PATTERNS[COMMA]).all():
-            return False
-        self.has_codes = self.has_codes or _has_codes(text, data, ends, has_point)
+        offset_type = np.dtype(np.int32 if text.type == pa.string() else np.int64)
+        ends = np.frombuffer(text.buffers()[1], offset_type, text.offset + len(text) + 1)
+        ends = ends[text.offset :]
+        points = _first_points(data, ends)
+        has_point = len(points) > 0
+        if has_point and matches(text.take(from_numpy(points)), PATTERNS[COMMA]).all():
+            return False  # 1.234 may be thousands
         for spelling in (POINT,) if has_point else (POINT, COMMA):
             self._fit(spelling).add(values, present)
+        if not self.has_codes and not self.fits[POINT].has_fraction:
+            self.has_codes = _has_codes(text, data, ends, has_point)
         row = int(np.isnan(values).argmin())
         self._finish(present, {text[row].as_py(): first_row + row}, {POINT, COMMA}, has_point)
         return True
@@ -134,6 +138,15 @@ def _extend(examples: dict[str, int], more: dict[str, int]) -> None:
     for text, row in more.items():
         if len(examples) <= FEW_WORDS:
             examples.setdefault(text, row)
+
+
+def _first_points(data: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The rows of the first few cells that have a point."""
+    for end in (ends[min(PROBE, len(ends) - 1)], ends[-1]):
+        found = np.flatnonzero(data[ends[0] : end] == ord("."))[:PROBE] + ends[0]
+        if len(found):
+            break
+    return np.searchsorted(ends, found.astype(ends.dtype), side="right") - 1
 
 
 def _has_codes(text: pa.Array, data: np.ndarray, ends: np.ndarray, has_point: bool) -> bool:

@@ -1,7 +1,7 @@
 """Adapters for pandas, Polars and Arrow, which recognise each without importing it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,17 @@ from quickset.runtime.errors import DataError
 
 # Below this many rows a Python dictionary codes strings faster than a call to the library.
 FEW_ROWS = 400
+_BLANKS = np.array([[""], [None]], object)
 
 
 def library_of(thing: Any) -> str:
     """'pandas', 'polars' or 'pyarrow' for their objects, subclasses included; otherwise ''."""
-    for each in type(thing).__mro__:
+    return _library_of_type(thing.__class__)
+
+
+@lru_cache(256)
+def _library_of_type(kind: type) -> str:
+    for each in kind.__mro__:
         library = each.__module__.partition(".")[0]
         if library in ("pandas", "polars", "pyarrow"):
             return library
@@ -68,9 +74,9 @@ def _category(codes: np.ndarray, levels: Any, name: str, typing: str = "") -> Ve
     if not isinstance(levels, np.ndarray):
         levels = np.asarray(vector_of(levels, name))
     if levels.dtype == object:
-        blank = np.append((levels == "") | np.equal(levels, None), False)  # type: ignore[call-overload]
-        if blank.any():
-            codes = np.where(blank[codes], -1, codes)
+        is_blank = np.equal(levels, _BLANKS).any(axis=0)
+        if is_blank.any():
+            codes = np.where(np.append(is_blank, False)[codes], -1, codes)
     return Vector("category", codes, None, levels, typing)
 
 
@@ -79,9 +85,7 @@ def _of_pandas(array: Any, name: str) -> Vector:
     dtype = array.dtype
     family = type(dtype).__name__
     if family == "CategoricalDtype":
-        levels = dtype.categories
-        text = levels.dtype.kind == "O"
-        return _category(array.codes, np.asarray(levels) if text else levels, name, "declared")
+        return _of_pandas_categorical(array.codes, dtype.categories, name)
     if family == "ArrowDtype" or getattr(dtype, "storage", "") == "pyarrow":
         return _of_arrow(array.__arrow_array__(), name)
     if family == "PeriodDtype":
@@ -90,31 +94,49 @@ def _of_pandas(array: Any, name: str) -> Vector:
         array = array.tz_convert(None)
     if family.startswith(("Int", "UInt", "Float", "Boolean")) and hasattr(dtype, "numpy_dtype"):
         return of_array(array.to_numpy(dtype.numpy_dtype, na_value=0), name, array.isna())
-    return of_array(np.asarray(array), name)
+    return (_of_pandas_objects if dtype.kind == "O" else of_array)(np.asarray(array), name)
+
+
+def _of_pandas_categorical(codes: np.ndarray, levels: Any, name: str) -> Vector:
+    if len(levels) > 10 * max(len(codes), 50):  # a few rows of a column with very many levels
+        used = Vector("number", codes, codes < 0).coded()
+        codes, levels = used.data, levels.take(used.levels)
+    is_objects = levels.dtype.kind == "O"
+    return _category(codes, np.asarray(levels) if is_objects else levels, name, "declared")
+
+
+def _of_pandas_objects(values: np.ndarray, name: str) -> Vector:
+    import pandas as pd
+
+    if len(values) >= FEW_ROWS and pd.api.types.infer_dtype(values) == "string":
+        codes, levels = pd.factorize(values)
+        return _category(codes, levels, name, "objects")
+    return of_array(values, name)
 
 
 def _of_polars(series: Any, name: str) -> Vector:
-    import polars as pl
-
-    dtype = series.dtype
-    family = type(dtype)
-    if family in (pl.String, pl.Categorical, pl.Enum):
-        typing = "" if family is pl.String else "declared"
-        if len(series) < FEW_ROWS:
-            return replace(of_strings(series.to_list()), typing=typing)
-        if family is not pl.Enum:
-            levels = series.unique().drop_nulls().cast(pl.String)
-            series = series.cast(pl.Enum(levels))
-        codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-        return _category(codes, object_array(series.dtype.categories.to_list()), name, typing)
-    if family in (pl.Float64, pl.Float32, pl.Datetime, pl.Date, pl.Duration):
+    family = type(series.dtype).__name__
+    if family in ("Float64", "Float32", "Datetime", "Date", "Duration"):
         return of_array(series.to_numpy(), name)
-    if family is pl.Boolean or (dtype.is_integer() and "128" not in family.__name__):
+    if family in ("String", "Categorical", "Enum"):
+        vector = of_strings(series.to_list()) if len(series) < FEW_ROWS else _polars_codes(series)
+        vector.typing = "" if family == "String" else "declared"
+        return vector
+    if family.startswith(("Boolean", "Int", "UInt")) and "128" not in family:
         if not series.null_count():
             return of_array(series.to_numpy(), name)
         filled = series.fill_null(strategy="zero")
         return of_array(filled.to_numpy(), name, series.is_null().to_numpy())
     return of_objects(series.to_list(), name)
+
+
+def _polars_codes(series: Any) -> Vector:
+    import polars as pl
+
+    if not isinstance(series.dtype, pl.Enum):
+        series = series.cast(pl.Enum(series.unique().drop_nulls().cast(pl.String)))
+    codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+    return _category(codes, object_array(series.dtype.categories.to_list()), series.name)
 
 
 def _of_arrow(array: Any, name: str) -> Vector:
@@ -124,6 +146,8 @@ def _of_arrow(array: Any, name: str) -> Vector:
     is_text = types.is_large_string(kind) or types.is_string(kind) or types.is_string_view(kind)
     if is_text and len(array) < FEW_ROWS:
         return of_strings(array.to_pylist())
+    if not len(array):
+        array = pa.nulls(0, kind)
     if is_text:
         array = array.dictionary_encode()
     if isinstance(array, pa.ChunkedArray):

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -13,6 +14,7 @@ MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "nul
 NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_RESPELT = (".0", "\0\0", *(f"\0{text}\0" for text in _TRUTHS))
 
 
 def level_text(value: Any) -> str | None:
@@ -45,6 +47,17 @@ def level_text(value: Any) -> str | None:
     if isinstance(value, int) or value.is_integer():
         return str(int(value))
     return np.format_float_positional(value)
+
+
+def level_texts(values: np.ndarray) -> list[str | None]:
+    """`level_text` of each. One search usually shows that strings are their own text."""
+    if values.dtype.kind in "OU":
+        strings = values.tolist()
+        with suppress(TypeError):
+            joined = "\0".join(["", *strings, ""])
+            if not any(map(joined.__contains__, _RESPELT)):
+                return strings
+    return list(map(level_text, values))
 
 
 def plain(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """The options for reading a file. The command line and the web form derive from them."""
 
-import codecs
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -34,11 +33,11 @@ class ReadOptions:
     encoding: str | None = _option(
         None, str, "The text encoding, such as cp1252, if it is not Unicode."
     )
-    missing: Any = _option(
+    missing: Iterable[Any] = _option(
         (), list, "Values that mean missing, besides an empty cell, NA, N/A, NaN, NULL and '?'."
     )
     date_format: str | None = _option(None, str, "How dates are written, such as %d/%m/%Y.")
-    types: Any = _option(
+    types: Iterable[Any] = _option(
         (), list, "Column types to set, as name=number, category, boolean or datetime."
     )
     sheet: str | None = _option(None, str, "The sheet of an xlsx file. The default is the first.")
@@ -61,7 +60,6 @@ class ReadOptions:
         if self.date_format is not None and "%" not in self.date_format:
             _refuse("date_format", self.date_format, "a pattern such as %d/%m/%Y")
         try:
-            codecs.lookup(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")
         except LookupError:
             _refuse("encoding", self.encoding, "the name of an encoding, such as cp1252")

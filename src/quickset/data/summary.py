@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import MISSING_TOKENS, NUMBER, level_text, sorted_levels
+from quickset.data.levels import MISSING_TOKENS, NUMBER, level_texts, sorted_levels
 from quickset.data.schema import Column, Kind, Schema
 from quickset.data.vector import EXACT_INTEGERS, Vector
 from quickset.runtime.errors import DataError, listing
@@ -65,11 +65,12 @@ def summarise_column(vector: Vector, is_whole: bool) -> ColumnSummary | None:
 def _level_counts(vector: Vector) -> Counter[str]:
     rows = vector.level_counts()
     used = np.flatnonzero(rows)
-    texts = list(map(level_text, vector.levels[used]))
-    counts: Counter[Any] = Counter(dict(zip(texts, rows[used].tolist(), strict=True)))
+    texts, tallies = level_texts(vector.levels[used]), rows[used].tolist()
+    counts: Counter[Any] = Counter()
+    dict.update(counts, zip(texts, tallies, strict=True))
     if len(counts) < len(texts):
         counts.clear()
-        for text, count in zip(texts, rows[used].tolist(), strict=True):
+        for text, count in zip(texts, tallies, strict=True):
             counts[text] += count
     counts.pop(None, None)
     return counts

@@ -133,6 +133,16 @@ class Table:
         columns = [column[:n_rows].tolist() for column in self.columns()]
         return [list(row) for row in zip(*columns, strict=True)]
 
+    def problems(self) -> dict[str, str]:
+        """The message of each column that cannot be used. Drop these to look at the others."""
+        messages = {}
+        for position, name in enumerate(self.names):
+            try:
+                self.column(position)
+            except DataError as error:
+                messages[name] = str(error)
+        return messages
+
     def kinds(self) -> dict[str, Kind]:
         return {name: self.column(i).kind for i, name in enumerate(self.names)}
 

@@ -188,10 +188,15 @@ def _sheet_rows(path: Path, sheet: str | None) -> Iterator[Sequence[Any]]:
                 )
             page = book.worksheets[0] if sheet is None else book[sheet]
             page.reset_dimensions()  # some programs record a wrong size
-            rows = list(page.iter_rows(values_only=True))
+            rows = [_trimmed(row) for row in page.iter_rows(values_only=True)]
     except DataError:
         raise
     except Exception as error:  # zip, XML and openpyxl's own errors share no base class
         raise DataError(f"it is damaged or not an xlsx file ({error}).") from None
     width = max(map(len, rows), default=0)
-    return ([*row, *[None] * (width - len(row))] for row in rows)
+    return (row and [*row, *[None] * (width - len(row))] for row in rows)
+
+
+def _trimmed(row: Sequence[Any]) -> Sequence[Any]:
+    """Without the empty cells at its end, which formatting alone can make thousands of."""
+    return row[: next((i + 1 for i in reversed(range(len(row))) if row[i] is not None), 0)]

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 
@@ -40,7 +41,7 @@ class TextTable:
         self._files, self._options, self._schema = files, options, schema
         self._n_threads = n_threads
         self._orders = [column_order(files[0].names, file.names, file.path) for file in files]
-        self._starts = [0] * len(files)
+        self._starts: dict[int, str] = {}
         self.names = list(files[0].names)
         self._columns = self._match(schema) if schema else {}
         self._kinds: dict[int, str] = dict(set_types(self.names, options))
@@ -77,8 +78,8 @@ class TextTable:
 
     def _pieces(self) -> Iterator[pa.RecordBatch]:
         row = 0
-        for index, (file, order) in enumerate(zip(self._files, self._orders, strict=True)):
-            self._starts[index] = row
+        for file, order in zip(self._files, self._orders, strict=True):
+            self._starts[row] = file.path.name
             for batch in file.batches():
                 row += batch.num_rows
                 yield pa.RecordBatch.from_arrays(batch.select(order).columns, self.names)
@@ -86,14 +87,12 @@ class TextTable:
     def _batches(self, n_rows: int | None) -> Iterator[tuple[int, list[Cells]]]:
         schema = pa.schema([(name, pa.string()) for name in self.names])
         row = 0
-        for batch in rebatched(self._pieces(), schema, n_rows):
-            pairs = zip(batch.columns, self._tokens, strict=True)
-            yield row, [Cells(text, tokens, self._options.date_format) for text, tokens in pairs]
-            row += batch.num_rows
-
-    def _place(self, row: int) -> str:
-        index = max(i for i, start in enumerate(self._starts) if start <= row and (start or not i))
-        return f"row {row - self._starts[index] + 1:,} of {self._files[index].path.name}"
+        for columns in rebatched(self._pieces(), schema, n_rows):
+            date_format = self._options.date_format
+            cells = [Cells(columns[i], each, date_format) for i, each in enumerate(self._tokens)]
+            columns.clear()
+            first_row, row = row, row + len(cells[0])
+            yield first_row, cells
 
     def _survey(self, first_row: int, cells: list[Cells], positions: Iterable[int]) -> None:
         def add(position: int) -> None:
@@ -115,17 +114,19 @@ class TextTable:
         # Those who write decimal commas separate with semicolons, and seldom with commas.
         separator = self._files[0].layout.dialect.separator
         trusts_points = separator == "," or (self._is_complete and separator != ";")
-        return Context(decimal or shown_decimal(self._evidence), trusts_points, self._place)
+        place = partial(_place, self._starts)
+        return Context(decimal or shown_decimal(self._evidence), trusts_points, place)
 
     def tables(self, n_rows: int | None) -> Iterator[Table]:
         """Batches of `n_rows`, or one of all the rows."""
         batches = self._batches(n_rows)
         self._n_rows = n_rows
         ahead = list(islice(batches, 2))
-        self._only = ahead if len(ahead) == 1 else None
+        self._only = list(ahead) if len(ahead) == 1 else None
         if self._schema is None:
             self._finish_survey()
-        for first_row, cells in chain(iter(ahead), batches):
+        while batch := (ahead.pop(0) if ahead else next(batches, None)):
+            first_row, cells = batch
             if not self._is_complete:
                 self._survey(first_row, cells, self._columns)
                 self._context = self._new_context()
@@ -134,25 +135,26 @@ class TextTable:
     def _finish_survey(self) -> None:
         if not self._is_complete:
             self._survey_all(self._only or self._batches(self._n_rows))
+            self._only = None
 
-    def _table(self, cells: list[Cells]) -> Table:
-        kept = [i for i in range(len(cells)) if i in self._columns or not self._is_filler(i)]
-        columns = {i: Deferred(partial(self._inferred, i, cells[i])) for i in kept}
-        eager = list(self._columns) or kept
-        if self._schema is None:
-            map_threads(lambda i: columns[i].prepare(), eager, self._n_threads)
-        else:
-            try:
-                vectors = self._by_schema(cells)
-            except AmbiguityError:
-                self._finish_survey()
-                vectors = self._by_schema(cells)
-            columns |= dict(zip(eager, vectors, strict=True))  # type: ignore[arg-type]
+    def _table(self, cells: list[Any]) -> Table:
+        n_rows = len(cells[0])
+        kept = [i for i in range(len(cells)) if not self._is_filler(i)]
         names = [self.names[i] for i in kept]
-        texts = {self.names[i]: cells[i].text for i in kept} if self._schema else None
-        named = self._files[0].layout.header is not None or names != positional_names(len(names))
-        named = named or self._schema is not None
-        return Table(names, list(columns.values()), len(cells[0].text), named=named, texts=texts)
+        columns: dict[int, Any] = {i: Deferred(partial(self._inferred, i, cells[i])) for i in kept}
+        if self._schema is None:
+            cells.clear()  # so that each column's text goes as soon as it is converted
+            map_threads(Deferred.prepare, columns.values(), self._n_threads)
+            named = bool(self._files[0].layout.header) or names != positional_names(len(names))
+            return Table(names, list(columns.values()), n_rows, named=named)
+        try:
+            vectors = self._by_schema(cells)
+        except AmbiguityError:
+            self._finish_survey()
+            vectors = self._by_schema(cells)
+        columns.update(zip(self._columns, vectors, strict=True))
+        texts = {name: each.text for name, each in zip(names, cells, strict=True)}
+        return Table(names, list(columns.values()), n_rows, texts=texts)
 
     def _is_filler(self, position: int) -> bool:
         """Whether a column has neither a name nor values, as trailing separators leave."""
@@ -182,6 +184,11 @@ class TextTable:
         if vector.kind == "category" and self._schema is None:
             warn_of_lookalikes(name, vector)
         return vector
+
+
+def _place(starts: dict[int, str], row: int) -> str:
+    start = max(each for each in starts if each <= row)
+    return f"data row {row - start + 1:,} of {starts[start]}"
 
 
 def set_types(names: Sequence[str], options: ReadOptions) -> list[tuple[int, str]]:

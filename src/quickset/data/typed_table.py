@@ -50,8 +50,8 @@ def parquet_tables(
                     columns += [pa.repeat(value, batch.num_rows) for value in values]
                     yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
-    for batch in rebatched(pieces(), schema, n_rows):
-        yield Table(schema.names, batch.columns, batch.num_rows)
+    for columns in rebatched(pieces(), schema, n_rows):
+        yield Table(schema.names, columns, len(columns[0]) if columns else 0)
 
 
 def _partition(path: Path, root: Path | None) -> dict[str, str | None]:

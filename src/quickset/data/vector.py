@@ -111,9 +111,10 @@ def object_array(values: Sequence[Any]) -> np.ndarray:
 
 
 def of_strings(values: Sequence[str | None]) -> Vector:
-    positions: dict[str | None, int] = {None: -1, "": -1}
-    codes = [positions.setdefault(value, len(positions) - 2) for value in values]
-    return Vector("category", np.array(codes, np.int32), None, object_array(list(positions)[2:]))
+    levels: list[Any] = list(filter(None, dict.fromkeys(values)))
+    positions = {None: -1, "": -1, **dict(zip(levels, range(len(levels)), strict=True))}
+    codes = np.fromiter(map(positions.__getitem__, values), np.int32, len(values))
+    return Vector("category", codes, None, object_array(levels))
 
 
 def of_array(array: np.ndarray, name: str, missing: np.ndarray | None = None) -> Vector:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from quickset.data.arrow import from_numpy, from_strings
+from quickset.data.arrow import from_numpy, from_strings, one_chunk
 from quickset.data.cells import matches
 from quickset.data.frames import library_of
 from quickset.data.levels import level_text
@@ -58,20 +58,17 @@ def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads
 def _arrays(table: Table) -> list[pa.Array]:
     """Arrow's own columns are written as they are."""
     return [
-        _one_chunk(native) if library_of(native) == "pyarrow" else _array(table.column(position))
+        one_chunk(native) if library_of(native) == "pyarrow" else _array(table.column(position))
         for position, native in enumerate(table.natives)
     ]
-
-
-def _one_chunk(array: Any) -> pa.Array:
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
 def _array(vector: Vector) -> pa.Array:
     missing = vector.is_missing()
     if vector.kind == "category":
         texts = [str(x) if isinstance(x, str) else level_text(x) for x in vector.levels]
-        return from_strings(texts).take(from_numpy(vector.data, missing))
+        array = from_strings(texts).take(from_numpy(vector.data, missing))
+        return array.dictionary_encode() if vector.typing == "declared" else array
     if vector.kind == "datetime" and np.datetime_data(vector.data.dtype)[0] != "ns":
         return from_numpy(vector.data.astype("datetime64[us]"), missing)
     return from_numpy(vector.data, missing)
