@@ -61,7 +61,7 @@ def against_peers(X: np.ndarray, y: np.ndarray, depth: int, n_rows: int) -> list
 def main() -> None:
     X, y = make_classification(10_000, 28, n_informative=20, flip_y=0.1, random_state=0)
     X = X.astype(np.float32)
-    summarise("Contributions", against_peers(X, y, 6, 1024) + against_peers(X, y, 10, 256))
+    summarise("Batch contributions", against_peers(X, y, 6, 1024) + against_peers(X, y, 10, 256))
 
 
 if __name__ == "__main__":
