@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
-from quickset.model.blocks import score_blocks
+from quickset.model.blocks import Blocks
 from quickset.model.prediction import add_trees, leaf_indices, raw_scores, staged_raw_scores
 from quickset.model.program import program_of
 from quickset.model.slots import slots_of
@@ -44,9 +44,9 @@ ARRANGEMENTS = {
 
 def block_scores(model, matrix):
     """By blocks, even where walking would be chosen."""
-    program = program_of(model.forest, slots_of(model), model.n_outputs)
+    program = program_of(model.forest, slots_of(model))
     scores = np.empty((len(matrix), model.n_outputs))
-    score_blocks(program, matrix, True, model.forest.n_trees, scores, model.bias, 2, 1)
+    Blocks(program, model.bias).score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
     return scores
 
 

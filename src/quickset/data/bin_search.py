@@ -12,22 +12,33 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.runtime.intrinsics import array_at, clear, copy_items, prefetch
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, stack_array
+from quickset.runtime.lookups import (
+    FLOAT_PAGE,
+    REGISTER_BYTES,
+    as_written,
+    lookup,
+    one_if,
+    read_four_columns,
+    stack_array,
+)
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import convert, lane_bits, load, splat, store, where
+from quickset.runtime.vectors import convert, load, splat, store, total, where
 
 MOST_EDGES = 254
 TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
-LANES = REGISTER_BYTES  # four registers of float32, to hide the latency of each comparison
+LANES = REGISTER_BYTES  # four registers, to hide each step's latency
+WINDOW = 4 * TILE
 LONG_ROW_BYTES = 2048
 VALUES_PER_TASK = 2**20
+_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
 
 class Searches(Struct):
     """Each search turns one column into bytes. Its tables begin at `start` and have 2**depth items.
 
-    The float32 tables hold a binary search tree, level d at items 2**d to 2**(d + 1).
+    The float32 tables hold a binary search tree, level d at items 2**d to 2**(d + 1). Within
+    a level, bit j of an edge's place says whether the way to it passes the edge of level j.
     """
 
     column: Int64s
@@ -52,9 +63,8 @@ def plan_searches(columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) ->
 
     owner = np.repeat(np.arange(len(counts)), sizes)
     place = np.maximum(np.arange(len(owner)) - start[owner], 1)
-    level = np.frexp(place)[1] - 1
-    rank = ((2 * (place - (1 << level)) + 1) * sizes[owner] >> (level + 1)) - 1
-    tree = np.append(padded[start[owner] + rank], np.zeros(FLOAT_PAGE))
+    rank = (_REVERSED[place] >> (8 - depth[owner])) - 1
+    tree = np.append(padded[start[owner] + np.maximum(rank, 0)], np.zeros(FLOAT_PAGE))
     with np.errstate(over="ignore", under="ignore"):
         rounded, narrow = tree.astype(np.float32), edges.astype(np.float32)
         rounded_down = np.where(rounded > tree, np.nextafter(rounded, -np.inf), rounded)
@@ -114,7 +124,8 @@ def bin_of(searches: Searches, k: int, value: float) -> int:
     edges, below = searches.edges[searches.start[k] :], 0
     step = (1 << searches.depth[k]) >> 1
     while step:
-        below += step * (edges[below + step - 1] < value)
+        as_written()
+        below += step * one_if(edges[below + step - 1] < value)
         step >>= 1
     return (below + 1) * (value == value)
 
@@ -128,40 +139,61 @@ def _fetch_ahead(address: int, stride: int, item_size: int, column: int) -> None
         start = 2 * CACHE_LINE if stride > LONG_ROW_BYTES else start
         start, step = start + column * count % TILE * stride, stride
     for line in range(count):
+        as_written()
         prefetch(memory, start + line * step)
 
 
 @inline
-def _read_tile(address: int, stride: int, item_size: int, count: int, values: Float32s) -> None:
-    if count == TILE and stride == item_size == 8:
-        store(values, 0, convert(load(array_at(address, TILE, np.float64), 0, TILE), np.float32))
-    elif count == TILE and stride == item_size:
-        store(values, 0, load(array_at(address, TILE, np.float32), 0, TILE))
-    elif item_size == 4:
-        for row in range(count):
-            values[row] = array_at(address + row * stride, 1, np.float32)[0]
-    else:
-        for row in range(count):
-            values[row] = array_at(address + row * stride, 1, np.float64)[0]
+def _read_window(address: int, stride: int, item_size: int, count: int, window: Float32s) -> None:
+    """A column of a row-major array and the three after it, which are probably wanted next."""
+    for row in range(0, count, 16):
+        as_written()
+        if item_size == 4:
+            a, b, c, d = read_four_columns(address + row * stride, stride, np.float32)
+        else:
+            a, b, c, d = read_four_columns(address + row * stride, stride, np.float64)
+        store(window, row, a)
+        store(window, TILE + row, b)
+        store(window, 2 * TILE + row, c)
+        store(window, 3 * TILE + row, d)
+
+
+@inline
+def _read_rest(address: int, stride: int, item_size: int, done: int, values: Float32s) -> None:
+    while stride == item_size and done + 16 <= len(values):
+        as_written()
+        if item_size == 4:
+            part = load(array_at(address + 4 * done, 16, np.float32), 0, 16)
+        else:
+            part = convert(load(array_at(address + 8 * done, 16, np.float64), 0, 16), np.float32)
+        store(values, done, part)
+        done += 16
+    for row in range(done, len(values)):
+        as_written()
+        values[row] = read_value(address + row * stride, item_size)
 
 
 @inline
 def _search_tile(tree: Float32s, depth: int, values: Float32s, count: int, bins: Bytes) -> int:
-    """Returns whether any value equals an edge."""
+    """Returns how many values equal an edge."""
     ties = 0
     for row in range(0, count, LANES):
         value = load(values, row, LANES)
-        below, next_edge = splat(np.int32(0), LANES), splat(np.float32(np.nan), LANES)
+        # The way taken so far is in the low byte, and the number of edges passed is above it.
+        way, next_edge = splat(np.int32(0), LANES), splat(np.float32(np.nan), LANES)
         for level in range(depth):
-            edge, page = lookup(tree, 1 << level, below), FLOAT_PAGE
+            as_written()
+            edge, page = lookup(tree, 1 << level, way), FLOAT_PAGE
             while page < 1 << level:
-                edge = where(below >= page, lookup(tree, (1 << level) + page, below), edge)
+                as_written()
+                is_in_page = (way & (255 & -FLOAT_PAGE)) == page
+                edge = where(is_in_page, lookup(tree, (1 << level) + page, way), edge)
                 page += FLOAT_PAGE
             passed = value > edge
-            below = where(passed, below + below + 1, below + below)
+            way = where(passed, way + ((1 << level) + (128 << (depth - level))), way)
             next_edge = where(passed, next_edge, edge)
-        ties |= lane_bits(value == next_edge)
-        store(bins, row, convert(where(value == value, below + 1, 0), np.uint8))
+        ties += total(where(value == next_edge, np.int32(1), 0))
+        store(bins, row, convert(where(value == value, (way >> 8) + 1, 0), np.uint8))
     return ties
 
 
@@ -171,8 +203,9 @@ def _settle_ties(searches: Searches, k: int, address: int, stride: int, bins: By
     step = (1 << searches.tie_depth[k]) >> 1
     while step:
         for row in range(len(bins)):
+            as_written()
             edge = edges[min(max(bins[row] + step - 2, 0), last)]
-            bins[row] += step * (edge < array_at(address + row * stride, 1, np.float64)[0])
+            bins[row] += step * one_if(edge < array_at(address + row * stride, 1, np.float64)[0])
         step >>= 1
 
 
@@ -181,10 +214,12 @@ def bin_rows(
     searches: Searches, layout: Int64s, first_row: int, n_rows: int, out: Bytes, out_stride: int
 ) -> None:
     """Write search k's bytes from out[k * out_stride] on. Columns of item size 0 are skipped."""
-    values, bins = stack_array(TILE, np.float32), stack_array(TILE, np.uint8)
-    clear(values)
+    window, bins = stack_array(WINDOW, np.float32), stack_array(TILE, np.uint8)
+    clear(window)
     for row in range(0, n_rows, TILE):
         count = min(TILE, n_rows - row)
+        # A window reads past its column, so it stops three rows short of what may be the end.
+        windowed, held, held_kind = min(TILE, max(n_rows - row - 3, 0) & -16), 0, 0
         for k in range(len(searches.column)):
             column = searches.column[k]
             stride, item_size = layout[3 * column + 1], layout[3 * column + 2]
@@ -192,7 +227,16 @@ def bin_rows(
                 continue
             address = layout[3 * column] + (first_row + row) * stride
             _fetch_ahead(address, stride, item_size, column)
-            _read_tile(address, stride, item_size, count, values)
+            kind, done, place = 16 * stride + item_size, 0, 0
+            if stride <= item_size:
+                held_kind = 0
+            else:
+                if kind != held_kind or (address - held) & ~(3 * item_size):
+                    _read_window(address, stride, item_size, windowed, window)
+                    held, held_kind = address, kind
+                done, place = windowed, (address - held) // item_size
+            values = window[place * TILE :]
+            _read_rest(address, stride, item_size, done, values[:count])
             trees = searches.rounded_down if item_size == 4 else searches.rounded
             ties = _search_tile(trees[searches.start[k] :], searches.depth[k], values, count, bins)
             if ties and item_size == 8:

@@ -3,15 +3,18 @@
 import numpy as np
 
 from quickset.model.model import Model
+from quickset.runtime.errors import DataError
 from quickset.runtime.intrinsics import copy_items
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import interleave, span, stack_array
+from quickset.runtime.limits import MAX_CLASSES
+from quickset.runtime.lookups import as_written, data_address, interleave, stack_array
 from quickset.runtime.memory import Float64s
 from quickset.runtime.vector_math import EXP_LIMIT, exp, log
 from quickset.runtime.vectors import Vector, load, splat, store, where
 
 LANES, BOTH_CLASSES = 32, 64
-SOFTMAX_VALUES = 2048  # worked on at a time, to stay in cache
+SOFTMAX_ROWS = 8
+SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES
 
 
 def predictions(model: Model, raw: np.ndarray) -> np.ndarray:
@@ -25,8 +28,12 @@ def predictions(model: Model, raw: np.ndarray) -> np.ndarray:
     else:
         raw = np.ascontiguousarray(raw, np.float64)
         n_rows, width = raw.shape
+        if width > MAX_CLASSES:
+            raise DataError(f"Scores can have at most {MAX_CLASSES:,} outputs, not {width:,}.")
         values = np.empty((n_rows, width * 2 if model.link == "logit" else width))
-        _LINKS[model.link].raw(*span(raw), width, *span(values))
+        _LINKS[model.link].raw(
+            data_address(raw), raw.size, width, data_address(values), values.size
+        )
         if model.link == "logit" and model.classes is None:
             values = values[:, 1::2].copy()
     return values[:, 0] if values.shape[1] == 1 else values
@@ -101,23 +108,27 @@ def _both_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
 
 @kernel
 def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
-    step = (SOFTMAX_VALUES // width + 1) * width
-    for first in range(0, len(raw), step):
-        scores, part = raw[first : first + step], out[first : first + step]
-        for row in range(0, len(part), width):
-            highest = scores[row]
-            for place in range(row + 1, row + width):
-                highest = scores[place] if scores[place] > highest else highest
-            for place in range(row, row + width):
-                part[place] = scores[place] - highest
-        for start in range(0, len(part), LANES):
-            _write(part, start, _exp(_read(part, start)), LANES)
-        for row in range(0, len(part), width):
-            total = 0.0
-            for place in range(row, row + width):
-                total += part[place]
-            for place in range(row, row + width):
-                part[place] /= total
+    """Each lane is a row, so that its sum runs in class order."""
+    by_class, n_rows = stack_array(SOFTMAX_VALUES, np.float64), len(raw) // width
+    for first in range(0, n_rows, SOFTMAX_ROWS):
+        end, last = width * SOFTMAX_ROWS, min(SOFTMAX_ROWS, n_rows - first) - 1
+        scores, part = raw[first * width :], out[first * width :]
+        highest, total = splat(-np.inf, SOFTMAX_ROWS), splat(0.0, SOFTMAX_ROWS)
+        for output in range(width):
+            as_written()
+            for row in range(SOFTMAX_ROWS):
+                by_class[output * SOFTMAX_ROWS + row] = scores[min(row, last) * width + output]
+            highest = max(highest, load(by_class, output * SOFTMAX_ROWS, SOFTMAX_ROWS))
+        for place in range(0, end, SOFTMAX_ROWS):
+            as_written()
+            odds = _exp(load(by_class, place, SOFTMAX_ROWS) - highest)
+            store(by_class, place, odds)
+            total += odds
+        for output in range(width):
+            as_written()
+            shares = load(by_class, output * SOFTMAX_ROWS, SOFTMAX_ROWS) / total
+            for row in range(SOFTMAX_ROWS):
+                part[min(row, last) * width + output] = shares[row]
 
 
 _LINKS = {"log": _exponentials, "logit": _both_probabilities, "softmax": _softmax}

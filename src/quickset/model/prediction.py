@@ -36,9 +36,9 @@ def raw_scores(
 ) -> np.ndarray:
     """(rows, outputs), for raw rows or a Matrix of encoded columns."""
     n_trees, columns = _tree_count(model, n_iterations), _encoded(model, X)
-    offsets = row_offsets(model, len(columns), offset, exposure)
+    offsets = row_offsets(model, columns.block.shape[0], offset, exposure)
     start = None if offsets is None else _start(model, offsets)
-    return scorer_of(model).scores(columns, n_trees, start, n_jobs)
+    return scorer_of(model).scores(columns, True, n_trees, start, n_jobs)
 
 
 def staged_raw_scores(
@@ -90,12 +90,14 @@ def add_trees(
     if scores.shape != shape or scores.dtype != np.float64:
         raise ValueError(f"The scores must be float64 of shape {shape}, not {scores.shape}.")
     sums = np.require(scores, requirements=["C", "W"])
-    scorer_of(model).scores(features, model.forest.n_trees, sums, n_jobs)
+    scorer_of(model).scores(features, False, model.forest.n_trees, sums, n_jobs)
     if sums is not scores:
         scores[:] = sums
 
 
 def _tree_count(model: Model, n_iterations: int | None) -> int:
+    if n_iterations is None:
+        return model.forest.n_trees
     return int(model.forest.iteration_starts[model.iteration_count(n_iterations)])
 
 

@@ -23,7 +23,8 @@ from quickset.model.slots import Slots
 from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES
 from quickset.runtime.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
 
-BLOCK = {64: 512, 32: 128, 16: 128}[REGISTER_BYTES]  # as many rows as the registers hold
+BLOCK = 512
+GROUP = 4  # trees that take turns, so that no step has to wait for the one before it
 PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
 BYTE_IDS, MOST_LEAVES = 256, 65_536
 USES_PLANES = BYTE_PAGE == 64
@@ -31,7 +32,7 @@ OUTPUT_LANES = REGISTER_BYTES // 8
 
 Int8s = Annotated[np.ndarray, np.int8]
 # Columns of Program.steps, whose last row only marks the ends.
-STEP_WORDS, FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER = 4, 0, 1, 2, 3
+FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, PLACE_IN_GROUP, IS_WIDE, STEP_WORDS = range(7)
 
 
 class Program(Struct):
@@ -43,9 +44,9 @@ class Program(Struct):
     page_slot: Int64s
     page_level: Int64s  # the first level of each page
     n_byte_columns: int
-    step_starts: Int64s  # each tree's steps
+    step_starts: Int64s  # each group's steps
     steps: Int32s
-    picks: Int32s  # (first id within the step - 1, byte column * BLOCK)
+    picks: Int32s  # (four bytes of first id within the step - 1, byte column * BLOCK)
     members: Int32s  # (id within the step, the page's first byte column * BLOCK)
     member_bits: Int8s  # a page for each member
     # By split. Right is where byte + shift > cut, which wraps a missing value's 0 to either end.
@@ -61,7 +62,6 @@ class Program(Struct):
     planes: Bytes
     tree_output: Int32s
     leaf_width: int
-    n_outputs: int
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,15 @@ class _Nodes:
     right: np.ndarray
 
 
-def program_of(forest: Forest, slots: Slots, n_outputs: int) -> Program:
+def program_of(forest: Forest, slots: Slots) -> Program:
     """Every tree must have at most MOST_LEAVES leaves."""
-    program = Program(slots=slots, leaf_width=forest.leaf_width, n_outputs=n_outputs)
+    program = Program(slots=slots, leaf_width=forest.leaf_width)
     program.tree_output = np.ascontiguousarray(forest.tree_output)
     nodes, splits = _nodes_of(forest), np.flatnonzero(forest.feature != LEAF)
     column, cut = _add_searches(program, forest, splits)
     n_depths = int(nodes.depth.max(initial=0)) + 1
-    level = nodes.tree[splits].astype(np.int64) * n_depths + nodes.depth[splits]
+    group, turn = np.divmod(nodes.tree[splits].astype(np.int64), GROUP)
+    level = (group * n_depths + nodes.depth[splits]) * GROUP + turn
     order = _order(level * (len(program.searches.column) + 1) + column)
     splits, column, cut, level = splits[order], column[order], cut[order], level[order]
 
@@ -102,16 +103,21 @@ def program_of(forest: Forest, slots: Slots, n_outputs: int) -> Program:
 
     places = split_ids % BYTE_PAGE
     picked = np.flatnonzero(((places == 0) | _changes(column)) & (column > 0))
-    program.picks = _rows(places[picked] - 1, column[picked] * BLOCK)
+    program.picks = _rows(
+        np.repeat(places[picked] - 1, 4).astype(np.int8).view(np.int32), column[picked] * BLOCK
+    )
     members = _add_members(program, forest, splits, places)
     firsts = np.append(np.flatnonzero(places == 0), len(splits))
+    trees = nodes.tree[splits[firsts[:-1]]]
     program.steps = _rows(
         firsts,
         np.append(split_ids, 0)[firsts],
         np.searchsorted(picked, firsts),
         np.searchsorted(members, firsts),
+        np.append(trees % GROUP, 0),
+        np.append(np.diff(program.leaf_starts)[trees] > BYTE_IDS, 0),
     )
-    program.step_starts = np.searchsorted(firsts, forest.tree_starts - program.leaf_starts)
+    program.step_starts = np.searchsorted(trees // GROUP, np.arange(forest.n_trees // GROUP + 2))
     return program
 
 

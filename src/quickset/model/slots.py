@@ -5,6 +5,7 @@ import numpy as np
 from quickset.model.forest import LEAF, starts_of
 from quickset.model.model import Model
 from quickset.runtime.kernels import inline
+from quickset.runtime.lookups import as_written
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
 
 
@@ -43,8 +44,11 @@ def slots_of(model: Model) -> Slots:
 
 
 @inline
-def encoded(slots: Slots, slot: int, code: float) -> float:
-    """The value of an encoding's slot for a level's code, or for NaN."""
-    start, last = slots.encoding_starts[slot], slots.encoding_starts[slot + 1] - 1
-    is_level = (code >= 0) & (code < last - start)
-    return slots.encoding_values[start + int(code if is_level else np.float64(last - start))]
+def look_up_encoding(slots: Slots, slot: int, codes: Float64s) -> None:
+    """Replace each level's code, or NaN, by its value."""
+    values = slots.encoding_values[slots.encoding_starts[slot] : slots.encoding_starts[slot + 1]]
+    last = np.float64(len(values) - 1)
+    for row in range(len(codes)):
+        as_written()
+        code = abs(codes[row])  # so that no input can lead outside the table
+        codes[row] = values[int(code if code < last else last)]

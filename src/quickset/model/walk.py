@@ -7,13 +7,15 @@ drop out. No step waits for the one before it, and none branches on the data.
 import numpy as np
 
 from quickset.model.forest import LEAF, Forest
-from quickset.model.slots import Slots, encoded
+from quickset.model.request import Request, read_slot, request_kernel
+from quickset.model.slots import Slots, look_up_encoding
+from quickset.runtime.intrinsics import copy_items
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import span, stack_array
+from quickset.runtime.lookups import as_written, data_address, one_if, stack_array
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
 
 WALKERS = 256
-ROW_VALUES = 2**14  # copied at a time, to stay in cache
+STACK_VALUES, FEWEST_ROWS = 4096, 8  # how much of the input is copied at a time
 # A node is six int32s: its threshold takes the first two, and three children follow.
 NODE_WORDS, LEFT, RIGHT, MISSING, SLOT = 6, 2, 3, 4, 5
 
@@ -29,12 +31,12 @@ class Paths(Struct):
     tree_output: Int32s
     value: Float64s
     leaf_width: int
-    n_outputs: int
+    bias: Float64s
     set_starts: Int64s
     set_levels: Int32s
 
 
-def paths_of(forest: Forest, slots: Slots, n_outputs: int) -> Paths:
+def _paths_of(forest: Forest, slots: Slots, bias: np.ndarray) -> Paths:
     firsts = forest.tree_starts[:-1].astype(np.int32)
     roots = np.repeat(firsts, np.diff(forest.tree_starts))
     name = np.arange(len(roots), dtype=np.int32) ^ -(forest.feature == LEAF).astype(np.int32)
@@ -51,111 +53,104 @@ def paths_of(forest: Forest, slots: Slots, n_outputs: int) -> Paths:
         thresholds=nodes.view(np.float64),
         roots=name[firsts],
         leaf_width=forest.leaf_width,
-        n_outputs=n_outputs,
+        bias=bias,
         **{field: np.ascontiguousarray(getattr(forest, field)) for field in shared},
     )
 
 
-def walk_rows(
-    paths: Paths,
-    X: np.ndarray,
-    columns: np.ndarray,
-    derives: bool,
-    trees: range,
-    scores: np.ndarray,
-    leaves: np.ndarray,
-) -> None:
-    """Add to `scores` (rows, outputs) or, if that is empty, fill `leaves` (rows, trees).
+class Walker:
+    def __init__(self, forest: Forest, slots: Slots, bias: np.ndarray) -> None:
+        self._paths, self._run = _paths_of(forest, slots, bias), request_kernel(_walk)
+        self._row_size = len(slots.feature) + 1
 
-    Slot s is column columns[s] of X, which is C-ordered float64 and has at least one row. If
-    `derives`, an encoding's column holds levels that are still to be looked up.
-    """
-    values = np.empty(min(len(X), WALKERS, ROW_VALUES // (len(columns) + 1) + 1) * len(columns) + 1)
-    _walk.raw(
-        paths.address, *span(X), len(X), *span(columns), derives, trees.start, trees.stop,
-        *span(values), *span(scores), *span(leaves),
-    )  # fmt: skip
+    def walk(self, request: bytes) -> None:
+        if self._row_size <= STACK_VALUES // FEWEST_ROWS:
+            self._run(request, self._paths.address, 0, 0)
+        else:
+            values = np.empty(FEWEST_ROWS * self._row_size)
+            self._run(request, self._paths.address, data_address(values), len(values))
 
 
 @inline
-def _is_listed(paths: Paths, node: int, code: float) -> bool:
+def _is_listed(paths: Paths, node: int, code: float) -> int:
     levels, start = paths.set_levels, paths.set_starts[node]
     count = paths.set_starts[node + 1] - start
     while count > 1:
-        start += (count >> 1) * (levels[start + (count >> 1)] <= code)
+        as_written()
+        start += (count >> 1) * one_if(levels[start + (count >> 1)] <= code)
         count -= count >> 1
-    return count == 1 and levels[start] == code
+    return one_if(levels[start] == code) if count else 0
 
 
 @inline
-def _descend(paths: Paths, values: Float64s, at: Int32s, row_at: Int32s, walking: Int32s) -> None:
-    """Move each walker that `walking` lists until `at` holds its leaf."""
+def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leaves: Int32s) -> None:
+    """A walker's 64 bits hold its node, its row and its place in `leaves`, which gets its leaf."""
     nodes, thresholds = paths.nodes, paths.thresholds
     first_category, count = paths.slots.first_category, len(walking)
     while count:
         kept = 0
         for index in range(count):
+            as_written()
             walker = walking[index]
-            node = np.int64(at[walker])
+            node = walker >> 16
             words = NODE_WORDS * node
             slot = nodes[words + SLOT]
-            x = values[row_at[walker] + slot]
+            x = values[slot * n_rows + (walker >> 8 & 255)]
             if slot < first_category:
-                child = nodes[
-                    words + LEFT + (x > thresholds[NODE_WORDS // 2 * node]) + 2 * (x != x)
-                ]
+                side = one_if(x > thresholds[NODE_WORDS // 2 * node]) + 2 * one_if(x != x)
+                child = nodes[words + LEFT + side]
             else:
-                child = nodes[words + MISSING]
-                child ^= (nodes[words + LEFT] ^ nodes[words + RIGHT]) * _is_listed(paths, node, x)
-            at[walker], walking[kept] = child, walker
+                swap = nodes[words + LEFT] ^ nodes[words + RIGHT]
+                child = nodes[words + MISSING] ^ swap * _is_listed(paths, node, x)
+            leaves[walker & 255], walking[kept] = ~child, child << 16 | walker & 0xFFFF
             kept += child >= 0
         count = kept
 
 
+@inline
+def _record(paths: Paths, request: Request, row: int, first_tree: int, leaves: Int32s) -> None:
+    width, scores = paths.leaf_width, request.scores
+    for index in range(len(leaves)):
+        as_written()
+        tree, leaf = first_tree + index, leaves[index]
+        if len(scores):
+            place = row * len(paths.bias) + paths.tree_output[tree]
+            for output in range(width):
+                as_written()
+                scores[place + output] += paths.value[leaf * width + output]
+        else:
+            place = row * (request.end_tree - request.first_tree) + tree - request.first_tree
+            request.leaves[place] = leaf - paths.tree_starts[tree]
+
+
 @kernel
-def _walk(
-    paths: Paths,
-    X: Float64s,
-    n_rows: int,
-    columns: Int64s,
-    derives: int,
-    first_tree: int,
-    end_tree: int,
-    values: Float64s,
-    scores: Float64s,
-    leaves: Int32s,
-) -> None:
-    """`values` is scratch with room for the slots of at least one row."""
-    at, row_at = stack_array(WALKERS, np.int32), stack_array(WALKERS, np.int32)
-    walking = stack_array(WALKERS, np.int32)
-    slots, n_slots, width = paths.slots, len(columns), paths.leaf_width
-    first_row, n_columns = 0, len(X) // n_rows
-    while first_row < n_rows:
-        rows = min(n_rows - first_row, WALKERS, len(values) // max(n_slots, 1))
-        for row in range(rows):
-            for slot in range(n_slots):
-                x = X[(first_row + row) * n_columns + columns[slot]]
-                if derives and slots.first_encoding <= slot < slots.first_category:
-                    x = encoded(slots, slot, x)
-                values[row * n_slots + slot] = x
-        tree = first_tree
-        while tree < end_tree:
-            n_trees, count = min(WALKERS // rows, end_tree - tree), 0
-            for row in range(rows):
-                for t in range(n_trees):
-                    walker, root = row * n_trees + t, paths.roots[tree + t]
-                    at[walker], row_at[walker], walking[count] = root, row * n_slots, walker
+def _walk(request: Request, paths: Paths, scratch: Float64s) -> None:
+    """`scratch` is empty, or has room for some rows where the stack would hold too few."""
+    values = scratch if len(scratch) else stack_array(STACK_VALUES, np.float64)  # (slots, rows)
+    walking, leaves = stack_array(WALKERS, np.int64), stack_array(WALKERS, np.int32)
+    slots, n_slots, first_row = paths.slots, len(request.columns), 0
+    for row in range(request.n_rows * request.from_bias):
+        as_written()
+        copy_items(request.scores[row * len(paths.bias) :], paths.bias)
+    while first_row < request.n_rows:
+        n_rows = min(request.n_rows - first_row, WALKERS, len(values) // (n_slots + 1))
+        for slot in range(n_slots):
+            column = values[slot * n_rows : (slot + 1) * n_rows]
+            read_slot(request, slot, first_row, column)
+            if request.derives and slots.first_encoding <= slot < slots.first_category:
+                look_up_encoding(slots, slot, column)
+        tree = request.first_tree
+        while tree < request.end_tree:
+            n_trees, count = min(WALKERS // n_rows, request.end_tree - tree), 0
+            for row in range(n_rows):
+                for index in range(n_trees):
+                    as_written()
+                    place, root = row * n_trees + index, paths.roots[tree + index]
+                    leaves[place], walking[count] = ~root, root << 16 | row << 8 | place
                     count += root >= 0
-            _descend(paths, values, at, row_at, walking[:count])
-            for row in range(rows):
-                for t in range(n_trees):
-                    leaf = ~np.int64(at[row * n_trees + t])
-                    if len(scores):
-                        place = (first_row + row) * paths.n_outputs + paths.tree_output[tree + t]
-                        for output in range(width):
-                            scores[place + output] += paths.value[leaf * width + output]
-                    else:
-                        place = (first_row + row) * (end_tree - first_tree) + tree + t - first_tree
-                        leaves[place] = leaf - paths.tree_starts[tree + t]
+            _descend(paths, values, n_rows, walking[:count], leaves)
+            for row in range(n_rows):
+                found = leaves[row * n_trees : (row + 1) * n_trees]
+                _record(paths, request, first_row + row, tree, found)
             tree += n_trees
-        first_row += rows
+        first_row += n_rows

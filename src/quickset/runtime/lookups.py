@@ -29,6 +29,8 @@ REGISTER_BYTES = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") el
 BYTE_PAGE = 64 if has_feature("avx512vbmi") else 16
 FLOAT_PAGE = {64: 32, 32: 8, 16: 128}[REGISTER_BYTES]  # the last by one load for each lane
 
+# An array's data pointer directly follows the header that every Python object has.
+_DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
 _INT32 = ir.IntType(32)
 _with_literals = intrinsic(prefer_literal=True)
 
@@ -102,8 +104,8 @@ def lookup(_: Any, table: Any, start: Any, index: Any) -> Any:
 
 
 def _unpack(builder: Any, first: Any, second: Any, bits: int) -> list[Any]:
-    """The low and the high halves of each 16 bytes, with the two vectors' items alternating."""
-    count, group = first.type.count * first.type.element.width // bits, 128 // bits
+    """The low and the high halves of each 16 of 64 bytes, the two vectors' items alternating."""
+    count, group = 512 // bits, 128 // bits
     first, second = (
         builder.bitcast(v, ir.VectorType(ir.IntType(bits), count)) for v in (first, second)
     )
@@ -116,6 +118,18 @@ def _unpack(builder: Any, first: Any, second: Any, bits: int) -> list[Any]:
         for half in (0, group // 2)
     ]
     return [_shuffle(builder, first, second, order) for order in orders]
+
+
+def _transposed(builder: Any, rows: list[Any], bits: int) -> list[Any]:
+    """Within each 16 bytes, item 0 of every row, then item 1 of every row, and so on."""
+    groups = [[row] for row in rows]
+    while len(groups) > 1:
+        groups = [
+            [half for pair in zip(a, b, strict=True) for half in _unpack(builder, *pair, bits)]
+            for a, b in zip(groups[::2], groups[1::2], strict=True)
+        ]
+        bits *= 2
+    return groups[0]
 
 
 @intrinsic
@@ -146,13 +160,8 @@ def lookup_planes(_: Any, planes: Any, start: Any, n_pages: Any, index: Any) -> 
             reached = builder.icmp_unsigned(">=", places, _shuffle(builder, first, first, [0] * 64))
             for slot, plane in zip(found, read(loop.index), strict=True):
                 builder.store(builder.select(reached, plane, builder.load(slot)), slot)
-        groups = [[builder.load(slot)] for slot in found]
-        for bits in (8, 16, 32):
-            groups = [
-                [half for pair in zip(a, b, strict=True) for half in _unpack(builder, *pair, bits)]
-                for a, b in zip(groups[::2], groups[1::2], strict=True)
-            ]
-        return builder.bitcast(_join(builder, groups[0]), numbers.llvm)
+        parts = _transposed(builder, [builder.load(slot) for slot in found], 8)
+        return builder.bitcast(_join(builder, parts), numbers.llvm)
 
     return numbers(planes, types.int64, types.int64, index), codegen
 
@@ -176,6 +185,27 @@ def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Any:
         return result
 
     return vector(table, indices, types.int64, lanes), codegen
+
+
+@intrinsic
+def read_four_columns(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
+    """Four neighbouring floats from each of 16 rows, as four vectors of float32."""
+    column = VectorType(types.float32, 16)
+    result = types.UniTuple(column, 4)
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        def row(index: int) -> Any:
+            place = builder.add(args[0], builder.mul(args[1], WORD(index)))
+            kind = VectorType(dtype.instance_type, 4).llvm.as_pointer()
+            return builder.load(builder.inttoptr(place, kind), align=1)
+
+        rows = [_join(builder, [row(i) for i in range(first, 16, 4)]) for first in range(4)]
+        if dtype.instance_type == types.float64:
+            rows = [builder.fptrunc(part, column.llvm) for part in rows]
+        columns = [builder.bitcast(part, column.llvm) for part in _transposed(builder, rows, 32)]
+        return context.make_tuple(builder, result, columns)
+
+    return result(types.int64, types.int64, dtype), codegen
 
 
 @intrinsic
@@ -215,10 +245,33 @@ def start_of(_: Any, array: Any) -> Any:
     return types.int64(array), codegen
 
 
-def span(array: np.ndarray) -> tuple[int, int]:
-    """A contiguous array as `Kernel.raw` takes it, where a microsecond for each one matters."""
-    if not array.size:
-        return 0, 0
-    if array.flags.writeable:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array)), array.size
-    return array.ctypes.data, array.size
+@intrinsic
+def as_written(_: Any) -> Any:
+    """Keep LLVM from unrolling or vectorising the enclosing loop, or moving code across this line.
+
+    Its guesses give slow gathers and spilled registers here, and double the time to compile.
+    """
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        nothing = ir.InlineAsm(
+            ir.FunctionType(ir.VoidType(), []), "", "~{memory}", side_effect=True
+        )
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
+
+    return types.void(), codegen
+
+
+@intrinsic
+def one_if(_: Any, condition: Any) -> Any:
+    """1 or 0, hidden from LLVM so that arithmetic on it never becomes an unpredictable branch."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        same = ir.InlineAsm(ir.FunctionType(WORD, [WORD]), "", "=r,0")
+        return builder.call(same, [builder.zext(args[0], WORD)], attrs=("nounwind",))
+
+    return types.int64(types.boolean), codegen
+
+
+def data_address(array: np.ndarray) -> int:
+    """`array.ctypes.data` in a tenth of the time, read where NumPy's C interface keeps it."""
+    return _DATA_POINTERS[id(array) >> 3]

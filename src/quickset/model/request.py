@@ -1,0 +1,92 @@
+"""One call's rows and outputs, as the scoring kernels see them.
+
+Building a Struct takes longer than scoring a row, so a request is packed in one go.
+"""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from quickset.data.bin_search import read_value
+from quickset.data.matrix import Matrix
+from quickset.runtime.kernels import Kernel, inline
+from quickset.runtime.lookups import as_written, data_address
+from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
+
+
+class Request(Struct):
+    columns: Int64s  # the matrix's column for each slot
+    derives: int  # whether an encoding's column holds levels that are still to be looked up
+    n_rows: int
+    block_width: int
+    block_address: int
+    row_stride: int
+    column_stride: int
+    item_size: int  # 0 for a sparse block
+    extra: Int64s  # the address, stride and item size of each further column
+    first_tree: int
+    end_tree: int
+    from_bias: int  # whether the scores start from the bias, not from what they hold
+    scores: Float64s  # (rows, outputs); if empty, `leaves` are wanted
+    leaves: Int32s  # (rows, trees)
+
+
+_pack = struct.Struct(f"{Request.dtype.itemsize // 8}q").pack
+
+
+def request_kernel(kernel: Kernel) -> Callable[..., None]:
+    """`kernel.raw` for a kernel whose first argument is a packed Request."""
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *kernel.raw.argtypes[1:])(kernel.address)
+
+
+def extra_layout(matrix: Matrix) -> np.ndarray | None:
+    if not matrix.extra:
+        return None
+    return np.array([(data_address(c), c.strides[0], c.itemsize) for c in matrix.extra], np.int64)
+
+
+def packed_request(
+    block: Any,
+    extra: np.ndarray | None,
+    columns: np.ndarray,
+    derives: bool,
+    trees: range,
+    from_bias: bool,
+    out: np.ndarray,
+) -> bytes:
+    """For `out` of float64 scores or int32 leaves. The caller keeps every array alive."""
+    n_rows, width = block.shape
+    address = row_stride = column_stride = item_size = extra_address = extra_size = 0
+    if isinstance(block, np.ndarray):
+        address, item_size = data_address(block), block.itemsize
+        row_stride, column_stride = block.strides
+    if extra is not None:
+        extra_address, extra_size = data_address(extra), extra.size
+    target, n_scores = data_address(out), out.size if out.itemsize == 8 else 0
+    return _pack(
+        data_address(columns), len(columns), derives, n_rows, width, address, row_stride,
+        column_stride, item_size, extra_address, extra_size, trees.start, trees.stop, from_bias,
+        target, n_scores, target, out.size - n_scores,
+    )  # fmt: skip
+
+
+@inline
+def source_of(request: Request, slot: int) -> tuple[int, int, int]:
+    """The address, stride and item size of a slot's column."""
+    column = request.columns[slot]
+    if column < request.block_width:
+        address = request.block_address + column * request.column_stride
+        return address, request.row_stride, request.item_size
+    extra = request.extra[3 * (column - request.block_width) :]
+    return extra[0], extra[1], extra[2]
+
+
+@inline
+def read_slot(request: Request, slot: int, first_row: int, values: Float64s) -> None:
+    address, stride, item_size = source_of(request, slot)
+    for row in range(len(values)):
+        as_written()
+        values[row] = read_value(address + (first_row + row) * stride, item_size)
