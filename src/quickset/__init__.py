@@ -17,6 +17,7 @@ _HOMES = {
     "train": "quickset.workflow.train",
     "grid": "quickset.workflow.grid",
     "Workspace": "quickset.workflow.workspace",
+    "plot": "quickset.reports.plots",
     "QuicksetError": "quickset.runtime.errors",
 }
 __all__ = list(_HOMES)

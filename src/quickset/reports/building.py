@@ -78,6 +78,7 @@ def results_of(
         },
         chosen={k: v for k, v in model.chosen.items() if model.params.get(k, AUTO) == AUTO},
         actual_expected=_breakdowns(model, *judged[main], by, used),
+        grouped_by=list(dict.fromkeys(by)),
         dependence=found[0],
         interactions=found[1],
         effect_rows=found[2],
@@ -120,9 +121,7 @@ def _notes(model: Model, main: Evaluation, outcomes: Outcomes, has_splits: bool)
             "Validation rows, a holdout or folds give honest ones."
         )
     if left_out := len(main.target) - len(outcomes.target):
-        notes.append(
-            f"{main.name.capitalize()} rows left out for having no target or no weight: {left_out:,}."
-        )
+        notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
     if model.classes is not None:
         absent = np.bincount(outcomes.target, minlength=len(model.classes)) == 0
         if absent.any():

@@ -1,16 +1,20 @@
 """The report that users hold: results, and the ways to store and show them."""
 
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from quickset.model.model import Model
+from quickset.reports import page, terminal
 from quickset.reports.building import results_of
 from quickset.reports.evaluation import Evaluation
 from quickset.reports.results import Results, fields_of, rebuilt
-from quickset.runtime.errors import DataError
+from quickset.runtime.atomic import replacing
+from quickset.runtime.errors import DataError, ParameterError
 
 __all__ = ["Evaluation", "Report", "build_report"]
 
@@ -31,7 +35,31 @@ class Report(Results):
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise DataError(f"This is not a Quickset report ({error}).") from None
 
-    # To come, with these names: str(report), console.print(report), to_html(), save(path).
+    def to_html(self) -> str:
+        """One page that needs no other file and no network."""
+        return page.document(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        forms: dict[str, Callable[[], str]] = {
+            ".html": self.to_html,
+            ".htm": self.to_html,
+            ".json": self.to_json,
+            ".txt": lambda: f"{self}\n",
+        }
+        form = forms.get(Path(path).suffix.lower())
+        if form is None:
+            raise ParameterError(f"A report is saved as .html, .json or .txt, not {path}.", "path")
+        with replacing(path) as draft:
+            draft.write_text(form(), encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return terminal.plain_text(self)
+
+    def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
+        return terminal.renderables(self, options.max_width)
+
+    def _repr_html_(self) -> str:
+        return page.framed(self)
 
 
 def build_report(

@@ -118,6 +118,7 @@ class Results:
     parameters: dict[str, Any]  # those given a value other than the default
     chosen: dict[str, Any]  # what the defaults chose
     actual_expected: dict[str, Columns]  # by column: group, weight, actual, expected
+    grouped_by: list[str]  # those of its columns that were asked for
     dependence: list[Curve]
     interactions: Columns  # first, second, strength, h
     effect_rows: str | None  # the rows behind dependence and interactions

@@ -1,0 +1,208 @@
+"""Plotly figures as plain dictionaries, so that drawing a page needs no import of Plotly."""
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from quickset.reports.results import Columns, Curve, History
+from quickset.reports.wording import shortened
+
+Figure = dict[str, Any]
+
+# Readable on both the light and the dark background, and to the colour-blind.
+COLOURS = ["#0f8b8d", "#e8833a", "#6b6fd6", "#d1497b", "#7fa62e", "#9a7b5b", "#3d9be0", "#b45fc9"]
+MUTED, FAINT, INK = "#8b95a1", "rgba(139,149,161,0.18)", "#737e8c"
+HEAT = [[0, "#edf7f6"], [0.5, "#4fb3b0"], [1, "#0a4547"]]
+MOST_POINTS = 1500
+MOST_TICKS = 16
+SHARE = {"tickformat": ".0%", "hoverformat": ".1%"}
+SHARE_OF_ROWS = {"overlaying": "y", "visible": False}
+
+
+def label(text: Any, length: int = 40) -> str:
+    """Plotly reads tags and entities in its text."""
+    return escape(shortened("(missing)" if text is None else str(text), length), quote=False)
+
+
+def _axis(title: str, **more: Any) -> dict[str, Any]:
+    return {
+        "title": {"text": label(title), "standoff": 8},
+        "gridcolor": FAINT,
+        "zeroline": False,
+        "automargin": True,
+        "hoverformat": ".4~g",
+        **more,
+    }
+
+
+def _named_axis(title: str, names: Sequence[Any], length: int = 18) -> dict[str, Any]:
+    """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
+    places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
+    texts = [label(names[place], length) for place in places]
+    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, tickfont={"size": 11})
+
+
+def _figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
+    return {
+        "data": traces,
+        "layout": {
+            "xaxis": x,
+            "yaxis": y,
+            "colorway": COLOURS,
+            "paper_bgcolor": "rgba(0,0,0,0)",
+            "plot_bgcolor": "rgba(0,0,0,0)",
+            "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+            "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
+            "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
+            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+            **layout,
+        },
+    }
+
+
+def _line(x: Any, y: Any, name: str, colour: int = 0, **more: Any) -> dict[str, Any]:
+    line = {"color": COLOURS[colour % len(COLOURS)], "width": 2}
+    trace = {"type": "scatter", "mode": "lines", "x": x, "y": y, "name": label(name), "line": line}
+    return trace | {"hoverlabel": {"namelength": -1}} | more
+
+
+def _guide(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
+    dotted = {"color": MUTED, "width": 1, "dash": "dot"}
+    return _line(x, y, "", line=dotted, showlegend=False, hoverinfo="skip")
+
+
+def _backdrop(x: Any, weights: Sequence[float]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Low bars that show where the rows are, and their hidden axis."""
+    bars = {"type": "bar", "x": x, "y": weights, "yaxis": "y2", "marker": {"color": FAINT}}
+    axis = SHARE_OF_ROWS | {"range": [0, 4 * (max(weights, default=0) or 1)]}
+    return bars | {"showlegend": False, "hoverinfo": "skip"}, axis
+
+
+def thinned(length: int, count: int) -> list[int]:
+    """At most `count` evenly spread positions, with the first and the last."""
+    if length <= count:
+        return list(range(length))
+    return [step * (length - 1) // (count - 1) for step in range(count)]
+
+
+def history_figure(histories: Sequence[History], measure: str = "mse") -> Figure:
+    traces = []
+    for colour, history in enumerate(histories):
+        if values := getattr(history, measure):
+            rounds = thinned(len(values), MOST_POINTS)
+            traces.append(_line(rounds, [values[i] for i in rounds], history.rows, colour))
+    y = _axis("MSE" if measure == "mse" else "loss")
+    return _figure(traces, _axis("round", hoverformat="d"), y, showlegend=True, hovermode="x")
+
+
+def roc_figure(roc: Columns) -> Figure:
+    traces = [_guide([0, 1], [0, 1]), _line(roc["false_positive_rate"], roc["recall"], "ROC")]
+    return _figure(traces, _axis("false positive rate", **SHARE), _axis("recall", **SHARE))
+
+
+def precision_recall_figure(curve: Columns) -> Figure:
+    base = curve["precision"][-1]
+    traces = [_guide([0, 1], [base, base]), _line(curve["recall"], curve["precision"], "precision")]
+    return _figure(traces, _axis("recall", **SHARE), _axis("precision", range=[0, 1.03], **SHARE))
+
+
+def thresholds_figure(table: Columns) -> Figure:
+    names = {"precision": "precision", "recall": "recall", "f1": "F1"}
+    traces = [_line(table["threshold"], table[k], names[k], i) for i, k in enumerate(names)]
+    return _figure(traces, _axis("threshold"), _axis("", **SHARE), hovermode="x")
+
+
+def gains_figure(gains: Columns) -> Figure:
+    traces = [_guide([0, 1], [0, 1]), _line([0, *gains["share"]], [0, *gains["gain"]], "gain")]
+    x = _axis("rows taken, highest scores first", **SHARE)
+    return _figure(traces, x, _axis("positives caught", **SHARE))
+
+
+def lift_figure(gains: Columns) -> Figure:
+    lift = _line(gains["share"], gains["cumulative_lift"], "lift", mode="lines+markers")
+    x = _axis("rows taken, highest scores first", **SHARE)
+    return _figure([_guide([0, 1], [1, 1]), lift], x, _axis("cumulative lift", rangemode="tozero"))
+
+
+def calibration_figure(table: Columns, x: str, y: str) -> Figure:
+    known = [value for value in table["expected"] + table["actual"] if value is not None]
+    ends = [min(known, default=0), max(known, default=1)]
+    points = _line(table["expected"], table["actual"], "group", mode="lines+markers")
+    return _figure([_guide(ends, ends), points], _axis(x), _axis(y))
+
+
+def lorenz_figure(table: Columns) -> Figure:
+    curves = [_line(table["share"], table[k], k, i) for i, k in enumerate(("model", "perfect"))]
+    x = _axis("weight, lowest predictions first", **SHARE)
+    return _figure([_guide([0, 1], [0, 1]), *curves], x, _axis("share of the target", **SHARE))
+
+
+def residuals_figure(table: Columns) -> Figure:
+    bars = {"type": "bar", "x": table["residual"], "y": table["share"], "name": "rows"}
+    return _figure([bars], _axis("actual - predicted"), _axis("rows", **SHARE), bargap=0.08)
+
+
+def residual_sample_figure(table: Columns) -> Figure:
+    marker = {"size": 4, "opacity": 0.5, "color": COLOURS[0]}
+    points = _line(table["predicted"], table["residual"], "row", mode="markers", marker=marker)
+    y = _axis("actual - predicted", zeroline=True, zerolinecolor=MUTED)
+    return _figure([points], _axis("predicted"), y)
+
+
+def actual_expected_figure(table: Columns) -> Figure:
+    places = list(range(len(table["group"])))
+    bars, bar_axis = _backdrop(places, table["weight"])
+    hover = {"text": [label(group) for group in table["group"]], "hoverinfo": "text+y+name"}
+    actual = _line(places, table["actual"], "actual", 1, mode="markers", **hover)
+    expected = _line(places, table["expected"], "expected", mode="lines+markers", **hover)
+    actual["marker"], expected["marker"] = {"size": 8, "color": COLOURS[1]}, {"size": 4}
+    x = _named_axis("", table["group"])
+    return _figure([bars, expected, actual], x, _axis(""), yaxis2=bar_axis)
+
+
+def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], bool]:
+    """A grid's positions, their axis, and whether they lie on a scale."""
+    grid, kind, name = curve.grids[which], curve.kinds[which], curve.columns[which]
+    if kind in ("category", "boolean") or None in grid:
+        return list(range(len(grid))), _named_axis(name, grid), False
+    return grid, _axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
+
+
+def dependence_figure(curve: Curve) -> Figure:
+    scale = "raw score" if curve.scale == "raw" else "mean prediction"
+    places, x, is_ordered = _grid_axis(curve, 0)
+    if len(curve.columns) == 2:
+        heights, y, _ = _grid_axis(curve, 1)
+        name, values = next(iter(curve.series.items()))
+        surface = {"type": "heatmap", "x": places, "y": heights, "z": values, "transpose": True}
+        bar = {"thickness": 10, "outlinewidth": 0, "title": {"text": scale, "side": "right"}}
+        style = {"colorscale": HEAT, "colorbar": bar, "name": label(name), "zhoverformat": ".4~g"}
+        return _figure([surface | style], x | {"showgrid": False}, y | {"showgrid": False})
+    mode = "lines" if is_ordered and len(places) > 1 else "markers"
+    lines = [
+        _line(places, values, name, i, mode=mode, marker={"size": 8, "color": COLOURS[i]})
+        for i, (name, values) in enumerate(curve.series.items())
+    ]
+    rows, row_axis = _backdrop(places, curve.shares[0])
+    if is_ordered:
+        rug = {"symbol": "line-ns-open", "color": MUTED, "size": 12}
+        rows |= {"type": "scatter", "mode": "markers", "y": [0] * len(places), "marker": rug}
+    else:
+        names = [label(value) for value in curve.grids[0]]
+        lines = [line | {"text": names, "hoverinfo": "text+y+name"} for line in lines]
+    return _figure([rows, *lines], x, _axis(scale), yaxis2=row_axis)
+
+
+def interactions_figure(pairs: Columns) -> Figure:
+    both = zip(pairs["first"], pairs["second"], strict=True)
+    names = [f"{shortened(a, 20)} \N{MULTIPLICATION SIGN} {shortened(b, 20)}" for a, b in both]
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": pairs["strength"],
+        "y": list(range(len(names))),
+        "customdata": pairs["h"],
+        "hovertemplate": "strength %{x:.3g}, Friedman's H %{customdata:.2f}<extra></extra>",
+    }
+    y = _named_axis("", names, 43) | {"autorange": "reversed", "ticklabelstandoff": 6}
+    return _figure([bars], _axis("non-additive part, in raw score"), y, bargap=0.35)

@@ -1,0 +1,168 @@
+"""A report's tables as text cells, for the terminal and the page alike."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from quickset.reports.figures import thinned
+from quickset.reports.metrics import METRICS
+from quickset.reports.results import Columns, ConfusionMatrix, Results
+from quickset.reports.wording import ABSENT, amount, number, percent, setting
+
+MOST_MATRIX_CLASSES = 50
+LISTED_CLASSES = 20
+FOLD_METRICS = ("auc", "average_precision", "error", "mae", "r2", "mse", "gini")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first cell of each row names it. `kind` is a hint for styling."""
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    caption: str = ""
+    kind: str = ""
+    has_totals: bool = False  # in the last row
+    shades: dict[tuple[int, int], float] = field(default_factory=dict)  # by row and column, 0 to 1
+    hints: list[str] = field(default_factory=list)  # for each row
+
+
+def scores_grid(results: Results) -> Grid:
+    sets = sorted(results.evaluations.values(), key=lambda scores: scores.name != results.rows)
+    rows = [
+        [METRICS[name].label, *(number(scores.metrics.get(name)) for scores in sets)]
+        for name in results.metrics
+    ]
+    rows.append(["Rows", *(number(scores.n_rows) for scores in sets)])
+    if any(scores.total_weight != scores.n_rows for scores in sets):
+        rows.append(["Total weight", *(amount(scores.total_weight) for scores in sets)])
+    hints = [METRICS[name].help for name in results.metrics]
+    return Grid("Scores", ["", *(scores.name for scores in sets)], rows, hints=hints)
+
+
+def folds_grid(results: Results) -> Grid:
+    names = [n for n in dict.fromkeys([results.main_metric, *FOLD_METRICS]) if n in results.metrics]
+    rows = [
+        [fold.name, number(fold.n_rows), *(number(fold.metrics.get(name)) for name in names)]
+        for fold in results.folds
+    ]
+    spread = results.fold_spread
+    means = [
+        f"{number(s[0])} ± {number(s[1], 2)}" if (s := spread.get(n)) else ABSENT for n in names
+    ]
+    header = ["", "Rows", *(METRICS[name].label for name in names)]
+    caption = "Each fold's rows, scored by the model that did not see them."
+    return Grid("Folds", header, [*rows, ["Mean ± sd", "", *means]], caption, has_totals=True)
+
+
+def history_grid(results: Results, most_rows: int) -> Grid:
+    length = len(results.mse_history)
+    rows = [
+        [number(i) if i else "0 (no trees)", *(number(h.mse[i], 6) for h in results.histories)]
+        for i in thinned(length, most_rows)
+    ]
+    caption = "" if length <= most_rows else f"{most_rows:,} of the {length:,} in mse_history."
+    return Grid("MSE by round", ["Round", *(h.rows for h in results.histories)], rows, caption)
+
+
+def _error(wrong: float, total: float) -> str:
+    return f"{wrong / total:.3f} = {amount(wrong)} / {amount(total)}" if total else ABSENT
+
+
+def confusion_grids(matrix: ConfusionMatrix, title: str) -> list[Grid]:
+    """The matrix; or, of too many classes to read, the worst classes and the commonest errors."""
+    counts, labels = np.asarray(matrix), matrix.labels
+    totals = counts.sum(axis=1)
+    wrong = totals - counts.diagonal()
+    errors = [_error(*pair) for pair in zip(wrong.tolist(), totals.tolist(), strict=True)]
+    overall = _error(wrong.sum().item(), totals.sum().item())
+    if len(labels) > MOST_MATRIX_CLASSES:
+        worst = np.argsort(-wrong, kind="stable")[:LISTED_CLASSES]
+        rows = [*([labels[i], errors[i]] for i in worst), [f"All {len(labels):,} classes", overall]]
+        caption = "The classes with most errors. report.confusion_matrix holds every cell."
+        by_class = Grid(title, ["Actual", "Error"], rows, caption, has_totals=True)
+        return [by_class, _commonest_errors(matrix)]
+    lines = zip([*labels, "Totals"], [*counts, counts.sum(0)], [*errors, overall], strict=True)
+    rows = [[name, *map(amount, cells.tolist()), error] for name, cells, error in lines]
+    cells = zip(*matrix.cells.values(), strict=True)
+    shades = {(row, column + 1): count / totals[row].item() for row, column, count in cells}
+    caption = "Rows are actual classes, columns predicted."
+    if matrix.threshold is not None:
+        caption += f" The second is predicted from a probability of {matrix.threshold:.4g}."
+    return [Grid(title, ["Actual", *labels, "Error"], rows, caption, "matrix", True, shades)]
+
+
+def _commonest_errors(matrix: ConfusionMatrix) -> Grid:
+    cells = [cell for cell in zip(*matrix.cells.values(), strict=True) if cell[0] != cell[1]]
+    worst = sorted(cells, key=lambda cell: -cell[2])[:LISTED_CLASSES]
+    rows = [[matrix.labels[a], matrix.labels[p], amount(count)] for a, p, count in worst]
+    return Grid("Commonest errors", ["Actual", "Predicted", "Rows"], rows)
+
+
+def importance_grid(importance: Columns, most_rows: int) -> Grid:
+    shown = list(zip(*(values[:most_rows] for values in importance.values()), strict=True))
+    rows = [
+        [name, number(raw), f"{scaled:.3f}", f"{share:.2f}"] for name, raw, scaled, share in shown
+    ]
+    caption = "The gain of each column's splits."
+    if len(shown) < len(importance["column"]):
+        caption += f" The first {len(shown):,} of {len(importance['column']):,} columns."
+    shades = {(index, 0): row[2] for index, row in enumerate(shown)}
+    header = ["Column", "Raw", "Scaled", "Percent"]
+    return Grid("Importance", header, rows, caption, "bars", shades=shades)
+
+
+def gains_grid(gains: Columns) -> Grid:
+    header = ["Top rows", "Threshold", "Caught", "Lift", "Cumulative lift", "Precision"]
+    rows = [
+        [percent(share, 0), number(cut), percent(gain), f"{lift:.2f}", f"{total:.2f}", percent(hit)]
+        for share, cut, gain, lift, total, hit in zip(*gains.values(), strict=True)
+    ]
+    return Grid("Gains and lift", header, rows)
+
+
+def thresholds_grid(table: Columns) -> Grid:
+    header = ["Threshold", "Flagged", "Precision", "Recall", "False positives", "F1", "Accuracy"]
+    lines = zip(*table.values(), strict=True)
+    rows = [[f"{threshold:.2f}", *map(percent, shares)] for threshold, *shares in lines]
+    return Grid("Thresholds", header, rows)
+
+
+def quantiles_grid(table: Columns) -> Grid:
+    rows = [[f"{level:g}", percent(below)] for level, below in zip(*table.values(), strict=True)]
+    return Grid("Quantiles", ["Level", "Rows at or below"], rows)
+
+
+def actual_expected_grid(name: str, table: Columns) -> Grid:
+    rows = [
+        [
+            group,
+            amount(weight),
+            number(a),
+            number(e),
+            number(a / e if e and a is not None else None),
+        ]
+        for group, weight, a, e in zip(*table.values(), strict=True)
+    ]
+    header = [name, "Weight", "Actual", "Expected", "Ratio"]
+    return Grid(f"Actual against expected by {name}", header, rows)
+
+
+def trees_grid(trees: dict[str, float]) -> Grid:
+    rows = [
+        [name.capitalize(), *(amount(trees[f"{how}_{name}"]) for how in ("min", "mean", "max"))]
+        for name in ("depth", "leaves")
+    ]
+    return Grid("Trees", ["", "Min", "Mean", "Max"], rows)
+
+
+def settings_grid(results: Results) -> Grid:
+    sources = {"given": results.parameters, "chosen": results.chosen}
+    rows = [
+        [name, setting(value), source]
+        for source, values in sources.items()
+        for name, value in values.items()
+    ]
+    caption = "Those given, and those that the defaults chose."
+    return Grid("Settings", ["Parameter", "Value", "Source"], rows, caption)

@@ -1,0 +1,92 @@
+"""A report as terminal text. Every cell is a Rich Text, so that none is read as markup."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from io import StringIO
+from typing import Any
+
+from quickset.reports import grids
+from quickset.reports.grids import Grid
+from quickset.reports.outline import summary
+from quickset.reports.results import Results
+from quickset.reports.wording import shortened, visible
+
+PLAIN_WIDTH = 120
+LONGEST_CELL = 36
+GAP = 2
+SHOWN_ROUNDS, SHOWN_COLUMNS = 11, 15
+
+
+def plain_text(results: Results) -> str:
+    from rich.console import Console
+
+    file = StringIO()
+    console = Console(file=file, width=PLAIN_WIDTH, color_system=None, force_jupyter=False)
+    for part in renderables(results, PLAIN_WIDTH):
+        console.print(part)
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def renderables(results: Results, width: int) -> Iterator[Any]:
+    from rich.text import Text
+
+    yield Text(visible(results.title), "bold")
+    yield Text(summary(results).replace(" · ", "; "), "dim")
+    for grid in _grids(results):
+        yield Text()
+        yield from grid_renderables(grid, width)
+    for note in results.notes:
+        yield Text.assemble("\n", ("Note: ", "bold yellow"), visible(note))
+
+
+def _grids(results: Results) -> Iterator[Grid]:
+    def sourced(grid: Grid, rows: str = results.rows) -> Grid:
+        return replace(grid, title=f"{grid.title} ({rows} rows)")
+
+    yield grids.scores_grid(results)
+    if results.folds:
+        yield grids.folds_grid(results)
+    if (matrix := results.confusion_matrix) is not None:
+        yield from map(sourced, grids.confusion_grids(matrix, "Confusion matrix"))
+    if "quantiles" in results.tables:
+        yield sourced(grids.quantiles_grid(results.tables["quantiles"]))
+    if results.histories:
+        yield grids.history_grid(results, SHOWN_ROUNDS)
+    yield sourced(grids.importance_grid(results.importance, SHOWN_COLUMNS), "training")
+    for name in results.grouped_by:
+        yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
+    yield grids.trees_grid(results.trees)
+    if (settings := grids.settings_grid(results)).rows:
+        yield settings
+
+
+def grid_renderables(grid: Grid, width: int) -> Iterator[Any]:
+    """A table too wide for the terminal is cut into panels, each with the rows' names."""
+    from rich.cells import cell_len
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    yield Text(visible(grid.title), "bold cyan")
+    if grid.caption:
+        yield Text(visible(grid.caption), "dim")
+    lines = [[shortened(cell, LONGEST_CELL) for cell in row] for row in (grid.header, *grid.rows)]
+    widths = [max(map(cell_len, column)) + GAP for column in zip(*lines, strict=True)]
+    panels = [[0]]
+    for column in range(1, len(widths)):
+        if len(panels[-1]) > 1 and sum(widths[c] for c in [*panels[-1], column]) > width:
+            panels.append([0])
+        panels[-1].append(column)
+    for panel in panels:
+        columns = [
+            Column(Text(lines[0][c]), justify="right" if c else "left", overflow="fold")
+            for c in panel
+        ]
+        table = Table(*columns, box=None, pad_edge=False)
+        for index, line in enumerate(lines[1:]):
+            is_total = grid.has_totals and index == len(grid.rows) - 1
+            diagonal = index + 1 if grid.kind == "matrix" and not is_total else None
+            cells = [Text(line[c], "bold green" if c == diagonal else "") for c in panel]
+            table.add_row(*cells, style="bold" if is_total else None)
+        if panel is not panels[0]:
+            yield Text()
+        yield table

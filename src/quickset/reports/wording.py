@@ -1,0 +1,56 @@
+"""Numbers and users' text, as every renderer writes them."""
+
+import json
+from typing import Any
+from unicodedata import category
+
+ABSENT = "\N{EN DASH}"
+# Controls, halves of surrogate pairs and line separators; and the marks that reverse text.
+HIDDEN_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+DIRECTION_MARKS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """Whole numbers in full, and others to a few significant digits."""
+    if value is None:
+        return ABSENT
+    if isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e12:
+        return f"{value:,.0f}" if isinstance(value, float) else f"{value:,}"
+    return f"{value:#.{digits}g}" if value else "0"
+
+
+def amount(value: float) -> str:
+    """A count, or a total weight."""
+    return number(int(value) if value == round(value) and value < 1e12 else value)
+
+
+def percent(share: float | None, places: int = 1) -> str:
+    return ABSENT if share is None else f"{share:.{places}%}"
+
+
+def counted(count: float, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def visible(text: str) -> str:
+    """With control codes spelt out, so that they cannot act on a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(mark)[1:-1]
+        if category(mark) in HIDDEN_CATEGORIES or mark in DIRECTION_MARKS
+        else mark
+        for mark in text
+    )
+
+
+def shortened(text: str, length: int) -> str:
+    """The middle goes, since long names often differ only at their ends."""
+    text = visible(text)
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
