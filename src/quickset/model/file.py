@@ -30,7 +30,8 @@ ALIGNMENT = 8
 
 _PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
 _ARRAY_FIELDS = ("intercept", "prior_shift", "label_weights", "residual_quantiles")
-_DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[[a-zA-Z]{1,2}\])")
+_COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen")
+_DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
 # How the labels in an array of objects are written and read. A subclass precedes its base.
 _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     bool: (bool, bool),
@@ -130,6 +131,8 @@ class _ArrayWriter:
         if array is None:
             return None
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        if not _DTYPE.fullmatch(array.dtype.str):
+            raise ModelError(f"A model file cannot hold an array of {array.dtype}.")
         entry = {"dtype": array.dtype.str, "shape": array.shape, "start": self.size}
         padding = bytes(-array.nbytes % ALIGNMENT)
         self.parts += [array.reshape(-1).view(np.uint8).data, padding]
@@ -185,7 +188,9 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         **{name: getattr(model, name) for name in _PLAIN_FIELDS},
         **{name: write(getattr(model, name)) for name in _ARRAY_FIELDS},
         "named": model.schema.named,
-        "columns": [vars(column) for column in model.schema.columns],
+        "columns": [
+            {name: getattr(c, name) for name in _COLUMN_FIELDS} for c in model.schema.columns
+        ],
         "roles": asdict(model.roles),
         "classes": _written_classes(model.classes, write),
         "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],

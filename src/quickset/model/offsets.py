@@ -45,7 +45,10 @@ def _missing_offset(model: Model) -> str:
 
 def _per_row(values: Any, name: str, n_rows: int, n_outputs: int) -> np.ndarray:
     try:
-        numbers = np.asarray(values, np.float64, order="C")
+        given = np.asarray(values)
+        if given.dtype.kind in "cmM":
+            raise TypeError(f"it holds {given.dtype}")
+        numbers = np.asarray(given, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must hold only numbers ({error}).") from None
     if numbers.ndim == 0:

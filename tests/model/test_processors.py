@@ -1,0 +1,53 @@
+"""The kernels take other paths on other processors, so each is compiled and checked here."""
+
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from quickset.runtime.vectors import has_feature
+
+FOLDER = Path(__file__).parent
+PROCESSORS = {
+    "nehalem": "sse4.2",
+    "haswell": "avx2",
+    "skylake-avx512": "avx512bw",
+}
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 processor")
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_older_processors_give_the_same_scores_within_bounds(processor):
+    feature = PROCESSORS[processor]
+    if not has_feature(feature):
+        pytest.skip(f"needs {feature}")
+    features = list(PROCESSORS.values())
+    settings = {
+        "NUMBA_CPU_NAME": processor,
+        "NUMBA_CPU_FEATURES": ",".join(
+            f"+{name}" for name in features[: features.index(feature) + 1]
+        ),
+        "NUMBA_BOUNDSCHECK": "1",
+    }
+    files = [
+        FOLDER / "test_prediction.py",
+        FOLDER / "test_file.py",
+        FOLDER.parent / "data/test_bin_search.py",
+    ]
+    chosen = "(both_methods and 3]) or vector_leaves or version_1 or (searchsorted and mixed)"
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-qx",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        chosen,
+        *files,
+    ]
+    run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
