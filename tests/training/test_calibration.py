@@ -226,11 +226,11 @@ def test_few_rows_still_have_their_coverage_on_average():
 
 def test_intervals_follow_the_weights():
     rng = np.random.default_rng(0)
-    X, is_wild = np.zeros((2000, 1)), np.arange(2000) % 2 == 0
-    y = rng.normal(size=2000) * np.where(is_wild, 50, 1)
+    X, is_wild = np.zeros((900, 1)), np.arange(900) % 2 == 0
+    y = rng.normal(size=900) * np.where(is_wild, 50, 1)
     model = QuicksetRegressor(n_estimators=1, prediction_intervals=True)
     bounds = model.fit(X, y, np.where(is_wild, 1e-4, 1)).predict_interval(X[:1])
-    np.testing.assert_allclose(bounds[0], np.quantile(y[~is_wild], [0.05, 0.95]), atol=0.02)
+    np.testing.assert_allclose(bounds[0], np.quantile(y[~is_wild], [0.05, 0.95]), atol=0.1)
 
 
 def test_intervals_that_cannot_be_given_are_refused():

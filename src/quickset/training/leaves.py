@@ -119,6 +119,8 @@ def fit_leaves(engine: Engine) -> None:
         share(engine.board, steps.leaf_quantile, engine, tree.n_nodes)
     if steps.constrain_leaves:
         call(steps.constrain_leaves, engine)
+    if steps.restore_total:
+        call(steps.restore_total, engine)
     for i in range(tree.n_nodes * width):
         step = min(max(values[i], -rules.max_step), rules.max_step)
         values[i] = 0.0 if tree.nodes[i // width].left else step * rules.learning_rate

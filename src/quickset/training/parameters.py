@@ -177,6 +177,10 @@ _DECLARED = (
               "The error beyond which the Huber loss is linear. 'auto' is 1.345 robust standard "
               "deviations of the target.",
               "Losses", 0, above_low=True, choices=(AUTO,), task="regression"),
+    Parameter("match_totals", True, bool,
+              "With the poisson, gamma or tweedie loss, shift each tree so that the training rows' "
+              "predictions add up to their targets.",
+              "Losses", task="regression"),
     Parameter("prediction_intervals", False, bool,
               "Store out-of-fold errors, for predict_interval.", "Losses", task="regression"),
 

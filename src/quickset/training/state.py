@@ -104,6 +104,7 @@ class Rules(Struct):
     l2: float
     min_gain: float
     max_step: float
+    target_total: float  # what predictions must add up to; 0 leaves them free
     subsample: float
     features_per_node: int
     features_per_tree: int
@@ -131,6 +132,7 @@ class Units(Struct):
     g_shift: int  # where the gradient starts in the first pass's word
     dither: float
     spread_scale: float
+    mean_scale: float
     l1: float
     l2: float
     min_w: float
@@ -238,6 +240,9 @@ class Steps(Struct):
     sum_leaves: int
     leaf_quantile: int
     constrain_leaves: int
+    restore_total: int
+    fill_means: int
+    sum_means: int
     add_leaves: int
     measure: int
     sum_losses: int

@@ -23,6 +23,7 @@ from quickset.training import (
     rounds,
     split_scores,
     split_search,
+    totals,
 )
 from quickset.training.balancing import Balance
 from quickset.training.constraints import interaction_groups, monotone_directions
@@ -89,6 +90,9 @@ def build_engine(plan: Plan, board: Board) -> Engine:
     if rules.min_weight:
         peak = training_peak(rows.size_weight)
         units.w_scale = 2.0 ** (gradients.SUM_BITS - units.count_bits - exponent_of(peak))
+    if plan.loss.link == "log" and options["match_totals"]:
+        weighted = data.target if data.weight is None else data.target * data.weight
+        rules.target_total = totals.total_to_match(weighted[is_training], data.peers)
     n_totals = max(2 * rows.n_outputs, tree.max_nodes * (2 * tree.leaf_width + 1)) + 16
     n_nodes = tree.max_nodes + SPARE_NODES
     return Engine(
@@ -334,5 +338,8 @@ def _steps(plan: Plan, rules: Rules, search: Search) -> Steps:
         "add_leaves": leaves.add_leaves,
         "leaf_quantile": plan.loss.quantile_leaves and leaf_quantile,
         "constrain_leaves": features["direction"].any() and leaves.constrain_leaves,
+        "restore_total": rules.target_total and totals.restore_total,
+        "fill_means": rules.target_total and totals.fill_means,
+        "sum_means": rules.target_total and totals.sum_means,
     }
     return Steps(**{name: step.address for name, step in needed.items() if step})
