@@ -15,6 +15,7 @@ from quickset.data.vector import EXACT_INTEGERS, Vector, object_array
 
 POINT, COMMA, CLOCK, TRUTH = "1234.5", "1234,5", "18:30", "true"
 PROBE = 64
+MANY_ROWS = 1 << 19
 
 
 def _number_pattern(mark: str, grouping: str) -> str:
@@ -25,7 +26,7 @@ def _number_pattern(mark: str, grouping: str) -> str:
     return rf"(?i)^(?:[-+]?(?:{amount}|inf|infinity)|[$€£¥] ?-{digits}|\({amount}\)|{amount}-)$"
 
 
-PATTERNS = {POINT: _number_pattern(".", ","), COMMA: _number_pattern(",", ".")}
+_PATTERNS = {POINT: _number_pattern(".", ","), COMMA: _number_pattern(",", ".")}
 _ORNAMENTS = {POINT: r"[, '\x{2019}%$€£¥]", COMMA: r"[. '\x{2019}%$€£¥]"}
 
 
@@ -61,7 +62,10 @@ class Cells:
     @property
     def text(self) -> pa.Array:
         """Joined on first use, one column at a time, so the file is never in memory twice."""
-        self._text = one_chunk(self._text)
+        if isinstance(self._text, pa.ChunkedArray):
+            self._text = one_chunk(self._text)
+            if len(self._text) > MANY_ROWS:
+                pa.default_memory_pool().release_unused()
         return self._text
 
     @cached_property
@@ -130,7 +134,7 @@ class Cells:
         return self._numbers[spelling]
 
     def _digits(self, spelling: str) -> pa.Array:
-        text = blanked(self.distinct, ~matches(self.distinct, PATTERNS[spelling]))
+        text = blanked(self.distinct, ~matches(self.distinct, _PATTERNS[spelling]))
         text = pc.replace_substring_regex(text, _ORNAMENTS[spelling], "")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         return pc.replace_substring(text, ",", ".")

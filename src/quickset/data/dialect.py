@@ -182,26 +182,38 @@ def _title_rows(rows: list[list[str]], width: int) -> int:
 
 def _has_header(rows: list[list[str]], width: int, options: ReadOptions, scratch: Path) -> bool:
     first, body = rows[0], [row for row in rows[1:] if len(row) == width]
-    counted = [cell for cell in first if cell]
-    if len(first) != width or (len(counted) > 2 and counted == list(map(str, range(len(counted))))):
-        return True  # the second is how pandas names an array's columns
+    if len(first) != width or _is_numbering(first, body):
+        return True
     # The sniffer takes any first row of text for a header, even one that is like the rest.
+    gaps = {*MISSING_TOKENS, *options.missing}
     is_new = [
-        _is_word(cell) and cell not in options.missing and all(row[i] != cell for row in body)
+        _is_word(cell) and cell not in gaps and all(row[i] != cell for row in body)
         for i, cell in enumerate(first)
     ]
     if not any(is_new):
         return False
-    if sum(is_new) == len(counted) and not any(cell[0].isdigit() for cell in counted):
+    if all(new and not cell[0].isdigit() for new, cell in zip(is_new, first, strict=True) if cell):
         return True
-    shown = sorted(range(width), key=lambda i: not is_new[i])[:200]
-    gaps = {*MISSING_TOKENS, *options.missing}
-    text = "".join(
-        "\t".join("" if row[i] in gaps else re.sub(r"[\s,]", ".", row[i]) for i in shown) + "\n"
-        for row in [first, *body]
-    )
+
+    def shown(cell: str) -> str:
+        """All numbers look alike, or 2.5 above whole numbers would pass for a name."""
+        return "" if cell in gaps else "0" if _NUMERIC.fullmatch(cell) else " ".join(cell.split())
+
+    columns = sorted(range(width), key=lambda i: not is_new[i])
+    columns = columns if width <= 200 else columns[:100] + columns[-100:]
+    text = "".join("\t".join(shown(row[i]) for i in columns) + "\n" for row in [first, *body])
     found = _sniff(text, scratch, "delim = ?, quote = '', skip = 0", ["\t"])
     return not found or bool(found[3])
+
+
+def _is_numbering(first: list[str], body: list[list[str]]) -> bool:
+    """Whether a row's numbers count from 0, as pandas names columns, or are successive years."""
+    numbers = list(filter(_NUMERIC.fullmatch, first))
+    if len(numbers) < 3 or not re.fullmatch(r"0|(19|20)[0-9]{2}", numbers[0]):
+        return False
+    start = int(numbers[0])
+    is_unlike_data = start or len(numbers) > 4 or any("." in "".join(row) for row in body)
+    return bool(is_unlike_data) and numbers == [str(start + i) for i in range(len(numbers))]
 
 
 def _header(rows: list[list[str]], width: int) -> list[str]:

@@ -1,5 +1,6 @@
 """What a column's text shows about its type, gathered batch by batch."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -7,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from quickset.data.arrow import from_numpy
-from quickset.data.cells import CLOCK, COMMA, PATTERNS, POINT, PROBE, TRUTH, Cells, matches
+from quickset.data.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, matches
 
 FEW_WORDS = 5
+_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _CODE = r"^(0\d+|\d{20,})$"
 
 
@@ -65,7 +67,7 @@ class Evidence:
         ends = ends[text.offset :]
         points = _first_points(data, ends)
         has_point = len(points) > 0
-        if has_point and matches(text.take(from_numpy(points)), PATTERNS[COMMA]).all():
+        if has_point and all(_GROUPED.fullmatch(text[int(row)].as_py()) for row in points):
             return False  # 1.234 may be thousands
         for spelling in (POINT,) if has_point else (POINT, COMMA):
             self._fit(spelling).add(values, present)

@@ -145,6 +145,7 @@ class TextTable:
         if self._schema is None:
             cells.clear()  # so that each column's text goes as soon as it is converted
             map_threads(Deferred.prepare, columns.values(), self._n_threads)
+            pa.default_memory_pool().release_unused()  # a fit needs the memory that the text had
             named = bool(self._files[0].layout.header) or names != positional_names(len(names))
             return Table(names, list(columns.values()), n_rows, named=named)
         try:

@@ -1,6 +1,6 @@
 """Sources whose columns have types already: Parquet files and frames."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,7 +81,7 @@ def corrected(table: Table, options: ReadOptions) -> Table:
     return table.replacing(changes)
 
 
-def _blanked(vector: Vector, tokens: tuple[str, ...]) -> Vector:
+def _blanked(vector: Vector, tokens: Iterable[str]) -> Vector:
     if vector.kind == "category":
         texts = set(map(level_text, tokens))
         is_token = np.array([*(level_text(level) in texts for level in vector.levels), True])

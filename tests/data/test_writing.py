@@ -1,0 +1,69 @@
+import csv
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from quickset.data.encoding import learn_schema
+from quickset.data.files import ReadOptions, read_table, write_batches
+from quickset.runtime.errors import DataError
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def test_text_cannot_run_as_a_formula_and_numbers_stay_numbers(tmp_path):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", "  =1"]
+    harmless = ["-1.5", "-1e-3", "+7", 'a "b", c', "x-y", "two\nlines"]
+    texts = [*formulas, *harmless, "a;=1"]
+    write_batches(path := tmp_path / "out.csv", [{"=head": texts, "n": [-2.5] * len(texts)}])
+    header, *rows = rows_of(path)
+    assert header == ["'=head", "n"]
+    assert all(row[0].startswith("'") for row in rows[: len(formulas)])
+    assert [row[0] for row in rows[len(formulas) :]] == [*harmless, "a;'=1"]
+    assert {row[1] for row in rows} == {"-2.5"}
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.parquet"])
+def test_values_survive_a_round_trip(tmp_path, name):
+    frame = pd.DataFrame(
+        {
+            "x": [0.1 + 0.2, np.nan, -1e-300, np.inf],
+            "n": pd.array([2**60 + 1, None, 2**60, 2**60]),
+            "s": [None, None, "007", "a,b"],
+            "b": [True, False, True, True],
+            "t": pd.to_datetime(["2024-01-02 03:04:05", None, None, "1900-01-01 00:00:00"]),
+        }
+    )
+    assert write_batches(tmp_path / name, [frame[:2], frame[2:2], frame[2:]]) == 4
+    schema, matrix = learn_schema(read_table(tmp_path / name))
+    assert schema == learn_schema(frame)[0]
+    assert_array_equal(matrix.dense(), learn_schema(frame)[1].dense())
+
+
+def test_rows_stay_in_order_across_threads(tmp_path):
+    write_batches(path := tmp_path / "a.csv", [{"n": np.arange(100_000)}])
+    assert_array_equal(read_table(path)["n"], np.arange(100_000))
+
+
+def test_a_lone_column_keeps_its_missing_rows(tmp_path):
+    write_batches(path := tmp_path / "a.csv", [{"n": [None, 1.5, None]}])
+    assert read_table(path).head() == [[None], [1.5], [None]]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_a_failure_leaves_the_earlier_file(tmp_path, name):
+    (path := tmp_path / name).write_text("earlier")
+    with pytest.raises(DataError, match="same columns"):
+        write_batches(path, [{"a": [1]}, {"b": [2]}])
+    assert path.read_text() == "earlier"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_parquet_remembers_a_corrected_type(tmp_path):
+    table = read_table({"grade": [1.5, 2.5]}, ReadOptions(types="grade=category"))
+    table.save(path := tmp_path / "a.parquet")
+    assert learn_schema(read_table(path))[0].columns[0].levels == ("1.5", "2.5")
