@@ -11,7 +11,7 @@ from quickset.model.model import Link
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.kernels import Kernel
 from quickset.training import loss_kernels as formulas
-from quickset.training.dataset import Dataset, reject_rows
+from quickset.training.dataset import Dataset
 from quickset.training.parameters import AUTO, CLASS_LOSSES
 from quickset.training.peers import Peers
 from quickset.training.quantiles import quantile_of
@@ -43,7 +43,7 @@ class Loss:
         if self.function is not None:
             return _users_derivatives(self.function, target, scores)
         count, padding = len(target), -len(target) % 8
-        padded = np.pad(scores, ((0, 0), (0, padding)))
+        padded = np.pad(np.ascontiguousarray(scores), ((0, 0), (0, padding)))
         rows = Rows(
             stride=count + padding,
             n_outputs=self.n_outputs,
@@ -120,7 +120,7 @@ def _regression_loss(name: str, options: Mapping[str, Any], data: Dataset) -> Lo
     name = {1: "poisson", 2: "gamma"}.get(power, name)
     is_outside = data.target <= 0 if power == 2 else data.target < 0
     needed = "above 0" if power == 2 else "of at least 0"
-    reject_rows(is_outside, f"The {name} loss needs targets {needed}; they are not", data.row_names)
+    data.reject(is_outside, f"The {name} loss needs targets {needed}; they are not")
     if not data.peers.peak(data.target[: data.n_train]):
         raise DataError(f"The {name} loss needs at least one target above 0.")
     return _pointwise(name, "log", power)

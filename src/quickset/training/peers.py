@@ -4,15 +4,19 @@ Every worker runs the same code on its own run of rows and meets the others in t
 """
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+
+from quickset.runtime.errors import QuicksetError
 
 LIMB_BITS = 31
 
 
 class Peers:
-    """A fit in one process. `quickset.distributed` overrides `gather` and `reduce`."""
+    """A fit in one process. `quickset.distributed` overrides the first three methods."""
 
     rank = 0
     size = 1
@@ -24,6 +28,22 @@ class Peers:
     def reduce(self, values: np.ndarray, operation: np.ufunc) -> np.ndarray:
         """Every worker's array, combined item by item with `np.add` or `np.maximum`."""
         return values
+
+    def decide(self, value: Any, function: Callable[[list[Any]], Any]) -> Any:
+        """`function` of what `gather` would return, for values too large to send to everyone."""
+        return function(self.gather(value))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """If one worker's rows are refused in this block, which must not meet others, all are."""
+        refusal = None
+        try:
+            yield
+        except QuicksetError as error:
+            refusal = error
+        for each in self.gather(refusal):
+            if each is not None:
+                raise each
 
     def sum(self, integers: np.ndarray) -> np.ndarray:
         return self.reduce(integers, np.add)
