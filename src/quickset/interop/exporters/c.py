@@ -1,6 +1,7 @@
 """A model as one C99 source file and a header."""
 
 import re
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ def c_sources(model: Model, prefix: str) -> tuple[str, str]:
     padded = [section + bytes(-len(section) % 16) for section in sections.values()]
     starts = starts_of([len(section) for section in padded])
     check_size(starts[-1], "C")
-    names = {"prefix": prefix, "PREFIX": prefix.upper()}
+    names: dict[str, Any] = {"prefix": prefix, "PREFIX": prefix.upper()}
     header = render("c/header.jinja", model, **names)
     source = render(
         "c/scorer.jinja",
@@ -39,6 +40,7 @@ def c_sources(model: Model, prefix: str) -> tuple[str, str]:
         header=header,
         starts=dict(zip(sections, starts.tolist(), strict=False)),
         n_features=len(tables["features"]),
+        n_steps=len(tables["searching"]),
         has_lists=len(tables["lists"]) > 0,
         row_bytes=ROW_BYTES,
         rows=[_literal(row) for row in chunks(b"".join(padded), ROW_BYTES)],

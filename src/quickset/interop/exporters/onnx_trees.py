@@ -1,5 +1,7 @@
 """A forest as ONNX's TreeEnsemble operator, which keeps float64 thresholds and sums."""
 
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,8 @@ from quickset.model.forest import LEAF, starts_of
 from quickset.model.model import Model
 
 BRANCH_LEQ, BRANCH_MEMBER = 0, 6
-# The operator has one value to a leaf, so vector leaves are looked up after it, in blocks of
-# trees that hold about this many values for each row.
+# onnxruntime loads an operator in time quadratic in its trees, so they are given in blocks. The
+# operator has one value to a leaf; vector leaves are looked up after it, in smaller blocks.
 VALUES_PER_BLOCK = 512
 
 
@@ -19,30 +21,35 @@ def add_trees(graph: Graph, model: Model, features: str, scores: str) -> str:
     """`scores` plus the trees, as (rows, outputs)."""
     forest = model.forest
     if not forest.n_trees:
-        no_rows = graph("Shape", features, end=1)
-        return graph("Expand", scores, graph("Concat", no_rows, [model.n_outputs], axis=0))
-    if forest.leaf_width == 1:
-        targets = np.repeat(forest.tree_output, np.diff(forest.tree_starts))
-        trees = _attributes(model, 0, forest.n_trees, targets, forest.value[:, 0])
-        return graph(
-            "Add", scores, graph("TreeEnsemble", features, n_targets=model.n_outputs, **trees)
-        )
-    block = max(1, VALUES_PER_BLOCK // forest.leaf_width)
-    for first in range(0, forest.n_trees, block):
-        last = min(first + block, forest.n_trees)
-        nodes = slice(forest.tree_starts[first], forest.tree_starts[last])
-        is_leaf = forest.feature[nodes] == LEAF
-        reached = _numbered_leaves(graph, model, features, first, last, np.cumsum(is_leaf) - 1)
-        values = graph("Gather", forest.value[nodes][is_leaf], reached)
-        scores = graph("Add", scores, graph("ReduceSum", values, [1], keepdims=0))
+        n_rows = graph("Shape", features, end=1)
+        return graph("Expand", scores, graph("Concat", n_rows, [model.n_outputs], axis=0))
+    for first, last in _blocks(forest.n_trees, forest.leaf_width):
+        starts = forest.tree_starts[first : last + 1]
+        values = forest.value[starts[0] : starts[-1]]
+        if forest.leaf_width == 1:
+            targets = np.repeat(forest.tree_output[first:last], np.diff(starts))
+            trees = _attributes(model, first, last, targets, values[:, 0])
+            total = graph("TreeEnsemble", features, n_targets=model.n_outputs, **trees)
+        else:
+            is_leaf = forest.feature[starts[0] : starts[-1]] == LEAF
+            reached = _numbered_leaves(graph, model, features, first, last, np.cumsum(is_leaf) - 1)
+            total = graph("ReduceSum", graph("Gather", values[is_leaf], reached), [1], keepdims=0)
+        scores = graph("Add", scores, total)
     return scores
 
 
 def leaves_of(graph: Graph, model: Model, features: str) -> str:
     """(rows, trees) int64, counted from each root."""
-    starts = model.forest.tree_starts
-    numbers = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
-    return _numbered_leaves(graph, model, features, 0, model.forest.n_trees, numbers)
+    parts = []
+    for first, last in _blocks(model.forest.n_trees, 1):
+        starts = model.forest.tree_starts[first : last + 1]
+        numbers = np.arange(starts[0], starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
+        parts.append(_numbered_leaves(graph, model, features, first, last, numbers))
+    return graph("Concat", *parts, axis=1)
+
+
+def _blocks(n_trees: int, leaf_width: int) -> Iterable[tuple[int, int]]:
+    return pairwise([*range(0, n_trees, max(1, VALUES_PER_BLOCK // leaf_width)), n_trees])
 
 
 def _numbered_leaves(

@@ -48,7 +48,8 @@ def decision_threshold(model: Model) -> float:
 
     A calibrated model gives many rows the same probability, and that may be the threshold.
     """
-    return float(model.threshold) * (1 - 2.0**-44)
+    is_half = abs(model.threshold - 0.5) < 1e-15  # every library agrees on exp(0)
+    return float(model.threshold) * (1 if is_half else 1 - 2.0**-44)
 
 
 def check_size(n_bytes: int, format: str) -> None:

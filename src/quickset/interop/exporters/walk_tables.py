@@ -28,18 +28,23 @@ MAX_BITS = 2**30
 
 def walk_tables(model: Model) -> dict[str, np.ndarray]:
     """
-    features    (used features, 4): column, kind, start, count. Feature i fills slots 2i + 1 and
-                2i + 2. ORDERED has thresholds[start:][:count]. ENCODED has `count` thresholds
-                too, and finds its rank, or -1 for missing, at ranks[start + code + 1].
+    features    (used features, 4): column, kind, start, count of thresholds. Feature i fills slots
+                2i + 1 and 2i + 2. ENCODED finds its rank, or -1, at ranks[start + code + 1].
+    thresholds  Each ORDERED feature's from its start, padded with infinity to 2**k - 1.
+    searching   The binary searches advance together: the first searching[k] features take a step
+                of 2**k, for each k from the last down to 0.
     nodes       (nodes, 4): slot, test, next, leaf. Tree t's root is node t.
     leaf_values (leaves, width), and leaf_numbers (leaves): each leaf's place in its own tree.
     """
     forest = model.forest
     splits, leaves = np.flatnonzero(forest.feature != LEAF), np.flatnonzero(forest.feature == LEAF)
-    used, feature = np.unique(forest.feature[splits], return_inverse=True)
-    is_set, missing_left = model.is_category[used][feature], forest.missing_left[splits]
+    feature, missing_left = forest.feature[splits].astype(np.int64), forest.missing_left[splits]
+    is_set, n_features = model.is_category[feature], len(model.is_category)
 
-    cuts, thresholds, counts = _cuts(feature[~is_set], forest.threshold[splits[~is_set]], len(used))
+    cuts, thresholds, counts = _cuts(
+        feature[~is_set], forest.threshold[splits[~is_set]], n_features
+    )
+    position, feature_tables = _features(model, np.unique(feature), thresholds, counts)
     run = int(counts.max(initial=1)) or 1
     tests = np.empty(len(splits), np.int64)
     tests[~is_set] = run - 1 - cuts
@@ -54,14 +59,11 @@ def walk_tables(model: Model) -> dict[str, np.ndarray]:
     place[roots[splits] + forest.right[splits]] = first_child + ~swapped
 
     nodes = np.zeros((len(roots), 4), np.int32)
-    slots = 2 * feature + 1 + (~is_set & ~missing_left)
+    slots = 2 * position[feature] + 1 + (~is_set & ~missing_left)
     nodes[place[splits], :3] = np.column_stack([slots, tests, first_child])
     nodes[place[leaves], 2:] = np.column_stack([place[leaves], np.arange(len(leaves))])
-    features, ranks = _features(model, used, thresholds, counts)
     return {
-        "features": features,
-        "thresholds": thresholds,
-        "ranks": ranks,
+        **feature_tables,
         "nodes": nodes,
         "bits": bits,
         "lists": lists,
@@ -106,16 +108,32 @@ def _sets(model: Model, nodes: np.ndarray, run: int) -> tuple[np.ndarray, np.nda
 
 def _features(
     model: Model, used: np.ndarray, thresholds: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each used feature's position in `features`, and the tables that fill the slots."""
     starts, n_columns = starts_of(counts), len(model.schema)
-    kinds = np.where(model.is_category[used], CATEGORY, ORDERED)
-    features = np.column_stack([model.column_of_feature[used], kinds, starts[:-1], counts])
+    kinds = np.where(model.is_category, CATEGORY, ORDERED)
+    kinds[n_columns:] = ENCODED
+    n_steps = np.frexp(counts * (kinds == ORDERED))[1]
+    used = used[np.argsort(-n_steps[used], kind="stable")]
+    position = np.zeros(len(counts), np.int64)
+    position[used] = np.arange(len(used))
+
+    table_starts = starts_of((1 << n_steps) - 1)
+    padded, n_ordered = np.full(table_starts[-1], np.inf), starts[n_columns]
+    shifts = np.repeat((table_starts - starts)[:n_columns], counts[:n_columns])
+    padded[np.arange(n_ordered) + shifts] = thresholds[:n_ordered]
+
     ranks, n_ranks = [np.empty(0, np.int64)], 0
-    for index in np.flatnonzero(used >= n_columns):
-        values = model.encodings[used[index] - n_columns].values
+    for feature in used[used >= n_columns]:
+        values = model.encodings[feature - n_columns].values
         by_slot = np.concatenate([values[-1:], values])
-        below = np.searchsorted(thresholds[starts[index] : starts[index + 1]], by_slot)
+        below = np.searchsorted(thresholds[starts[feature] : starts[feature + 1]], by_slot)
         ranks.append(np.where(np.isnan(by_slot), -1, below))
-        features[index, 1:3] = ENCODED, n_ranks
-        n_ranks += len(by_slot)
-    return features, np.concatenate(ranks)
+        table_starts[feature], n_ranks = n_ranks, n_ranks + len(by_slot)
+    features = np.column_stack([model.column_of_feature, kinds, table_starts[:-1], counts])
+    return position, {
+        "features": features[used],
+        "thresholds": padded,
+        "searching": np.array([np.sum(n_steps > k) for k in range(n_steps.max())], np.int64),
+        "ranks": np.concatenate(ranks),
+    }
