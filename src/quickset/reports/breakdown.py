@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.encoding import encode
-from quickset.data.levels import level_text
+from quickset.data.levels import level_text, sorted_levels
 from quickset.data.matrix import Matrix
 from quickset.data.table import Table, as_table
 from quickset.data.vector import Vector
@@ -16,7 +16,7 @@ from quickset.reports.evaluation import Outcomes
 from quickset.reports.results import Columns, columns_of
 
 MOST_BANDS = 12
-MOST_LEVELS = 30
+MOST_LEVELS = 22
 MISSING = "(missing)"
 
 
@@ -64,7 +64,7 @@ def _levels(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
     present = np.flatnonzero(sizes)
     common = np.sort(present[np.argsort(-sizes[present], kind="stable")[:MOST_LEVELS]])
     texts = [level_text(column.levels[level]) for level in common]
-    labels = [text for text in dict.fromkeys(texts) if text is not None]
+    labels = list(sorted_levels({text for text in texts if text is not None}))
     groups = np.append(np.full(len(sizes), len(labels)), -1)
     groups[common] = [-1 if text is None else labels.index(text) for text in texts]
     return [*labels, f"({len(present) - len(common):,} others)"], groups[codes]
@@ -83,25 +83,25 @@ def _bands(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
         bands += values >= edge
     groups[present] = bands
     starts = np.append(values.min(), edges)
-    texts = _distinct_texts(np.append(starts, values.max()))
-    if (values == starts[bands]).all():
-        return texts[:-1], groups
-    closing = [*["to <"] * len(edges), "to"]
-    ends = zip(texts[:-1], closing, texts[1:], strict=True)
-    return [low if low == high else f"{low} {word} {high}" for low, word, high in ends], groups
+    ends = starts.copy()
+    np.maximum.at(ends, bands, values)
+    texts = _distinct_texts(np.append(starts, ends), len(starts))
+    ranges = zip(texts[: len(starts)], texts[len(starts) :], strict=True)
+    return [low if low == high else f"{low} to {high}" for low, high in ranges], groups
 
 
-def _distinct_texts(values: np.ndarray) -> list[str]:
-    """As short as tells the values apart."""
-    forms: Any = (
-        ([f"{value:.{digits}g}" for value in values.tolist()] for digits in (3, 6, 10, 17))
-        if values.dtype.kind == "f" and np.abs(values).max() < 1000
-        else ([f"{round(value, places):,}".removesuffix(".0") for value in values.tolist()]
-              for places in (0, 3, 17))
-    )  # fmt: skip
-    if values.dtype.kind == "M":
-        forms = (np.datetime_as_string(values, unit).tolist() for unit in ("D", "s", "ns"))
-    for texts in forms:
-        if len(set(texts)) == len(np.unique(values)):
+def _distinct_texts(values: np.ndarray, n_distinct: int) -> list[str]:
+    """As short as tells the first `n_distinct` apart."""
+    for level, unit in enumerate(("D", "s", "ms", "ns")):
+        if values.dtype.kind == "M":
+            texts = np.datetime_as_string(values, unit).tolist()  # type: ignore[call-overload]
+        else:
+            texts = [_rounded(value, 3 + 5 * level) for value in values.tolist()]
+        if len(set(texts[:n_distinct])) == n_distinct:
             break
     return texts
+
+
+def _rounded(value: float, digits: int) -> str:
+    is_whole = isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e15
+    return str(round(value)) if is_whole else f"{value:.{digits}g}"

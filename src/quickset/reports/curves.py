@@ -124,6 +124,8 @@ def equal_edges(values: np.ndarray, weight: np.ndarray, n_groups: int) -> np.nda
     if len(distinct) <= n_groups:
         return distinct[1:]
     sizes = np.bincount(codes, weight[rows])
+    for _ in range(n_groups):  # a value as common as several groups would leave the rest few
+        sizes = np.minimum(sizes, sizes.sum() / n_groups)
     groups = ((sizes.cumsum() - sizes / 2) * n_groups / sizes.sum()).astype(np.intp)
     return distinct[1:][np.diff(groups) > 0]
 

@@ -23,6 +23,7 @@ PAIRED_COLUMNS, SHOWN_PAIRS = 10, 10
 MOST_SERIES = 6
 FEWEST_ROWS, MOST_ROWS = 64, 256
 ROWS_TIMES_NODES = 10_000_000
+NODES_PER_OUTPUT = 200  # that cost about as much as an output's link and mean
 MOST_NODES = 3_000_000
 
 
@@ -34,8 +35,9 @@ def effects_of(
     model: Model, evaluation: Evaluation, columns: Sequence[str]
 ) -> tuple[list[Curve], Columns, str]:
     """Curves of the first columns, a surface of the strongest pair, the pairs, and the rows."""
-    count = int(np.clip(ROWS_TIMES_NODES // model.forest.value.size, FEWEST_ROWS, MOST_ROWS))
-    weight = None if np.ndim(evaluation.weight) == 0 else evaluation.weight
+    work = model.forest.value.size + NODES_PER_OUTPUT * model.n_outputs
+    count = int(np.clip(ROWS_TIMES_NODES // work, FEWEST_ROWS, MOST_ROWS))
+    weight = None if np.isscalar(evaluation.weight) else evaluation.weight
     rows, weight = sample_rows(len(evaluation.target), weight, count)
     sample = encode(model.schema, take_rows(evaluation.table, rows))
     pairs = interaction_strength(model, sample, columns[:PAIRED_COLUMNS], sample_weight=weight)

@@ -14,7 +14,7 @@ COLOURS = ["#0f8b8d", "#e8833a", "#6b6fd6", "#d1497b", "#7fa62e", "#9a7b5b", "#3
 MUTED, FAINT, INK = "#8b95a1", "rgba(139,149,161,0.18)", "#737e8c"
 HEAT = [[0, "#edf7f6"], [0.5, "#4fb3b0"], [1, "#0a4547"]]
 MOST_POINTS = 1500
-MOST_TICKS = 16
+MOST_TICKS = 24
 SHARE = {"tickformat": ".0%", "hoverformat": ".1%"}
 SHARE_OF_ROWS = {"overlaying": "y", "visible": False}
 
@@ -26,7 +26,9 @@ def label(text: Any, length: int = 40) -> str:
 
 def _axis(title: str, **more: Any) -> dict[str, Any]:
     return {
-        "title": {"text": label(title), "standoff": 8},
+        "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
+        "ticklabelstandoff": 4,
+        "nticks": 7,
         "gridcolor": FAINT,
         "zeroline": False,
         "automargin": True,
@@ -39,7 +41,7 @@ def _named_axis(title: str, names: Sequence[Any], length: int = 18) -> dict[str,
     """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
     places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
     texts = [label(names[place], length) for place in places]
-    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, tickfont={"size": 11})
+    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, tickfont={"size": 10})
 
 
 def _figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -153,9 +155,10 @@ def actual_expected_figure(table: Columns) -> Figure:
     places = list(range(len(table["group"])))
     bars, bar_axis = _backdrop(places, table["weight"])
     hover = {"text": [label(group) for group in table["group"]], "hoverinfo": "text+y+name"}
-    actual = _line(places, table["actual"], "actual", 1, mode="markers", **hover)
-    expected = _line(places, table["expected"], "expected", mode="lines+markers", **hover)
-    actual["marker"], expected["marker"] = {"size": 8, "color": COLOURS[1]}, {"size": 4}
+    actual = _line(places, table["actual"], "actual", 1, mode="markers") | hover
+    expected = _line(places, table["expected"], "expected", mode="markers") | hover
+    actual["marker"] = {"size": 7, "color": COLOURS[1]}
+    expected["marker"] = {"size": 14, "symbol": "line-ew", "line": expected["line"] | {"width": 3}}
     x = _named_axis("", table["group"])
     return _figure([bars, expected, actual], x, _axis(""), yaxis2=bar_axis)
 
@@ -168,7 +171,7 @@ def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], boo
     return grid, _axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
 
 
-def dependence_figure(curve: Curve) -> Figure:
+def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
     scale = "raw score" if curve.scale == "raw" else "mean prediction"
     places, x, is_ordered = _grid_axis(curve, 0)
     if len(curve.columns) == 2:
@@ -190,6 +193,7 @@ def dependence_figure(curve: Curve) -> Figure:
     else:
         names = [label(value) for value in curve.grids[0]]
         lines = [line | {"text": names, "hoverinfo": "text+y+name"} for line in lines]
+    x["title"]["text"] = x["title"]["text"] if names_column else ""
     return _figure([rows, *lines], x, _axis(scale), yaxis2=row_axis)
 
 
@@ -204,5 +208,5 @@ def interactions_figure(pairs: Columns) -> Figure:
         "customdata": pairs["h"],
         "hovertemplate": "strength %{x:.3g}, Friedman's H %{customdata:.2f}<extra></extra>",
     }
-    y = _named_axis("", names, 43) | {"autorange": "reversed", "ticklabelstandoff": 6}
+    y = _named_axis("", names, 43) | {"autorange": "reversed"}
     return _figure([bars], _axis("non-additive part, in raw score"), y, bargap=0.35)

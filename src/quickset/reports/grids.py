@@ -38,7 +38,7 @@ def scores_grid(results: Results) -> Grid:
     if any(scores.total_weight != scores.n_rows for scores in sets):
         rows.append(["Total weight", *(amount(scores.total_weight) for scores in sets)])
     hints = [METRICS[name].help for name in results.metrics]
-    return Grid("Scores", ["", *(scores.name for scores in sets)], rows, hints=hints)
+    return Grid("Metrics", ["", *(scores.name for scores in sets)], rows, hints=hints)
 
 
 def folds_grid(results: Results) -> Grid:
@@ -89,7 +89,7 @@ def confusion_grids(matrix: ConfusionMatrix, title: str) -> list[Grid]:
     shades = {(row, column + 1): count / totals[row].item() for row, column, count in cells}
     caption = "Rows are actual classes, columns predicted."
     if matrix.threshold is not None:
-        caption += f" The second is predicted from a probability of {matrix.threshold:.4g}."
+        caption += f" Threshold {matrix.threshold:.4g}."
     return [Grid(title, ["Actual", *labels, "Error"], rows, caption, "matrix", True, shades)]
 
 

@@ -20,7 +20,7 @@ from quickset.reports.evaluation import (
 )
 from quickset.reports.results import History, plain
 
-REPLAYED_LEAVES = 30_000_000  # rows times trees
+REPLAYED_LEAVES = 5_000_000  # rows times trees
 FEWEST_REPLAYED_ROWS = 500
 
 

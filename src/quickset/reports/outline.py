@@ -9,7 +9,19 @@ from quickset.reports.results import Curve, Results, Scores
 from quickset.reports.wording import counted, number
 
 MOST_LISTED_ROWS = 2001
-HEADLINES = ("auc", "average_precision", "error", "balanced_accuracy", "rmse", "mae", "r2", "gini")
+HEADLINES = {  # by main metric; the first four that apply
+    "log_loss": ("log_loss", "auc", "average_precision", "error", "balanced_accuracy", "mse"),
+    "rmse": ("rmse", "mae", "r2", "gini"),
+    "mae": ("mae", "rmse", "r2", "gini"),
+    "deviance": (
+        "deviance",
+        "deviance_explained",
+        "coverage",
+        "gini",
+        "actual_over_expected",
+        "mae",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,7 @@ def summary(results: Results) -> str:
 
 def headlines(results: Results) -> list[tuple[str, str, str]]:
     """The label, value and meaning of the few metrics to read first."""
-    names = [n for n in dict.fromkeys([results.main_metric, *HEADLINES]) if n in results.metrics]
+    names = [name for name in HEADLINES[results.main_metric] if name in results.metrics]
     return [(METRICS[n].label, number(results.metrics[n]), METRICS[n].help) for n in names[:4]]
 
 
@@ -71,12 +83,15 @@ def _scores(results: Results) -> Section:
     blocks: list[Chart | Grid] = [grids.scores_grid(results)]
     if not results.histories:
         return Section("scores", "Scores", None, blocks)
-    caption = "Round 0 is the baseline, with no trees."
+    caption = "Round 0 has no trees."
     if results.classes:
         caption += " The error is 1 - the probability of the true class."
     blocks.append(Chart("MSE by round", figures.history_figure(results.histories), caption))
+    if results.main_metric != "rmse" and results.histories[0].loss:
+        figure = figures.history_figure(results.histories, "loss")
+        blocks.append(Chart("Loss by round", figure, "What training minimised."))
     every_round = grids.history_grid(results, MOST_LISTED_ROWS)
-    return Section("scores", "Scores", None, blocks, folded=(every_round,))
+    return Section("scores", "Scores", None, blocks, len(blocks), (every_round,))
 
 
 def _confusion(results: Results) -> Section:
@@ -87,7 +102,7 @@ def _confusion(results: Results) -> Section:
     if main.max_f1_matrix is not None:
         blocks += grids.confusion_grids(main.max_f1_matrix, "At the threshold with the best F1")
     others = tuple(
-        grids.confusion_grids(scores.confusion_matrix, f"The {name} rows")[0]
+        grids.confusion_grids(scores.confusion_matrix, f"The matrix of the {name} rows")[0]
         for name, scores in results.evaluations.items()
         if scores is not main and scores.confusion_matrix is not None
     )
@@ -156,7 +171,7 @@ def _actual_expected(results: Results) -> Section:
 def _dependence_chart(curve: Curve) -> Chart:
     is_named = len(curve.columns) == 2 and "prediction" not in curve.series
     caption = f"For {next(iter(curve.series))!r}." if is_named else ""
-    return Chart(" and ".join(curve.columns), figures.dependence_figure(curve), caption)
+    return Chart(" and ".join(curve.columns), figures.dependence_figure(curve, False), caption)
 
 
 def _dependence(results: Results) -> Section:

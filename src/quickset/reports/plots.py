@@ -4,8 +4,10 @@ from typing import Any
 
 from quickset.explain.dependence import Dependence, Interactions
 from quickset.reports.effects import curve_of, outputs_of, pairs_of
-from quickset.reports.figures import MOST_TICKS, dependence_figure, interactions_figure
+from quickset.reports.figures import dependence_figure, interactions_figure
 from quickset.runtime.errors import ParameterError
+
+SHOWN_PAIRS = 20
 
 
 def plot(result: Dependence | Interactions, model: Any = None) -> Any:
@@ -19,7 +21,7 @@ def plot(result: Dependence | Interactions, model: Any = None) -> Any:
         outputs = [] if model is None else outputs_of(getattr(model, "model_", model))
         return Figure(dependence_figure(curve_of(result, outputs)))
     if isinstance(result, Interactions):
-        return Figure(interactions_figure(pairs_of(result, MOST_TICKS)))
+        return Figure(interactions_figure(pairs_of(result, SHOWN_PAIRS)))
     raise ParameterError(
         "plot draws the result of model.partial_dependence or model.interaction_strength, "
         f"not a {type(result).__name__}.",

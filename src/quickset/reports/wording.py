@@ -34,7 +34,7 @@ def counted(count: float, noun: str, plural: str = "") -> str:
 
 def setting(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.6g}"
+        return repr(float(f"{value:.6g}"))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 

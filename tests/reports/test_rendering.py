@@ -1,0 +1,96 @@
+import html
+import re
+from io import StringIO
+
+import numpy as np
+import pytest
+from browsing import chromium_page
+from rich.console import Console
+from tables import classes_of, mixed, numeric
+
+import quickset
+from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset.reports.report import Evaluation, build_report
+
+MARKUP = "</script><b id=x>'\"&"
+CODES = "[/red]\x1b[2J\u202e:smile:"
+
+
+@pytest.fixture(scope="module")
+def report():
+    frame, y = mixed(600)
+    frame = frame.rename(columns={"c": MARKUP, "a": CODES}).replace({"red": "<a href=y>z</a>"})
+    codes = classes_of(y, 2)
+    model = QuicksetClassifier(n_estimators=5).fit(frame, np.array([MARKUP, CODES])[codes]).model_
+    rows = [Evaluation("training", codes, table=frame)]
+    return build_report(model, rows, title=MARKUP + CODES, by=["colour"], notes=[CODES])
+
+
+def printed(report, width):
+    console = Console(file=StringIO(), width=width)
+    console.print(report)
+    return console.file.getvalue()
+
+
+def test_names_stay_text_in_a_terminal(report):
+    for text in (str(report), printed(report, 100)):
+        assert "[/red]\\x1b[2J\\u202e:smile:" in text
+        assert "\x1b" not in text
+        assert "Actual against expected by colour (training rows)" in text
+
+
+def test_the_confusion_matrix_has_errors_and_totals(report):
+    (right, wrong), _ = matrix = np.asarray(report.confusion_matrix)
+    assert re.search(rf"{right} +{wrong} +{wrong / 300:.3f} = {wrong} / 300\n", str(report))
+    first, second = matrix.sum(axis=0)
+    assert re.search(rf"Totals +{first} +{second} .* = {600 - matrix.trace()} / 600\n", str(report))
+
+
+def test_a_wide_matrix_loses_no_cell_in_a_narrow_terminal():
+    X, y = numeric(1300)
+    codes = classes_of(y, 26)
+    model = QuicksetClassifier(n_estimators=1, max_depth=2).fit(X, codes + 1000).model_
+    report = build_report(model, [Evaluation("training", codes, table=X)])
+    lines = re.findall(r"^1025 (.*)", printed(report, 60), re.MULTILINE)
+    assert " ".join(lines).split()[:26] == [str(n) for n in report.confusion_matrix[25]]
+
+
+def test_a_notebook_gets_the_page_in_a_sandbox(report):
+    framed = re.fullmatch(
+        r'<iframe[^>]* sandbox="allow-scripts"[^>]* srcdoc="([^"<]*)"></iframe>',
+        report._repr_html_(),
+    )
+    assert html.unescape(framed[1]) == report.to_html()
+
+
+def test_the_page_draws_with_no_network_and_no_markup(report, tmp_path):
+    report.save(tmp_path / "report.html")
+    with chromium_page() as page:
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto((tmp_path / "report.html").as_uri())
+        page.wait_for_selector("[data-drawn]")
+        assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 15
+        assert page.locator("h1").inner_text().startswith(MARKUP)
+        assert page.locator("#x, svg a").count() == 0
+        assert "<a href=y>z</a>" in page.locator("#actual .xtick").all_text_contents()
+        assert page.locator("#confusion .right").first.inner_text() == str(
+            report.confusion_matrix[0, 0]
+        )
+        assert len(requests) == 1
+
+
+def test_plots_of_dependence_and_interactions():
+    frame, y = mixed(600)
+    model = QuicksetRegressor(n_estimators=10).fit(frame, y)
+    curve = model.partial_dependence(frame, "c")
+    assert quickset.plot(curve).data[-1].y == tuple(curve.values)
+    surface = model.partial_dependence(frame, ["a", "colour"])
+    np.testing.assert_array_equal(quickset.plot(surface).data[0].z, surface.values)
+    pairs = model.interaction_strength(frame)
+    assert quickset.plot(pairs).data[0].x[0] == pairs.strength[0]
+    model = QuicksetClassifier(n_estimators=2).fit(frame, np.array(list("pqr"))[classes_of(y, 3)])
+    lines = quickset.plot(model.partial_dependence(frame, "colour"), model).data[1:]
+    assert [line.name for line in lines] == list("pqr")
+    with pytest.raises(quickset.QuicksetError, match="not a DataFrame"):
+        quickset.plot(frame)
