@@ -1,0 +1,1 @@
+"""From a table to a judged, named model: training runs, grids, scoring and the workspace."""

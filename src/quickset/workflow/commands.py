@@ -1,0 +1,95 @@
+"""Between keyword arguments and the text that stands for them: fields, Python and the shell."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from quickset.runtime.errors import ParameterError, suggestion
+from quickset.training.foreign import params_from
+from quickset.training.parameters import PARAMETERS
+from quickset.workflow.options import Command, everything_for
+from quickset.workflow.values import grid_values, text_of, value_from_text
+
+ALGORITHMS = ("quickset", "h2o", "onedal")
+ALGORITHM_HELP = (
+    "Start from the plain algorithm and defaults of H2O or oneDAL, instead of Quickset's. "
+    "Other parameters still apply."
+)
+
+
+class Placeholder(str):
+    """Stands for what text cannot hold, such as a frame or a function."""
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def arguments_from(command: Command, fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Keywords for `train` or `grid`, from flags or a form. None and "" mean not given.
+
+    A field may be text or already a value. The field `algorithm` is one of ALGORITHMS.
+    """
+    declared, given = everything_for(command), {}
+    fields = {name: value for name, value in fields.items() if value not in (None, "", [], ())}
+    algorithm = str(fields.pop("algorithm", ALGORITHMS[0])).lower()
+    if algorithm not in ALGORITHMS:
+        message = f"algorithm must be one of {', '.join(ALGORITHMS)}; got {algorithm!r}."
+        raise ParameterError(message, "algorithm")
+    for name, value in fields.items():
+        if name not in declared:
+            raise ParameterError(f"Unknown option {name!r}.{suggestion(name, declared)}", name)
+        if command == "grid" and name in PARAMETERS:
+            values = grid_values(declared[name], value)
+            value = values if len(values) > 1 else values[0]
+        elif isinstance(value, str):
+            value = value_from_text(declared[name], value)
+        given[name] = value
+    return given if algorithm == ALGORITHMS[0] else params_from(algorithm) | given
+
+
+def is_grid(fields: Mapping[str, Any]) -> bool:
+    """Whether some model parameter has several values."""
+    given = {k: v for k, v in fields.items() if k in PARAMETERS and v not in (None, "", [], ())}
+    return any(len(grid_values(PARAMETERS[name], value)) > 1 for name, value in given.items())
+
+
+def python_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str:
+    """A call that repeats a run. `data` and the arguments are plain values or Placeholders."""
+
+    def literal(value: Any) -> str:
+        return str(value) if isinstance(value, Placeholder) else repr(value)
+
+    keywords = [f"{name}={literal(value)}" for name, value in arguments.items()]
+    return f"quickset.{command}({', '.join([literal(data), *keywords])})"
+
+
+def shell_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str:
+    """The same as a command for a POSIX shell."""
+    declared = everything_for(command)
+    paths = [str(each) for each in (data if isinstance(data, list) else [data])]
+    words = [os.path.join(".", path) if path.startswith("-") else path for path in paths]
+    for name, value in arguments.items():
+        parameter, flag = declared[name], flag_of(name)
+        if isinstance(value, bool) and parameter.kind is bool and name != "group_split":
+            words.append(flag if value else f"--no-{flag[2:]}")
+            continue
+        if getattr(parameter, "meaning", None) in ("texts", "table"):
+            texts = value if isinstance(value, list) else [value]
+        elif name in PARAMETERS and parameter.kind not in (list, dict) and isinstance(value, list):
+            texts = [",".join(text_of(parameter, each) for each in value)]
+        else:
+            texts = [text_of(parameter, value)]
+        for text in texts:
+            words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
+    return " ".join(["quickset", command, *map(_quoted, words)])
+
+
+def _quoted(word: str) -> str:
+    """A pasted control character would act on the terminal, so those are spelt out."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = re.sub(rb"[^\w .,=/-]", lambda found: b"\\x%02x" % found[0][0], os.fsencode(word))
+    return f"$'{escaped.decode()}'"

@@ -1,0 +1,207 @@
+"""`quickset.grid`: train on many combinations of parameters, and rank them."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quickset.reports.evaluation import OUT_OF_FOLD
+from quickset.reports.metrics import METRICS
+from quickset.runtime.errors import ParameterError, listing, suggestion
+from quickset.training.parameters import storable
+from quickset.workflow.commands import python_line, shell_line
+from quickset.workflow.leaderboard import Candidate, Leaderboard
+from quickset.workflow.loading import load_rows
+from quickset.workflow.options import OPTIONS
+from quickset.workflow.request import Request, documented, request_from
+from quickset.workflow.resuming import work_id
+from quickset.workflow.rows import Rows
+from quickset.workflow.run import Run
+from quickset.workflow.saving import Destination, deliver, destination_of
+from quickset.workflow.search import Journal, Search
+from quickset.workflow.space import Space
+from quickset.workflow.stages import Stages, checked_params
+from quickset.workflow.train import settle_seed
+from quickset.workflow.watching import Watcher
+from quickset.workflow.workspace import LONGEST_NAME, name_from
+
+SEARCHING = "Searching"
+DEFAULT_FOLDS = 5
+# From here, one fold's held-out rows rank candidates steadily enough.
+ROWS_FOR_ONE_FOLD = 100_000
+SHAPES_OF_LOSS = {"loss", "quantile", "tweedie_power", "huber_delta"}
+ONLY_FOR_CLASSES = {"log_loss", "error", "accuracy", "balanced_accuracy", "f1"}
+ONLY_FOR_TWO_CLASSES = {"auc", "average_precision", "precision", "recall", "ks"}
+ONLY_FOR_NUMBERS = {"rmse", "mae", "r2", "normalised_gini"}
+
+
+@documented("grid")
+def grid(
+    data: Any, response: str | int | None = None, *, watcher: Watcher | None = None, **options: Any
+) -> Leaderboard:
+    """As `train`, but a model parameter may be a list, a comma list or from:to:step ranges.
+
+    Candidates are ranked on rows that they did not train on: by five folds, unless told
+    otherwise. After Ctrl-C, the leaderboard holds those that were finished.
+    """
+    started, watcher = time.monotonic(), watcher or Watcher()
+    request = request_from("grid", data, options | {"response": response})
+    space, options = Space.of(request.params), request.options
+    settle_seed(space.fixed)
+    seed, budget = space.fixed.get("random_state", 0), options["time_budget"]
+    indexes = space.chosen(options["max_candidates"], budget is not None, seed)
+    destination = _destination(request)
+    request = replace(request, params=space.fixed | space.axes)
+    rows = load_rows(request)
+    sort_by, notes = _ranking_metric(options["sort_by"], rows, space), list(rows.notes)
+    folds = _folds(request, rows, seed, notes)
+    journal = _journal(request, rows, space, len(folds))
+    watcher.loaded(rows.data.schema, rows.data.total_train, notes)
+    watcher.started(SEARCHING, len(indexes))
+    deadline = None if budget is None else started + budget
+    search = Search(rows, space, folds, request.checkpoint, watcher, journal, deadline)
+    search.run(indexes, options["grid_parallelism"])
+    board = _leaderboard(search, request, indexes, sort_by, notes)
+    for candidate in board:
+        candidate.train = partial(_train, request, rows, space, folds, Watcher())
+    _keep(board, destination, request, partial(_train, request, rows, space, folds, watcher))
+    if journal is not None and not board.was_stopped:
+        journal.path.unlink(missing_ok=True)
+    return board
+
+
+def _destination(request: Request) -> Destination:
+    destination = destination_of(request)
+    if destination.workspace and destination.name and not destination.overwrite:
+        destination.workspace.require_free("grids", destination.name, "destination")
+    return destination
+
+
+def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
+    classes = rows.data.classes
+    unusable = ONLY_FOR_NUMBERS | ({"gini"} | ONLY_FOR_TWO_CLASSES if _is_many(classes) else set())
+    if classes is None:
+        unusable = ONLY_FOR_CLASSES | ONLY_FOR_TWO_CLASSES
+    if classes is None and SHAPES_OF_LOSS & space.axes.keys():
+        unusable = unusable | {"deviance", "deviance_explained"}  # each loss has its own
+    usable = [k for k, v in METRICS.items() if v.higher_is_better is not None and k not in unusable]
+    if wanted is None:
+        loss = space.fixed.get("loss", "auto")
+        is_plain = loss in ("auto", "squared_error") or callable(loss) or "deviance" in unusable
+        return "log_loss" if classes is not None else "rmse" if is_plain else "deviance"
+    if wanted not in usable:
+        message = f"sort_by cannot be {wanted!r} here.{suggestion(wanted, usable)}"
+        raise ParameterError(f"{message} It is one of {', '.join(usable)}.", "sort_by")
+    return wanted
+
+
+def _is_many(classes: np.ndarray | None) -> bool:
+    return classes is not None and len(classes) > 2
+
+
+def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np.ndarray]:
+    folds = rows.folds(request.options["n_folds"], seed)
+    if folds or rows.held_name is not None:
+        return folds
+    if request.checkpoint is not None:
+        message = "A grid from a checkpoint needs validation rows that the checkpoint has not seen."
+        raise ParameterError(message, "validation")
+    folds = rows.folds(DEFAULT_FOLDS, seed)
+    if rows.data.total_train < ROWS_FOR_ONE_FOLD:
+        notes.append(f"No validation was given, so {DEFAULT_FOLDS} folds rank the candidates.")
+        return folds
+    notes.append(f"No validation was given, so one of {DEFAULT_FOLDS} folds ranks the candidates.")
+    return folds[-1:]
+
+
+def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journal | None:
+    """A workspace always has room for one, under a name that the work itself gives."""
+    path, workspace = request.options["resume_file"], request.workspace
+    if path is None and workspace is None:
+        return None
+    settings = storable(space.fixed), storable(space.axes), n_folds
+    identity = work_id(rows, request.checkpoint, *settings)
+    if path is None and workspace is not None:
+        path = workspace.folder / f".grid-{identity[:24]}"
+    return Journal(Path(path).expanduser(), identity)
+
+
+def _leaderboard(
+    search: Search, request: Request, indexes: list[int], sort_by: str, notes: list[str]
+) -> Leaderboard:
+    candidates = [search.done[index] for index in sorted(search.done)]
+    failures = [each for each in candidates if each.error is not None]
+    if len(failures) == len(candidates):
+        raise KeyboardInterrupt if search.was_interrupted else search.first_error  # type: ignore[misc]
+    if len(candidates) < len(indexes):
+        cause = "was stopped" if search.was_interrupted else "used its time budget"
+        notes.append(f"The grid {cause} after {len(candidates):,} of {len(indexes):,} candidates.")
+    if failures:
+        notes.append(f"Candidates that failed: {listing([each.params for each in failures])}.")
+    board = Leaderboard(candidates, sort_by, search.rows.held_name or OUT_OF_FOLD, notes)
+    board.was_stopped = search.was_interrupted
+    data, arguments = request.repeated(request.params)
+    board.python_line = python_line("grid", data, arguments)
+    board.shell_line = shell_line("grid", data, arguments)
+    return board
+
+
+def _train(
+    request: Request,
+    rows: Rows,
+    space: Space,
+    folds: list[np.ndarray],
+    watcher: Watcher,
+    candidate: Candidate,
+) -> Run:
+    """The run that `train` gives with a candidate's parameters and the grid's folds."""
+    options = request.options | {k: v.default for k, v in OPTIONS.items() if v.only == "grid"}
+    if len(folds) > 1 and rows.fold_numbers is None:
+        options["n_folds"] = len(folds)
+    own = replace(request, options=options, params=space.fixed | candidate.params)
+    params = checked_params(own.params, rows.data.task)
+    stages = Stages(rows, params, folds, request.checkpoint, watcher=watcher)
+    stages.run()
+    if stages.was_interrupted:
+        raise KeyboardInterrupt  # part of a model is not the one that was ranked
+    return Run(own, stages)
+
+
+def _keep(board: Leaderboard, where: Destination, request: Request, train: Any) -> None:
+    """The best model goes to the file; the leaderboard and the best few go to the workspace."""
+    workspace = where.workspace
+    name = where.name or name_from(f"{request.options['response']}-grid")
+    if workspace is not None and where.name is None:
+        name = workspace.free_name("grids", name)
+    n_stored = 0 if workspace is None else request.options["keep_models"]
+    wanted = [] if board.was_stopped else board[: max(n_stored, where.path is not None)]
+    try:
+        for rank, candidate in enumerate((each for each in wanted if each.error is None), 1):
+            candidate.run = train(candidate)
+            own = replace(
+                where,
+                path=where.path if rank == 1 else None,
+                workspace=workspace if rank <= n_stored else None,
+                name=name if rank == 1 else f"{name[: LONGEST_NAME - 11]}-rank{rank}",
+            )
+            deliver(candidate.run, own, {"grid": name})
+            candidate.name = candidate.run.name
+    except KeyboardInterrupt:
+        board.was_stopped = True
+        board.notes.append("The grid was stopped while it trained its best candidates.")
+    if workspace is not None:
+        _store(board, where, name, request)
+
+
+def _store(board: Leaderboard, where: Destination, name: str, request: Request) -> None:
+    """A stopped grid is kept under another name, which leaves its own free for the resumed one."""
+    assert where.workspace is not None
+    data, arguments = request.repeated(request.params)
+    details = board.record() | {"data": data, "arguments": arguments}
+    name = f"{name[: LONGEST_NAME - 8]}-stopped" if board.was_stopped else name
+    overwrite = where.overwrite and where.name is not None and not board.was_stopped
+    entry = where.workspace.add("grids", name, lambda _: details, overwrite=overwrite, rename=True)
+    board.name = entry.name

@@ -1,0 +1,269 @@
+"""From a request's files or frames to encoded rows: roles, skipped rows and the holdout."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from quickset.data.files import read_table
+from quickset.data.schema import Schema
+from quickset.data.table import Table
+from quickset.data.targets import codes_of, labels_of, numbers_of
+from quickset.data.vector import Vector
+from quickset.model.model import Roles
+from quickset.reports.evaluation import HOLDOUT, VALIDATION
+from quickset.runtime.errors import DataError, ParameterError, listing
+from quickset.training.dataset import Dataset, prepare
+from quickset.training.outcomes import Observations, checked_classes, reject_rows
+from quickset.training.parameters import PARAMETERS, Task
+from quickset.workflow.locating import Source, column_named
+from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS
+from quickset.workflow.request import Request
+from quickset.workflow.response import choose_task
+from quickset.workflow.rows import Rows
+
+Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
+SCORED_ROLES = ROLE_OPTIONS[:4]
+
+
+def load_rows(request: Request) -> Rows:
+    options, notes = request.options, []
+    table = _read(request.source, request, request.checkpoint and request.checkpoint.schema)
+    columns, features = _divided(table.names, options)
+    used = _rows_with_response(table, columns["response"], "training", notes)
+    y = table[columns["response"]][used]
+    task, note = choose_task(columns["response"], y, options, request.params)
+    notes[:0] = [note] * (note is not None)
+    held_name, other, held = None, table, None
+    if options["holdout_fraction"]:
+        held_name, held = HOLDOUT, _holdout(table, columns, used, options["holdout_fraction"])
+        used = used & ~held
+    elif request.validation is not None:
+        held_name, other = VALIDATION, _read_validation(request, table, columns, features)
+        held = _rows_with_response(other, columns["response"], VALIDATION, notes)
+    parts = [_observations(table, features, columns, used)]
+    if held is not None:
+        scored = {role: columns[role] for role in SCORED_ROLES if role in columns}
+        parts.append(_observations(other, features, scored, held))
+    data = _prepared(parts, task, request, held_name, notes)
+    _check_predictors(data, notes)
+    if weightless := int(used.sum()) - data.n_train:
+        notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
+    tables = ()
+    if options["report_by"]:
+        tables = _report_tables([table, other], parts, options["report_by"])
+    roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
+    numbers = _fold_numbers(table, columns, data, options["n_folds"])
+    return Rows(data, roles, len(table), held_name, numbers, tables, notes)
+
+
+def _read(source: Source, request: Request, schema: Schema | None) -> Table:
+    n_jobs = PARAMETERS["n_jobs"].check(request.params.get("n_jobs"))
+    table = read_table(source.data, source.options, schema, n_jobs=n_jobs)
+    if not len(table):
+        which = "training" if source is request.source else VALIDATION
+        raise DataError(f"The {which} data is empty: it has no rows.")
+    return table
+
+
+def _read_validation(
+    request: Request, table: Table, columns: Columns, features: list[str]
+) -> Table:
+    """With the training table's types, so that no column is read differently."""
+    from quickset.data.encoding import learn_schema
+
+    assert request.validation is not None
+    schema = request.checkpoint and request.checkpoint.schema
+    if schema is None and request.validation.files:
+        declared = _categorical(request, features)
+        schema = learn_schema(table.select(features), declared)[0]
+    other = _read(request.validation, request, schema)
+    try:
+        other.select([*features, *(columns[role] for role in SCORED_ROLES if role in columns)])
+    except DataError as error:
+        raise ParameterError(f"validation: {error}", "validation") from None
+    return other
+
+
+def _divided(names: list[str], options: Mapping[str, Any]) -> tuple[Columns, list[str]]:
+    """The columns with a role, and the predictors."""
+    given = [role for role in ROLE_OPTIONS if options[role] is not None]
+    columns = {role: column_named(names, options[role], role) for role in given}
+    for role in given[1:]:
+        if columns[role] == columns["response"]:
+            raise ParameterError(f"{columns[role]!r} cannot be both response and {role}.", role)
+    wanted = options["ignored_columns"] or ()
+    ignored = {column_named(names, each, "ignored_columns") for each in wanted}
+    if columns["response"] in ignored:
+        message = f"The response {columns['response']!r} cannot be ignored."
+        raise ParameterError(message, "ignored_columns")
+    unused = ignored | set(columns.values())
+    features = [name for name in names if name not in unused]
+    if not features:
+        message = f"No column is left to learn from; the data has {listing(names)}."
+        raise ParameterError(message, "ignored_columns")
+    return columns, features
+
+
+def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:
+    has_response = ~table[response].is_missing()
+    if not has_response.any():
+        raise DataError(f"The response {response!r} is missing in every {which} row.")
+    if skipped := len(table) - int(has_response.sum()):
+        notes.append(f"{which.capitalize()} rows skipped for having no response: {skipped:,}.")
+    return has_response
+
+
+def _holdout(table: Table, columns: Columns, used: np.ndarray, fraction: float) -> np.ndarray:
+    """The last rows: in time if there are times, and in whole groups if there are groups."""
+    rows = np.flatnonzero(used)
+    n_train = math.floor((1 - Fraction(str(fraction))) * len(rows))
+    order = np.arange(len(rows))
+    if "time_column" in columns:
+        order = _codes(table, columns["time_column"], rows)
+    elif "group_column" in columns:
+        codes = _codes(table, columns["group_column"], rows)
+        order = np.unique(codes, return_index=True)[1][codes]
+    held = np.zeros(len(table), bool)
+    held[rows] = order >= np.partition(order, n_train)[n_train]
+    if held.sum() == len(rows):
+        message = f"A holdout_fraction of {fraction} leaves none of the {len(rows):,} rows"
+        raise ParameterError(f"{message} to train on.", "holdout_fraction")
+    return held
+
+
+def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
+    codes = labels_of(table[name][rows], name)[1]
+    reject_rows(codes < 0, f"Column {name!r} is missing", lambda bad: rows[bad].tolist())
+    return codes
+
+
+def _observations(
+    table: Table, features: list[str], columns: Columns, used: np.ndarray
+) -> Observations:
+    """Unused rows get weight zero, so that errors count rows as the user does."""
+    stand_ins: Any = slice(None)
+    if not used.all():
+        stand_ins = np.where(used, np.arange(len(table)), used.argmax())
+    values: dict[str, Any] = {}
+    for role, name in columns.items():
+        values[role] = table[name][stand_ins]
+        is_bad = used & values[role].is_missing()
+        reject_rows(is_bad, f"The {role.replace('_', ' ')} {name!r} is missing")
+        if role in SCORED_ROLES[1:]:
+            values[role] = numbers_of(values[role], name)
+    if not used.all():
+        values["weight_column"] = np.where(used, values.get("weight_column", 1.0), 0.0)
+    roles = (*SCORED_ROLES, "group_column", "time_column")
+    return Observations(table.select(features), *map(values.get, roles))
+
+
+def _categorical(request: Request, features: list[str]) -> Any:
+    """Positions count the predictors, and text from a flag may be either name or position."""
+    given = request.params.get("categorical_features")
+    if not isinstance(given, list | tuple):
+        return given
+    option = "categorical_features"
+    return [column_named(features, x, option) if isinstance(x, str) else x for x in given]
+
+
+def _prepared(
+    parts: list[Observations], task: Task, request: Request, held_name: str | None, notes: list[str]
+) -> Dataset:
+    options = {
+        "categorical_features": _categorical(request, parts[0].X.names),
+        "n_classes": PARAMETERS["n_classes"].check(request.params.get("n_classes")),
+    }
+    classes = None
+    if task == "classification" and held_name is not None:
+        classes = _classes_with_held_out(parts, held_name, notes)
+    if classes is None or options["n_classes"] or request.checkpoint is not None:
+        return prepare(parts[0], task, options, (*parts, None)[1], request.checkpoint)
+    coded = [replace(part, y=codes_of(classes, part.y, "y")) for part in parts]
+    data = prepare(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
+    return replace(data, classes=classes)
+
+
+def _classes_with_held_out(
+    parts: list[Observations], held_name: str, notes: list[str]
+) -> np.ndarray | None:
+    """The classes of both sets of rows, if the training rows lack some."""
+    from quickset.data.levels import level_text
+
+    labels = [np.asarray(_counted(part)) for part in parts]
+    trained, judged = (labels_of(each, "y")[0] for each in labels)
+    checked_classes(trained, len(labels[0]), 2, None)
+    advice = "Check how the classes are spelt."
+    if held_name == HOLDOUT:
+        advice = "The holdout is the last rows, so shuffle sorted data, or use n_folds."
+    known, present = ({level_text(label) for label in each} for each in (trained, judged))
+    new = [label for label in judged if level_text(label) not in known]
+    absent = [label for label in trained if level_text(label) not in present]
+    if trained.dtype == bool or judged.dtype == bool:  # these also match 0 and 1
+        new, absent = (new, absent) if trained.dtype == judged.dtype else ([], [])
+    problem = f"The training rows have none of class {listing(new)}, which the {held_name} has"
+    if new and (len(trained) < 2 or (held_name == VALIDATION and len(new) == len(judged))):
+        raise DataError(f"{problem}. {advice}")
+    if new:
+        _warn(notes, f"{problem}, so the model never predicts it. {advice}")
+    elif absent and held_name == HOLDOUT:
+        _warn(notes, f"The holdout has no row of class {listing(absent)}. {advice}")
+    if not new:
+        return None
+    dtype = None if trained.dtype.kind == judged.dtype.kind else object
+    classes = labels_of(np.concatenate([trained, new], dtype=dtype), "y")[0]
+    return checked_classes(classes, sum(map(len, labels)), None, None)
+
+
+def _counted(part: Observations) -> Vector:
+    return part.y if part.sample_weight is None else part.y[part.sample_weight > 0]
+
+
+def _warn(notes: list[str], message: str) -> None:
+    notes.append(message)
+    warnings.warn(message, stacklevel=7)
+
+
+def _check_predictors(data: Dataset, notes: list[str]) -> None:
+    features = next(iter(data.chunks()))
+
+    def varies(index: int) -> bool:
+        values = features.column(index)
+        is_missing = np.isnan(values)
+        return not is_missing.all() and bool(is_missing.any() or (values != values[0]).any())
+
+    if not any(map(varies, range(features.n_columns))):
+        raise DataError(
+            f"Every predictor ({listing(data.schema.names)}) is constant, missing or an "
+            "identifier, so there is nothing to learn from."
+        )
+    if blank := [column.name for column in data.schema.columns if column.is_blank]:
+        notes.append(f"Columns unused for being empty or all different: {listing(blank)}.")
+
+
+def _report_tables(tables: list[Table], parts: list[Observations], by: list[Any]) -> Any:
+    """The rows that count, with their predictors and the columns to report by."""
+    taken = []
+    for table, part in zip(tables, parts, strict=False):
+        wanted = [column_named(table.names, each, "report_by") for each in by]
+        counts = np.ones(len(table), bool)
+        for values in (part.sample_weight, part.exposure):
+            counts &= True if values is None else values > 0
+        taken.append(table.select(dict.fromkeys([*part.X.names, *wanted])).take(counts))
+    return tuple(taken)
+
+
+def _fold_numbers(table: Table, columns: Columns, data: Dataset, n_folds: int) -> np.ndarray | None:
+    if (name := columns.get("fold_column")) is None:
+        return None
+    numbers = _codes(table, name, np.arange(len(table)) if data.kept is None else data.kept)
+    count = int(numbers.max()) + 1
+    if not 2 <= count <= MAX_FOLDS or n_folds not in (0, count):
+        needed = f"n_folds is {n_folds}" if n_folds else f"it needs 2 to {MAX_FOLDS:,}"
+        message = f"The fold column {name!r} has {count:,} distinct values, but {needed}."
+        raise ParameterError(message, "fold_column")
+    return numbers

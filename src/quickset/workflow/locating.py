@@ -1,0 +1,126 @@
+"""What a path, a name in a workspace or an object stands for."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from quickset.data.names import find_column
+from quickset.data.paths import list_files
+from quickset.data.read_options import ReadOptions
+from quickset.model.file import load_model
+from quickset.model.model import Model
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.workflow.workspace import Entry, NameTakenError, Workspace, is_valid_name
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Rows that can be read: `data` is a path, a list of paths or a frame."""
+
+    data: Any
+    options: ReadOptions
+
+    @property
+    def files(self) -> list[Path]:
+        """Empty for a frame."""
+        parts = self.data if isinstance(self.data, list | tuple) else [self.data]
+        if not all(isinstance(part, str | os.PathLike) for part in parts):
+            return []
+        return [file for part in parts for file in list_files(part)]
+
+
+def entry_for(given: Any, kind: Any, workspace: Workspace | None) -> Entry | None:
+    """Text is a name if the workspace has it, and otherwise a path. A Path is never a name."""
+    if isinstance(given, Entry):
+        return given
+    if workspace is None or not is_valid_name(given):
+        return None
+    is_file = os.path.exists(given) and not workspace.has(kind, given)
+    return None if is_file else workspace.entry(kind, given)
+
+
+def source_of(given: Any, read: Mapping[str, Any], workspace: Workspace | None = None) -> Source:
+    """A data set in a workspace brings its own read options, which `read` overrides."""
+    entry = entry_for(given, "data", workspace)
+    if entry is None:
+        return Source(given, ReadOptions(**read))
+    return Source(entry.path, replace(entry.read_options, **read))
+
+
+def open_model(given: Any, workspace: Workspace | None = None) -> Model:
+    """From a file, a name, a fitted estimator, a run or a grid's candidate."""
+    if (entry := entry_for(given, "models", workspace)) is not None:
+        return load_model(entry.path) if workspace is None else workspace.raw_model(entry.name)
+    if isinstance(given, str | os.PathLike):
+        if not os.path.isfile(given):
+            raise ParameterError(f"There is no model file {os.fspath(given)}.")
+        return load_model(given)
+    model = getattr(given, "model_", given)
+    if not isinstance(model, Model):
+        kind = type(given).__name__
+        raise ParameterError(f"Expected a fitted Quickset model or its file, not this {kind}.")
+    return model
+
+
+def model_details(model: Model) -> dict[str, Any]:
+    """What a listing shows of a model without opening it."""
+    return {
+        "task": "regression" if model.classes is None else "classification",
+        "response": model.roles.response,
+        "n_iterations": model.forest.n_iterations,
+        "n_columns": len(model.schema),
+    }
+
+
+def changed_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that are not the default, as JSON values that ReadOptions takes."""
+    plain = vars(options) | {
+        "missing": list(options.missing),
+        "types": [f"{name}={kind}" for name, kind in options.types],
+    }
+    return {name: value for name, value in plain.items() if value is not None and value != []}
+
+
+def column_named(names: Sequence[str], wanted: str | int, option: str) -> str:
+    """By name or, if no column has that name, by position from 0."""
+    text = str(wanted)
+    if text not in names and text.isascii() and text.removeprefix("-").isdigit():
+        if len(text) < 12 and -len(names) <= int(text) < len(names):
+            return names[int(text)]
+        message = f"{option}: there is no column {text}; positions are 0 to {len(names) - 1:,}."
+        raise ParameterError(message, option)
+    try:
+        return find_column(list(dict.fromkeys(names)), text)
+    except DataError as error:
+        raise ParameterError(f"{option}: {error}", option) from None
+
+
+def check_output(
+    path: Any, option: str, inputs: Iterable[Any] = (), may_replace: bool = True
+) -> Path:
+    """Find out, before any work is done, whether this file may be written."""
+    target = Path(path).expanduser()
+    folder = target.resolve().parent
+    if target.exists() and not target.is_file():
+        raise ParameterError(f"Cannot write {path}: it is not an ordinary file.", option)
+    if not folder.is_dir():
+        raise ParameterError(f"Cannot write {path}: its folder does not exist.", option)
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise ParameterError(f"Cannot write {path}: its folder is read-only.", option)
+    if any(is_same_file(target, each) for each in inputs):
+        raise ParameterError(f"Cannot write {path}: this command also uses that file.", option)
+    if target.exists() and not may_replace:
+        message = f"{path} exists already. Choose another {option}, or ask to overwrite it."
+        raise NameTakenError(message, option)
+    return target
+
+
+def is_same_file(one: Any, other: Any) -> bool:
+    if not isinstance(one, str | os.PathLike) or not isinstance(other, str | os.PathLike):
+        return False
+    one, other = Path(one).expanduser(), Path(other).expanduser()
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return one.resolve() == other.resolve()

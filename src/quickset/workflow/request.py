@@ -1,0 +1,182 @@
+"""The arguments of `train` or `grid`, sorted and checked before any row is read."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from quickset.data.read_options import ReadOptions
+from quickset.model.model import Model
+from quickset.runtime.errors import ParameterError, suggestion
+from quickset.training.foreign import our_name_for
+from quickset.training.parameters import CUSTOM, PARAMETERS, reject_unknown
+from quickset.workflow.commands import Placeholder
+from quickset.workflow.locating import Source, changed_options, open_model, source_of
+from quickset.workflow.options import (
+    OPTIONS,
+    READ_OPTIONS,
+    Command,
+    everything_for,
+    options_for,
+)
+from quickset.workflow.workspace import Entry, Workspace
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# They belong to the fit that made a checkpoint, and to the rows that judged it.
+NOT_INHERITED = ("time_limit", "early_stopping_rounds", "eval_metric", "effort")
+# They say where a result goes, so a line that repeats the run leaves them out.
+NOT_REPEATED = ("destination", "output", "overwrite", "overwrite_checkpoint", "resume_file")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    data: Any  # as given
+    source: Source
+    validation: Source | None
+    options: dict[str, Any]  # every one of OPTIONS
+    read: dict[str, Any]  # the read options that were given
+    params: dict[str, Any]  # model parameters that were given or inherited, not yet checked
+    workspace: Workspace | None
+    checkpoint: Model | None
+
+    @property
+    def input_files(self) -> list[Any]:
+        return [*self.source.files, *(self.validation.files if self.validation else ())]
+
+    def repeated(self, params: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The data and keywords, as plain values, that give the same result with `params`."""
+        given = {name: value for name, value in self.options.items() if name not in NOT_REPEATED}
+        given |= {"workspace": self.workspace} | dict(params)
+        declared = OPTIONS | PARAMETERS
+        changed = {
+            name: _plain(value, name)
+            for name, value in given.items()
+            if repr(value) != repr(declared[name].default)
+        }
+        return _plain(self.data, "data"), changed | self.read
+
+
+def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Request:
+    declared = options_for(command)
+    _reject_unknown(command, given)
+    options = {name: option.default for name, option in OPTIONS.items()}
+    options |= {name: declared[name].check(given[name]) for name in declared if name in given}
+    read = changed_options(ReadOptions(**{k: v for k, v in given.items() if k in READ_OPTIONS}))
+    params = {name: value for name, value in given.items() if name in PARAMETERS}
+    _check_judging(options)
+    workspace = options["workspace"]
+    if not isinstance(workspace, Workspace) and (workspace or options["destination"]):
+        workspace = Workspace(workspace)
+    checkpoint = None
+    if options["checkpoint"] is not None:
+        checkpoint = _checkpoint(options, workspace)
+        params = _inherited(checkpoint, params) | params
+    if options["response"] is None:
+        raise ParameterError("Give the response: the column to predict.", "response")
+    validation = options["validation"]
+    return Request(
+        data,
+        source_of(data, read, workspace),
+        None if validation is None else source_of(validation, read, workspace),
+        options,
+        read,
+        params,
+        workspace,
+        checkpoint,
+    )
+
+
+def documented(command: Command) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` in its signature and docstring, for `help`."""
+
+    def decorate(function: Function) -> Function:
+        *named, rest = inspect.signature(function).parameters.values()
+        declared = options_for(command) | READ_OPTIONS
+        named += [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
+            for name, option in declared.items()
+            if name != "response"
+        ]
+        signature = inspect.Signature([*named, rest.replace(name="model_parameters")])
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        entries = [f"{name}\n    {option.help}" for name, option in declared.items()]
+        function.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *entries])
+        return function
+
+    return decorate
+
+
+def _reject_unknown(command: Command, given: Mapping[str, Any]) -> None:
+    known = everything_for(command)
+    for name in given.keys() - known.keys():
+        if name in OPTIONS:
+            raise ParameterError(f"{name} is an option of {OPTIONS[name].only} only.", name)
+        if our_name_for(name):
+            reject_unknown([name])
+        raise ParameterError(f"Unknown option {name!r}.{suggestion(name, known)}", name)
+
+
+def _check_judging(options: Mapping[str, Any]) -> None:
+    folds = "fold_column" if options["fold_column"] is not None else "n_folds"
+    has_folds = folds == "fold_column" or options["n_folds"] > 0
+    ways = ["validation"] * (options["validation"] is not None)
+    ways += ["holdout_fraction"] * (options["holdout_fraction"] > 0) + [folds] * has_folds
+    if len(ways) > 1:
+        raise ParameterError(f"Give either {ways[0]} or {ways[1]}, not both.", ways[1])
+    if options["group_column"] is not None and options["time_column"] is not None:
+        raise ParameterError("Give either group_column or time_column, not both.", "time_column")
+    if options["keep_splits"] and not has_folds:
+        raise ParameterError("keep_splits needs n_folds or fold_column.", "keep_splits")
+    if options["checkpoint"] is not None and has_folds:
+        raise ParameterError(
+            "Folds cannot judge a checkpoint, which has already learnt from their rows. Give "
+            "validation rows instead, or train from the start.",
+            folds,
+        )
+    if options["overwrite_checkpoint"] and options["checkpoint"] is None:
+        raise ParameterError("overwrite_checkpoint needs a checkpoint.", "overwrite_checkpoint")
+
+
+def _checkpoint(options: dict[str, Any], workspace: Workspace | None) -> Model:
+    """Also fills in the columns and the task that the checkpoint remembers."""
+    try:
+        model = open_model(options["checkpoint"], workspace)
+    except ParameterError as error:
+        raise type(error)(f"checkpoint: {error}", "checkpoint") from None
+    for role, column in vars(model.roles).items():
+        name = role if role == "response" else f"{role}_column"
+        options[name] = column if options[name] is None else options[name]
+    is_classifier = model.classes is not None
+    if options["classification"] not in (None, is_classifier):
+        task = "classifier" if is_classifier else "regression"
+        raise ParameterError(f"The checkpoint is a {task}, and must stay one.", "classification")
+    options["classification"] = is_classifier
+    return model
+
+
+def _inherited(checkpoint: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+    if checkpoint.params.get("loss") == CUSTOM and "loss" not in given:
+        raise ParameterError("A model file cannot hold a function: give the loss again.", "loss")
+    return {
+        name: value
+        for name, value in checkpoint.params.items()
+        if name in PARAMETERS and name not in NOT_INHERITED and value != PARAMETERS[name].default
+    }
+
+
+def _plain(value: Any, name: str) -> Any:
+    if isinstance(value, Entry):
+        return value.name
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value.item() if hasattr(value, "item") else value
+    is_table = name in ("data", "validation")
+    if isinstance(value, Mapping) and not is_table:
+        return {_plain(key, name): _plain(item, name) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | range) and (
+        not is_table or all(isinstance(each, str | os.PathLike) for each in value)
+    ):
+        return [_plain(item, name) for item in value]
+    return value.tolist() if hasattr(value, "tolist") and not is_table else Placeholder(name)

@@ -1,0 +1,98 @@
+"""Whether a response holds classes or numbers, and whether it can be learnt at all."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from quickset.data.vector import Vector
+from quickset.runtime.errors import DataError, ParameterError, listing
+from quickset.training.parameters import CLASS_LOSSES, PARAMETERS, REGRESSION_LOSSES, Task
+
+MOST_CODED_CLASSES = 30
+ROWS_PER_CODED_CLASS = 5
+
+
+def choose_task(
+    name: str, y: Vector, options: Mapping[str, Any], params: Mapping[str, Any]
+) -> tuple[Task, str | None]:
+    """The task and, unless it was given, a note of why. `y` has no missing value."""
+    if y.kind == "datetime":
+        raise DataError(f"The response {name!r} holds dates. Turn them into numbers or classes.")
+    if (y.data == y.data[0]).all():
+        raise DataError(f"The response {name!r} is constant: always {y[:1].tolist()[0]!r}.")
+    note = None
+    if options["classification"] is None:
+        task, reason = _implied(options, params) or _inferred(y)
+        note = f"The response {name!r} is treated as {_NOUNS[task]}, because {reason}."
+    else:
+        task = "classification" if options["classification"] else "regression"
+    _check_values(name, y, task)
+    return task, note
+
+
+_NOUNS = {"classification": "classes (classification)", "regression": "a number (regression)"}
+_OTHERWISE = "; the classification option overrides this"
+
+
+def _implied(options: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[Task, str] | None:
+    losses = params.get("loss")
+    for loss in losses if isinstance(losses, list) else [losses]:
+        if loss in CLASS_LOSSES or loss in REGRESSION_LOSSES:
+            return "classification" if loss in CLASS_LOSSES else "regression", f"the loss is {loss}"
+    if options["exposure_column"] is not None:
+        return "regression", "it has an exposure"
+    for name, value in params.items():
+        parameter = PARAMETERS[name]
+        if parameter.task is not None and repr(value) != repr(parameter.default):
+            return parameter.task, f"{name} is set"
+    return None
+
+
+def _inferred(y: Vector) -> tuple[Task, str]:
+    if y.kind != "number":
+        return "classification", f"it holds {'categories' if y.kind == 'category' else 'booleans'}"
+    if len(_fractions(y)):
+        return "regression", "it has fractional values"
+    values, counts = np.unique(y.data, return_counts=True)
+    if len(values) == 2:
+        return "classification", f"it has only two values{_OTHERWISE}"
+    span = f"its {len(values):,} whole values, from {values[0]:,.0f} to {values[-1]:,.0f},"
+    are_codes = (
+        values[0] in (0, 1)
+        and values[-1] - values[0] < len(values) <= MOST_CODED_CLASSES
+        and len(y) >= ROWS_PER_CODED_CLASS * len(values)
+    )
+    if not are_codes:
+        return "regression", f"{span} look like quantities{_OTHERWISE}"
+    if _tails_off(counts):
+        return "regression", f"{span} tail off like counts{_OTHERWISE}"
+    return "classification", f"{span} look like codes{_OTHERWISE}"
+
+
+def _tails_off(counts: np.ndarray) -> bool:
+    """Whether frequencies fall from their peak, but for noise, until the values run out."""
+    tail = counts[counts.argmax() :]
+    falls = (np.diff(tail) <= 3 * np.sqrt(tail[:-1] + 1)).all()
+    is_thin = tail[-1] <= max(0.1 * counts.mean(), min(5, 0.25 * tail[0]))
+    return bool(falls and is_thin)
+
+
+def _fractions(y: Vector) -> np.ndarray:
+    return y.data[y.data != np.round(y.data)] if y.data.dtype.kind == "f" else y.data[:0]
+
+
+def _check_values(name: str, y: Vector, task: Task) -> None:
+    if task == "regression" and y.kind == "category":
+        levels = np.asarray(y.levels)[np.flatnonzero(y.level_counts())]
+        raise ParameterError(
+            f"The response {name!r} holds categories, such as {listing(levels[:3])}, so it cannot "
+            "be regressed. Use classification, or set its type to number.",
+            "classification",
+        )
+    if task == "classification" and len(fractions := _fractions(y)):
+        raise ParameterError(
+            f"The response {name!r} is continuous, with fractional values such as "
+            f"{listing(fractions[:3])}, so it cannot be classified. Use regression.",
+            "classification",
+        )

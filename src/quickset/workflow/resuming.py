@@ -1,0 +1,96 @@
+"""The resume file of a long fit: a model file of the trees so far, marked with what it is for."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quickset.model.file import load_model, model_bytes, save_model
+from quickset.model.model import Model
+from quickset.runtime.errors import ModelError, ParameterError
+from quickset.training.calibration import options_needing_held_out
+from quickset.training.loop import METRIC, Progress
+from quickset.training.parameters import AUTO, storable
+from quickset.workflow.rows import Rows
+
+MARK = "resume"  # in Model.chosen
+
+
+def work_id(rows: Rows, checkpoint: Model | None, *settings: Any) -> str:
+    """Equal only for work that has equal results."""
+    digest = hashlib.sha256(ascii((rows.fingerprint, settings)).encode())
+    digest.update(b"" if checkpoint is None else model_bytes(checkpoint))
+    return digest.hexdigest()
+
+
+def foreign_file(path: Path) -> ParameterError:
+    return ParameterError(
+        f"{path} is not the resume file of this data and these options. Remove it to start "
+        "afresh, or choose another.",
+        "resume_file",
+    )
+
+
+class ResumeFile:
+    """A fit of a given size carries on from its last save, and ends in the identical model.
+
+    One that picks its own size, or learns from folds of its own afterwards, cannot be taken up
+    from its trees alone. It starts again, which also ends in the identical model.
+    """
+
+    def __init__(self, path: Path, seconds: float, identity: str) -> None:
+        self.path, self._seconds, self._identity = path, seconds, identity
+        self._saved_at = time.monotonic()
+        self.model: Model | None = None
+        self.is_complete = False
+        if path.exists():
+            try:
+                found = load_model(path)
+            except ModelError:
+                raise foreign_file(path) from None
+            chosen = dict(found.chosen)
+            saved_identity, self.is_complete = chosen.pop(MARK, (None, False))
+            if saved_identity != identity:
+                raise foreign_file(path)
+            self.model = replace(found, chosen=chosen)
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self._seconds
+
+    def save(self, model: Model, is_complete: bool = False) -> None:
+        mark = {MARK: [self._identity, is_complete]}
+        save_model(replace(model, chosen=model.chosen | mark), self.path)
+        self._saved_at = time.monotonic()
+
+    def start(self, params: Mapping[str, Any], first_round: int) -> Model | None:
+        """The saved model to add rounds to, if there is one that helps."""
+        is_plain = params["n_estimators"] != AUTO and not options_needing_held_out(params)
+        if self.model is None or not is_plain:
+            return None
+        # Patience counts from the best round, and at least one round must be left to run.
+        rounds = _best_round(self.model, params, first_round)
+        rounds = min(rounds, first_round + params["n_estimators"] - 1)
+        return self.model.head(rounds) if rounds > first_round else None
+
+
+def as_one_fit(model: Model, params: Mapping[str, Any], first_round: int) -> Model:
+    """A resumed model, as it would be had the fit never paused."""
+    model = model.head(max(_best_round(model, params, first_round), first_round + 1))
+    chosen = model.chosen | {"n_estimators": model.forest.n_iterations}
+    return replace(model, params=storable(params), chosen=chosen)
+
+
+def shifted(progress: Progress, rounds: int) -> Progress:
+    total = None if progress.total is None else progress.total + rounds
+    return replace(progress, iteration=progress.iteration + rounds, total=total)
+
+
+def _best_round(model: Model, params: Mapping[str, Any], first_round: int) -> int:
+    if not isinstance(params["early_stopping_rounds"], int):
+        return model.forest.n_iterations
+    name = METRIC if METRIC in model.history else f"validation_{params['eval_metric']}"
+    return first_round + int(np.argmin(model.history[name][first_round:]))

@@ -1,0 +1,134 @@
+"""The rows of a run, and all that is ever done with them.
+
+`train` and `grid` reach their data only through `Rows`, so another way of holding it, such as on
+a cluster or on disk, replaces this class and `loading.load_rows`, and nothing else.
+"""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from quickset.data.matrix import Matrix
+from quickset.data.table import Table
+from quickset.model.model import Model, Roles
+from quickset.model.prediction import predictions, raw_scores
+from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation
+from quickset.training.dataset import Dataset
+from quickset.training.fitting import CrossValidation, cross_validate, fit_model
+from quickset.training.folds import folds_from_numbers, make_folds
+from quickset.training.loop import Callback
+from quickset.training.state import TRAIN, VALIDATE
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A fold is an array of the roles of `data`'s rows, as in training.folds."""
+
+    data: Dataset
+    roles: Roles
+    n_input: int  # rows of the training table, used or not
+    held_name: str | None = None  # what to call the validation rows, if there are any
+    fold_numbers: np.ndarray | None = None  # from a fold column, for each training row
+    tables: tuple[Table, ...] = ()  # the training and validation rows as read, if a report asks
+    notes: list[str] = field(default_factory=list)
+
+    def fit(
+        self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
+    ) -> Model:
+        return self.with_roles(fit_model(self.data, params, checkpoint, callbacks))
+
+    def cross_validate(
+        self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
+    ) -> CrossValidation:
+        result = cross_validate(self.data, params, folds, None, callbacks)
+        return replace(result, models=[self.with_roles(model) for model in result.models])
+
+    def with_roles(self, model: Model) -> Model:
+        return replace(model, roles=self.roles)
+
+    def folds(self, n_folds: int, seed: int) -> list[np.ndarray]:
+        if self.fold_numbers is not None:
+            return folds_from_numbers(self.data, self.fold_numbers, self.fold_numbers.max() + 1)
+        return make_folds(self.data, n_folds, seed) if n_folds else []
+
+    def split(self, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The places in the training table of the rows that a fold trains on, and holds out."""
+        return self.input_rows(fold == TRAIN), self.input_rows(fold == VALIDATE)
+
+    def input_rows(self, mask: np.ndarray) -> np.ndarray:
+        rows = np.flatnonzero(mask[: self.data.n_train])
+        return rows if self.data.kept is None else self.data.kept[rows]
+
+    def training(self, model: Model, n_jobs: int | None) -> Evaluation:
+        return self._scored(TRAINING, 0, model, n_jobs)
+
+    def held_out(self, model: Model, n_jobs: int | None) -> Evaluation:
+        assert self.held_name is not None
+        return self._scored(self.held_name, 1, model, n_jobs)
+
+    def out_of_fold(
+        self, models: Sequence[Model], folds: Sequence[np.ndarray], n_jobs: int | None
+    ) -> tuple[Evaluation, list[Evaluation]]:
+        """Pooled over all training rows, where those that no fold holds out count for nothing,
+        and then each fold alone."""
+        whole, parts = self._part(OUT_OF_FOLD, 0), []
+        pooled, weight = None, np.zeros(self.data.n_train)
+        for number, (model, fold) in enumerate(zip(models, folds, strict=True)):
+            rows = np.flatnonzero(fold == VALIDATE)
+            predicted = self._predicted(model, self._features[0].take(rows), rows, n_jobs)
+            if pooled is None:
+                pooled = np.full((self.data.n_train, *predicted.shape[1:]), np.nan)
+            pooled[rows] = predicted
+            weight[rows] = 1.0 if whole.weight is None else whole.weight[rows]
+            parts.append(replace(whole.part(f"fold {number}", rows), predictions=predicted))
+        return replace(whole, predictions=pooled, weight=weight), parts
+
+    def aligned(self, values: np.ndarray) -> np.ndarray:
+        """Values of the training rows, spread over the input's rows with NaN between."""
+        result = np.full((self.n_input, *values.shape[1:]), np.nan)
+        result[slice(None) if self.data.kept is None else self.data.kept] = values
+        return result
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of everything that a model could learn from, or be judged on."""
+        data = self.data
+        classes = None if data.classes is None else data.classes.tolist()
+        digest = hashlib.sha256(ascii((data.schema, classes, data.n_train, self.roles)).encode())
+        outcomes = data.target, data.weight, data.offset, data.groups, data.times
+        for values in (*outcomes, self.fold_numbers):
+            digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
+        for chunk in data.chunks():
+            for index in range(chunk.n_columns):
+                digest.update(np.ascontiguousarray(chunk.column(index)).data)
+        return digest.hexdigest()
+
+    @cached_property
+    def _features(self) -> list[Matrix]:
+        """Of the training rows, and of the validation rows."""
+        return list(self.data.chunks())
+
+    def _span(self, part: int) -> slice:
+        return slice(self.data.n_train, None) if part else slice(self.data.n_train)
+
+    def _part(self, name: str, part: int) -> Evaluation:
+        data, offset = self.data, None
+        if data.offset is not None:
+            offset = data.offset[0] - (0.0 if data.exposure is None else np.log(data.exposure))
+        whole = Evaluation(name, data.target, None, None, data.weight, data.exposure, offset)
+        table = (self.tables or self._features)[part]
+        return replace(whole.part(name, self._span(part)), table=table)
+
+    def _scored(self, name: str, part: int, model: Model, n_jobs: int | None) -> Evaluation:
+        predicted = self._predicted(model, self._features[part], self._span(part), n_jobs)
+        return replace(self._part(name, part), predictions=predicted)
+
+    def _predicted(
+        self, model: Model, features: Matrix, rows: slice | np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        offset = None if self.data.offset is None else self.data.offset[0, rows]
+        return predictions(model, raw_scores(model, features, offset=offset, n_jobs=n_jobs))

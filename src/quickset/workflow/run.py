@@ -1,0 +1,161 @@
+"""The result of `train`. Whatever costs time is worked out when it is first asked for."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quickset.data.files import read_table
+from quickset.data.table import Table
+from quickset.model.file import save_model
+from quickset.reports.evaluation import Evaluation
+from quickset.reports.metrics import Metrics, metrics_of
+from quickset.workflow.commands import python_line, shell_line
+from quickset.workflow.locating import check_output, column_named
+from quickset.workflow.request import Request
+from quickset.workflow.stages import Stages
+
+if TYPE_CHECKING:
+    from quickset.estimators.exchange import Estimator
+    from quickset.reports.report import Report
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One fold: positions among the input's rows and, with keep_splits, the rows themselves."""
+
+    train_rows: np.ndarray
+    holdout_rows: np.ndarray
+    table: Table | None = None
+
+    @property
+    def train(self) -> Table | None:
+        return None if self.table is None else self.table.take(self.train_rows)
+
+    @property
+    def holdout(self) -> Table | None:
+        return None if self.table is None else self.table.take(self.holdout_rows)
+
+
+class Run:
+    """`model_` is the bare model, and `model` the estimator around it.
+
+    `name` is set once the run is in a workspace, and `path` once it is in a model file.
+    `was_stopped` tells that a callback or Ctrl-C ended it early; `was_interrupted`, the latter.
+    """
+
+    def __init__(self, request: Request, stages: Stages) -> None:
+        self.model_ = stages.model
+        self.notes = [*stages.rows.notes, *stages.notes]
+        self.was_stopped, self.was_interrupted = stages.was_stopped, stages.was_interrupted
+        self.name: str | None = None
+        self.path: Path | None = None
+        self.request, self._rows, self._validation = request, stages.rows, stages.validation
+        self.fold_models_ = [] if stages.validation is None else stages.validation.models
+        self._folds = stages.folds if self.fold_models_ else []
+        self._n_jobs = stages.params["n_jobs"]
+        self._table = None
+        if request.options["keep_splits"] and self._folds:
+            self._table = read_table(request.source.data, request.source.options)
+
+    def __repr__(self) -> str:
+        rounds, response = self.model_.forest.n_iterations, self.model_.roles.response
+        return f"<Run of {rounds:,} rounds on {response!r}{', stopped' * self.was_stopped}>"
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
+    @cached_property
+    def model(self) -> "Estimator":
+        return self._estimator(self.model_)
+
+    @cached_property
+    def fold_models(self) -> list["Estimator"]:
+        return [self._estimator(model) for model in self.fold_models_]
+
+    @cached_property
+    def report(self) -> "Report":
+        return self.make_report(effects=self.request.options["importance"])
+
+    def make_report(self, effects: bool) -> "Report":
+        """`effects` are partial dependence and interactions, the slow part of a report."""
+        from quickset.reports.report import build_report
+
+        options, tables = self.request.options, self._rows.tables
+        by = [column_named(tables[0].names, x, "report_by") for x in options["report_by"] or ()]
+        report = build_report(
+            self.model_,
+            [self._training] if self._judged is None else [self._training, self._judged],
+            folds=self._out_of_fold[1] if self._folds else (),
+            fold_history=self._validation and self._validation.history,
+            by=by,
+            effects=effects,
+            notes=self.notes,
+        )
+        if options["importance"]:
+            return report
+        return replace(report, importance={name: [] for name in report.importance})
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        """Of the rows that `metrics_rows` names: pooled over the folds, if there are any."""
+        return metrics_of(self.model_, self._judged or self._training)
+
+    @property
+    def metrics_rows(self) -> str:
+        return (self._judged or self._training).name
+
+    @cached_property
+    def fold_metrics(self) -> list[Metrics]:
+        parts = self._out_of_fold[1] if self._folds else []
+        return [metrics_of(*pair) for pair in zip(self.fold_models_, parts, strict=True)]
+
+    @cached_property
+    def oof_predictions(self) -> np.ndarray | None:
+        """For each input row, the probabilities or value from the fold that held it out.
+
+        NaN where none did. None without folds.
+        """
+        predicted = self._out_of_fold[0].predictions if self._folds else None
+        return None if predicted is None else self._rows.aligned(predicted)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        return [Split(*self._rows.split(fold), self._table) for fold in self._folds]
+
+    @property
+    def python_line(self) -> str:
+        return python_line("train", *self.request.repeated(self.request.params))
+
+    @property
+    def shell_line(self) -> str:
+        data, arguments = self.request.repeated(self.request.params)
+        return shell_line("train", data, arguments | {"output": "model.qs"})
+
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write the model file."""
+        self.path = check_output(path, "path", self.request.input_files, overwrite)
+        save_model(self.model_, self.path)
+
+    @cached_property
+    def _training(self) -> Evaluation:
+        return self._rows.training(self.model_, self._n_jobs)
+
+    @cached_property
+    def _out_of_fold(self) -> tuple[Evaluation, list[Evaluation]]:
+        return self._rows.out_of_fold(self.fold_models_, self._folds, self._n_jobs)
+
+    @cached_property
+    def _judged(self) -> Evaluation | None:
+        if self._folds:
+            return self._out_of_fold[0]
+        has_held_out = self._rows.held_name is not None
+        return self._rows.held_out(self.model_, self._n_jobs) if has_held_out else None
+
+    def _estimator(self, model: Any) -> "Estimator":
+        from quickset.estimators.exchange import estimator_of
+
+        return estimator_of(model).set_params(n_jobs=self._n_jobs)

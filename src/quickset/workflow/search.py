@@ -1,0 +1,161 @@
+"""Fitting and scoring a grid's candidates, several at a time, and remembering the results."""
+
+import json
+import os
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from quickset.model.model import Model
+from quickset.reports.metrics import Metrics, metrics_of
+from quickset.runtime.errors import QuicksetError
+from quickset.runtime.threads import map_threads, thread_count
+from quickset.training.loop import Progress
+from quickset.training.parameters import AUTO
+from quickset.training.session import CELLS_PER_THREAD
+from quickset.workflow.leaderboard import Candidate
+from quickset.workflow.resuming import foreign_file
+from quickset.workflow.rows import Rows
+from quickset.workflow.space import Space
+from quickset.workflow.stages import checked_params
+from quickset.workflow.watching import Watcher
+
+
+class Journal:
+    """A grid's resume file: its identity, then one line of JSON for each scored candidate."""
+
+    def __init__(self, path: Path, identity: str) -> None:
+        self.path, self._heading = path, f"quickset grid {identity}".encode()
+        self.records: dict[int, dict[str, Any]] = {}
+        if not path.exists() or not path.stat().st_size:
+            return
+        with path.open("rb") as file:
+            if file.readline(len(self._heading) + 1).rstrip() != self._heading:
+                raise foreign_file(path)
+            for line in file:
+                try:
+                    index, self.records[index] = json.loads(line)
+                except ValueError:  # cut short by a kill or a full disk
+                    continue
+
+    def add(self, index: int, candidate: Candidate) -> None:
+        with self.path.open("ab") as file:
+            heading = b"" if file.tell() else self._heading
+            file.write(heading + b"\n" + json.dumps([index, candidate.record()]).encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+
+class _Abandoned(Exception):
+    """A fit was cut short, so its score would not be the candidate's."""
+
+
+@dataclass(eq=False)
+class Search:
+    """After `run`, `done` holds the candidates by their index in the space."""
+
+    rows: Rows
+    space: Space
+    folds: Sequence[np.ndarray]
+    checkpoint: Model | None
+    watcher: Watcher
+    journal: Journal | None = None
+    deadline: float | None = None  # on time.monotonic()
+    done: dict[int, Candidate] = field(default_factory=dict)
+    first_error: Exception | None = None
+    was_interrupted: bool = False
+    _has_score: bool = False
+    _recording: threading.Lock = field(default_factory=threading.Lock)
+
+    def run(self, indexes: list[int], parallelism: Any) -> None:
+        for index in indexes if self.journal else ():
+            if self.journal and (record := self.journal.records.get(index)):
+                self._keep(index, Candidate(**record | {"params": self.space.combination(index)}))
+        fits = self.space.fits([index for index in indexes if index not in self.done])
+        n_threads = thread_count(self.space.fixed.get("n_jobs"))
+        at_once = max(1, min(self._at_once(parallelism, n_threads), n_threads, len(fits)))
+
+        def attempt(group: list[int]) -> None:
+            # The last fits take over the threads of the lanes that have run out of work.
+            left = sum(each[0] not in self.done for each in fits[-at_once:])
+            lanes = at_once if len(fits) > at_once and group not in fits[-at_once:] else left
+            try:
+                self._attempt(group, n_threads // max(1, min(at_once, lanes)))
+            except BaseException:
+                self.was_interrupted = True  # so that the other lanes stop at their next round
+                raise
+
+        try:
+            map_threads(attempt, fits, at_once)
+        except KeyboardInterrupt:
+            self.was_interrupted = True
+        with self._recording:
+            self.journal, self.done = None, dict(self.done)
+
+    def _at_once(self, parallelism: Any, n_threads: int) -> int:
+        if parallelism == AUTO:
+            data = self.rows.data
+            return n_threads if data.total_rows * len(data.schema) < CELLS_PER_THREAD else 1
+        return n_threads if parallelism is True else int(parallelism)
+
+    def _is_over(self, _: Progress | None = None) -> bool:
+        self.was_interrupted |= self.watcher.should_stop()
+        is_late = self.deadline is not None and time.monotonic() > self.deadline
+        return self.was_interrupted or (is_late and self._has_score)
+
+    def _attempt(self, group: list[int], n_jobs: int) -> None:
+        if self._is_over():
+            return
+        candidates = [Candidate(self.space.combination(index)) for index in group]
+        started = time.perf_counter()
+        try:
+            self._score(candidates, n_jobs)
+        except _Abandoned:
+            return
+        except Exception as error:  # a user's own loss can raise anything
+            self.first_error = self.first_error or error
+            kind = "" if isinstance(error, QuicksetError) else f"{type(error).__name__}: "
+            candidates = [Candidate(each.params, error=f"{kind}{error}") for each in candidates]
+        for index, candidate in zip(group, candidates, strict=True):
+            candidate.seconds = round(time.perf_counter() - started, 3)
+            with self._recording:
+                self._keep(index, candidate)
+                if self.journal is not None and candidate.error is None:
+                    self.journal.add(index, candidate)
+
+    def _keep(self, index: int, candidate: Candidate) -> None:
+        self.done[index] = candidate
+        self._has_score |= candidate.error is None
+        self.watcher.scored(candidate)
+
+    def _score(self, candidates: list[Candidate], n_jobs: int) -> None:
+        given = self.space.fixed | candidates[0].params | {"n_jobs": n_jobs}
+        sizes = [each.params.get("n_estimators", 0) for each in candidates]
+        given |= {"n_estimators": max(sizes)} if len(candidates) > 1 else {}
+        models = self._fit(checked_params(given, self.rows.data.task))
+        before = 0 if self.checkpoint is None else self.checkpoint.forest.n_iterations
+        for candidate, size in zip(candidates, sizes, strict=True):
+            heads = [model.head(before + size) for model in models] if len(sizes) > 1 else models
+            candidate.metrics, candidate.fold_metrics = self._metrics(heads, n_jobs)
+            candidate.n_rounds = round(np.mean([model.forest.n_iterations for model in heads]))
+
+    def _fit(self, params: dict[str, Any]) -> list[Model]:
+        def stop_if_over(_: Progress) -> None:
+            if self._is_over():
+                raise _Abandoned
+
+        if self.folds:
+            return self.rows.cross_validate(params, self.folds, [stop_if_over]).models
+        return [self.rows.fit(params, self.checkpoint, [stop_if_over])]
+
+    def _metrics(self, models: list[Model], n_jobs: int) -> tuple[Metrics, list[Metrics]]:
+        if not self.folds:
+            return metrics_of(models[0], self.rows.held_out(models[0], n_jobs)), []
+        pooled, parts = self.rows.out_of_fold(models, self.folds, n_jobs)
+        by_fold = [metrics_of(*pair) for pair in zip(models, parts, strict=True)]
+        return by_fold[0] if len(models) == 1 else metrics_of(models[0], pooled), by_fold

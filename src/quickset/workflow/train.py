@@ -1,0 +1,64 @@
+"""`quickset.train`: from a file or a frame to a judged model."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from quickset.training.loop import Callback
+from quickset.training.parameters import storable
+from quickset.workflow.loading import load_rows
+from quickset.workflow.request import Request, documented, request_from
+from quickset.workflow.resuming import ResumeFile, work_id
+from quickset.workflow.rows import Rows
+from quickset.workflow.run import Run
+from quickset.workflow.saving import deliver, destination_of
+from quickset.workflow.stages import Stages, check_early, checked_params
+from quickset.workflow.watching import Watcher
+
+
+@documented("train")
+def train(
+    data: Any,
+    response: str | int | None = None,
+    *,
+    callbacks: Sequence[Callback] = (),
+    watcher: Watcher | None = None,
+    **options: Any,
+) -> Run:
+    """Train on a file, a folder, a glob, a frame or a workspace's data set.
+
+    Other keywords are the options below and the parameters of QuicksetClassifier and
+    QuicksetRegressor. Each callback receives a `Progress` after every round, and may return True
+    to stop. After that or Ctrl-C, the run is returned with the trees so far and `was_stopped`.
+    """
+    request = request_from("train", data, options | {"response": response})
+    check_early(request.params)
+    destination, watcher = destination_of(request), watcher or Watcher()
+    settle_seed(request.params)
+    rows = load_rows(request)
+    params = checked_params(request.params, rows.data.task)
+    folds = rows.folds(request.options["n_folds"], params["random_state"])
+    resume = _resume_file(request, rows, params)
+    watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
+    stages = Stages(rows, params, folds, request.checkpoint, callbacks, watcher, resume)
+    stages.run()
+    run = Run(request, stages)
+    deliver(run, destination)
+    if resume is not None and not run.was_stopped:
+        resume.path.unlink(missing_ok=True)
+    return run
+
+
+def settle_seed(params: dict[str, Any]) -> None:
+    """A fresh seed is drawn once, so that the run can be repeated."""
+    if params.get("random_state", 0) is None:
+        params["random_state"] = secrets.randbits(31)
+
+
+def _resume_file(request: Request, rows: Rows, params: dict[str, Any]) -> ResumeFile | None:
+    options = request.options
+    if options["resume_file"] is None:
+        return None
+    identity = work_id(rows, request.checkpoint, storable(params), options["n_folds"])
+    return ResumeFile(Path(options["resume_file"]).expanduser(), options["save_every"], identity)
