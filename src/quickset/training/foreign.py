@@ -89,6 +89,7 @@ _NO_EXTRAS = {
     "category_smoothing": 0.0,
     "early_stopping_rounds": None,
     "max_leaf_step": None,
+    "match_totals": False,
 }
 
 

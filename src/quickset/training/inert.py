@@ -15,7 +15,6 @@ def reject_inert(session: Session, validates: bool) -> None:
         "quantile": (options["loss"] == "quantile", "loss='quantile'"),
         "tweedie_power": (options["loss"] == "tweedie", "loss='tweedie'"),
         "huber_delta": (options["loss"] == "huber", "loss='huber'"),
-        "match_totals": (session.loss.link == "log", "the poisson, gamma or tweedie loss"),
         "effort": (is_automatic, "n_estimators='auto'"),
         "eval_metric": (validates or is_automatic, with_rows),
         "early_stopping_rounds": (

@@ -178,9 +178,9 @@ _DECLARED = (
               "deviations of the target.",
               "Losses", 0, above_low=True, choices=(AUTO,), task="regression"),
     Parameter("match_totals", True, bool,
-              "With the poisson, gamma or tweedie loss, shift each tree so that the training rows' "
-              "predictions add up to their targets.",
-              "Losses", task="regression"),
+              "With the poisson, gamma or tweedie loss, or two rebalanced classes, shift each "
+              "tree so that the training rows' predictions add up to their targets.",
+              "Losses"),
     Parameter("prediction_intervals", False, bool,
               "Store out-of-fold errors, for predict_interval.", "Losses", task="regression"),
 

@@ -105,6 +105,7 @@ class Rules(Struct):
     min_gain: float
     max_step: float
     target_total: float  # what predictions must add up to; 0 leaves them free
+    rare_side: float  # 1 or -1 where that total is of the second or first class's probabilities
     subsample: float
     features_per_node: int
     features_per_tree: int

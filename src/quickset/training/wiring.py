@@ -90,9 +90,8 @@ def build_engine(plan: Plan, board: Board) -> Engine:
     if rules.min_weight:
         peak = training_peak(rows.size_weight)
         units.w_scale = 2.0 ** (gradients.SUM_BITS - units.count_bits - exponent_of(peak))
-    if plan.loss.link == "log" and options["match_totals"]:
-        weighted = data.target if data.weight is None else data.target * data.weight
-        rules.target_total = totals.total_to_match(weighted[is_training], data.peers)
+    if options["match_totals"]:
+        rules.target_total, rules.rare_side = totals.total_to_match(data, plan.loss, plan.balance)
     n_totals = max(2 * rows.n_outputs, tree.max_nodes * (2 * tree.leaf_width + 1)) + 16
     n_nodes = tree.max_nodes + SPARE_NODES
     return Engine(
