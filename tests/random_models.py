@@ -122,7 +122,8 @@ def random_rows(model, n, seed):
     X = rng.normal(size=(n, len(model.schema)))
     for index, column in enumerate(model.schema.columns):
         if column.kind == "category":
-            X[:, index] = rng.integers(len(column.levels) + column.codes_unseen, size=n)
+            n_codes = len(column.levels) + column.codes_unseen
+            X[:, index] = rng.integers(n_codes, size=n) if n_codes else np.nan
         else:
             used = model.forest.threshold[model.forest.feature == index]
             near = rng.choice(np.append(used, 0.0), n)

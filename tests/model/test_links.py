@@ -45,6 +45,14 @@ def test_a_regression_gives_one_prediction_for_each_output(link, function, width
     np.testing.assert_allclose(found, expected, rtol=1e-14)
 
 
+@pytest.mark.parametrize("link", ["log", "logit", "softmax"])
+def test_threads_and_batches_change_nothing(link):
+    model = random_model(0, link=link)
+    raw = scores(150_001, model.n_outputs)
+    pieces = [predictions(model, part) for part in np.array_split(raw, 99)]
+    np.testing.assert_array_equal(predictions(model, raw, n_jobs=2), np.concatenate(pieces))
+
+
 def test_extreme_scores_give_certainty_not_nan():
     raw = np.array([[-np.inf], [-1e9], [0.0], [1e9], [np.inf]])
     expected = [[1, 0], [1, 0], [0.5, 0.5], [0, 1], [0, 1]]

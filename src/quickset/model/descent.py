@@ -18,6 +18,7 @@ from quickset.model.program import (
     Int8s,
     Program,
 )
+from quickset.runtime.intrinsics import prefetch
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import (
     BYTE_PAGE,
@@ -113,6 +114,14 @@ def _join_ids(program: Program, tree: int, count: int, ids: Int8s, leaves: UInt1
         store(leaves, row, whole)
 
 
+@inline
+def _fetch_next_leaves(program: Program, tree: int, row: int) -> None:
+    """Leaves are read in no order, so the processor would not fetch them by itself."""
+    start = program.leaf_starts[tree + 1] + 2 * row
+    for line in range(4):
+        prefetch(program.leaf_values, start + 8 * line)
+
+
 @kernel
 def add_numbers(program: Program, n_trees: int, columns: Int8s, count: int, sums: Float64s) -> None:
     """For leaves of one value. `sums` is (outputs, BLOCK)."""
@@ -133,6 +142,7 @@ def add_numbers(program: Program, n_trees: int, columns: Int8s, count: int, sums
             table = program.leaf_values[program.leaf_starts[tree] :]
             for row in range(0, count, 16):
                 as_written()
+                _fetch_next_leaves(program, tree, row)
                 store(output, row, load(output, row, 16) + gather(table, leaves, row, 16))
 
 

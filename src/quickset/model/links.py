@@ -4,20 +4,22 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
-from quickset.runtime.intrinsics import copy_items
+from quickset.runtime.intrinsics import clear, copy_items
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.limits import MAX_CLASSES
-from quickset.runtime.lookups import as_written, data_address, interleave, stack_array
+from quickset.runtime.lookups import as_written, data_address, interleave, join, stack_array
 from quickset.runtime.memory import Float64s
+from quickset.runtime.threads import map_threads, thread_count
 from quickset.runtime.vector_math import EXP_LIMIT, exp, log
 from quickset.runtime.vectors import Vector, load, splat, store, where
 
 LANES, BOTH_CLASSES = 32, 64
+VALUES_PER_TASK = 2**16
 SOFTMAX_ROWS = 8
-SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES
+SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES + LANES
 
 
-def predictions(model: Model, raw: np.ndarray) -> np.ndarray:
+def predictions(model: Model, raw: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
     """(rows, classes) for a classifier, (rows,) for one output, else (rows, outputs)."""
     if model.calibration is not None:
         raw = np.interp(raw, model.calibration.scores, model.calibration.calibrated)
@@ -26,17 +28,26 @@ def predictions(model: Model, raw: np.ndarray) -> np.ndarray:
     elif model.link == "sorted":
         values = np.sort(raw, axis=1)
     else:
-        raw = np.ascontiguousarray(raw, np.float64)
-        n_rows, width = raw.shape
-        if width > MAX_CLASSES:
-            raise DataError(f"Scores can have at most {MAX_CLASSES:,} outputs, not {width:,}.")
-        values = np.empty((n_rows, width * 2 if model.link == "logit" else width))
-        _LINKS[model.link].raw(
-            data_address(raw), raw.size, width, data_address(values), values.size
-        )
+        values = _linked(model.link, np.ascontiguousarray(raw, np.float64), n_jobs)
         if model.link == "logit" and model.classes is None:
             values = values[:, 1::2].copy()
     return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _linked(link: str, raw: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    (n_rows, width), function = raw.shape, _LINKS[link]
+    if not 1 <= width <= MAX_CLASSES:
+        raise DataError(f"Scores must have 1 to {MAX_CLASSES:,} outputs, not {width:,}.")
+    values = np.empty((n_rows, 2 * width if link == "logit" else width))
+    if raw.size <= VALUES_PER_TASK:
+        function.raw(data_address(raw), raw.size, width, data_address(values), values.size)
+    else:
+        step = VALUES_PER_TASK // width
+        parts = [slice(first, first + step) for first in range(0, n_rows, step)]
+        map_threads(
+            lambda rows: function(raw[rows], width, values[rows]), parts, thread_count(n_jobs)
+        )
+    return values
 
 
 def label_codes(model: Model, probabilities: np.ndarray) -> np.ndarray:
@@ -110,6 +121,7 @@ def _both_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
 def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
     """Each lane is a row, so that its sum runs in class order."""
     by_class, n_rows = stack_array(SOFTMAX_VALUES, np.float64), len(raw) // width
+    clear(by_class[: width * SOFTMAX_ROWS + LANES])
     for first in range(0, n_rows, SOFTMAX_ROWS):
         end, last = width * SOFTMAX_ROWS, min(SOFTMAX_ROWS, n_rows - first) - 1
         scores, part = raw[first * width :], out[first * width :]
@@ -118,12 +130,17 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
             as_written()
             for row in range(SOFTMAX_ROWS):
                 by_class[output * SOFTMAX_ROWS + row] = scores[min(row, last) * width + output]
-            highest = max(highest, load(by_class, output * SOFTMAX_ROWS, SOFTMAX_ROWS))
         for place in range(0, end, SOFTMAX_ROWS):
             as_written()
-            odds = _exp(load(by_class, place, SOFTMAX_ROWS) - highest)
-            store(by_class, place, odds)
-            total += odds
+            highest = max(highest, load(by_class, place, SOFTMAX_ROWS))
+        highest_twice = join(highest, highest)
+        for place in range(0, end, LANES):
+            as_written()
+            below = load(by_class, place, LANES) - join(highest_twice, highest_twice)
+            store(by_class, place, _exp(below))
+        for place in range(0, end, SOFTMAX_ROWS):
+            as_written()
+            total += load(by_class, place, SOFTMAX_ROWS)
         for output in range(width):
             as_written()
             shares = load(by_class, output * SOFTMAX_ROWS, SOFTMAX_ROWS) / total

@@ -20,8 +20,8 @@ from quickset.runtime.lookups import REGISTER_BYTES
 from quickset.runtime.threads import map_threads, thread_count
 
 # Rough nanoseconds. They choose a method and size tasks, but never change a result.
-WALK_LEVEL, WALK_TREE, WALK_VALUE = 1.8, 3.0, 1.0  # for a row
-BLOCK_SPLIT, BLOCK_MEMBER, BLOCK_LEVEL = 0.4, 2.0, 7.0  # for a row of LANES
+WALK_LEVEL, WALK_TREE, WALK_VALUE = 3.0, 3.0, 1.0  # for a row
+BLOCK_SPLIT, BLOCK_MEMBER, BLOCK_LEVEL = 0.4, 2.0, 7.0  # for LANES rows
 BLOCK_COLUMN, BLOCK_VALUE = 0.4, 6 / REGISTER_BYTES  # for a row
 BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
 

@@ -9,7 +9,7 @@ import numpy as np
 from quickset.model.forest import LEAF, Forest
 from quickset.model.request import Request, read_slot, request_kernel
 from quickset.model.slots import Slots, look_up_encoding
-from quickset.runtime.intrinsics import copy_items
+from quickset.runtime.intrinsics import copy_items, prefetch
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import as_written, data_address, one_if, stack_array
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
@@ -103,6 +103,7 @@ def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leave
                 swap = nodes[words + LEFT] ^ nodes[words + RIGHT]
                 child = nodes[words + MISSING] ^ swap * _is_listed(paths, node, x)
             leaves[walker & 255], walking[kept] = ~child, child << 16 | walker & 0xFFFF
+            prefetch(nodes, NODE_WORDS * max(child, 0) + SLOT)
             kept += child >= 0
         count = kept
 

@@ -209,6 +209,16 @@ def read_four_columns(_: Any, address: Any, stride: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def join(_: Any, first: Any, second: Any) -> Any:
+    """The lanes of one vector, then those of another like it."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return _join(builder, list(args))
+
+    return VectorType(first.item, 2 * first.lanes)(first, second), codegen
+
+
+@intrinsic
 def interleave(_: Any, even: Any, odd: Any) -> Any:
     """even[0], odd[0], even[1], odd[1], ..."""
 
