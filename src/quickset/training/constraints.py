@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from quickset.data.schema import Schema
-from quickset.runtime.errors import ParameterError, suggestion
+from quickset.model.model import Model
+from quickset.runtime.errors import ParameterError, listing, suggestion
 
 
 def column_position(schema: Schema, column: Any, option: str) -> int:
@@ -27,9 +28,13 @@ def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.n
     if not isinstance(given, Mapping) and len(given) != len(schema):
         message = f"{option} has {len(given)} entries, but there are {len(schema)} columns."
         raise ParameterError(message, option)
+    seen = set()
     for column, direction in given.items() if isinstance(given, Mapping) else enumerate(given):
         position = column_position(schema, column, option)
         name = schema.names[position]
+        if position in seen:
+            raise ParameterError(f"{option} names {name!r} twice.", option)
+        seen.add(position)
         if direction not in (-1, 0, 1):
             message = f"{option} for {name!r} must be 1, 0 or -1; got {direction!r}."
             raise ParameterError(message, option)
@@ -40,6 +45,17 @@ def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.n
     if is_multiclass and directions.any():
         raise ParameterError(f"{option} has no meaning for three or more classes.", option)
     return directions
+
+
+def check_checkpoint_obeys(given: Any, checkpoint: Model) -> None:
+    """New trees cannot make a model monotone in a column that its old trees use freely."""
+    schema, features = checkpoint.schema, checkpoint.forest.feature
+    wanted = monotone_directions(given, schema, False)
+    had = monotone_directions(checkpoint.params.get("monotonic_cst"), schema, False)
+    used = np.unique(checkpoint.column_of_feature[features[features >= 0]])
+    if names := [schema.names[i] for i in used if wanted[i] not in (0, had[i])]:
+        message = f"monotonic_cst cannot hold for {listing(names)}: the checkpoint lacks it."
+        raise ParameterError(message, "monotonic_cst")
 
 
 def interaction_groups(given: Any, schema: Schema) -> np.ndarray:

@@ -3,7 +3,6 @@
 None of them depends on that number, so a short fit is the start of a long one.
 """
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,8 +37,7 @@ def settled(
     proposed = dict(proposed)
     if loss.link == "log":
         # These hessians have the target's scale, and a penalty must not drown tiny ones.
-        hessian = math.exp(min(0.0, (2 - loss.settings[0]) * start.intercept[0]))
-        proposed["l2_regularization"] *= min(1.0, float(f"{1000 * hessian:.2g}"))
+        proposed["l2_regularization"] *= min(1.0, float(f"{loss.hessian_unit:.2g}"))
     settings = {
         name: value if options.get(name, AUTO) == AUTO else options[name]
         for name, value in proposed.items()

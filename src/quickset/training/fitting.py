@@ -15,7 +15,7 @@ from quickset.training.dataset import Dataset
 from quickset.training.defaults import plain_settings
 from quickset.training.folds import default_roles, make_folds
 from quickset.training.inert import reject_inert
-from quickset.training.loop import Callback, History, Loop, Stopping
+from quickset.training.loop import Callback, History, Interrupted, Loop, Stopping
 from quickset.training.parameters import AUTO, parameters_for
 from quickset.training.session import Session
 from quickset.training.state import TRAIN, UNUSED, VALIDATE
@@ -109,11 +109,13 @@ def _finished(
         model = replace(model, threshold=float(options["threshold"]))
     if not options_needing_held_out(options):
         return model
-    if _needs_fresh_rows(session):
-        scored = _scored(session, model, roles)
-    else:
-        scored = (held_out and held_out()) or _out_of_fold(session, model, _training_only(roles))
-    return calibrated(model, session.data, *scored, options)
+    try:
+        scored = _scored(session, model, roles) if _needs_fresh_rows(session) else None
+        scored = scored or (held_out() if held_out else None)
+        scored = scored or _out_of_fold(session, model, _training_only(roles))
+        return calibrated(model, session.data, *scored, options)
+    except KeyboardInterrupt:  # which may carry the model of an inner fold
+        raise Interrupted(model) from None
 
 
 def _scored(session: Session, model: Model, roles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

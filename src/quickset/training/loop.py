@@ -74,7 +74,8 @@ class Loop:
     def kept_rounds(self) -> int:
         """With early stopping, up to the best round; a model always has one if any was grown."""
         is_early = self.stopping.patience is not None
-        return min(self.n_rounds, max(1, self.best_round)) if is_early else self.n_rounds
+        fewest = 0 if self.boosters[0].plan.first_round else 1
+        return min(self.n_rounds, max(fewest, self.best_round)) if is_early else self.n_rounds
 
     def history(self, n_rounds: int | None = None) -> History:
         """Scores pooled over the boosters, from the start to round `n_rounds`."""

@@ -33,6 +33,7 @@ class Loss:
     flat_hessian: bool = False  # splits are chosen as if every hessian were 1
     quantile_leaves: bool = False
     function: Callable[..., Any] | None = None  # a user's own derivatives
+    hessian_unit: float = 1.0  # one row's, or one claim's where hessians have the target's scale
 
     @property
     def n_outputs(self) -> int:
@@ -121,9 +122,12 @@ def _regression_loss(name: str, options: Mapping[str, Any], data: Dataset) -> Lo
     is_outside = data.target <= 0 if power == 2 else data.target < 0
     needed = "above 0" if power == 2 else "of at least 0"
     data.reject(is_outside, f"The {name} loss needs targets {needed}; they are not")
-    if not data.peers.peak(data.target[: data.n_train]):
+    target = data.target[: data.n_train]
+    if not data.peers.peak(target):
         raise DataError(f"The {name} loss needs at least one target above 0.")
-    return _pointwise(name, "log", power)
+    weight = 1.0 if data.weight is None else data.weight[: data.n_train]
+    claim = data.peers.total(weight * target) / data.peers.total(weight * (target > 0))
+    return replace(_pointwise(name, "log", power), hessian_unit=claim ** (2 - power))
 
 
 def _quantile_levels(given: Any) -> list[float]:

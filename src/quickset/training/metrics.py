@@ -1,6 +1,9 @@
 """Validation scores that early stopping can follow, other than those the kernels record."""
 
+import math
 from collections.abc import Callable
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,9 +27,37 @@ def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:
         parts = data.peers.gather((data.target[rows], np.ascontiguousarray(raw), weight))
         y, raw, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         predicted = predictions(model, raw)
-        return float(metric(y, predicted[:, 1] if model.link == "logit" else predicted, weight))
+        value = metric(y, predicted[:, 1] if model.link == "logit" else predicted, weight)
+        if not (isinstance(value, Real) and math.isfinite(value)):
+            message = f"eval_metric must return one finite number; got {value!r}."
+            raise ParameterError(message, "eval_metric")
+        return float(value)
 
     return score
+
+
+def change_in_custom_loss() -> Callable[[Booster], float]:
+    """A user's loss gives only derivatives, so its change is their integral, round by round."""
+    last: dict[Booster, tuple[float, np.ndarray, np.ndarray]] = {}
+
+    def score(booster: Booster) -> float:
+        data, rows = booster.plan.data, np.flatnonzero(booster.plan.balance.roles == VALIDATE)
+        scores, shift = booster.scores[:, rows], booster.plan.balance.prior_shift
+        scores += 0.0 if shift is None else shift[:, None]
+        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
+        gradients = booster.plan.loss.derivatives_at(data.target[rows], scores)[0]
+        change, old_scores, old_gradients = last.get(booster, (0.0, scores, gradients))
+        areas = (0.5 * (gradients + old_gradients) * (scores - old_scores)).sum(axis=0)
+        change += data.peers.total(weight * areas) / data.peers.total(weight)
+        last[booster] = change, scores, gradients
+        return change
+
+    return score
+
+
+def _ranking(measure: Callable[..., Any], y: np.ndarray, predicted: Any, weight: Any) -> Any:
+    """A fold of one class has no opinion on any round."""
+    return -0.5 if y.min() == y.max() else -measure(y, predicted, sample_weight=weight)
 
 
 def _named(name: str, model: Model) -> Callable[..., Any]:
@@ -40,10 +71,8 @@ def _named(name: str, model: Model) -> Callable[..., Any]:
     if model.classes is None:
         available = {"mae": lambda y, p, w: np.average(np.abs(p.T - y), -1, w).mean()}
     elif model.link == "logit":
-        available["auc"] = lambda y, p, w: -roc_auc_score(y, p, sample_weight=w)
-        available["average_precision"] = lambda y, p, w: (
-            -average_precision_score(y, p, sample_weight=w)
-        )
+        available["auc"] = partial(_ranking, roc_auc_score)
+        available["average_precision"] = partial(_ranking, average_precision_score)
     if name not in available:
         usable = ", ".join(map(repr, ["loss", "mse", *available]))
         raise ParameterError(f"eval_metric for this target is one of {usable}.", "eval_metric")

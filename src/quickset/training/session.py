@@ -18,11 +18,12 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.threads import thread_count
 from quickset.training.balancing import Balance, balance
 from quickset.training.booster import Booster
+from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.dataset import Dataset
 from quickset.training.harvest import widened
 from quickset.training.loop import METRIC, Callback, History, Loop, Stopping
 from quickset.training.losses import best_constant, choose_loss
-from quickset.training.metrics import validation_metric
+from quickset.training.metrics import change_in_custom_loss, validation_metric
 from quickset.training.parameters import AUTO, PARAMETERS, check_parameters, storable
 from quickset.training.state import TRAIN
 from quickset.training.wiring import Plan
@@ -72,6 +73,7 @@ class Session:
         if checkpoint.needs_offset != (data.offset is not None):
             had = "with" if checkpoint.needs_offset else "without"
             raise DataError(f"The checkpoint was trained {had} an offset or exposure; keep it so.")
+        check_checkpoint_obeys(options["monotonic_cst"], checkpoint)
 
     @cached_property
     def table(self) -> BinnedRows:
@@ -123,7 +125,9 @@ class Session:
         n_threads = min(useful, self.n_threads // n_at_once)
         boosters = [Booster(plan, self.scores(start), n_threads) for start, plan in runs]
         wanted = self.options["eval_metric"]
-        if wanted in ("loss", "mse"):
+        if wanted == "loss" and self.loss.function and stopping.patience:
+            stopping = replace(stopping, follows=METRIC, metric=change_in_custom_loss())
+        elif wanted in ("loss", "mse"):
             stopping = replace(stopping, follows=f"validation_{wanted}")
         elif boosters[0].measured_weights()[-1]:
             metric = validation_metric(wanted, runs[0][0])

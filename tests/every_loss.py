@@ -1,0 +1,89 @@
+"""Every loss with its textbook formula and targets that suit it, for tests that cover them all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from scipy.special import huber, logsumexp, xlogy
+from tables import classes_of
+
+from quickset import QuicksetClassifier, QuicksetRegressor
+
+LEVELS = np.array([0.1, 0.5, 0.8])
+
+
+@dataclass(frozen=True)
+class Case:
+    params: dict
+    formula: Callable  # (y (rows, 1), scores (rows, outputs)) -> each row's loss
+    target: Callable = lambda signal: signal
+    reported: float = 1.0  # the history's loss over the formula's mean
+    estimator: type = field(default=QuicksetRegressor)
+
+    def model(self, **params):
+        return self.estimator(**{"n_estimators": 8, "max_depth": 3} | self.params | params)
+
+    def loss(self, y, scores):
+        return self.formula(y[:, None], scores.reshape(len(y), -1)).sum(axis=1)
+
+
+def raw_of(model, X, **more):
+    method = model.raw_predict if isinstance(model, QuicksetRegressor) else model.decision_function
+    return method(X, **more)
+
+
+def _pinball(level):
+    return lambda y, f: np.maximum(level * (y - f), (level - 1) * (y - f))
+
+
+def _tweedie(y, f, p=1.3):
+    saturated = y ** (2 - p) / (1 - p) / (2 - p)
+    return saturated - y * np.exp((1 - p) * f) / (1 - p) + np.exp((2 - p) * f) / (2 - p)
+
+
+def _softmax(y, f):
+    return logsumexp(f, axis=1, keepdims=True) - np.take_along_axis(f, y, axis=1)
+
+
+def _positive(signal):
+    return np.exp(signal / 3)
+
+
+CASES = {
+    "squared_error": Case({}, lambda y, f: (y - f) ** 2 / 2, reported=2),
+    "absolute_error": Case({"loss": "absolute_error"}, _pinball(0.5), reported=2),
+    "huber": Case({"loss": "huber", "huber_delta": 0.8}, lambda y, f: huber(0.8, y - f)),
+    "quantile": Case({"loss": "quantile", "quantile": 0.8}, _pinball(0.8)),
+    "quantiles": Case(
+        {"loss": "quantile", "quantile": LEVELS.tolist()}, _pinball(LEVELS), reported=1 / 3
+    ),
+    "poisson": Case(
+        {"loss": "poisson"},
+        lambda y, f: xlogy(y, y) - y * f - y + np.exp(f),
+        lambda signal: np.floor(_positive(signal)),
+        reported=2,
+    ),
+    "gamma": Case({"loss": "gamma"}, lambda y, f: f - np.log(y) + y / np.exp(f) - 1, _positive, 2),
+    "tweedie": Case(
+        {"loss": "tweedie", "tweedie_power": 1.3},
+        _tweedie,
+        lambda signal: _positive(signal) * (signal > -1),
+        reported=2,
+    ),
+    "binary": Case(
+        {},
+        lambda y, f: np.logaddexp(0, f) - y * f,
+        lambda signal: (signal > 0.5) * 1,
+        estimator=QuicksetClassifier,
+    ),
+    "multiclass": Case(
+        {}, _softmax, lambda signal: classes_of(signal, 3), estimator=QuicksetClassifier
+    ),
+}
+
+
+def each_loss(*but):
+    """Run a test with each `case`, but for those named."""
+    kept = {name: case for name, case in CASES.items() if name not in but}
+    return pytest.mark.parametrize("case", kept.values(), ids=kept)
