@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from quickset.data.encoding import ColumnCountError, encode
 from quickset.data.matrix import Matrix
+from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
@@ -22,6 +24,25 @@ from quickset.training.parameters import (
     parameters_for,
     reject_unknown,
 )
+
+# Methods that answer row by row, and so can answer partition by partition.
+BY_ROW = (
+    "predict", "predict_proba", "decision_function", "raw_predict", "predict_interval", "explain",
+    "apply",
+)  # fmt: skip
+
+
+def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def dispatch(self: Any, X: Any, *args: Any, **options: Any) -> Any:
+        if not is_lazy(X):
+            return method(self, X, *args, **options)
+        from quickset.distributed.prediction import predict_partitions
+
+        self._encoded(X._meta if hasattr(X, "columns") else np.zeros((0, *X.shape[1:])))
+        return predict_partitions(self, method.__name__, X, args, options)
+
+    return dispatch
 
 
 def constructor(task: Task) -> Callable[..., None]:
@@ -56,6 +77,11 @@ class QuicksetEstimator(BaseEstimator):
     model_: Model
     n_jobs: int | None
     result_dtype: str
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in vars(cls).keys() & BY_ROW:
+            setattr(cls, name, _lazy_on_dask(vars(cls)[name]))
 
     @classmethod
     def from_model(cls, model: Model) -> Self:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from quickset.distributed import is_lazy
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.training.dataset import Observations, prepare
@@ -32,6 +33,10 @@ def fit_anywhere(
         training = replace(training, y=training.y[:, 0])
     if options["verbose"]:
         callbacks = [*callbacks, lambda progress: _print(progress, options["verbose"])]
+    if is_lazy(training.X) or (validation is not None and is_lazy(validation.X)):
+        from quickset.distributed.fitting import fit_partitions
+
+        return fit_partitions(training, validation, task, options, checkpoint, callbacks)
     data = prepare(training, task, options, validation, checkpoint)
     return fit_model(data, options, checkpoint, callbacks)
 

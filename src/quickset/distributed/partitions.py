@@ -1,0 +1,139 @@
+"""Dask frames and arrays as consecutive pieces of rows."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+
+from quickset.data.frames import vector_of
+from quickset.distributed.sources import Share, Source, runs
+from quickset.runtime.errors import DataError
+from quickset.training.dataset import Observations
+
+
+class Partitions(Source):
+    """X is a Dask collection, or else a table in memory, which is one piece."""
+
+    def __init__(self, rows: Observations) -> None:
+        self._X, beside = rows.X, {name: v for name, v in vars(rows).items() if name != "X"}
+        if dask.is_dask_collection(rows.X):
+            self._parts = list(zip(parts_of(rows.X), *aligned(rows.X, beside), strict=True))
+        else:
+            self._parts = [tuple(map(_opaque, vars(rows).values()))]
+        self.n_parts = len(self._parts)
+
+    def computed(self) -> Callable[[], Iterator[Observations]]:
+        """The pieces in this process, for a fit without a cluster."""
+        parts = dask.compute(*(dask.delayed(_bundle)(*part) for part in self._parts))
+        return lambda: (Observations(*part) for part in parts)
+
+    def choose(self, client: Any, threads: Mapping[str, int]) -> dict[str, int]:
+        """Workers that hold persisted partitions go in the order of those, so that few move."""
+        from distributed import futures_of
+
+        futures = futures_of(self._X) if dask.is_dask_collection(self._X) else []
+        places: dict[str, list[int]] = {}
+        for key, holders in (client.who_has(futures) if futures else {}).items():
+            for address in holders if isinstance(key, tuple) else ():
+                places.setdefault(address, []).append(key[1])
+        order = sorted(threads, key=lambda address: np.median(places.get(address, np.inf)))
+        return super().choose(client, {address: threads[address] for address in order})
+
+    def place(self, client: Any, threads: Mapping[str, int]) -> tuple[list[Share], list[Any]]:
+        shares: list[Share] = []
+        name, tasks = f"quickset-rows-{uuid4().hex}", []
+        for address, run in zip(threads, runs([1] * self.n_parts, threads), strict=True):
+            keys = [f"{name}-{index}" for index in range(self.n_parts)[run]]
+            with dask.annotate(workers=[address]):
+                for key, part in zip(keys, self._parts[run], strict=True):
+                    tasks.append(dask.delayed(_bundle)(*part, dask_key_name=key))
+            shares.append(partial(_held_pieces, keys))
+        return shares, client.compute(tasks, optimize_graph=False)
+
+
+def _bundle(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+def _held_pieces(keys: Sequence[str], peers: Any) -> Callable[[], Iterator[Observations]]:
+    return lambda: (Observations(*peers.held(key)) for key in keys)
+
+
+def _opaque(value: Any) -> Any:
+    """A value that Dask neither searches for tasks nor hashes."""
+    if value is None or dask.is_dask_collection(value):
+        return value
+    return dask.delayed(value, name=f"quickset-value-{uuid4().hex}", traverse=False)
+
+
+def whole_rows(collection: Any) -> Any:
+    """An array whose every chunk has all the columns, or a frame as it is."""
+    is_cut = getattr(collection, "numblocks", ())[1:] not in ((), (1,))
+    return collection.rechunk({1: -1}) if is_cut else collection
+
+
+def parts_of(collection: Any) -> list[Any]:
+    # Optimised apart, X and y could be cut differently, or come from two runs of one shuffle.
+    return list(np.ravel(whole_rows(collection).to_delayed(optimize_graph=False)))
+
+
+def aligned(X: Any, columns: Mapping[str, Any]) -> list[list[Any]]:
+    """For each column, a part beside each of X's."""
+    n_parts, sizes = whole_rows(X).npartitions, _known_sizes(X)
+    result = []
+    for name, values in columns.items():
+        is_lazy = dask.is_dask_collection(values)
+        if values is None:
+            result.append([None] * n_parts)
+        elif is_lazy and _is_cut_alike(values, n_parts, sizes):
+            result.append(parts_of(values))
+        else:
+            sizes = sizes or _sizes(X)
+            result.append((_recut if is_lazy else _sliced)(values, sizes, name))
+    return result
+
+
+def _is_cut_alike(values: Any, n_parts: int, sizes: tuple[int, ...] | None) -> bool:
+    """Where lengths are unknown, they are compared when the pieces are read."""
+    own = _known_sizes(values)
+    return whole_rows(values).npartitions == n_parts and own in (None, sizes)
+
+
+def _known_sizes(collection: Any) -> tuple[int, ...] | None:
+    is_known = hasattr(collection, "numblocks") and not np.isnan(collection.shape[0])
+    return collection.chunks[0] if is_known else None
+
+
+def _sizes(collection: Any) -> tuple[int, ...]:
+    counts = (dask.delayed(_length)(part) for part in parts_of(collection))
+    return _known_sizes(collection) or dask.compute(*counts)
+
+
+def _length(part: Any) -> int:
+    return int(part.shape[0])
+
+
+def _check_length(n_rows: int, sizes: Sequence[int], name: str) -> None:
+    if n_rows != sum(sizes):
+        raise DataError(f"The {name} has {n_rows:,} rows, but X has {sum(sizes):,}.")
+
+
+def _sliced(values: Any, sizes: Sequence[int], name: str) -> list[Any]:
+    values = np.asarray(values) if np.ndim(values) == 2 else vector_of(values, name)
+    _check_length(len(values), sizes, name)
+    return [_opaque(values[start:stop]) for start, stop in pairwise(np.cumsum([0, *sizes]))]
+
+
+def _recut(values: Any, sizes: Sequence[int], name: str) -> list[Any]:
+    own = _sizes(values)
+    _check_length(sum(own), sizes, name)
+    if own == tuple(sizes):
+        return parts_of(values)
+    array = values if hasattr(values, "numblocks") else values.to_dask_array(lengths=own)
+    if _known_sizes(array) is None:
+        array = array.copy().compute_chunk_sizes()
+    return parts_of(array.rechunk({0: tuple(sizes)}))
