@@ -8,7 +8,7 @@ from typing import Any
 
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.training.foreign import params_from
-from quickset.training.parameters import PARAMETERS
+from quickset.training.parameters import PARAMETERS, Parameter
 from quickset.workflow.options import Command, everything_for
 from quickset.workflow.values import grid_values, text_of, value_from_text
 
@@ -25,6 +25,11 @@ class Placeholder(str):
 
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def is_switch(parameter: Parameter) -> bool:
+    """Whether its flag stands alone, without a value."""
+    return parameter.kind is bool and set(parameter.choices) <= {None}
 
 
 def arguments_from(command: Command, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,7 +78,7 @@ def shell_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str
     words = [os.path.join(".", path) if path.startswith("-") else path for path in paths]
     for name, value in arguments.items():
         parameter, flag = declared[name], flag_of(name)
-        if isinstance(value, bool) and parameter.kind is bool and name != "group_split":
+        if is_switch(parameter):
             words.append(flag if value else f"--no-{flag[2:]}")
             continue
         if getattr(parameter, "meaning", None) in ("texts", "table"):

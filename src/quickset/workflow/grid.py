@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.loading import load_rows
 from quickset.workflow.options import OPTIONS
 from quickset.workflow.request import Request, documented, request_from
-from quickset.workflow.resuming import work_id
+from quickset.workflow.resuming import resume_path, work_id
 from quickset.workflow.rows import Rows
 from quickset.workflow.run import Run
 from quickset.workflow.saving import Destination, deliver, destination_of
@@ -124,9 +123,7 @@ def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journa
         return None
     settings = storable(space.fixed), storable(space.axes), n_folds
     identity = work_id(rows, request.checkpoint, *settings)
-    if path is None and workspace is not None:
-        path = workspace.folder / f".grid-{identity[:24]}"
-    return Journal(Path(path).expanduser(), identity)
+    return Journal(resume_path(path or workspace, identity), identity)
 
 
 def _leaderboard(

@@ -9,18 +9,22 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.encoding import learn_schema
 from quickset.data.files import read_table
+from quickset.data.levels import level_text
+from quickset.data.names import positional_names
 from quickset.data.schema import Schema
 from quickset.data.table import Table
 from quickset.data.targets import codes_of, labels_of, numbers_of
 from quickset.data.vector import Vector
-from quickset.model.model import Roles
+from quickset.model.model import Model, Roles
 from quickset.reports.evaluation import HOLDOUT, VALIDATION
+from quickset.reports.metrics import metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
-from quickset.workflow.locating import Source, column_named
+from quickset.workflow.locating import Source, changed_options, column_named
 from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS
 from quickset.workflow.request import Request
 from quickset.workflow.response import choose_task
@@ -58,7 +62,31 @@ def load_rows(request: Request) -> Rows:
         tables = _report_tables([table, other], parts, options["report_by"])
     roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
     numbers = _fold_numbers(table, columns, data, options["n_folds"])
-    return Rows(data, roles, len(table), held_name, numbers, tables, notes)
+    rows = Rows(
+        data, roles, len(table), held_name, numbers, tables, notes, _reading(request, table)
+    )
+    if request.checkpoint is not None and held_name == HOLDOUT:
+        _check_holdout_is_unseen(rows, request.checkpoint)
+    return rows
+
+
+def _reading(request: Request, table: Table) -> dict[str, Any]:
+    given = changed_options(request.source.options)
+    reading = {name: given[name] for name in ("missing", "date_format") if name in given}
+    is_nameless = table.names == positional_names(len(table.names))
+    return reading | ({"n_columns": len(table.names)} if is_nameless else {})
+
+
+def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
+    """A checkpoint that had this very holdout scores on it what its history says."""
+    recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
+    found = metrics_of(checkpoint, rows.held_out(checkpoint, None))["mse"]
+    if not math.isclose(recorded, found or 0.0, rel_tol=1e-4):
+        _warn(
+            rows.notes,
+            "The checkpoint was not judged on this holdout. If it learnt from these rows, their "
+            "scores flatter the model.",
+        )
 
 
 def _read(source: Source, request: Request, schema: Schema | None) -> Table:
@@ -74,8 +102,6 @@ def _read_validation(
     request: Request, table: Table, columns: Columns, features: list[str]
 ) -> Table:
     """With the training table's types, so that no column is read differently."""
-    from quickset.data.encoding import learn_schema
-
     assert request.validation is not None
     schema = request.checkpoint and request.checkpoint.schema
     if schema is None and request.validation.files:
@@ -192,8 +218,6 @@ def _classes_with_held_out(
     parts: list[Observations], held_name: str, notes: list[str]
 ) -> np.ndarray | None:
     """The classes of both sets of rows, if the training rows lack some."""
-    from quickset.data.levels import level_text
-
     labels = [np.asarray(_counted(part)) for part in parts]
     trained, judged = (labels_of(each, "y")[0] for each in labels)
     checked_classes(trained, len(labels[0]), 2, None)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from quickset.model.file import load_model
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.workspace import Entry, NameTakenError, Workspace, is_valid_name
+
+READING = "reading"  # in Model.params: what scoring must know about how training read its file
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +118,12 @@ def check_output(
         message = f"{path} exists already. Choose another {option}, or ask to overwrite it."
         raise NameTakenError(message, option)
     return target
+
+
+def free_path(path: Path) -> Path:
+    """`path`, or else the first free one of name-2.suffix, name-3.suffix, ..."""
+    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(each for each in chain([path], others) if not each.exists())
 
 
 def is_same_file(one: Any, other: Any) -> bool:

@@ -27,6 +27,12 @@ def work_id(rows: Rows, checkpoint: Model | None, *settings: Any) -> str:
     return digest.hexdigest()
 
 
+def resume_path(given: Any, identity: str) -> Path:
+    """In a folder, the file takes its name from the work."""
+    path = Path(given).expanduser()
+    return path / f".quickset-resume-{identity[:24]}" if path.is_dir() else path
+
+
 def foreign_file(path: Path) -> ParameterError:
     return ParameterError(
         f"{path} is not the resume file of this data and these options. Remove it to start "

@@ -22,6 +22,7 @@ from quickset.training.fitting import CrossValidation, cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.loop import Callback
 from quickset.training.state import TRAIN, VALIDATE
+from quickset.workflow.locating import READING
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,7 @@ class Rows:
     fold_numbers: np.ndarray | None = None  # from a fold column, for each training row
     tables: tuple[Table, ...] = ()  # the training and validation rows as read, if a report asks
     notes: list[str] = field(default_factory=list)
+    reading: dict[str, Any] = field(default_factory=dict)  # for the model to remember
 
     def fit(
         self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
@@ -48,7 +50,8 @@ class Rows:
         return replace(result, models=[self.with_roles(model) for model in result.models])
 
     def with_roles(self, model: Model) -> Model:
-        return replace(model, roles=self.roles)
+        reading = {READING: self.reading} if self.reading else {}
+        return replace(model, roles=self.roles, params=model.params | reading)
 
     def folds(self, n_folds: int, seed: int) -> list[np.ndarray]:
         if self.fold_numbers is not None:

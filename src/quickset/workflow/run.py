@@ -53,6 +53,7 @@ class Run:
         self.was_stopped, self.was_interrupted = stages.was_stopped, stages.was_interrupted
         self.name: str | None = None
         self.path: Path | None = None
+        self.folds_path: Path | None = None
         self.request, self._rows, self._validation = request, stages.rows, stages.validation
         self.fold_models_ = [] if stages.validation is None else stages.validation.models
         self._folds = stages.folds if self.fold_models_ else []
@@ -132,8 +133,7 @@ class Run:
 
     @property
     def shell_line(self) -> str:
-        data, arguments = self.request.repeated(self.request.params)
-        return shell_line("train", data, arguments | {"output": "model.qs"})
+        return shell_line("train", *self.request.repeated(self.request.params))
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model file."""

@@ -3,16 +3,22 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from quickset.data.files import write_batches
 from quickset.model.file import save_model
-from quickset.runtime.errors import ParameterError
-from quickset.workflow.locating import check_output, entry_for, is_same_file, model_details
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.workflow.locating import (
+    check_output,
+    entry_for,
+    free_path,
+    is_same_file,
+    model_details,
+)
 from quickset.workflow.outputs import prediction_columns
 from quickset.workflow.request import Request
 from quickset.workflow.run import Run
@@ -42,9 +48,9 @@ def destination_of(request: Request) -> Destination:
     is_checkpoint |= bool(stored and name and stored.name.lower() == name.lower())
     if path is not None:
         path = check_output(path, "output", request.input_files, overwrite)
-    if options["resume_file"] is not None:
-        used = [*request.input_files, path, checkpoint]
-        check_output(options["resume_file"], "resume_file", used)
+    resume = options["resume_file"]
+    if resume is not None and not Path(resume).expanduser().is_dir():
+        check_output(resume, "resume_file", [*request.input_files, path, checkpoint])
     if workspace is not None and name is not None:
         check_name(name, "destination")
         if not overwrite:
@@ -75,10 +81,12 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
     """
     may_replace = where.overwrite and (where.extends_checkpoint or not run.was_interrupted)
     if where.path is not None:
-        run.path = where.path if may_replace else _free_path(where.path)
+        run.path = where.path if may_replace else free_path(where.path)
         save_model(run.model_, run.path)
         if run.path != where.path:
             run.notes.append(f"{where.path} was left as it is, and this model is {run.path}.")
+        if run.request.options["keep_splits"] and run.fold_models_:
+            run.folds_path = _write_beside(run, run.path)
     if where.workspace is not None:
         entry = where.workspace.add(
             "models",
@@ -92,9 +100,12 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
             run.notes.append(f"{where.name!r} was left as it is, and this model is {run.name!r}.")
 
 
-def _free_path(path: Path) -> Path:
-    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    return path if not path.exists() else next(each for each in others if not each.exists())
+def _write_beside(run: Run, path: Path) -> Path:
+    """The folds go into a new folder, which appears when it is complete."""
+    with TemporaryDirectory(prefix=".", dir=path.parent) as outer:
+        (draft := Path(outer, "folds")).mkdir()
+        write_folds(run, draft)
+        return draft.rename(free_path(path.with_name(f"{path.stem}_folds")))
 
 
 def _write_run(run: Run, folder: Path) -> dict[str, Any]:
@@ -129,8 +140,6 @@ def write_folds(run: Run, folder: Path) -> None:
 
 def _is_readable(table: Any, name: str) -> bool:
     """An ignored column may be one whose type is in doubt."""
-    from quickset.runtime.errors import DataError
-
     try:
         table[name]
     except DataError:

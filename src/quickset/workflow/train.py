@@ -2,14 +2,13 @@
 
 import secrets
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from quickset.training.loop import Callback
 from quickset.training.parameters import storable
 from quickset.workflow.loading import load_rows
 from quickset.workflow.request import Request, documented, request_from
-from quickset.workflow.resuming import ResumeFile, work_id
+from quickset.workflow.resuming import ResumeFile, resume_path, work_id
 from quickset.workflow.rows import Rows
 from quickset.workflow.run import Run
 from quickset.workflow.saving import deliver, destination_of
@@ -61,4 +60,6 @@ def _resume_file(request: Request, rows: Rows, params: dict[str, Any]) -> Resume
     if options["resume_file"] is None:
         return None
     identity = work_id(rows, request.checkpoint, storable(params), options["n_folds"])
-    return ResumeFile(Path(options["resume_file"]).expanduser(), options["save_every"], identity)
+    return ResumeFile(
+        resume_path(options["resume_file"], identity), options["save_every"], identity
+    )

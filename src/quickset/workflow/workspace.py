@@ -32,11 +32,12 @@ if TYPE_CHECKING:
     from quickset.estimators.exchange import Estimator
     from quickset.model.model import Model
     from quickset.reports.report import Report
+    from quickset.workflow.leaderboard import Leaderboard
 
 Kind = Literal["data", "models", "grids"]
 FORMAT = 1
 DEFAULT_FOLDER = "quickset-workspace"
-MODEL_FILE, REPORT_FILE = "model.qs", "report.json"
+MARKER_FILE, MODEL_FILE, REPORT_FILE = "workspace.json", "model.qs", "report.json"
 NOUNS: dict[Kind, str] = {"data": "data set", "models": "model", "grids": "grid"}
 LONGEST_NAME = 100
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9_-])?")
@@ -94,13 +95,21 @@ def name_from(text: str) -> str:
     return name if is_valid_name(name) else f"untitled_{name}".rstrip("_")
 
 
+def default_folder() -> str:
+    return os.environ.get("QUICKSET_WORKSPACE") or DEFAULT_FOLDER
+
+
+def has_default_workspace() -> bool:
+    return Path(default_folder(), MARKER_FILE).expanduser().is_file()
+
+
 class Workspace:
     """By default the folder that QUICKSET_WORKSPACE names, or else ./quickset-workspace."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, create: bool = True) -> None:
-        chosen = folder or os.environ.get("QUICKSET_WORKSPACE") or DEFAULT_FOLDER
+        chosen = folder or default_folder()
         self.folder = Path(chosen).expanduser().resolve()
-        marker = self.folder / "workspace.json"
+        marker = self.folder / MARKER_FILE
         if not marker.is_file():
             if not create or self.folder.is_file():
                 raise ParameterError(f"There is no workspace at {chosen}.", "workspace")
@@ -276,6 +285,13 @@ class Workspace:
         except FileNotFoundError:
             message = f"The model {name!r} was not trained here, so it needs data for a report."
             raise QuicksetError(message) from None
+
+    def leaderboard(self, name: str) -> "Leaderboard":
+        from quickset.workflow.leaderboard import Leaderboard
+
+        board = Leaderboard.from_record((entry := self.entry("grids", name)).details)
+        board.name = entry.name
+        return board
 
     def _home(self, kind: Kind, name: str) -> Path:
         if kind not in NOUNS:

@@ -1,0 +1,120 @@
+"""`quickset list`, `add` and `remove`, which tend a workspace, and `quickset warmup`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from quickset.cli.flags import OverwriteOption, WorkspaceOption, read_options_from, with_flags
+from quickset.runtime.errors import ParameterError
+from quickset.workflow.options import READ_OPTIONS
+
+if TYPE_CHECKING:
+    from quickset.workflow.workspace import Entry
+
+KINDS: dict[str, Any] = {"data": "data", "model": "models", "grid": "grids"}
+
+
+def list_(
+    grid: Annotated[
+        str | None, typer.Argument(metavar="[GRID]", help="Show this grid's leaderboard instead.")
+    ] = None,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """List a workspace's data sets, models and grids."""
+    from quickset.cli.display import say, show_table
+    from quickset.cli.training import show_leaderboard
+    from quickset.workflow.workspace import Workspace
+
+    shelf = Workspace(workspace, create=False)
+    if grid is not None:
+        return show_leaderboard(shelf.leaderboard(grid), [])
+    tables: list[tuple[Any, str, list[str], Any]] = [
+        ("data", "Data sets", ["Rows", "Columns"], _data_cells),
+        ("models", "Models", ["Response", "Rounds", "Score"], _model_cells),
+        ("grids", "Grids", ["Candidates", "Best model"], _grid_cells),
+    ]
+    say(f"Workspace {shelf.folder}", "bold")
+    say()
+    for kind, title, header, cells in tables:
+        rows = [[each.name, *cells(each), _when(each)] for each in shelf.entries(kind)]
+        show_table(title, ["Name", *header, "Created"], rows) if rows else say(f"{title}: none")
+
+
+def _when(entry: "Entry") -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.created))
+
+
+def _data_cells(entry: "Entry") -> list[Any]:
+    return [f"{entry.details['n_rows']:,}", f"{len(entry.details['columns']):,}"]
+
+
+def _model_cells(entry: "Entry") -> list[Any]:
+    details, metric = entry.details, entry.details.get("main_metric")
+    value = details.get("metrics", {}).get(metric)
+    score = "" if value is None else f"{metric} {value:.5g} ({details['rows']})"
+    return [details["response"], f"{details['n_iterations']:,}", score]
+
+
+def _grid_cells(entry: "Entry") -> list[Any]:
+    candidates = entry.details["candidates"]
+    return [f"{len(candidates):,}", candidates[0]["name"]]
+
+
+@with_flags(READ_OPTIONS)
+def add(
+    source: Annotated[str, typer.Argument(metavar="FILE", help="A table, or a model file.")],
+    *,
+    name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, from the file's name.")
+    ] = None,
+    workspace: WorkspaceOption = None,
+    overwrite: OverwriteOption = False,
+    **fields: Any,
+) -> None:
+    """Copy a data set or a model into a workspace, under a name."""
+    from quickset.cli.display import say, show_table
+    from quickset.cli.files import is_model_file
+    from quickset.workflow.workspace import Workspace, name_from
+
+    shelf, name = Workspace(workspace), name or name_from(Path(source).name.partition(".")[0])
+    if is_model_file(Path(source)):
+        shelf.add_model(name, source, overwrite=overwrite)
+        return say(f"Model in the workspace: {name}", "bold green")
+    details = shelf.add_data(name, source, overwrite=overwrite, **read_options_from(fields)).details
+    rows = [[x["name"], x["kind"] or x["problem"], x["missing"]] for x in details["columns"]]
+    show_table(f"{details['n_rows']:,} rows", ["Column", "Type", "Missing"], rows)
+    say(f"Data set in the workspace: {name}", "bold green")
+
+
+def remove(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="data, model or grid.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Its name in the workspace.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Delete a data set, a model or a grid from a workspace."""
+    from quickset.cli.display import say
+    from quickset.workflow.workspace import Workspace
+
+    if kind not in KINDS:
+        raise ParameterError(f"KIND must be data, model or grid, not {kind!r}.")
+    Workspace(workspace, create=False).remove(KINDS[kind], name)
+    say(f"Removed {kind} {name}.")
+
+
+def warmup() -> None:
+    """Compile the kernels now, so that no later command waits."""
+    from quickset.cli.display import complain, say
+    from quickset.cli.progress import TerminalWatcher
+    from quickset.runtime.cache import cache_root
+    from quickset.workflow.warmup import warmup_jobs
+
+    started, jobs = time.monotonic(), warmup_jobs()
+    with TerminalWatcher("Compiling") as watcher:
+        for done, (name, job) in enumerate(jobs.items()):
+            watcher.show(name, done, len(jobs))
+            job()
+    if (folder := cache_root()) is None:
+        return complain("Warning", "No folder can keep the kernels. Set QUICKSET_CACHE_DIR to one.")
+    say(f"Ready after {time.monotonic() - started:.1f} s. The kernels are in {folder}.")

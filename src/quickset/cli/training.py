@@ -1,0 +1,226 @@
+"""`quickset train`, `quickset grid` and `quickset example`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from quickset.cli.flags import (
+    INTERRUPTED,
+    DataArgument,
+    QuietOption,
+    given_fields,
+    one_or_all,
+    with_flags,
+)
+from quickset.runtime.errors import ParameterError
+from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS, arguments_from, is_grid
+from quickset.workflow.options import Command, everything_for
+
+if TYPE_CHECKING:
+    from quickset.workflow.leaderboard import Leaderboard
+    from quickset.workflow.run import Run
+
+DEFAULT_MODEL = Path("model.qs")
+SHOWN_CANDIDATES = 30
+
+
+def _result_file(flag: str, help: str) -> Any:
+    return typer.Option(flag, metavar="FILE", help=help, rich_help_panel="Results")
+
+
+AlgorithmOption = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        help=f"{ALGORITHM_HELP} One of {', '.join(ALGORITHMS)}.",
+        show_default=False,
+        rich_help_panel="Algorithm",
+    ),
+]
+ReportOption = Annotated[
+    str | None, _result_file("--report", "Also write the report, as .html, .json or .txt.")
+]
+
+
+@with_flags(everything_for("train"))
+def train(
+    data: DataArgument,
+    *,
+    algorithm: AlgorithmOption = ALGORITHMS[0],
+    report: ReportOption = None,
+    oof_output: Annotated[
+        str | None, _result_file("--oof-output", "Write each row's fold and its prediction there.")
+    ] = None,
+    quiet: QuietOption = False,
+    **fields: Any,
+) -> None:
+    """Train a model on a table, and report how well it does.
+
+    Ctrl-C stops the fit and saves the trees so far.
+    """
+    from quickset.cli.files import check_report, check_table
+    from quickset.cli.progress import TerminalWatcher
+    from quickset.workflow.locating import free_path
+    from quickset.workflow.saving import write_out_of_fold
+    from quickset.workflow.train import train as train_model
+
+    if is_grid(given := given_fields(fields)):
+        raise ParameterError("Some parameter has several values: use 'quickset grid' for that.")
+    arguments = arguments_from("train", given | {"algorithm": algorithm})
+    if not {"output", "destination", "workspace", "overwrite_checkpoint"} & arguments.keys():
+        arguments["output"] = DEFAULT_MODEL if "overwrite" in given else free_path(DEFAULT_MODEL)
+    used = _files_used("train", data, arguments)
+    report_path = report and check_report(report, "--report", used)
+    oof_path = oof_output and check_table(oof_output, "--oof-output", [*used, report])
+    if oof_path and not (arguments.get("n_folds") or "fold_column" in arguments):
+        raise ParameterError("--oof-output needs --n-folds or --fold-column.")
+    every_round = bool(arguments.get("score_each_iteration"))
+    with TerminalWatcher("Reading", quiet, every_round) as watcher:
+        run = train_model(one_or_all(data), watcher=watcher, **arguments)
+        written = _written(run)
+        if oof_path and run.fold_models_:
+            write_out_of_fold(run, oof_path)
+            written.append(f"Out-of-fold predictions: {oof_path}")
+        if report_path:
+            run.report.save(report_path)
+            written.append(f"Report: {report_path}")
+    if not quiet:
+        _show_run(run, watcher.shown_notes)
+    _finish(written, quiet, run.was_stopped)
+
+
+@with_flags(everything_for("grid"))
+def grid(
+    data: DataArgument,
+    *,
+    algorithm: AlgorithmOption = ALGORITHMS[0],
+    leaderboard: Annotated[
+        str | None, _result_file("--leaderboard", "Write the leaderboard, as CSV or Parquet.")
+    ] = None,
+    report: ReportOption = None,
+    quiet: QuietOption = False,
+    **fields: Any,
+) -> None:
+    """Train on combinations of parameters, and rank them.
+
+    Any model parameter can be a comma list or a range: --max-depth 3,5 --learning-rate
+    0.05:0.2:0.05. After Ctrl-C, the same command carries on where it stopped.
+    """
+    from quickset.cli.files import check_report, check_table
+    from quickset.cli.progress import TerminalWatcher
+    from quickset.data.paths import PARQUET, TEXT, format_suffix
+    from quickset.workflow.grid import grid as search
+
+    arguments = arguments_from("grid", given_fields(fields) | {"algorithm": algorithm})
+    if not leaderboard and format_suffix(Path(arguments.get("output", ""))) in (*TEXT, *PARQUET):
+        leaderboard = arguments.pop("output")
+    used = _files_used("grid", data, arguments)
+    board_path = leaderboard and check_table(leaderboard, "--leaderboard", used)
+    report_path = report and check_report(report, "--report", [*used, leaderboard])
+    if not {"resume_file", "workspace", "destination"} & arguments.keys():
+        arguments |= _room_to_resume(arguments.get("output") or leaderboard or report)
+    with TerminalWatcher("Reading", quiet) as watcher:
+        board, written = search(one_or_all(data), watcher=watcher, **arguments), []
+        if board_path:
+            board.save(board_path)
+            written.append(f"Leaderboard: {board_path}")
+        if board.name is not None:
+            written.append(f"Grid in the workspace: {board.name}")
+        if not board.was_stopped and (board.best.name or "output" in arguments):
+            written += _written(board.best.run)
+        if report_path and not board.was_stopped:
+            board.best.report.save(report_path)
+            written.append(f"Report of the best model: {report_path}")
+    if not quiet:
+        show_leaderboard(board, watcher.shown_notes)
+    _finish(written, quiet, board.was_stopped)
+
+
+def example(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FOLDER]", help="A new folder; by default quickset-example."),
+    ] = None,
+) -> None:
+    """Train and report on a generated table of subscribers."""
+    import shlex
+
+    from quickset.cli.display import say
+    from quickset.data.files import write_batches
+    from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
+    from quickset.workflow.locating import free_path
+
+    folder = folder or free_path(Path("quickset-example"))
+    names = ("customers.csv", "model.qs", "report.html", "scores.csv")
+    data, model, report, scores = (str(folder / name) for name in names)
+    if any(Path(path).exists() for path in (data, model, report)):
+        raise ParameterError(f"{folder} holds an example's files already. Choose a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_batches(data, [churn_table()])
+    flags = f"--response {RESPONSE} --ignored-columns {IDENTIFIER} --holdout-fraction 0.2".split()
+    command = ["quickset", "train", data, *flags, "--output", model, "--report", report]
+    say(f"$ {shlex.join(command)}", "bold")
+    say()
+    options: dict[str, Any] = {"ignored_columns": [IDENTIFIER], "holdout_fraction": 0.2}
+    train([data], response=RESPONSE, output=model, report=report, **options)
+    say()
+    say("Open the report in a browser, and score rows with:")
+    command = ["quickset", "predict", model, data, "--keep", IDENTIFIER, "--output", scores]
+    say(shlex.join(command), "bold")
+
+
+def _files_used(command: Command, data: list[str], arguments: dict[str, Any]) -> list[Any]:
+    """Also lets names stand for what is in the default workspace."""
+    from quickset.workflow.request import request_from
+    from quickset.workflow.workspace import Workspace, has_default_workspace, is_valid_name
+
+    named = [*data, arguments.get("validation"), arguments.get("checkpoint")]
+    if has_default_workspace() and any(is_valid_name(x) and not Path(x).exists() for x in named):
+        arguments.setdefault("workspace", Workspace())
+    others = [arguments.get(name) for name in ("output", "checkpoint", "resume_file")]
+    return [*request_from(command, one_or_all(data), arguments).input_files, *others]
+
+
+def _room_to_resume(beside: Any) -> dict[str, Any]:
+    import os
+
+    folder = Path(beside or DEFAULT_MODEL).expanduser().parent
+    return {"resume_file": folder} if os.access(folder, os.W_OK) else {}
+
+
+def _written(run: "Run") -> list[str]:
+    places = {"Model": run.path, "Model in the workspace": run.name, "Folds": run.folds_path}
+    return [f"{what}: {place}" for what, place in places.items() if place is not None]
+
+
+def _show_run(run: "Run", shown_notes: list[str]) -> None:
+    from quickset.cli.display import console, say, show_notes
+
+    report = run.make_report(effects=False)
+    say()
+    console().print(replace(report, notes=[]))
+    say()
+    show_notes(note for note in report.notes if note not in shown_notes)
+
+
+def show_leaderboard(board: "Leaderboard", shown_notes: list[str]) -> None:
+    from quickset.cli.display import complain, say, show_notes, show_table
+
+    header, *rows = board.cells(SHOWN_CANDIDATES)
+    width = len(header) - (header[-1] == "failure")
+    say()
+    show_table(board.caption, header[:width], [row[:width] for row in rows])
+    show_notes(note for note in board.notes if note not in shown_notes)
+    for error in dict.fromkeys(each.error for each in board.failed):
+        complain("Warning", f"A candidate failed: {error}")
+
+
+def _finish(written: list[str], quiet: bool, was_stopped: bool) -> None:
+    from quickset.cli.display import say
+
+    for line in written if was_stopped or not quiet else ():
+        say(line, "bold green")
+    if was_stopped:
+        raise typer.Exit(INTERRUPTED)

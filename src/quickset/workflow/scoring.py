@@ -1,0 +1,188 @@
+"""Scoring a table batch by batch, and judging a model on new rows."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quickset.data.encoding import encode
+from quickset.data.files import read_batches, read_table, write_batches
+from quickset.data.matrix import Matrix
+from quickset.data.names import match_columns, positional_names
+from quickset.data.table import Table
+from quickset.data.targets import codes_of, numbers_of
+from quickset.model.intervals import prediction_interval
+from quickset.model.model import Model
+from quickset.model.prediction import predictions, raw_scores
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.workflow.locating import READING, Source, column_named
+from quickset.workflow.outputs import distinct_names, prediction_columns
+
+if TYPE_CHECKING:
+    from quickset.reports.report import Report
+
+
+@dataclass(eq=False)
+class Scoring:
+    """Turns tables into columns of predictions, counting rows and unseen levels as it goes.
+
+    `offset` and `exposure` are a column's name or one number for all rows; by default, the
+    columns that the model was trained with. `strict` makes an unseen level an error.
+    """
+
+    model: Model
+    keep: Sequence[str] = ()  # columns to carry to the output
+    n_iterations: int | None = None
+    reasons: int = 0
+    interval: float | None = None  # the coverage
+    offset: str | float | None = None
+    exposure: str | float | None = None
+    strict: bool = False
+    n_jobs: int | None = None
+    n_rows: int = field(default=0, init=False)
+    unseen: dict[str, int] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.model.iteration_count(self.n_iterations)
+        if self.interval is not None:
+            prediction_interval(self.model, np.zeros((1, self.model.n_outputs)), self.interval)
+
+    def write(self, source: Source, path: str | os.PathLike[str]) -> None:
+        """Only one batch is in memory at a time, and `path` appears only when it is complete."""
+        write_batches(path, self.batches(source), n_jobs=self.n_jobs)
+
+    def batches(self, source: Source) -> Iterator[dict[str, Any]]:
+        source = as_in_training(source, self.model)
+        tables = read_batches(source.data, source.options, self.model.schema, n_jobs=self.n_jobs)
+        return map(self.columns, tables)
+
+    def columns(self, table: Table) -> dict[str, Any]:
+        """The kept columns, the predictions, any interval, and any reasons."""
+        names = [name if name in table.texts else self._kept(table, name) for name in self.keep]
+        kept = {name: table.original(name) for name in names}
+        features, extras = self.inputs(table, names)
+        options = {"n_iterations": self.n_iterations, "n_jobs": self.n_jobs, **extras}
+        raw = raw_scores(self.model, features, **options)
+        found = prediction_columns(self.model, predictions(self.model, raw))
+        if self.interval is not None:
+            bounds = prediction_interval(self.model, raw, self.interval).T.copy()
+            found |= {"lower": bounds[0], "upper": bounds[1]}
+        if self.reasons:
+            found |= self._reasons(features, options)
+        self.n_rows += len(table)
+        return kept | dict(zip(distinct_names(found, kept), found.values(), strict=True))
+
+    def inputs(self, table: Table, others: Sequence[str] = ()) -> tuple[Matrix, dict[str, Any]]:
+        """The encoded predictors, and the offset and exposure."""
+        schema, extras, others = self.model.schema, {}, list(others)
+        _check_layout(self.model, table)
+        for role in ("offset", "exposure"):
+            given = getattr(self, role)
+            given = getattr(self.model.roles, role) if given is None else given
+            extras[role] = None if given is None else self._per_row(table, given, role, others)
+        if -1 not in match_columns(table.names, schema.names):
+            table = table.select(schema.names)
+        elif not schema.named and len(table.names) > len(schema):
+            table = table.drop(name for name in others if name in table)
+        features = encode(schema, table, self.unseen)
+        if self.strict and any(self.unseen.values()):
+            raise DataError(f"{self.unseen_note} Strict scoring refuses them.")
+        return features, extras
+
+    @property
+    def unseen_note(self) -> str | None:
+        counts = [f"{name!r} ({count:,})" for name, count in self.unseen.items() if count]
+        return f"Values at levels unseen in training: {', '.join(counts)}." if counts else None
+
+    def _kept(self, table: Table, name: str) -> str:
+        return column_named(table.names, name, "keep")
+
+    def _per_row(self, table: Table, given: str | float, role: str, used: list[str]) -> Any:
+        if not isinstance(given, str):
+            return given
+        if (position := match_columns(table.names, [given])[0]) < 0:
+            try:
+                return float(given)
+            except ValueError:
+                neutral = "1 asks for the rate" if role == "exposure" else "0 leaves it out"
+                message = f"The data has no {role} column {given!r}. Set {role} to another column"
+                raise ParameterError(f"{message} or to a number: {neutral}.", role) from None
+        used.append(table.names[position])
+        values = numbers_of(table.column(position), given)
+        is_bad = ~np.isfinite(values) | ((values < 0) & (role == "exposure"))
+        for row in np.flatnonzero(is_bad)[:1]:
+            found = "missing" if np.isnan(values[row]) else values[row]
+            place = f"row {self.n_rows + row:,} (counting from 0)"
+            raise DataError(f"The {role} column {given!r} is {found} in {place}.")
+        return values
+
+    def _reasons(self, features: Matrix, options: Mapping[str, Any]) -> dict[str, Any]:
+        from quickset.explain.shap import top_reasons
+
+        reasons, columns = top_reasons(self.model, features, self.reasons, **options), {}
+        for place in range(reasons.columns.shape[1]):
+            columns[f"reason_{place + 1}"] = reasons.columns[:, place]
+            columns[f"reason_{place + 1}_contribution"] = reasons.contributions[:, place].copy()
+        return columns
+
+
+def report_on(
+    scoring: Scoring,
+    source: Source,
+    *,
+    response: str | None = None,
+    weight_column: str | None = None,
+    by: Sequence[str] = (),
+    effects: bool = True,
+) -> "Report":
+    """A model's report on rows that have the response. Columns default to those of training."""
+    from quickset.reports.evaluation import NEW_DATA, Evaluation
+    from quickset.reports.report import build_report
+
+    model, source = scoring.model, as_in_training(source, scoring.model)
+    model = model.head(scoring.n_iterations)
+    if (response := response or model.roles.response) is None:
+        raise ParameterError("The model does not know its response; name it.", "response")
+    table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
+    response = column_named(table.names, response, "response")
+    if weight_column is None and model.roles.weight in table.names:
+        weight_column = model.roles.weight
+    others = [column_named(table.names, name, "report_by") for name in by]
+    weight, notes = None, []
+    if weight_column is not None:
+        weight_column = column_named(table.names, weight_column, "weight_column")
+        weight = numbers_of(table[weight_column], weight_column)
+    elif model.roles.weight is not None:
+        notes.append(f"The data has no {model.roles.weight!r}, so every row has the same weight.")
+    features, extras = scoring.inputs(table, [response, *others, *filter(None, [weight_column])])
+    if model.classes is None:
+        target = numbers_of(table[response], response)
+    else:
+        target = codes_of(model.classes, table[response], response)
+    shown = table if others and model.schema.named else features
+    evaluation = Evaluation(NEW_DATA, target, weight=weight, table=shown, **extras)
+    notes += filter(None, [scoring.unseen_note])
+    return build_report(model, [evaluation], by=others, effects=effects, notes=notes)
+
+
+def as_in_training(source: Source, model: Model) -> Source:
+    """What counted as missing in training still does, and dates are spelt the same way."""
+    before, now = model.params.get(READING, {}), source.options
+    missing = (*before.get("missing", ()), *now.missing)
+    date_format = now.date_format or before.get("date_format")
+    return replace(source, options=replace(now, missing=missing, date_format=date_format))
+
+
+def _check_layout(model: Model, table: Table) -> None:
+    """Without names, a column that is left out would move the ones after it."""
+    width, count = model.params.get(READING, {}).get("n_columns"), len(table.names)
+    if width is None or table.names != positional_names(count) or table.names == model.schema.names:
+        return
+    lacks_only_last = count == width - 1 and model.roles.response == f"x{count}"
+    if count not in (width, len(model.schema)) and not lacks_only_last:
+        raise DataError(
+            f"The data has {count:,} columns without names. It needs the {width:,} of the "
+            f"training data, or only the model's {len(model.schema):,} predictors."
+        )

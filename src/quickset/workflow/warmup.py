@@ -1,0 +1,68 @@
+"""Small jobs that reach every commonly used kernel, so that later ones find them compiled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from quickset.model.prediction import leaf_indices, predictions, raw_scores
+from quickset.training.parameters import REGRESSION_LOSSES
+from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
+from quickset.workflow.run import Run
+from quickset.workflow.train import train
+
+N_ROWS = 3000  # enough for a fit to share its work between threads
+
+
+def warmup_jobs() -> dict[str, Callable[[], Any]]:
+    """By what each one prepares, the most common first."""
+    jobs: dict[str, Callable[[], Any]] = {
+        "two classes": partial(_fit, RESPONSE),
+        "default settings": partial(_fit, RESPONSE, n_estimators="auto", effort=0.05),
+        "several classes": partial(_fit, "plan"),
+        "reports and explanations": _explain,
+        "arrays": _arrays,
+        "deep trees": partial(_fit, "monthly_fee", max_depth=12, min_samples_leaf=1),
+        "best-first trees": partial(_fit, RESPONSE, max_leaves=31),
+        "sampling": partial(_fit, RESPONSE, subsample=0.5, max_features=0.5),
+        "weights": partial(_fit, RESPONSE, weight_column="monthly_fee", balance_classes=True),
+        "constraints": partial(_fit, RESPONSE, monotonic_cst={"months": -1}),
+        "many bins": partial(_fit, RESPONSE, max_bins=1024, split_criterion="squared_error"),
+        "exact splits": partial(_fit, RESPONSE, max_bins=None, group_split=False),
+    }
+    for loss in REGRESSION_LOSSES:
+        jobs[f"the {loss} loss"] = partial(_fit, "monthly_fee", loss=loss)
+    return jobs
+
+
+def _fit(response: str, **options: Any) -> Run:
+    options = {"n_estimators": 3, "ignored_columns": IDENTIFIER} | options
+    table = churn_table(N_ROWS)
+    run = train(table, response, **options)
+    if run.was_interrupted:
+        raise KeyboardInterrupt
+    for rows in (table, {name: values[:1] for name, values in table.items()}):
+        predictions(run.model_, raw_scores(run.model_, rows))
+    return run
+
+
+def _explain() -> None:
+    from quickset.explain.shap import contributions, interaction_values
+
+    run, table = _fit(RESPONSE, n_folds=2), churn_table(20)
+    run.make_report(effects=True)
+    for explain in (contributions, interaction_values, leaf_indices):
+        explain(run.model_, table)
+
+
+def _arrays() -> None:
+    from quickset.training.dataset import prepare
+    from quickset.training.fitting import fit_model
+    from quickset.training.outcomes import Observations
+    from quickset.training.parameters import check_parameters
+
+    options = check_parameters({"n_estimators": 2}, "regression")
+    for dtype in (np.float32, np.float64):
+        X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
+        raw_scores(fit_model(prepare(Observations(X, X[:, 0]), "regression", options), options), X)
