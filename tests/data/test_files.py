@@ -13,7 +13,7 @@ from quickset.data import text_file
 from quickset.data.encoding import encode, learn_schema
 from quickset.data.files import ReadOptions, find_column, read_batches, read_table
 from quickset.data.schema import Column, Schema
-from quickset.data.targets import labels_of
+from quickset.data.targets import codes_of, labels_of
 from quickset.runtime.errors import DataError, ParameterError
 
 PLAIN = 'n,price,name\n1,2.5,"Lee, A"\n2,,Bo\n3,-1.25,Cy\n4,1000.5,Dé\n'
@@ -351,3 +351,12 @@ def test_real_files(shared_data, name, shape, first_cells):
     schema, matrix = learn_schema(table)
     batches = read_batches(path, schema=schema, batch_rows=500)
     assert_array_equal(np.vstack([encode(schema, x).dense() for x in batches]), matrix.dense())
+
+
+def test_a_model_of_a_padded_file_scores_the_same_file_read_by_pandas(saved):
+    path = saved("sale,y\nWD , no\nNew, yes\n")
+    table, frame = read_table(path), pd.read_csv(path)
+    schema, _ = learn_schema(table.drop(["y"]))
+    assert_array_equal(encode(schema, frame).column(0), [1, 0])
+    assert encode(schema, {"sale": "WD "}).column(0) == 1
+    assert codes_of(labels_of(table["y"], "y")[0], frame.y, "y").tolist() == [0, 1]

@@ -14,6 +14,7 @@ from quickset.data.levels import (
     moment_in,
     number_in,
     plain,
+    unpadded,
 )
 from quickset.data.schema import Column
 from quickset.data.vector import Vector, value_type_error
@@ -81,7 +82,12 @@ def _level_codes(column: Column, vector: Vector, unseen: dict[str, int] | None) 
     if len(vector.levels) > len(vector):  # a few rows of a column that declares many levels
         vector = _without_unused(vector)
     lookup = column.codes.get
-    codes = [lookup(text, -1) for text in level_texts(vector.levels)]
+    texts = level_texts(vector.levels)
+    codes = [lookup(text, -1) for text in texts]
+    if -1 in codes:
+        for position, text in enumerate(texts):
+            if codes[position] == -1 and text and " " in text:
+                codes[position] = lookup(unpadded(text), -1)
     table = np.array([*codes, nan], np.float32)
     if -1 in codes:
         is_new = table == -1
@@ -132,7 +138,8 @@ def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> f
         if number is None:
             raise wrong_value(column, 0, value)
         return number
-    code = column.codes.get(level_text(value))
+    text = level_text(value)
+    code = column.codes.get(text if text in column.codes else unpadded(text))
     if code is not None:
         return code
     if unseen is not None:

@@ -11,6 +11,7 @@ from quickset.runtime.errors import DataError
 
 # Below this many rows a Python dictionary codes strings faster than a call to the library.
 FEW_ROWS = 400
+MANY_ROWS = 1000
 _BLANKS = np.array([[""], [None]], object)
 
 
@@ -32,7 +33,9 @@ def frame_columns(frame: Any) -> tuple[Sequence[Any], list[Any], int] | None:
     """A frame's names, native columns and row count; None for anything else."""
     library = library_of(frame)
     if library == "pandas" and getattr(frame, "ndim", 0) == 2:
-        # Building a Series for each column, the public way, costs ten times as much.
+        if len(frame) >= MANY_ROWS:
+            return frame.columns.tolist(), [series for _, series in frame.items()], len(frame)
+        # Building a Series for each column would cost ten times as much as encoding a few rows.
         return frame.columns.tolist(), list(frame._iter_column_arrays()), len(frame)
     if library == "polars" and hasattr(frame, "collect"):
         frame = frame.collect()

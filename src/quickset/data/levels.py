@@ -30,6 +30,8 @@ def level_text(value: Any) -> str | None:
               The infinities are "inf" and "-inf".
     datetime  ISO 8601 in UTC, no longer than needed: "2024-03-01", "2024-03-01T10:30".
     duration  its seconds, as a number. A time of day is the seconds since midnight.
+
+    A text that is not among a column's levels is tried once more without its outer spaces.
     """
     if isinstance(value, str):
         if value[-1:] == "0" and _WHOLE.fullmatch(value):
@@ -58,6 +60,11 @@ def level_texts(values: np.ndarray) -> list[str | None]:
             if not any(map(joined.__contains__, _RESPELT)):
                 return strings
     return list(map(level_text, values))
+
+
+def unpadded(text: str | None) -> str | None:
+    """The second try for a text that is not a level: files lose their padding, frames do not."""
+    return text and level_text(text.strip(" "))
 
 
 def plain(value: Any) -> Any:

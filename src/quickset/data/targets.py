@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.data.conversion import encode_vector
 from quickset.data.frames import vector_of
-from quickset.data.levels import level_text
+from quickset.data.levels import level_text, unpadded
 from quickset.data.schema import Column
 from quickset.data.vector import Vector
 from quickset.runtime.errors import DataError, listing
@@ -42,10 +42,8 @@ def codes_of(classes: Any, values: Any, name: str) -> np.ndarray:
         if (truth in known) != (number in known):
             known[truth] = known[number] = known.get(truth, known.get(number, -1))
     known.update((label, code) for code, label in enumerate(classes) if isinstance(label, str))
-    codes = [
-        known[label] if isinstance(label, str) and label in known else known.get(level_text(label))
-        for label in vector.levels
-    ]
+    texts = [label if isinstance(label, str) else level_text(label) for label in vector.levels]
+    codes = [known.get(text if text in known else unpadded(text)) for text in texts]
     _refuse_unknown(vector, np.array([code is None for code in codes], bool), classes, name)
     return np.array([*(code or 0 for code in codes), -1], np.int32).take(vector.data)
 
