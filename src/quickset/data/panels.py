@@ -16,6 +16,7 @@ import numpy as np
 from quickset.data.bin_search import bin_columns
 from quickset.data.binning import Bins
 from quickset.data.matrix import Matrix
+from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.threads import map_threads
 
 LANES = 8
@@ -139,7 +140,7 @@ class _Writer:
             if not panel.is_sparse:
                 lanes = -(-len(panel.features) // LANES) * LANES
                 size = panel.features[0].bins.code_size
-                panel.codes = np.zeros((storage.n_rows, lanes), f"u{size}")
+                panel.codes = aligned_zeros(storage.n_rows * lanes, f"u{size}").reshape(-1, lanes)
                 for lane, feature in enumerate(panel.features):
                     feature.codes = panel.codes[:, lane]
         for feature in presorted if storage.low_memory else self.place:

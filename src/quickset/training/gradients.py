@@ -43,12 +43,13 @@ def weigh(engine: Engine, block: int, thread: int) -> None:
     fill = engine.steps.losses if measuring else engine.steps.derivatives
     weight, roles = rows.score_weight if measuring else rows.weight, rows.roles
     peaks = view(partials_of(engine, thread), np.float64)
+    plane_step = 2 if engine.rules.has_unit_hessian and not measuring else 1
     end = (block + 1) * rows.block_size
     for start in range(block * rows.block_size, end, ROWS_AT_ONCE):
         stop = min(end, start + ROWS_AT_ONCE)
         if fill:
             call(fill, rows, start, stop)
-        for plane in range(2 if measuring else 2 * rows.n_outputs):
+        for plane in range(0, 2 if measuring else 2 * rows.n_outputs, plane_step):
             values = (rows.hessians if plane & 1 else rows.gradients)[(plane >> 1) * rows.stride :]
             peak = splat(peaks[plane], 8)
             for i in range(start, stop, 8):

@@ -91,6 +91,8 @@ def _plan_tasks(engine: Engine) -> int:
                 continue
             parts = int(count / n_rows * wanted / len(search.panels) + 0.7) if n_threads > 1 else 1
             job.n_parts = max(1, min(parts, min(engine.rows.n_blocks, count // ROWS_PER_PART)))
+            is_last = nodes[job.built].depth + 1 == engine.rules.max_depth
+            job.is_fleeting = is_last and job.n_parts == 1 and not engine.steps.exchange
             for part in range(job.n_parts):
                 search.tasks[2 * n_tasks], search.tasks[2 * n_tasks + 1] = index, part
                 n_tasks += 1

@@ -35,6 +35,7 @@ def dense_accumulator(code_size: int) -> Kernel:
         for i in range(len(rows)):
             ahead = np.int64(rows[min(i + AHEAD, last)])
             prefetch(codes, ahead * width)
+            prefetch(codes, ahead * width + width - 1)
             prefetch(words, ahead)
             word, at = words[rows[i]], np.int64(rows[i]) * width
             for tile in range(n_full):
@@ -94,6 +95,12 @@ def histogram_of(search: Search, slot: int, panel: Panel) -> Int64s:
     return search.slots[start : start + panel.n_cells * search.n_planes]
 
 
+@inline
+def own_histogram(engine: Engine, thread: int, panel: Panel) -> Int64s:
+    mine = part_of(engine.search.merging, thread, engine.board.n_threads)
+    return mine[: panel.n_cells * engine.search.n_planes]
+
+
 @kernel
 def build(engine: Engine, task: int, thread: int) -> None:
     search, rows, n_threads = engine.search, engine.rows, engine.board.n_threads
@@ -102,8 +109,8 @@ def build(engine: Engine, task: int, thread: int) -> None:
     job, panel = search.jobs[job_index], search.panels[panel_index]
     histogram = histogram_of(search, engine.tree.nodes[job.built].slot, panel)
     cells, out = part_of(search.packed, thread, n_threads), histogram
-    if job.n_parts > 1:
-        out = part_of(search.merging, thread, n_threads)[: len(histogram)]
+    if job.n_parts > 1 or job.is_fleeting:
+        out = own_histogram(engine, thread, panel)
     first_block = part * rows.n_blocks // job.n_parts
     for step in range(engine.units.n_passes):
         room, n_flushes = WORD_ROWS, 0

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from quickset.runtime.intrinsics import call
+from quickset.runtime.intrinsics import call, prefetch
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Float64s, UInt16s
 from quickset.runtime.team import share
 from quickset.training.state import QUANTILES, SUM, Engine
 from quickset.training.sums import FULL_BITS, partials_of, rows_of, scale_for
+
+CACHED_ROWS = 2**14
 
 
 @inline
@@ -17,6 +19,15 @@ def plane_scale(engine: Engine, plane: int) -> float:
     if plane < 2 * engine.tree.leaf_width:
         peak = engine.peaks[2 * engine.tree.output + plane]
     return scale_for(peak, FULL_BITS - engine.units.count_bits)
+
+
+@inline
+def _block_of(engine: Engine, values: Float64s, block: int) -> Float64s:
+    """Fetched in order, which is several times quicker than as each leaf's rows come up."""
+    size = engine.rows.block_size
+    for i in range(block * size, (block + 1) * size if size > CACHED_ROWS else 0, 8):
+        prefetch(values, i)
+    return values[block * size :]
 
 
 @inline
@@ -32,11 +43,13 @@ def sum_leaves(engine: Engine, block: int, thread: int) -> None:
     rows, tree, sums = engine.rows, engine.tree, partials_of(engine, thread)
     n_planes = 2 * tree.leaf_width + 1
     for plane in range(n_planes if len(rows.weight) else n_planes - 1):
+        if plane == 1 and engine.rules.has_unit_hessian:
+            continue
         values = rows.weight
         if plane < n_planes - 1:
             values = rows.hessians if plane & 1 else rows.gradients
             values = values[(tree.output + (plane >> 1)) * rows.stride :]
-        values, scale = values[block * rows.block_size :], plane_scale(engine, plane)
+        values, scale = _block_of(engine, values, block), plane_scale(engine, plane)
         for node in range(tree.n_nodes):
             if not tree.nodes[node].left:
                 members = rows_of(engine, 2 * block, node)
@@ -47,7 +60,7 @@ def sum_leaves(engine: Engine, block: int, thread: int) -> None:
 def add_leaves(engine: Engine, block: int, thread: int) -> None:
     rows, tree = engine.rows, engine.tree
     for output in range(tree.leaf_width):
-        scores = rows.scores[(tree.output + output) * rows.stride + block * rows.block_size :]
+        scores = _block_of(engine, rows.scores[(tree.output + output) * rows.stride :], block)
         for node in range(tree.n_nodes):
             if tree.nodes[node].left:
                 continue
@@ -110,7 +123,8 @@ def fit_leaves(engine: Engine) -> None:
         n_gathered += node.count
         for output in range(width):
             g = sums[2 * output] / plane_scale(engine, 2 * output)
-            h = sums[2 * output + 1] / plane_scale(engine, 2 * output + 1) + rules.l2
+            h = sums[2 * output + 1] / plane_scale(engine, 2 * output + 1)
+            h = (node.count if rules.has_unit_hessian else h) + rules.l2
             shrunk = g - min(max(g, -rules.l1), rules.l1)
             values[index * width + output] = -shrunk / h if h > 0 else 0.0
     if steps.leaf_quantile and steps.exchange:

@@ -39,6 +39,10 @@ class Loss:
     def n_outputs(self) -> int:
         return len(self.settings)
 
+    @property
+    def has_unit_hessian(self) -> bool:
+        return self.name == "squared_error" or self.quantile_leaves
+
     def derivatives_at(self, target: np.ndarray, scores: np.ndarray) -> tuple[Any, Any]:
         """Gradients and hessians, shaped like `scores`: (outputs, rows)."""
         if self.function is not None:

@@ -19,7 +19,7 @@ from quickset.runtime.vectors import (
     store,
     where,
 )
-from quickset.training.histograms import histogram_of
+from quickset.training.histograms import histogram_of, own_histogram
 from quickset.training.split_scores import (
     POSITION_MASK,
     as_floats,
@@ -72,17 +72,20 @@ def scan(engine: Engine, pair: int, thread: int) -> None:
     job_index, place = pair // len(search.panels), pair % len(search.panels)
     job, panel = search.jobs[job_index], search.panels[place]
     built = histogram_of(search, nodes[job.built].slot, panel)
+    if job.is_fleeting:
+        built = own_histogram(engine, thread, panel)
     if len(panel.row_starts):
         _fill_common_bins(search, panel, nodes[job.built], built)
     for side in range(1 if job.derived == NONE else 2):
         node, position = nodes[job.derived if side else job.built], 2 * job_index + side
-        histogram, best = histogram_of(search, node.slot, panel), found_at(search, position, place)
+        kept, best = histogram_of(search, node.slot, panel), found_at(search, position, place)
+        histogram = built if job.is_fleeting else kept
         best.score = 0.0
         if not can_split(engine, node):
             continue
         if side:
             for i in range(0, len(built), 8):
-                store(histogram, i, load(histogram, i, 8) - load(built, i, 8))
+                store(histogram, i, load(kept, i, 8) - load(built, i, 8))
         call(steps.scan_numbers, engine, panel, node, histogram, position, best)
         if panel.has_categories:
             call(steps.scan_categories, engine, panel, node, histogram, position, best, thread)

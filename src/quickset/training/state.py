@@ -90,6 +90,7 @@ class Job(Struct):
     built: int
     derived: int
     n_parts: int
+    is_fleeting: int  # nothing will need these histograms again, so they stay in a thread's cache
 
 
 class Rules(Struct):
@@ -115,6 +116,7 @@ class Rules(Struct):
     midway: int
     is_constrained: int  # whether splits need the slower, general score
     ignores_hessian: int  # search for splits by squared error
+    has_unit_hessian: int  # every row's hessian is 1, so they need no summing
     precise: int  # never pack gradients coarsely
     always_coarse: int
     split_noise: float

@@ -154,6 +154,7 @@ def _rules(plan: Plan, n_training: int) -> Rules:
         ignores_hessian=plan.loss.flat_hessian or options["split_criterion"] == "squared_error",
         precise=options["max_bins"] is None
         or n_training < options.get("precise_rows", PRECISE_ROWS),
+        has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
         always_coarse=plan.loss.name == "log_loss" and plan.balance.weight is None,
     )
 
