@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import dask
 import dask.array as da
@@ -46,7 +47,7 @@ def client(cluster):
 
 
 def in_parts(frame, bounds):
-    parts = [frame.iloc[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+    parts = [frame.iloc[start:stop] for start, stop in pairwise(bounds)]
     return dd.from_delayed(list(map(dask.delayed, parts)), meta=frame.iloc[:0])
 
 

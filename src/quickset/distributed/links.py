@@ -104,7 +104,13 @@ class DaskPeers(Peers):
         return [by_rank[rank] for rank in range(self.size)]
 
     def reduce(self, values: np.ndarray, operation: np.ufunc) -> np.ndarray:
-        return self._merge(values, operation)
+        return np.array(self._merge(np.array(values), operation))
+
+    def sum_rows(self, table: np.ndarray, rows: np.ndarray) -> None:
+        """Fresh memory costs more than the wire, so sums go into the arrays that arrive."""
+        is_shared = self._worker.address.startswith("inproc")  # there, the sender's own arrive
+        add = np.add if is_shared else lambda own, theirs: np.add(own, theirs, out=theirs)
+        table[rows] = self._merge(table[rows], add)
 
     def decide(self, value: Any, function: Callable[[list[Any]], Any]) -> Any:
         result = None
@@ -134,17 +140,22 @@ class DaskPeers(Peers):
         return value
 
     def _send(self, rank: int, value: Any) -> None:
-        data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-        self.bytes_sent += len(data)
+        """A large array is not copied, so it must never change afterwards."""
+        if isinstance(value, np.ndarray) and value.nbytes > FRAME_BYTES:
+            message, size = to_serialize(value), value.nbytes
+        else:
+            data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            message, size = to_serialize(data) if len(data) > FRAME_BYTES else data, len(data)
+        self.bytes_sent += size
         if rank not in self._writers:
             self._writers[rank] = asyncio.Queue()
             self._running.append(asyncio.run_coroutine_threadsafe(self._write(rank), self._loop))
-        message = to_serialize(data) if len(data) > FRAME_BYTES else data
         self._loop.call_soon_threadsafe(self._writers[rank].put_nowait, [message])
 
     async def _write(self, rank: int) -> None:
         try:
             comm = await connect(self._addresses[rank], **self._worker.connection_args)
+            comm.allow_offload = False  # nothing here takes time to serialise
             try:
                 await comm.write(
                     {"op": LINK, "job": self._job, "sender": self.rank, "reply": False}
@@ -160,7 +171,7 @@ class DaskPeers(Peers):
         message = self._wait(rank)
         if message is None:
             raise WorkerLostError(f"The connection to {self._addresses[rank]} was lost.")
-        return pickle.loads(message[0])
+        return message[0] if isinstance(message[0], np.ndarray) else pickle.loads(message[0])
 
     def _wait(self, sender: int) -> Any:
         inbox = self._mailbox.inbox(sender)

@@ -115,7 +115,7 @@ class Booster:
             if what == HISTOGRAMS:
                 built = engine.search.jobs["built"][: engine.search.n_jobs]
                 slots = engine.node_buffer["slot"][engine.n_nodes + built]
-                engine.search.slots[slots] = peers.sum(engine.search.slots[slots])
+                peers.sum_rows(engine.search.slots, slots)
             elif what == QUANTILES:
                 self._exchange_quantiles()
             else:

@@ -16,7 +16,7 @@ LIMB_BITS = 31
 
 
 class Peers:
-    """A fit in one process. `quickset.distributed` overrides the first three methods."""
+    """A fit in one process. `quickset.distributed` overrides how workers meet."""
 
     rank = 0
     size = 1
@@ -47,6 +47,10 @@ class Peers:
 
     def sum(self, integers: np.ndarray) -> np.ndarray:
         return self.reduce(integers, np.add)
+
+    def sum_rows(self, table: np.ndarray, rows: np.ndarray) -> None:
+        """`sum` of some rows of a table, in place."""
+        table[rows] = self.sum(table[rows])
 
     def count(self, number: Any) -> int:
         return int(self.sum(np.array([number], np.int64))[0])
