@@ -15,7 +15,7 @@ from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.blocks import Blocks
 from quickset.model.prediction import add_trees, leaf_indices, raw_scores, staged_raw_scores
-from quickset.model.program import program_of
+from quickset.model.program import MOST_LEAVES, program_of
 from quickset.model.slots import slots_of
 from quickset.runtime.errors import DataError, ParameterError
 
@@ -83,9 +83,10 @@ def test_layout_batch_size_and_threads_change_nothing(arrangement, dtype):
         np.testing.assert_array_equal(leaf_indices(model, matrix, n_jobs=n_jobs), leaves[rows])
 
 
-def test_trees_too_large_for_blocks_are_walked():
+@pytest.mark.parametrize("depth", [16, 17])
+def test_the_largest_tree_that_blocks_hold_and_the_next(depth):
     model = random_model(0, max_depth=0, n_iterations=1, n_numbers=1, n_categories=0)
-    n_splits = 2**17 - 1
+    n_splits = 2**depth - 1
     node = np.arange(2 * n_splits + 1, dtype=np.int32)
     is_split, level = node < n_splits, np.log2(node + 1).astype(int)
     zeros = np.zeros(len(node) + 1, np.int64)
@@ -95,16 +96,18 @@ def test_trees_too_large_for_blocks_are_walked():
         tree_starts=np.array([0, len(node)]),
         tree_output=np.zeros(1, np.int32),
         feature=is_split.astype(np.int32) - 1,
-        threshold=(2 * (node + 1 - 2**level) + 1) * 2.0 ** (16 - level) - 0.5,
+        threshold=(2 * (node + 1 - 2**level) + 1) * 2.0 ** (depth - 1 - level) - 0.5,
         missing_left=is_split,
         left=np.where(is_split, 2 * node + 1, -1),
         right=np.where(is_split, 2 * node + 2, -1),
         value=np.maximum(node - n_splits, 0.0)[:, None],
         set_starts=zeros,
     )
-    X = np.arange(0.0, 2**17, 3)[:, None]
-    scores = raw_scores(replace(model, forest=forest, intercept=np.zeros(1)), Matrix(X))
-    np.testing.assert_array_equal(scores, X)
+    X = np.arange(0.0, 2**depth, 3)[:, None]
+    model = replace(model, forest=forest, intercept=np.zeros(1))
+    np.testing.assert_array_equal(raw_scores(model, Matrix(X)), X)
+    if 2**depth <= MOST_LEAVES:
+        np.testing.assert_array_equal(block_scores(model, Matrix(X)), X)
 
 
 @pytest.mark.parametrize("seed", range(5))

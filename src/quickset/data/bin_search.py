@@ -12,15 +12,8 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.runtime.intrinsics import array_at, clear, copy_items, prefetch
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import (
-    FLOAT_PAGE,
-    REGISTER_BYTES,
-    as_written,
-    lookup,
-    one_if,
-    read_four_columns,
-    stack_array,
-)
+from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
+from quickset.runtime.machine import as_written, one_if, stack_array
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
 from quickset.runtime.vectors import convert, load, splat, store, total, where
@@ -227,6 +220,7 @@ def bin_rows(
                 continue
             address = layout[3 * column] + (first_row + row) * stride
             _fetch_ahead(address, stride, item_size, column)
+            # The window serves this column if it holds the same kind from 0 to 3 items earlier.
             kind, done, place = 16 * stride + item_size, 0, 0
             if stride <= item_size:
                 held_kind = 0

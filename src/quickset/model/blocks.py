@@ -17,9 +17,9 @@ from quickset.model.request import (
     source_of,
 )
 from quickset.model.slots import look_up_encoding
-from quickset.runtime.intrinsics import array_at, atomic_add, call, clear
+from quickset.runtime.intrinsics import array_at, atomic_add, call, clear, view
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import as_written, data_address, stack_array, start_of
+from quickset.runtime.machine import as_written, data_address, stack_array, start_of
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float64s, Int32s, Int64s, Struct
 from quickset.runtime.threads import map_threads
 from quickset.runtime.vectors import convert, load, splat, store, where
@@ -134,8 +134,8 @@ def _score(
     """Score up to `n_blocks` blocks; `taken` is the address of the count of those begun."""
     program, n_outputs = plan.program, len(plan.bias)
     sums, encodings = scratch[: plan.bytes_at], scratch[plan.encodings_at : plan.layout_at]
-    columns = array_at(start_of(scratch[plan.bytes_at :]), program.n_byte_columns * BLOCK, np.uint8)
-    layout = array_at(start_of(scratch[plan.layout_at :]), 3 * len(request.columns), np.int64)
+    columns = view(scratch[plan.bytes_at : plan.encodings_at], np.uint8)
+    layout = view(scratch[plan.layout_at :], np.int64)
     clear(sums)
     for slot in range(len(request.columns)):
         as_written()

@@ -20,15 +20,8 @@ from quickset.model.program import (
 )
 from quickset.runtime.intrinsics import prefetch
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import (
-    BYTE_PAGE,
-    REGISTER_BYTES,
-    as_written,
-    gather,
-    lookup,
-    lookup_planes,
-    stack_array,
-)
+from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES, gather, lookup, lookup_planes
+from quickset.runtime.machine import as_written, stack_array
 from quickset.runtime.memory import Float64s, Int32s, UInt16s
 from quickset.runtime.vectors import Vector, convert, load, reinterpret, splat, store, where
 
@@ -77,29 +70,28 @@ def _places(step: Int32s, ids: Int8s) -> Vector:
 
 
 @inline
+def _take_step(program: Program, step: Int32s, columns: Int8s, ids: Int8s) -> None:
+    split, place = step[FIRST_SPLIT], _places(step, ids)
+    shifted = _tested_bytes(program, step, columns, place) + lookup(program.shift, split, place)
+    is_here = reinterpret(place, np.uint8) < step[STEP_WORDS + FIRST_SPLIT] - split
+    goes_right = is_here & (shifted > lookup(program.cut, split, place))
+    low = where(is_here, lookup(program.left, split, place), load(ids, LOW, LANES))
+    store(ids, LOW, where(goes_right, lookup(program.right, split, place), low))
+    if step[IS_WIDE]:
+        high = where(is_here, lookup(program.left_high, split, place), load(ids, HIGH, LANES))
+        store(ids, HIGH, where(goes_right, lookup(program.right_high, split, place), high))
+
+
+@inline
 def _descend(program: Program, group: int, columns: Int8s, count: int, group_ids: Int8s) -> None:
     for start in range(0, GROUP_BYTES, ID_BYTES):
-        store(group_ids, start + LOW, splat(np.int8(0), OLD_LOW))
+        store(group_ids, start, splat(np.int8(0), OLD_LOW))  # both LOW and HIGH
     for index in range(program.step_starts[group], program.step_starts[group + 1]):
         step, row = program.steps[STEP_WORDS * index :], 0
-        split = step[FIRST_SPLIT]
-        size = step[STEP_WORDS + FIRST_SPLIT] - split
+        ids = group_ids[step[PLACE_IN_GROUP] * ID_BYTES :]
         while row < count:
             as_written()
-            ids = group_ids[step[PLACE_IN_GROUP] * ID_BYTES + row :]
-            place = _places(step, ids)
-            tested = _tested_bytes(program, step, columns[row:], place)
-            is_here = reinterpret(place, np.uint8) < size
-            goes_right = is_here & (
-                tested + lookup(program.shift, split, place) > lookup(program.cut, split, place)
-            )
-            low = where(is_here, lookup(program.left, split, place), load(ids, LOW, LANES))
-            store(ids, LOW, where(goes_right, lookup(program.right, split, place), low))
-            if step[IS_WIDE]:
-                high = where(
-                    is_here, lookup(program.left_high, split, place), load(ids, HIGH, LANES)
-                )
-                store(ids, HIGH, where(goes_right, lookup(program.right_high, split, place), high))
+            _take_step(program, step, columns[row:], ids[row:])
             row += LANES
 
 
@@ -115,11 +107,10 @@ def _join_ids(program: Program, tree: int, count: int, ids: Int8s, leaves: UInt1
 
 
 @inline
-def _fetch_next_leaves(program: Program, tree: int, row: int) -> None:
-    """Leaves are read in no order, so the processor would not fetch them by itself."""
-    start = program.leaf_starts[tree + 1] + 2 * row
+def _fetch_leaves(values: Float64s, start: int) -> None:
+    """Leaves are read in no order, so the processor would not fetch the next tree's by itself."""
     for line in range(4):
-        prefetch(program.leaf_values, start + 8 * line)
+        prefetch(values, start + 8 * line)
 
 
 @kernel
@@ -140,9 +131,11 @@ def add_numbers(program: Program, n_trees: int, columns: Int8s, count: int, sums
         else:
             _join_ids(program, tree, count, ids, leaves)
             table = program.leaf_values[program.leaf_starts[tree] :]
+            n_leaves = program.leaf_starts[tree + 1] - program.leaf_starts[tree]
             for row in range(0, count, 16):
                 as_written()
-                _fetch_next_leaves(program, tree, row)
+                if 2 * row < n_leaves:
+                    _fetch_leaves(table, n_leaves + 2 * row)
                 store(output, row, load(output, row, 16) + gather(table, leaves, row, 16))
 
 

@@ -87,28 +87,33 @@ def program_of(forest: Forest, slots: Slots) -> Program:
     splits, column, cut, level = splits[order], column[order], cut[order], level[order]
 
     ids = np.empty(len(forest.feature), np.int32)
-    ids[splits] = split_ids = _places_in_runs(level)
+    ids[splits] = _places_in_runs(level)
     leaves = np.flatnonzero(forest.feature == LEAF)
     leaves = leaves[_order(nodes.tree[leaves].astype(np.int64) * n_depths - nodes.depth[leaves])]
     ids[leaves] = _places_in_runs(nodes.tree[leaves])
     _add_leaves(program, forest, leaves)
-    _add_tables(
-        program,
-        column == 0,
-        cut,
-        forest.missing_left[splits],
-        ids[nodes.left[splits]],
-        ids[nodes.right[splits]],
-    )
+    children = ids[nodes.left[splits]], ids[nodes.right[splits]]
+    _add_tables(program, column == 0, cut, forest.missing_left[splits], *children)
+    members = _add_members(program, forest, splits, ids[splits] % BYTE_PAGE)
+    _add_steps(program, ids[splits], nodes.tree[splits], column, members)
+    return program
 
+
+def _add_steps(
+    program: Program,
+    split_ids: np.ndarray,
+    tree: np.ndarray,
+    column: np.ndarray,
+    members: np.ndarray,
+) -> None:
+    """The arrays are by split, in the order of the steps; `members` gives each member's split."""
     places = split_ids % BYTE_PAGE
     picked = np.flatnonzero(((places == 0) | _changes(column)) & (column > 0))
     program.picks = _rows(
         np.repeat(places[picked] - 1, 4).astype(np.int8).view(np.int32), column[picked] * BLOCK
     )
-    members = _add_members(program, forest, splits, places)
-    firsts = np.append(np.flatnonzero(places == 0), len(splits))
-    trees = nodes.tree[splits[firsts[:-1]]]
+    firsts = np.append(np.flatnonzero(places == 0), len(places))
+    trees, n_groups = tree[firsts[:-1]], -(-len(program.tree_output) // GROUP)
     program.steps = _rows(
         firsts,
         np.append(split_ids, 0)[firsts],
@@ -117,8 +122,7 @@ def program_of(forest: Forest, slots: Slots) -> Program:
         np.append(trees % GROUP, 0),
         np.append(np.diff(program.leaf_starts)[trees] > BYTE_IDS, 0),
     )
-    program.step_starts = np.searchsorted(trees // GROUP, np.arange(forest.n_trees // GROUP + 2))
-    return program
+    program.step_starts = np.searchsorted(trees // GROUP, np.arange(n_groups + 1))
 
 
 def _rows(*columns: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpy as np
 from quickset.data.bin_search import read_value
 from quickset.data.matrix import Matrix
 from quickset.runtime.kernels import Kernel, inline
-from quickset.runtime.lookups import as_written, data_address
+from quickset.runtime.machine import as_written, data_address
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
 
 

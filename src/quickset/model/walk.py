@@ -9,9 +9,9 @@ import numpy as np
 from quickset.model.forest import LEAF, Forest
 from quickset.model.request import Request, read_slot, request_kernel
 from quickset.model.slots import Slots, look_up_encoding
-from quickset.runtime.intrinsics import copy_items, prefetch
+from quickset.runtime.intrinsics import copy_items, prefetch, view
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import as_written, data_address, one_if, stack_array
+from quickset.runtime.machine import as_written, data_address, one_if, stack_array
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
 
 WALKERS = 256
@@ -25,7 +25,6 @@ class Paths(Struct):
 
     slots: Slots
     nodes: Int32s
-    thresholds: Float64s  # the same memory
     roots: Int32s
     tree_starts: Int64s
     tree_output: Int32s
@@ -50,7 +49,6 @@ def _paths_of(forest: Forest, slots: Slots, bias: np.ndarray) -> Paths:
     return Paths(
         slots=slots,
         nodes=nodes,
-        thresholds=nodes.view(np.float64),
         roots=name[firsts],
         leaf_width=forest.leaf_width,
         bias=bias,
@@ -85,7 +83,7 @@ def _is_listed(paths: Paths, node: int, code: float) -> int:
 @inline
 def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leaves: Int32s) -> None:
     """A walker's 64 bits hold its node, its row and its place in `leaves`, which gets its leaf."""
-    nodes, thresholds = paths.nodes, paths.thresholds
+    nodes, thresholds = paths.nodes, view(paths.nodes, np.float64)
     first_category, count = paths.slots.first_category, len(walking)
     while count:
         kept = 0

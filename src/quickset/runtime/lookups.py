@@ -4,24 +4,19 @@ A look-up reads one *page* of a table: as many items as the processor can permut
 instruction. Results are the same on every processor; only the sizes below differ.
 """
 
-import ctypes
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from quickset.runtime.memory import (
-    BYTE_POINTER,
-    CACHE_LINE,
     WORD,
     SpanType,
     call_llvm,
     item_pointer,
-    make_span,
 )
 from quickset.runtime.vectors import VectorType, has_feature
 
@@ -29,10 +24,7 @@ REGISTER_BYTES = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") el
 BYTE_PAGE = 64 if has_feature("avx512vbmi") else 16
 FLOAT_PAGE = {64: 32, 32: 8, 16: 128}[REGISTER_BYTES]  # the last by one load for each lane
 
-# An array's data pointer directly follows the header that every Python object has.
-_DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
 _INT32 = ir.IntType(32)
-_with_literals = intrinsic(prefer_literal=True)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, order: Sequence[int]) -> Any:
@@ -166,7 +158,7 @@ def lookup_planes(_: Any, planes: Any, start: Any, n_pages: Any, index: Any) -> 
     return numbers(planes, types.int64, types.int64, index), codegen
 
 
-@_with_literals
+@intrinsic(prefer_literal=True)
 def gather(_: Any, table: Any, indices: Any, start: Any, lanes: Any) -> Any:
     """table[indices[start : start + lanes]] for unsigned indices, by one plain load a lane."""
     vector = VectorType(table.item, lanes.literal_value)
@@ -228,60 +220,3 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
         )
 
     return VectorType(even.item, 2 * even.lanes)(even, odd), codegen
-
-
-@_with_literals
-def stack_array(_: Any, size: Any, dtype: Any) -> Any:
-    """Uninitialised items that last until the kernel returns."""
-    item = dtype.instance_type
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        room = ir.ArrayType(context.get_value_type(item), size.literal_value)
-        with builder.goto_entry_block():
-            pointer = builder.alloca(room)
-        pointer.align = CACHE_LINE
-        return make_span(builder, builder.bitcast(pointer, BYTE_POINTER), WORD(size.literal_value))
-
-    return SpanType(item)(size, dtype), codegen
-
-
-@intrinsic
-def start_of(_: Any, array: Any) -> Any:
-    """The address of an array's first item."""
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return builder.ptrtoint(builder.extract_value(args[0], 0), WORD)
-
-    return types.int64(array), codegen
-
-
-@intrinsic
-def as_written(_: Any) -> Any:
-    """Keep LLVM from unrolling or vectorising the enclosing loop, or moving code across this line.
-
-    Its guesses give slow gathers and spilled registers here, and double the time to compile.
-    """
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        nothing = ir.InlineAsm(
-            ir.FunctionType(ir.VoidType(), []), "", "~{memory}", side_effect=True
-        )
-        builder.call(nothing, [], attrs=("convergent", "nounwind"))
-
-    return types.void(), codegen
-
-
-@intrinsic
-def one_if(_: Any, condition: Any) -> Any:
-    """1 or 0, hidden from LLVM so that arithmetic on it never becomes an unpredictable branch."""
-
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        same = ir.InlineAsm(ir.FunctionType(WORD, [WORD]), "", "=r,0")
-        return builder.call(same, [builder.zext(args[0], WORD)], attrs=("nounwind",))
-
-    return types.int64(types.boolean), codegen
-
-
-def data_address(array: np.ndarray) -> int:
-    """`array.ctypes.data` in a tenth of the time, read where NumPy's C interface keeps it."""
-    return _DATA_POINTERS[id(array) >> 3]
