@@ -19,8 +19,9 @@ from quickset.model.model import Model
 
 N_ROWS, LATENCY_GOAL, BUILD_GOAL = 4096, 3e-6, 30
 
-# Each prints the best seconds per row over its passes, and then a sum that must be computed.
+# Each prints the best processor seconds per row over its passes, then a sum that must be computed.
 JAVA_TIMER = """
+import java.lang.management.*;
 import java.nio.*;
 import java.nio.file.*;
 public class Timer {
@@ -29,11 +30,12 @@ public class Timer {
             .order(ByteOrder.nativeOrder()).asDoubleBuffer();
         double[][] rows = new double[file.remaining() / Scorer.N_COLUMNS][Scorer.N_COLUMNS];
         for (double[] row : rows) file.get(row);
+        ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         double best = 1e9, sum = 0;
         for (int pass = 0; pass < 100; pass++) {
-            long start = System.nanoTime();
+            long start = clock.getCurrentThreadCpuTime();
             for (double[] row : rows) sum += Scorer.predict(row)[1];
-            best = Math.min(best, (System.nanoTime() - start) / 1e9 / rows.length);
+            best = Math.min(best, (clock.getCurrentThreadCpuTime() - start) / 1e9 / rows.length);
         }
         System.out.println(best + " " + sum);
     }

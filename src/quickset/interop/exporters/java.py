@@ -73,6 +73,7 @@ def java_source(model: Model, class_name: str, *, public: bool = True) -> str:
         partial(_qualified, class_name) if class_name in JAVA_TYPES else None,
         name=class_name,
         public=public,
+        has_lists=len(tables["lists"]) > 0,
         n_features=len(tables["features"]),
         n_ordered=tables["searching"].max(initial=0),
         imports=[
