@@ -30,6 +30,7 @@ from quickset.data.levels import MISSING_TOKENS, level_text
 from quickset.data.schema import Column, Schema
 from quickset.interop.exporters import class_name_for, export_model, java_source
 from quickset.interop.exporters.java import JAVA_TYPES
+from quickset.model.model import Encoding
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 
 RNG = np.random.default_rng(0)
@@ -42,7 +43,8 @@ TEXTS = [
     *MISSING_TOKENS, " NA ", "na", "2", "2.0", "2.00", "2.", "02.0", "-0.0", "-2.0", "+2.0", "2.50",
     "007", " 2 ", ".5", "-.5e+1", "1E3", "1e", "e3", ".", "-", "1e999", "1e-999",
     "1,5", "1_0", "0x10", "1d", "1f", "1.2.3", "inf", "-INFINITY", "+Inf", "infinit", "true",
-    "True", "TRUE", "tRUE", "False", "yes", "4611686018427400249", "-4611686018427400249", "9" * 30,
+    "True", "  ", " 2.0 ", "True ", "\t2",
+    "TRUE", "tRUE", "False", "yes", "4611686018427400249", "-4611686018427400249", "9" * 30,
     "18446744073709551615", "0." + "0" * 900 + "1e901", "9007199254740993." + "0" * 900 + "1",
     "1" + "0" * 900 + "e-900", "0e999999999999999",
 ]  # fmt: skip
@@ -171,19 +173,25 @@ def test_absent_and_repeated_columns_are_named(java, c):
 
 
 @pytest.mark.parametrize("runner", ALL)
-def test_big_integers_and_dates_reach_the_same_leaves(runner, tmp_path):
+def test_big_integers_dates_and_respelt_levels_reach_the_same_leaves(runner, tmp_path):
     columns = (*COLUMNS[:5], replace(COLUMNS[5], origin=-1), COLUMNS[6])
-    columns += (Column("code", "category", ("2", "true", "2.5")), COLUMNS[-1])
-    model, rng = model_of(columns), np.random.default_rng(1)
+    columns += (Column("code", "category", ("2", "true", "2.5", "a b", " a b")), COLUMNS[-1])
+    codes = ("2.0", "True", 2.5, "3", " 2.0 ", "a b  ", " a b", "a  b", "  ", "\t2")
+    rng = np.random.default_rng(1)
+    model = replace(model_of(columns), encodings=(Encoding(7, np.linspace(-1, 1, 6)),))
+    model.forest.feature[model.forest.feature == 4] = len(columns)
+    model.forest.feature[np.flatnonzero(model.forest.feature == 0)[::2]] = 4
     rows = []
     for i in range(150):
         row = {column.name: column.origin + int(rng.integers(-3, 4)) for column in columns[:4]}
         for column in columns[5:7]:
             nanoseconds = column.origin * 10**9 + int(rng.integers(-20, 20)) * 10**8 + i % 3 - 1
             row[column.name] = np.datetime64(nanoseconds, "ns")
-        row |= {"flag": i % 3 == 0, "code": ("2.0", "True", 2.5, "3")[i % 4], "blank": "any"}
+        row |= {"flag": i % 3 == 0, "code": codes[i % len(codes)], "blank": "any"}
         rows.append({name: None if rng.random() < 0.1 else value for name, value in row.items()})
-    assert_same_scores(runner(model, tmp_path).score(rows), python_scores(model, rows))
+    scorer = runner(model, tmp_path)
+    for each in (rows, [rows[0] | {"code": " "}]):
+        assert_same_scores(scorer.score(each), python_scores(model, each))
 
 
 HOSTILE = [

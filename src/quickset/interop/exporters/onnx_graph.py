@@ -14,7 +14,7 @@ try:
 except ImportError:
     raise QuicksetError("ONNX export needs the onnx package: install quickset[interop].") from None
 
-OPSETS, IR_VERSION = {"": 19, "ai.onnx.ml": 5}, 10
+OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 5}, 10
 ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
 
 
@@ -42,7 +42,7 @@ class Graph:
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
         """Add an operator, and return the name of its first result."""
         inputs = [each if isinstance(each, str) else self._constant(each) for each in operands]
-        outputs = [self._new_name() for _ in range(2 if operator == "TopK" else 1)]
+        outputs = [self._new_name() for _ in range(2 if operator in ("StringSplit", "TopK") else 1)]
         domain = "ai.onnx.ml" if operator in ML_OPERATORS else ""
         node = self._graph.node.add(op_type=operator, domain=domain, input=inputs, output=outputs)
         for name, value in attributes.items():

@@ -46,13 +46,23 @@ def _codes(graph: Graph, column: Column) -> str:
         for text in (level, level.title(), level.upper(), f"{level}.0", f"{level}.00"):
             if level_text(text) == level:
                 spellings[text] = code
-    return graph(
+    texts = graph.input(column.name, object)
+    codes = graph(
         "LabelEncoder",
-        graph.input(column.name, object),
+        graph.side_by_side([texts, _unpadded(graph, texts)]),
         keys_strings=list(spellings),
         values_int64s=list(spellings.values()),
         default_int64=missing_code(column) if column.is_blank else len(column.levels),
     )
+    exact, unpadded = (graph("Gather", codes, attempt, axis=1) for attempt in (0, 1))
+    return graph("Where", graph("Equal", exact, len(column.levels)), unpadded, exact)
+
+
+def _unpadded(graph: Graph, texts: str) -> str:
+    """Splitting no times strips spaces. The extra word keeps a column where all are blank."""
+    with_word = graph("Concat", texts, np.array(["word"], object), axis=0)
+    stripped = graph("Gather", graph("StringSplit", with_word, maxsplit=0), 0, axis=1)
+    return graph("Slice", stripped, [0], [-1])
 
 
 def _ordered(graph: Graph, column: Column) -> str:
