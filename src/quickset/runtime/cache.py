@@ -29,7 +29,11 @@ def compile_cached(function: Callable[..., Any], build: Callable[[bool], Any]) -
     if root is None:
         return build(False)
     folder = root / f"{function.__name__}-{_fingerprint(function)}"
-    with FileLock(f"{folder}.lock"), numba.core.compiler_lock.global_compiler_lock:
+    try:
+        lock = FileLock(f"{folder}.lock").acquire()
+    except OSError:  # a full disk, or a file system without locks
+        return build(False)
+    with lock, numba.core.compiler_lock.global_compiler_lock:
         users_setting, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
             return build(True)

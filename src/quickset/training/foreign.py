@@ -67,7 +67,8 @@ _ONEDAL: dict[str, tuple[str, Any]] = {
     "method": ("", "defaultDense"),
     "varImportance": ("", None),
 }
-_SPELLINGS = {"lambda_": "lambda", "fptype": "algorithmFPType", "seed": "engine"}
+_SPELLINGS = {"fptype": "algorithmFPType", "seed": "engine"}
+_IMPORTANCES = ("none", "weight", "totalCover", "cover", "totalGain", "gain")
 _ELSEWHERE = {
     "n_folds": "quickset.train(n_folds=...)",
     "holdout_fraction": "quickset.train(holdout_fraction=...)",
@@ -96,7 +97,7 @@ _NO_EXTRAS = {
 def our_name_for(name: str) -> str | None:
     known = {alias: ours for ours, aliases in _ALIASES.items() for alias in aliases.split()}
     known |= {theirs: ours for theirs, (ours, _) in (_ONEDAL | _H2O).items()}
-    return known.get(name) or None
+    return {_bare(theirs): ours for theirs, ours in known.items()}.get(_bare(name)) or None
 
 
 def params_from(system: str, **options: Any) -> dict[str, Any]:
@@ -138,11 +139,11 @@ def _translated(given: dict[str, Any], table: dict[str, tuple[str, Any]]) -> dic
 
 def _pick(given: dict[str, Any], name: str, meanings: dict[Any, Any]) -> Any:
     value = given.pop(name)
-    by_text = {str(key).lower(): meaning for key, meaning in meanings.items()}
-    if str(value).lower() not in by_text:
+    by_text = {_bare(key): meaning for key, meaning in meanings.items()}
+    if _bare(value) not in by_text:
         allowed = ", ".join(repr(key) for key in meanings if key is not None)
         raise ParameterError(f"{name} must be one of {allowed}; got {value!r}.", name)
-    return by_text[str(value).lower()]
+    return by_text[_bare(value)]
 
 
 def _from_h2o(options: dict[str, Any]) -> dict[str, Any]:
@@ -163,12 +164,28 @@ def _from_h2o(options: dict[str, Any]) -> dict[str, Any]:
     return algorithm | family | _translated(given, _H2O)
 
 
+def _respelt(options: dict[str, Any]) -> dict[str, Any]:
+    """oneDAL's own names for options given as daal4py spells them, or in snake case."""
+    names = {_bare(name): name for name in _ONEDAL | _ELSEWHERE} | _SPELLINGS
+    spelt_as: dict[str, str] = {}
+    for name in options:
+        first = spelt_as.setdefault(names.get(_bare(name), name), name)
+        if first != name:
+            raise ParameterError(f"{first} and {name} are spellings of one option.", name)
+    return {proper: options[name] for proper, name in spelt_as.items()}
+
+
+def _bare(name: object) -> str:
+    return str(name).replace("_", "").lower()
+
+
 def _from_onedal(options: dict[str, Any]) -> dict[str, Any]:
-    respelt = {_SPELLINGS.get(name, name): value for name, value in options.items()}
-    if len(respelt) < len(options):
-        raise ParameterError(f"Two of {', '.join(options)} are spellings of one option.")
-    given = _with_defaults(respelt, _ONEDAL)
-    del given["varImportance"]  # every importance can be read from any model
+    given = _with_defaults(_respelt(options), _ONEDAL)
+    for kind in str(given.pop("varImportance") or "none").split("|"):  # any model has them all
+        _pick({"varImportance": kind}, "varImportance", dict.fromkeys(_IMPORTANCES))
+    if isinstance(given["featuresPerNode"], float):  # which max_features would take as a share
+        message = f"featuresPerNode must be a whole number; got {given['featuresPerNode']!r}."
+        raise ParameterError(message, "featuresPerNode")
     _pick(given, "method", {"defaultDense": None})
     is_exact = _pick(given, "splitMethod", {"inexact": False, "exact": True})
     params = {

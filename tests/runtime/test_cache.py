@@ -1,0 +1,98 @@
+"""The kernel cache, tried on one tiny kernel in fresh processes."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from quickset.runtime import cache
+
+KERNEL = """
+from quickset.constant import STEP
+from quickset.runtime.kernels import kernel
+
+@kernel
+def add(number: int) -> int:
+    return number + STEP
+
+print(add(1), add._compiled.cache_hits)
+"""
+
+
+class Install:
+    """A copy of the runtime package, whose sources a test may change."""
+
+    def __init__(self, folder):
+        self.folder, self.cache = folder, folder / "chosen"
+        unwanted = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(cache.PACKAGE / "runtime", folder / "quickset" / "runtime", ignore=unwanted)
+        (folder / "quickset" / "__init__.py").touch()
+        (folder / "script.py").write_text(KERNEL)
+        self.set_step(1)
+
+    def set_step(self, step):
+        (self.folder / "quickset" / "constant.py").write_text(f"STEP = {step}")
+
+    def start(self):
+        command = [sys.executable, "-B", self.folder / "script.py"]
+        env = os.environ | {"QUICKSET_CACHE_DIR": str(self.cache)}
+        return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+
+    def run(self):
+        """The kernel's answer, and whether it came from the cache."""
+        return self.start().communicate()[0].strip()
+
+
+@pytest.fixture
+def install(tmp_path):
+    return Install(tmp_path)
+
+
+def test_eight_cold_processes_compile_once(install):
+    processes = [install.start() for _ in range(8)]
+    assert sorted(p.communicate()[0].strip() for p in processes) == ["2 0"] + ["2 1"] * 7
+
+
+def test_a_changed_import_and_a_damaged_entry_are_compiled_again(install):
+    assert install.run() == "2 0"
+    install.set_step(5)
+    assert install.run() == "6 0"
+    for entry in install.cache.rglob("*.nbc"):
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert [install.run() for _ in range(3)] == ["6 0", "6 0", "6 1"]
+    assert not list((install.folder / "quickset").rglob("*.nb?"))
+
+
+@pytest.fixture
+def places(tmp_path, monkeypatch):
+    """The three places to try, in order."""
+    chosen, home, temporary = (tmp_path / name for name in ("chosen", "home", "temporary"))
+    monkeypatch.setenv("QUICKSET_CACHE_DIR", str(chosen))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    monkeypatch.setattr(cache, "cache_root", cache.cache_root.__wrapped__)
+    return chosen, home, temporary
+
+
+def test_unusable_places_are_passed_over_and_then_nothing_is_cached(places):
+    for place in places:
+        assert cache.cache_root().parent == place
+        shutil.rmtree(place)
+        place.touch()  # unlike permissions, a file in the way stops root too
+    assert cache.compile_cached(lambda: 0, lambda use_cache: use_cache) is False
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
+def test_a_folder_that_others_can_write_is_not_trusted(places):
+    cache.cache_root().chmod(0o777)
+    assert cache.cache_root().parent == places[1]
+
+
+def test_a_cache_that_fills_up_or_vanishes_is_done_without(places, monkeypatch):
+    root = cache.cache_root()
+    shutil.rmtree(root)
+    root.touch()
+    monkeypatch.setattr(cache, "cache_root", lambda: root)
+    assert cache.compile_cached(lambda: 0, lambda use_cache: use_cache) is False
