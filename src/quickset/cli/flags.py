@@ -119,4 +119,4 @@ def with_flag_names(message: str) -> str:
 
     pattern = r"""(?<!\w)'[^']*'|"[^"]*"|(?<![\w./\\-])[a-z0-9]+(?:_[a-z0-9]+)+(?![\w/\\-]|\.\w)"""
     message = re.sub(pattern, respell, message).replace("ask to overwrite it", "add --overwrite")
-    return message.replace("the classification option", "--[no-]classification")
+    return message.replace("the classification option", "--classification or --no-classification")

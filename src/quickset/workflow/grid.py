@@ -30,7 +30,7 @@ from quickset.workflow.workspace import LONGEST_NAME, name_from
 SEARCHING = "Searching"
 DEFAULT_FOLDS = 5
 # From here, one fold's held-out rows rank candidates steadily enough.
-ROWS_FOR_ONE_FOLD = 100_000
+ROWS_FOR_ONE_FOLD = 50_000
 SHAPES_OF_LOSS = {"loss", "quantile", "tweedie_power", "huber_delta"}
 ONLY_FOR_CLASSES = {"log_loss", "error", "accuracy", "balanced_accuracy", "f1"}
 ONLY_FOR_TWO_CLASSES = {"auc", "average_precision", "precision", "recall", "ks"}
@@ -61,12 +61,12 @@ def grid(
     watcher.loaded(rows.data.schema, rows.data.total_train, notes)
     watcher.started(SEARCHING, len(indexes))
     deadline = None if budget is None else started + budget
-    search = Search(rows, space, folds, request.checkpoint, watcher, journal, deadline)
+    search = Search(rows, space, folds, request.checkpoint, watcher, sort_by, journal, deadline)
     search.run(indexes, options["grid_parallelism"])
-    board = _leaderboard(search, request, indexes, sort_by, notes)
+    board = _leaderboard(search, request, indexes, notes)
     for candidate in board:
-        candidate.train = partial(_train, request, rows, space, folds, Watcher())
-    _keep(board, destination, request, partial(_train, request, rows, space, folds, watcher))
+        candidate.train = partial(_train, request, search, Watcher())
+    _keep(board, destination, request, partial(_train, request, search, watcher))
     if journal is not None and not board.was_stopped:
         journal.path.unlink(missing_ok=True)
     return board
@@ -127,7 +127,7 @@ def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journa
 
 
 def _leaderboard(
-    search: Search, request: Request, indexes: list[int], sort_by: str, notes: list[str]
+    search: Search, request: Request, indexes: list[int], notes: list[str]
 ) -> Leaderboard:
     candidates = [search.done[index] for index in sorted(search.done)]
     failures = [each for each in candidates if each.error is not None]
@@ -138,6 +138,10 @@ def _leaderboard(
         notes.append(f"The grid {cause} after {len(candidates):,} of {len(indexes):,} candidates.")
     if failures:
         notes.append(f"Candidates that failed: {listing([each.params for each in failures])}.")
+    sort_by = search.sort_by
+    if all(each.metrics.get(sort_by) is None for each in candidates):
+        notes.append(f"{sort_by} has no meaning on these rows, so the ranking is by mse.")
+        sort_by = "mse"
     board = Leaderboard(candidates, sort_by, search.rows.held_name or OUT_OF_FOLD, notes)
     board.was_stopped = search.was_interrupted
     data, arguments = request.repeated(request.params)
@@ -146,21 +150,17 @@ def _leaderboard(
     return board
 
 
-def _train(
-    request: Request,
-    rows: Rows,
-    space: Space,
-    folds: list[np.ndarray],
-    watcher: Watcher,
-    candidate: Candidate,
-) -> Run:
+def _train(request: Request, search: Search, watcher: Watcher, candidate: Candidate) -> Run:
     """The run that `train` gives with a candidate's parameters and the grid's folds."""
+    rows, space, folds = search.rows, search.space, search.folds
     options = request.options | {k: v.default for k, v in OPTIONS.items() if v.only == "grid"}
     if len(folds) > 1 and rows.fold_numbers is None:
         options["n_folds"] = len(folds)
     own = replace(request, options=options, params=space.fixed | candidate.params)
     params = checked_params(own.params, rows.data.task)
     stages = Stages(rows, params, folds, request.checkpoint, watcher=watcher)
+    if folds and search.leader is not None and search.leader[0] is candidate:
+        stages.validation = search.leader[1]
     stages.run()
     if stages.was_interrupted:
         raise KeyboardInterrupt  # part of a model is not the one that was ranked

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import stdev
 from typing import TYPE_CHECKING, Any, overload
 
 from quickset.reports.metrics import METRICS, Metrics
@@ -61,10 +62,13 @@ class Candidate:
         shown = ("metrics", "fold_metrics", "n_rounds", "seconds", "error", "name")
         return {"params": storable(self.params)} | {name: getattr(self, name) for name in shown}
 
+    def rank(self, metric: str) -> tuple[bool, bool, float]:
+        """Lower is better."""
+        score, sign = self.metrics.get(metric), -1 if METRICS[metric].higher_is_better else 1
+        return self.error is not None, score is None, sign * (score or 0.0)
+
     def spread(self, metric: str) -> float | None:
         """The standard deviation over the folds."""
-        from statistics import stdev
-
         values = [value for fold in self.fold_metrics if (value := fold.get(metric)) is not None]
         return stdev(values) if len(values) > 1 else None
 
@@ -75,13 +79,7 @@ class Leaderboard(Sequence[Candidate]):
     def __init__(
         self, candidates: Sequence[Candidate], sort_by: str, rows: str, notes: Sequence[str] = ()
     ) -> None:
-        sign = -1 if METRICS[sort_by].higher_is_better else 1
-
-        def rank(candidate: Candidate) -> tuple[Any, ...]:
-            score = candidate.metrics.get(sort_by)
-            return candidate.error is not None, score is None, sign * (score or 0.0)
-
-        self._candidates = sorted(candidates, key=rank)
+        self._candidates = sorted(candidates, key=lambda candidate: candidate.rank(sort_by))
         self.sort_by, self.rows, self.notes = sort_by, rows, list(notes)
         self.was_stopped = False
         self.name: str | None = None  # in the workspace

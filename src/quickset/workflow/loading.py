@@ -54,6 +54,7 @@ def load_rows(request: Request) -> Rows:
         scored = {role: columns[role] for role in SCORED_ROLES if role in columns}
         parts.append(_observations(other, features, scored, held))
     data = _prepared(parts, task, request, held_name, notes)
+    data = replace(data, target=data.target.copy())  # it may be the caller's own array
     _check_predictors(data, notes)
     if weightless := int(used.sum()) - data.n_train:
         notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
@@ -62,9 +63,9 @@ def load_rows(request: Request) -> Rows:
         tables = _report_tables([table, other], parts, options["report_by"])
     roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
     numbers = _fold_numbers(table, columns, data, options["n_folds"])
-    rows = Rows(
-        data, roles, len(table), held_name, numbers, tables, notes, _reading(request, table)
-    )
+    whole = table if options["keep_splits"] else None
+    rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
+    rows.reading.update(_reading(request, table))
     if request.checkpoint is not None and held_name == HOLDOUT:
         _check_holdout_is_unseen(rows, request.checkpoint)
     return rows
@@ -104,7 +105,7 @@ def _read_validation(
     """With the training table's types, so that no column is read differently."""
     assert request.validation is not None
     schema = request.checkpoint and request.checkpoint.schema
-    if schema is None and request.validation.files:
+    if schema is None and request.validation.is_on_disk:
         declared = _categorical(request, features)
         schema = learn_schema(table.select(features), declared)[0]
     other = _read(request.validation, request, schema)

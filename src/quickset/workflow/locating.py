@@ -26,12 +26,18 @@ class Source:
     options: ReadOptions
 
     @property
+    def is_on_disk(self) -> bool:
+        return all(isinstance(part, str | os.PathLike) for part in self._parts)
+
+    @property
     def files(self) -> list[Path]:
-        """Empty for a frame."""
-        parts = self.data if isinstance(self.data, list | tuple) else [self.data]
-        if not all(isinstance(part, str | os.PathLike) for part in parts):
-            return []
-        return [file for part in parts for file in list_files(part)]
+        return (
+            [file for part in self._parts for file in list_files(part)] if self.is_on_disk else []
+        )
+
+    @property
+    def _parts(self) -> Sequence[Any]:
+        return self.data if isinstance(self.data, list | tuple) and self.data else [self.data]
 
 
 def entry_for(given: Any, kind: Any, workspace: Workspace | None) -> Entry | None:

@@ -21,13 +21,13 @@ def choose_task(
         raise DataError(f"The response {name!r} holds dates. Turn them into numbers or classes.")
     if (y.data == y.data[0]).all():
         raise DataError(f"The response {name!r} is constant: always {y[:1].tolist()[0]!r}.")
-    note = None
+    note = reason = None
     if options["classification"] is None:
         task, reason = _implied(options, params) or _inferred(y)
         note = f"The response {name!r} is treated as {_NOUNS[task]}, because {reason}."
     else:
         task = "classification" if options["classification"] else "regression"
-    _check_values(name, y, task)
+    _check_values(name, y, task, "" if reason is None else f" although {reason}")
     return task, note
 
 
@@ -82,17 +82,17 @@ def _fractions(y: Vector) -> np.ndarray:
     return y.data[y.data != np.round(y.data)] if y.data.dtype.kind == "f" else y.data[:0]
 
 
-def _check_values(name: str, y: Vector, task: Task) -> None:
+def _check_values(name: str, y: Vector, task: Task, although: str) -> None:
     if task == "regression" and y.kind == "category":
         levels = np.asarray(y.levels)[np.flatnonzero(y.level_counts())]
         raise ParameterError(
             f"The response {name!r} holds categories, such as {listing(levels[:3])}, so it cannot "
-            "be regressed. Use classification, or set its type to number.",
+            f"be regressed{although}. Use classification, or set its type to number.",
             "classification",
         )
     if task == "classification" and len(fractions := _fractions(y)):
         raise ParameterError(
             f"The response {name!r} is continuous, with fractional values such as "
-            f"{listing(fractions[:3])}, so it cannot be classified. Use regression.",
+            f"{listing(fractions[:3])}, so it cannot be classified{although}. Use regression.",
             "classification",
         )

@@ -24,6 +24,8 @@ from quickset.training.loop import Callback
 from quickset.training.state import TRAIN, VALIDATE
 from quickset.workflow.locating import READING
 
+MOST_HELD_SCORES = 2**25
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -36,6 +38,7 @@ class Rows:
     fold_numbers: np.ndarray | None = None  # from a fold column, for each training row
     tables: tuple[Table, ...] = ()  # the training and validation rows as read, if a report asks
     notes: list[str] = field(default_factory=list)
+    whole_table: Table | None = None  # as read, if the splits are to be kept
     reading: dict[str, Any] = field(default_factory=dict)  # for the model to remember
 
     def fit(
@@ -127,6 +130,8 @@ class Rows:
         return replace(whole.part(name, self._span(part)), table=table)
 
     def _scored(self, name: str, part: int, model: Model, n_jobs: int | None) -> Evaluation:
+        if len(self._features[part]) * model.n_outputs > MOST_HELD_SCORES:
+            return self._part(name, part)  # the report then scores it in batches
         predicted = self._predicted(model, self._features[part], self._span(part), n_jobs)
         return replace(self._part(name, part), predictions=predicted)
 

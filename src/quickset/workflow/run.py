@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickset.data.files import read_table
 from quickset.data.table import Table
 from quickset.model.file import save_model
 from quickset.reports.evaluation import Evaluation
@@ -58,9 +57,6 @@ class Run:
         self.fold_models_ = [] if stages.validation is None else stages.validation.models
         self._folds = stages.folds if self.fold_models_ else []
         self._n_jobs = stages.params["n_jobs"]
-        self._table = None
-        if request.options["keep_splits"] and self._folds:
-            self._table = read_table(request.source.data, request.source.options)
 
     def __repr__(self) -> str:
         rounds, response = self.model_.forest.n_iterations, self.model_.roles.response
@@ -125,7 +121,7 @@ class Run:
 
     @cached_property
     def splits(self) -> list[Split]:
-        return [Split(*self._rows.split(fold), self._table) for fold in self._folds]
+        return [Split(*self._rows.split(fold), self._rows.whole_table) for fold in self._folds]
 
     @property
     def python_line(self) -> str:
@@ -139,6 +135,10 @@ class Run:
         """Write the model file."""
         self.path = check_output(path, "path", self.request.input_files, overwrite)
         save_model(self.model_, self.path)
+
+    def score_rows(self) -> None:
+        """Do now what reads the caller's frame, which may be changed once `train` has returned."""
+        _ = self._training, self._judged
 
     @cached_property
     def _training(self) -> Evaluation:

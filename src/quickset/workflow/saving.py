@@ -110,7 +110,10 @@ def _write_beside(run: Run, path: Path) -> Path:
 
 def _write_run(run: Run, folder: Path) -> dict[str, Any]:
     save_model(run.model_, folder / MODEL_FILE)
-    report = run.report
+    try:
+        report = run.make_report(effects=False) if run.was_interrupted else run.report
+    except KeyboardInterrupt:  # it must not cost the model
+        report = run.make_report(effects=False)
     (folder / REPORT_FILE).write_text(report.to_json(), encoding="utf-8")
     write_folds(run, folder)
     data, arguments = run.request.repeated(run.request.params)

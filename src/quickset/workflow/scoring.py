@@ -94,7 +94,8 @@ class Scoring:
     @property
     def unseen_note(self) -> str | None:
         counts = [f"{name!r} ({count:,})" for name, count in self.unseen.items() if count]
-        return f"Values at levels unseen in training: {', '.join(counts)}." if counts else None
+        found = f"Values at levels that were unseen in training, or too rare: {', '.join(counts)}."
+        return found if counts else None
 
     def _kept(self, table: Table, name: str) -> str:
         return column_named(table.names, name, "keep")

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from quickset.model.model import Model
 from quickset.reports.metrics import Metrics, metrics_of
 from quickset.runtime.errors import QuicksetError
 from quickset.runtime.threads import map_threads, thread_count
+from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Progress
 from quickset.training.parameters import AUTO
 from quickset.training.session import CELLS_PER_THREAD
@@ -24,6 +25,8 @@ from quickset.workflow.rows import Rows
 from quickset.workflow.space import Space
 from quickset.workflow.stages import checked_params
 from quickset.workflow.watching import Watcher
+
+FITS_PER_LANE = 4
 
 
 class Journal:
@@ -64,9 +67,11 @@ class Search:
     folds: Sequence[np.ndarray]
     checkpoint: Model | None
     watcher: Watcher
+    sort_by: str
     journal: Journal | None = None
     deadline: float | None = None  # on time.monotonic()
     done: dict[int, Candidate] = field(default_factory=dict)
+    leader: tuple[Candidate, CrossValidation] | None = None  # saves fitting its folds again
     first_error: Exception | None = None
     was_interrupted: bool = False
     _has_score: bool = False
@@ -78,14 +83,12 @@ class Search:
                 self._keep(index, Candidate(**record | {"params": self.space.combination(index)}))
         fits = self.space.fits([index for index in indexes if index not in self.done])
         n_threads = thread_count(self.space.fixed.get("n_jobs"))
-        at_once = max(1, min(self._at_once(parallelism, n_threads), n_threads, len(fits)))
+        wanted = self._at_once(parallelism, n_threads, len(fits))
+        at_once = max(1, min(wanted, n_threads, len(fits)))
 
         def attempt(group: list[int]) -> None:
-            # The last fits take over the threads of the lanes that have run out of work.
-            left = sum(each[0] not in self.done for each in fits[-at_once:])
-            lanes = at_once if len(fits) > at_once and group not in fits[-at_once:] else left
             try:
-                self._attempt(group, n_threads // max(1, min(at_once, lanes)))
+                self._attempt(group, n_threads // at_once)
             except BaseException:
                 self.was_interrupted = True  # so that the other lanes stop at their next round
                 raise
@@ -97,11 +100,14 @@ class Search:
         with self._recording:
             self.journal, self.done = None, dict(self.done)
 
-    def _at_once(self, parallelism: Any, n_threads: int) -> int:
-        if parallelism == AUTO:
-            data = self.rows.data
-            return n_threads if data.total_rows * len(data.schema) < CELLS_PER_THREAD else 1
-        return n_threads if parallelism is True else int(parallelism)
+    def _at_once(self, parallelism: Any, n_threads: int, n_fits: int) -> int:
+        """Small fits use threads poorly, but lanes stand idle at the end if the fits are few."""
+        if parallelism != AUTO:
+            return n_threads if parallelism is True else int(parallelism)
+        if self.rows.data.total_rows * len(self.rows.data.schema) >= CELLS_PER_THREAD:
+            return 1
+        is_long = n_fits >= FITS_PER_LANE * n_threads
+        return n_threads if is_long else n_threads // max(1, len(self.folds))
 
     def _is_over(self, _: Progress | None = None) -> bool:
         self.was_interrupted |= self.watcher.should_stop()
@@ -137,21 +143,25 @@ class Search:
         given = self.space.fixed | candidates[0].params | {"n_jobs": n_jobs}
         sizes = [each.params.get("n_estimators", 0) for each in candidates]
         given |= {"n_estimators": max(sizes)} if len(candidates) > 1 else {}
-        models = self._fit(checked_params(given, self.rows.data.task))
+        fitted = self._fit(checked_params(given, self.rows.data.task))
         before = 0 if self.checkpoint is None else self.checkpoint.forest.n_iterations
         for candidate, size in zip(candidates, sizes, strict=True):
-            heads = [model.head(before + size) for model in models] if len(sizes) > 1 else models
-            candidate.metrics, candidate.fold_metrics = self._metrics(heads, n_jobs)
-            candidate.n_rounds = round(np.mean([model.forest.n_iterations for model in heads]))
+            own = _head(fitted, before, size) if len(sizes) > 1 else fitted
+            candidate.metrics, candidate.fold_metrics = self._metrics(own.models, n_jobs)
+            candidate.n_rounds = round(np.mean([model.forest.n_iterations for model in own.models]))
+            with self._recording:
+                rank = candidate.rank(self.sort_by)
+                if self.leader is None or rank < self.leader[0].rank(self.sort_by):
+                    self.leader = candidate, own
 
-    def _fit(self, params: dict[str, Any]) -> list[Model]:
+    def _fit(self, params: dict[str, Any]) -> CrossValidation:
         def stop_if_over(_: Progress) -> None:
             if self._is_over():
                 raise _Abandoned
 
         if self.folds:
-            return self.rows.cross_validate(params, self.folds, [stop_if_over]).models
-        return [self.rows.fit(params, self.checkpoint, [stop_if_over])]
+            return self.rows.cross_validate(params, self.folds, [stop_if_over])
+        return CrossValidation([self.rows.fit(params, self.checkpoint, [stop_if_over])], {}, None)
 
     def _metrics(self, models: list[Model], n_jobs: int) -> tuple[Metrics, list[Metrics]]:
         if not self.folds:
@@ -159,3 +169,16 @@ class Search:
         pooled, parts = self.rows.out_of_fold(models, self.folds, n_jobs)
         by_fold = [metrics_of(*pair) for pair in zip(models, parts, strict=True)]
         return by_fold[0] if len(models) == 1 else metrics_of(models[0], pooled), by_fold
+
+
+def _head(fitted: CrossValidation, before: int, size: int) -> CrossValidation:
+    """What a fit of `size` rounds would have given."""
+    models = [
+        replace(
+            model.head(before + size),
+            params=model.params | {"n_estimators": size},
+            chosen=model.chosen | {"n_estimators": before + size},
+        )
+        for model in fitted.models
+    ]
+    return CrossValidation(models, {k: v[: size + 1] for k, v in fitted.history.items()}, size)

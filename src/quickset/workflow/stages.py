@@ -44,19 +44,27 @@ def folds_choose_size(params: Mapping[str, Any]) -> bool:
     return stops and params["n_estimators"] != AUTO
 
 
+def _stops_early(params: Mapping[str, Any]) -> bool:
+    patience = params["early_stopping_rounds"]
+    return isinstance(patience, int) or patience == params["n_estimators"] == AUTO
+
+
 def without_folds(params: Mapping[str, Any], n_rounds: int | None = None) -> dict[str, Any]:
     """The parameters of the fit on all rows; `n_rounds` is the size that the folds chose."""
     if params["n_estimators"] == AUTO:
         return dict(params)
-    changes = {"eval_metric": "loss"}
+    changes: dict[str, Any] = {"eval_metric": "loss"}
     if n_rounds is not None:
-        changes |= {"n_estimators": n_rounds, "early_stopping_rounds": AUTO, "time_limit": None}  # type: ignore[dict-item]
+        changes |= {"n_estimators": n_rounds, "early_stopping_rounds": AUTO, "time_limit": None}
     return {**params, **changes}
 
 
 @dataclass(eq=False)
 class Stages:
-    """After `run`, `model` is usable even if `was_stopped`; `validation` is whole or None."""
+    """After `run`, `model` is usable even if `was_stopped`; `validation` is whole or None.
+
+    A `validation` that is set beforehand is used instead of fitting the folds.
+    """
 
     rows: Rows
     params: dict[str, Any]
@@ -74,6 +82,11 @@ class Stages:
     def run(self) -> None:
         if not self.folds:
             self._fit(self.params)
+            if self.rows.held_name and _stops_early(self.params) and not self.was_stopped:
+                self.notes.append(
+                    f"The {self.rows.held_name} rows also chose the number of rounds, which "
+                    "flatters their scores a little."
+                )
         elif folds_choose_size(self.params):
             self._fit_sized_by_folds()
         else:
@@ -134,6 +147,8 @@ class Stages:
 
     def _cross_validate(self) -> Model | None:
         """Sets `validation`, or else returns what there is of the first model."""
+        if self.validation is not None:
+            return None
         count, results = len(self.folds), []
         together = (
             [self.folds] if self.params["n_estimators"] != AUTO else [[f] for f in self.folds]

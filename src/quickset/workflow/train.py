@@ -46,6 +46,8 @@ def train(
     deliver(run, destination)
     if resume is not None and not run.was_stopped:
         resume.path.unlink(missing_ok=True)
+    if not request.source.is_on_disk:
+        run.score_rows()
     return run
 
 

@@ -38,8 +38,8 @@ def value_from_text(parameter: Parameter, text: str) -> Any:
 def text_of(parameter: Parameter, value: Any) -> str:
     """What `value_from_text` reads back as this value."""
     if getattr(parameter, "meaning", None) == "columns":
-        line = io.StringIO()
-        csv.writer(line, quoting=csv.QUOTE_MINIMAL, lineterminator="\r\n").writerow(value)
+        line, is_padded = io.StringIO(), any(str(each).startswith(" ") for each in value)
+        csv.writer(line, quoting=csv.QUOTE_ALL if is_padded else csv.QUOTE_MINIMAL).writerow(value)
         return line.getvalue().removesuffix("\r\n")
     if isinstance(value, Mapping):
         return json.dumps(dict(value), ensure_ascii=False, default=str)

@@ -1,0 +1,152 @@
+"""Cross-validation, grids, scoring each iteration and the command line, against the peers.
+
+python benchmarks/workflow.py [folds] [grid] [scoring] [files]
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from timing import THREADS, duration, race, report
+
+import quickset
+
+FOLDS = 5
+OURS = {"max_depth": 6, "learning_rate": 0.1, "min_samples_leaf": 20, "n_jobs": THREADS}
+LIGHTGBM = {"max_depth": 6, "num_leaves": 64, "learning_rate": 0.1, "reg_lambda": 1.0}
+LIGHTGBM |= {"n_jobs": THREADS, "verbose": -1}
+XGBOOST = {"max_depth": 6, "learning_rate": 0.1, "n_jobs": THREADS}
+
+PEER_SCRIPTS = {
+    "lightgbm": (
+        f"import lightgbm as peer; params = {LIGHTGBM | {'objective': 'binary'}}\n"
+        "peer.train(params, peer.Dataset(rows, y), 100).save_model('peer.txt')",
+        "import lightgbm as peer; p = peer.Booster(model_file='peer.txt').predict(rows)",
+    ),
+    "xgboost": (
+        f"import xgboost as peer; params = {XGBOOST | {'objective': 'binary:logistic'}}\n"
+        "peer.train(params, peer.QuantileDMatrix(rows, y), 100).save_model('peer.ubj')",
+        "import xgboost as peer; p = peer.Booster(model_file='peer.ubj').inplace_predict(rows)",
+    ),
+}
+READ = "import pandas as pd; rows = pd.read_csv('rows.csv', engine='pyarrow'); y = rows.pop('y')\n"
+WRITE = (
+    "\npd.DataFrame({'prediction': (p >= 0.5) * 1, 'p_0': 1 - p, 'p_1': p})"
+    ".to_csv('peer.csv', index=False)"
+)
+
+
+def table(n_rows: int, n_columns: int) -> pd.DataFrame:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_columns)).astype(np.float32)
+    score = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3:10].sum(axis=1) / 2
+    y = (score + rng.logistic(size=n_rows) > 0).astype(int)
+    return pd.DataFrame(X, columns=[f"c{i}" for i in range(n_columns)]).assign(y=y)
+
+
+def losses(results: dict[str, float]) -> str:
+    return "log loss " + ", ".join(f"{loss:.4f}" for loss in results.values())
+
+
+def folds(n_rows: int, n_columns: int) -> None:
+    """Ours also fits the model on all rows and returns out-of-fold predictions; theirs do not."""
+    import lightgbm
+    import xgboost
+
+    rows = table(n_rows, n_columns)
+    X, y = rows.drop(columns="y"), rows.y
+
+    def ours() -> float:
+        run = quickset.train(rows, "y", n_folds=FOLDS, n_estimators=100, **OURS)
+        return run.metrics["log_loss"]
+
+    def with_lightgbm() -> float:
+        params = LIGHTGBM | {"objective": "binary"}
+        history = lightgbm.cv(params, lightgbm.Dataset(X, y), 100, nfold=FOLDS)
+        return history["valid binary_logloss-mean"][-1]
+
+    def with_xgboost() -> float:
+        params = XGBOOST | {"objective": "binary:logistic"}
+        history = xgboost.cv(params, xgboost.DMatrix(X, y), 100, nfold=FOLDS, stratified=True)
+        return history["test-logloss-mean"].iloc[-1]
+
+    runners = {"quickset": ours, "lightgbm": with_lightgbm, "xgboost": with_xgboost}
+    seconds, results = race(runners)
+    report(f"five folds, {n_rows:,} x {n_columns}", seconds, losses(results))
+
+
+def grid(n_rows: int, n_columns: int) -> None:
+    """Both end with the best candidate refitted on all rows."""
+    from lightgbm import LGBMClassifier
+    from sklearn.model_selection import GridSearchCV
+
+    rows = table(n_rows, n_columns)
+    axes = {"n_estimators": [200, 100, 50], "max_depth": [3, 5, 7]}
+
+    def ours() -> float:
+        board = quickset.grid(rows, "y", n_folds=FOLDS, **OURS | axes)
+        assert board.best.model.n_estimators_
+        return board.best.metrics["log_loss"]
+
+    def theirs() -> float:
+        model = LGBMClassifier(**LIGHTGBM | {"num_leaves": 128})
+        search = GridSearchCV(model, axes, scoring="neg_log_loss", cv=FOLDS)
+        return -search.fit(rows.drop(columns="y"), rows.y).best_score_
+
+    seconds, results = race({"quickset": ours, "GridSearchCV": theirs}, repeats=1)
+    report(f"3 x 3 grid, {n_rows:,} x {n_columns}", seconds, losses(results))
+
+
+def scoring(n_rows: int, n_columns: int) -> None:
+    rows = table(n_rows, n_columns)
+    X, y = rows.drop(columns="y"), rows.y
+
+    def fit(**options: bool) -> None:
+        quickset.QuicksetClassifier(n_estimators=100, **OURS, **options).fit(X, y)
+
+    runners = {"plain": fit, "scored": lambda: fit(score_each_iteration=True)}
+    seconds, _ = race(runners, repeats=7)
+    case, extra = f"{n_rows:,} x {n_columns}", seconds["scored"] / seconds["plain"] - 1
+    print(f"scoring each iteration, {case}: {extra:+.1%} on {duration(seconds['plain'])}")
+
+
+def files(n_rows: int, n_columns: int) -> None:
+    """New processes, from a CSV file to a model file and to a CSV file of scores."""
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in OURS.items()]
+    ours = (
+        ["train", "rows.csv", "-r", "y", "-o", "m.qs", "--overwrite", "--n-estimators=100", *flags],
+        ["predict", "m.qs", "rows.csv", "-o", "scores.csv"],
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        from quickset.data.files import write_batches
+
+        write_batches(Path(folder, "rows.csv"), [table(n_rows, n_columns)])
+
+        def process(*words: str):
+            command = [sys.executable, *words]
+            return lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+        for step, words in enumerate(ours):
+            runners = {"quickset": process("-m", "quickset", *words)}
+            for peer, scripts in PEER_SCRIPTS.items():
+                runners[peer] = process("-c", READ + scripts[step] + WRITE * step)
+            report(f"{words[0]} from CSV, {n_rows:,} x {n_columns}", race(runners, repeats=2)[0])
+        seconds, _ = race({"help": process("-m", "quickset", "--help")}, repeats=5)
+        print(f"quickset --help: {duration(seconds['help'])}")
+
+
+CASES = {
+    "folds": (folds, [(5_000, 20), (50_000, 28)]),
+    "grid": (grid, [(20_000, 20)]),
+    "scoring": (scoring, [(20_000, 20), (300_000, 28)]),
+    "files": (files, [(300_000, 28)]),
+}
+
+if __name__ == "__main__":
+    assert quickset.train(table(5_000, 20), "y", n_folds=2, n_estimators=2).model  # compiles
+    for name in sys.argv[1:] or CASES:
+        for shape in CASES[name][1]:
+            CASES[name][0](*shape)
