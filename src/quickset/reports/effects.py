@@ -20,7 +20,7 @@ from quickset.reports.results import Columns, Curve, columns_of, plain
 
 CURVES, CURVE_POINTS, SURFACE_POINTS = 6, 24, 12
 PAIRED_COLUMNS, SHOWN_PAIRS = 10, 10
-MOST_SERIES = 6
+MOST_SERIES = 5
 FEWEST_ROWS, MOST_ROWS = 64, 256
 ROWS_TIMES_NODES = 10_000_000
 NODES_PER_OUTPUT = 200  # that cost about as much as an output's link and mean

@@ -17,6 +17,7 @@ MOST_POINTS = 1500
 MOST_TICKS = 24
 SHARE = {"tickformat": ".0%", "hoverformat": ".1%"}
 SHARE_OF_ROWS = {"overlaying": "y", "visible": False}
+CROWDED = {"tickfont": {"size": 10}, "autotickangles": [0, -50, -90], "ticklabeloverflow": "allow"}
 
 
 def label(text: Any, length: int = 40) -> str:
@@ -41,7 +42,7 @@ def _named_axis(title: str, names: Sequence[Any], length: int = 18) -> dict[str,
     """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
     places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
     texts = [label(names[place], length) for place in places]
-    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, tickfont={"size": 10})
+    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, **CROWDED)
 
 
 def _figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:

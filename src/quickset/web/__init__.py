@@ -1,0 +1,1 @@
+"""The browser interface and its JSON API, over a workspace."""

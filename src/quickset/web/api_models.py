@@ -1,0 +1,129 @@
+"""The API's models: their reports, their files, and scoring."""
+
+import secrets
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import APIRouter, Form, UploadFile
+from pydantic import BaseModel, ConfigDict, Field, Json
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, JSONResponse, Response
+
+from quickset.data.frames import vector_of
+from quickset.data.read_options import ReadOptions
+from quickset.data.table import as_table
+from quickset.reports.curves import class_names
+from quickset.reports.results import plain
+from quickset.runtime.errors import ParameterError
+from quickset.web.api_data import OPTIONS_HELP, Reading, read_options
+from quickset.web.downloads import Format, content, file_name
+from quickset.web.site import TheSite
+from quickset.web.uploads import name_of, received
+from quickset.workflow.locating import Source
+from quickset.workflow.options import OPTIONS
+from quickset.workflow.scoring import Scoring
+from quickset.workflow.values import value_from_text
+
+router = APIRouter(prefix="/api/models", tags=["Models"])
+MOST_JSON_VALUES = 5_000_000
+REASONS_HELP = "How many of each row's top reasons to add."
+
+
+class Rows(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[dict[str, str | bool | int | float | None]] = Field(
+        min_length=1, description="Raw values by column name; null is missing."
+    )
+    n_iterations: int | None = Field(None, description="Use only the first rounds.")
+    reasons: int = Field(0, ge=0, description=REASONS_HELP)
+    interval: float | None = Field(None, description="The coverage of a prediction interval.")
+    offset: float | None = Field(None, description="For all rows, in place of their column.")
+    exposure: float | None = Field(None, description="For all rows, in place of their column.")
+    strict: bool = Field(False, description="Refuse levels that training did not see.")
+
+
+class Predictions(BaseModel):
+    columns: dict[str, list[Any]] = Field(description="prediction, and p_<class> for each class.")
+    unseen: dict[str, int] = Field(description="By column, the values at unseen levels.")
+
+
+@router.get("")
+def list_models(site: TheSite) -> list[dict[str, Any]]:
+    """Every model, newest first."""
+    entries = site.workspace.entries("models")
+    return [{"name": entry.name, "created": entry.created} | entry.details for entry in entries]
+
+
+@router.get("/{name}")
+def describe_model(site: TheSite, name: str) -> dict[str, Any]:
+    """Its columns, classes and metrics, and the lines that repeat its run."""
+    entry = site.workspace.entry("models", name)
+    model = site.model(entry)
+    columns = [{"name": column.name, "kind": column.kind} for column in model.schema.columns]
+    inputs = {"columns": columns, "classes": class_names(model) or None}
+    return {"name": entry.name, "created": entry.created} | entry.details | inputs
+
+
+@router.delete("/{name}", status_code=204)
+def delete_model(site: TheSite, name: str) -> None:
+    """Delete a model and its report."""
+    site.workspace.remove("models", name)
+
+
+@router.get("/{name}/report")
+def model_report(site: TheSite, name: str) -> Response:
+    """The whole report."""
+    report = site.report(site.workspace.entry("models", name))
+    return Response(report.to_json(), media_type="application/json")
+
+
+@router.get("/{name}/download/{format}", response_class=Response)
+def download_model(site: TheSite, name: str, format: Format) -> Response:
+    """As java, c (with its header, h), onnx, the model file (qs), or its report (html)."""
+    entry = site.workspace.entry("models", name)
+    headers = {"Content-Disposition": f'attachment; filename="{file_name(entry, format)}"'}
+    return Response(content(site, entry, format), 200, headers, "application/octet-stream")
+
+
+@router.post("/{name}/predict", response_model=Predictions)
+def predict_rows(site: TheSite, name: str, request: Rows) -> Response:
+    """Score rows that are given as JSON."""
+    model, rows = site.model(site.workspace.entry("models", name)), request.rows
+    width = len(set().union(*rows)) + model.n_outputs
+    if len(rows) * width > MOST_JSON_VALUES:
+        message = f"These rows pass the limit of {MOST_JSON_VALUES:,} values. Score them as a file."
+        raise ParameterError(message, "rows")
+    scoring = Scoring(model, **request.model_dump(exclude={"rows"}), n_jobs=1)
+    columns = {
+        title: plain(values)
+        if isinstance(values, np.ndarray)
+        else vector_of(values, title).tolist()
+        for title, values in scoring.columns(as_table(rows)).items()
+    }
+    return JSONResponse({"columns": columns, "unseen": scoring.unseen})
+
+
+@router.post("/{name}/score", response_class=FileResponse)
+def score_file(
+    site: TheSite,
+    name: str,
+    file: UploadFile,
+    keep: Annotated[str, Form(description="A comma list of columns to copy, such as an id.")] = "",
+    reasons: Annotated[int, Form(ge=0, description=REASONS_HELP)] = 0,
+    options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
+) -> Response:
+    """Score a file, and answer with CSV. Headers count its rows and its unseen levels."""
+    model = site.model(site.workspace.entry("models", name))
+    read = ReadOptions(**read_options(Reading(options=options or {}).options))
+    scoring = Scoring(model, value_from_text(OPTIONS["ignored_columns"], keep), reasons=reasons)
+    scores = site.scratch / f"{secrets.token_hex(8)}.csv"
+    with received(file, site.scratch, site.max_upload) as path:
+        scoring.write(Source(path, read), scores)
+    counts = {"X-Rows": scoring.n_rows, "X-Unseen-Values": sum(scoring.unseen.values())}
+    return FileResponse(
+        scores,
+        headers={header: str(count) for header, count in counts.items()},
+        filename=f"{name_of(file)}-scores.csv",
+        background=BackgroundTask(scores.unlink),
+    )

@@ -1,0 +1,103 @@
+"""The application: routes, the guard in front of them, and how errors are told."""
+
+import os
+import re
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
+from starlette.responses import FileResponse, Response
+
+from quickset import __version__
+from quickset.reports.page import STATIC, plotly_script
+from quickset.runtime.errors import QuicksetError
+from quickset.web import api_data, api_jobs, api_models, model_pages, pages
+from quickset.web.guard import LOOPBACK, Guard
+from quickset.web.jobs import Jobs
+from quickset.web.rendering import HOME, error_response, templates
+from quickset.web.site import Site
+from quickset.workflow.workspace import NameTakenError, UnknownNameError, Workspace
+
+DEFAULT_MAX_UPLOAD = 10**9
+STATUSES: dict[type, int] = {UnknownNameError: 404, NameTakenError: 409}
+
+
+class Refusal(BaseModel):
+    """`field` names the option at fault, if one is."""
+
+    error: str
+    field: str | None
+
+
+def create_app(
+    workspace: Workspace,
+    token: str,
+    *,
+    hosts: Iterable[str] = (),
+    max_upload: int = DEFAULT_MAX_UPLOAD,
+) -> FastAPI:
+    """`hosts` are the names that it answers to, besides the loopback's."""
+    site = Site(workspace, token, max_upload, Jobs(workspace.folder))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        for name in templates().list_templates():
+            templates().get_template(name)
+        yield
+        site.jobs.shut_down()
+
+    # The usual documentation pages load scripts from other sites, so /api is our own.
+    app = FastAPI(
+        title="Quickset",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        responses={"4XX": {"model": Refusal}},
+    )
+    app.state.site = site
+    for module in (api_data, api_jobs, api_models):
+        app.include_router(module.router, dependencies=[Depends(HTTPBearer(auto_error=False))])
+    app.include_router(pages.router)
+    app.include_router(model_pages.router)
+    _add_assets(app)
+    for kind in (QuicksetError, HTTPException, RequestValidationError, ValidationError, OSError):
+        app.add_exception_handler(kind, _refusal)
+    names = {*LOOPBACK, *(host.lower() for host in hosts)}
+    app.add_middleware(Guard, token=token, hosts=names, max_upload=max_upload)
+    return app
+
+
+def _add_assets(app: FastAPI) -> None:
+    files = [*STATIC.iterdir(), *(HOME / "static").iterdir(), plotly_script()]
+    by_name = {file.name: file for file in files}
+
+    @app.get("/static/{name}", include_in_schema=False)
+    def asset(name: str) -> Response:
+        if name not in by_name:
+            raise HTTPException(404)
+        return FileResponse(by_name[name], headers={"Cache-Control": "max-age=600"})
+
+
+def _refusal(request: Request, error: Any) -> Response:
+    if isinstance(error, HTTPException):
+        return error_response(request, error.status_code, error.detail)
+    if isinstance(error, RequestValidationError | ValidationError):
+        first = error.errors()[0]
+        field = str(first["loc"][-1])
+        return error_response(request, 422, f"{field}: {first['msg']}.", field)
+    if isinstance(error, OSError):
+        return error_response(request, 500, f"The workspace cannot be used: {error}")
+    # Where an upload was put means nothing to whoever sent it.
+    folder, separator = (
+        re.escape(str(x)) for x in (request.app.state.site.workspace.folder, os.sep)
+    )
+    message = re.sub(rf"{folder}({separator}[\w.-]+)*{separator}", "", str(error))
+    return error_response(
+        request, STATUSES.get(type(error), 422), message, getattr(error, "name", None)
+    )

@@ -1,0 +1,52 @@
+"""A model's files for download, and the shell lines that fetch and build them."""
+
+import shlex
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from starlette.datastructures import URL
+
+from quickset.interop.exporters import class_name_for, export_model
+from quickset.web.guard import LOOPBACK
+from quickset.web.site import Site
+from quickset.workflow.workspace import MODEL_FILE, Entry
+
+Format = Literal["java", "c", "h", "onnx", "qs", "html"]
+
+
+def file_name(entry: Entry, format: Format) -> str:
+    """Java needs a file named after its class, and the other files follow it."""
+    return f"{class_name_for(entry.name)}.{format}"
+
+
+def content(site: Site, entry: Entry, format: Format) -> bytes:
+    if format == "qs":
+        return site.workspace.read("models", entry.name, MODEL_FILE)
+    if format == "html":
+        return site.report(entry).to_html().encode()
+    exported: Format = "c" if format == "h" else format
+    with TemporaryDirectory(dir=site.scratch) as folder:
+        export_model(site.model(entry), exported, Path(folder, file_name(entry, exported)))
+        return Path(folder, file_name(entry, format)).read_bytes()
+
+
+def curl_line(site: Site, origin: URL, path: str, *words: str) -> str:
+    """A proxy must not see the token, and could not reach this machine's loopback anyway."""
+    is_local = {origin.hostname, f"[{origin.hostname}]"} & set(LOOPBACK)
+    start = ["curl", "-fsSg", *(["--noproxy", "*"] if is_local else [])]
+    header = ["-H", f"Authorization: Bearer {site.token}"]
+    return shlex.join([*start, *header, *words, str(origin.replace(path=path, query=""))])
+
+
+def shell_lines(site: Site, entry: Entry, origin: URL) -> dict[str, str]:
+    def fetch(format: Format) -> str:
+        path = f"/api/models/{entry.name}/download/{format}"
+        return curl_line(site, origin, path, "-o", file_name(entry, format))
+
+    name = class_name_for(entry.name)
+    return {
+        "java": f"{fetch('java')}\njavac {name}.java",
+        "run_java": f"java -cp . {name} rows.csv scores.csv",
+        "c": f"{fetch('c')}\n{fetch('h')}\ncc -O2 -c {name}.c",
+    }

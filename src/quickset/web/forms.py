@@ -1,0 +1,116 @@
+"""The fields of the model form, derived from the declared options and parameters."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from quickset.training.parameters import PARAMETERS, Parameter
+from quickset.web.submission import HIDDEN
+from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS
+from quickset.workflow.options import OPTIONS, READ_OPTIONS
+from quickset.workflow.values import text_of, value_from_text
+
+ALGORITHM = Parameter("algorithm", ALGORITHMS[0], None, ALGORITHM_HELP, "", choices=ALGORITHMS)
+DECLARED: dict[str, Parameter] = {
+    name: each
+    for name, each in {"algorithm": ALGORITHM, **PARAMETERS, **OPTIONS}.items()
+    if name not in HIDDEN
+}
+COMMON = {
+    "What to predict": ("response", "classification", "destination", "ignored_columns"),
+    "How to judge it": ("validation", "n_folds", "holdout_fraction"),
+    "Trees": (
+        "n_estimators", "max_depth", "learning_rate", "min_samples_leaf", "max_bins", "algorithm",
+    ),
+}  # fmt: skip
+# Where a name does not speak for itself, or H2O's users know another.
+LABELS = {
+    "destination": "Model name",
+    "validation": "Validation data",
+    "n_folds": "Folds",
+    "keep_splits": "Keep cross-validation splits",
+    "n_estimators": "Number of trees",
+    "min_samples_leaf": "Min rows in a leaf",
+    "max_bins": "Number of bins",
+    "loss": "Loss (family)",
+    "random_state": "Seed",
+    "n_jobs": "Threads",
+    "n_classes": "Number of classes",
+    "monotonic_cst": "Monotone constraints",
+    "interaction_cst": "Interaction constraints",
+}
+GROUP_TITLES = {"Data": "Weights and offsets", "Validation": "Folds and splits", "Trees": "Leaves"}
+
+
+@dataclass(frozen=True)
+class Field:
+    """`widget` is text, select or ticks. A text field's `choices` are suggestions."""
+
+    name: str
+    label: str
+    help: str
+    widget: str
+    value: Any
+    placeholder: str
+    choices: Sequence[str]
+
+
+def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]]) -> Field:
+    """`names` lists what an option of each meaning can name: a column, a table or a model."""
+    name, meaning = parameter.name, getattr(parameter, "meaning", None)
+    choices = [text_of(parameter, each) for each in parameter.choices if each is not None]
+    placeholder = "" if parameter.default is None else text_of(parameter, parameter.default)
+    widget, value = "text", _text(parameter, given)
+    if meaning == "columns":
+        widget, choices = "ticks", list(names["column"])
+    elif meaning in names:
+        widget, choices = "select", list(names[meaning])
+        placeholder = "Choose a column" if name == "response" else "none"
+    elif parameter.kind is bool or parameter is ALGORITHM:
+        widget, choices = "select", ["true", "false"] * (parameter.kind is bool) + choices
+        placeholder = f"default ({placeholder})" if placeholder else "automatic"
+    if widget == "select" and value and value not in choices:
+        choices.append(value)
+    label = LABELS.get(name, name.replace("_", " ").capitalize())
+    return Field(name, label, parameter.help, widget, value, placeholder, choices)
+
+
+def _text(parameter: Parameter, given: Any) -> Any:
+    """A field's text, or for columns the set of those that are ticked."""
+    if getattr(parameter, "meaning", None) == "columns":
+        return set(
+            map(
+                str,
+                given if isinstance(given, list) else value_from_text(parameter, str(given or "")),
+            )
+        )
+    if given is None or isinstance(given, str):
+        return given or ""
+    if isinstance(given, list) and parameter.kind not in (list, dict):
+        return ", ".join(text_of(parameter, each) for each in given)
+    return text_of(parameter, given)
+
+
+def values_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored run's arguments as a form's values. There, None was given, and is not blank."""
+    return {k: "none" if v is None else v for k, v in arguments.items() if k in DECLARED}
+
+
+def model_form(
+    values: Mapping[str, Any], names: Mapping[Any, Sequence[str]]
+) -> tuple[dict[str, list[Field]], dict[str, list[Field]]]:
+    """The common fields and the rest, each by the title of its group."""
+    fields = {name: field_of(each, values.get(name), names) for name, each in DECLARED.items()}
+    common = {title: [fields.pop(name) for name in group] for title, group in COMMON.items()}
+    rest: dict[str, list[Field]] = {}
+    for name, field in fields.items():
+        group = DECLARED[name].group
+        rest.setdefault(GROUP_TITLES.get(group, group), []).append(field)
+    return common, rest
+
+
+def reading_form(values: Mapping[str, Any]) -> list[Field]:
+    """Types are set beside each column instead."""
+    return [
+        field_of(o, values.get(name), {}) for name, o in READ_OPTIONS.items() if name != "types"
+    ]

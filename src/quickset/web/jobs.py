@@ -1,0 +1,187 @@
+"""Jobs, each a folder in the workspace and a process of its own.
+
+    jobs/<id>/request.json   what was asked; written once, by the server
+              status.json    how far it is; written only by the job's process
+              stop           present while a stop is asked for; holds the reason
+              log.txt        the process's output
+              lock           held for as long as the process lives
+
+The server keeps no state, so a new one finds every job as it is, even one that is still running.
+"""
+
+import json
+import re
+import secrets
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from quickset.runtime.atomic import replacing
+from quickset.runtime.errors import QuicksetError
+from quickset.workflow.workspace import UnknownNameError
+
+State = Literal["queued", "running", "done", "stopped", "failed", "crashed"]
+MOST_ACTIVE_JOBS = 16
+SECONDS_TO_START = 30
+SECONDS_TO_FINISH = 10
+LOG_BYTES = 2000
+_ID = re.compile(r"[0-9a-f]{20}")
+
+
+@dataclass
+class Status:
+    """`curves` maps a name to its rounds and their MSE. `model` and `grid` name the results."""
+
+    state: State = "queued"
+    stage: str = "Starting"
+    done: int = 0
+    total: int | None = None
+    seconds: float = 0.0
+    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    candidates: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    model: str | None = None
+    grid: str | None = None
+    error: str | None = None
+    error_field: str | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    created: float
+    command: Literal["train", "grid"]
+    data: str
+    options: dict[str, Any]
+    status: Status
+    is_stopping: bool
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.stop_file = path, path / "stop"
+
+    def request(self) -> dict[str, Any]:
+        return json.loads((self.path / "request.json").read_bytes())
+
+    def write(self, name: str, content: Any) -> None:
+        with replacing(self.path / name) as draft:
+            draft.write_text(json.dumps(content), encoding="utf-8")
+
+    def lock(self) -> FileLock:
+        return FileLock(self.path / "lock")
+
+    def is_alive(self) -> bool:
+        try:
+            with self.lock().acquire(timeout=0):
+                has_begun = any(
+                    (self.path / name).exists() for name in ("status.json", "exit.json")
+                )
+                return not has_begun and time.time() - self.request()["created"] < SECONDS_TO_START
+        except Timeout:
+            return True
+
+    def status(self) -> Status:
+        if not (status := self._written_status()).is_active or self.is_alive():
+            return status
+        # It may have finished between the two looks.
+        if (status := self._written_status()).is_active:
+            status.state, status.error = "crashed", self._cause()
+        return status
+
+    def _written_status(self) -> Status:
+        try:
+            return Status(**json.loads((self.path / "status.json").read_bytes()))
+        except FileNotFoundError:
+            return Status()
+
+    def _cause(self) -> str:
+        how, log = "ended while no server was watching", ""
+        with suppress(FileNotFoundError):
+            log = (self.path / "log.txt").read_bytes()[-LOG_BYTES:].decode(errors="replace")
+            code = json.loads((self.path / "exit.json").read_bytes())
+            how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
+            how += ", as happens when memory runs out" * (code == -9)
+        return f"The job's process {how}. Models that were finished are kept.\n{log}".strip()
+
+
+class Jobs:
+    def __init__(self, workspace_folder: Path) -> None:
+        self.folder = workspace_folder / "jobs"
+        self._children: dict[str, threading.Thread] = {}
+        self._starting = threading.Lock()
+
+    def ids(self) -> list[str]:
+        """Newest first."""
+        names = (file.parent.name for file in self.folder.glob("*/request.json"))
+        return sorted(filter(_ID.fullmatch, names), reverse=True)
+
+    def get(self, job_id: str) -> Job:
+        folder = self._folder(job_id)
+        status = folder.status()
+        is_stopping = status.is_active and folder.stop_file.exists()
+        return Job(job_id, **folder.request(), status=status, is_stopping=is_stopping)
+
+    def latest(self, count: int) -> list[Job]:
+        return [self.get(job_id) for job_id in self.ids()[:count]]
+
+    def start(self, command: str, data: str, options: Mapping[str, Any]) -> Job:
+        with self._starting:
+            self._children = {k: v for k, v in self._children.items() if v.is_alive()}
+            if len(self._children) >= MOST_ACTIVE_JOBS:
+                raise QuicksetError(f"{MOST_ACTIVE_JOBS} jobs are waiting. Let one finish first.")
+            job_id = f"{time.time_ns():016x}{secrets.token_hex(2)}"
+            (folder := JobFolder(self.folder / job_id)).path.mkdir(parents=True)
+            request = {"command": command, "data": data, "options": dict(options)}
+            folder.write("request.json", request | {"created": time.time()})
+            with (folder.path / "log.txt").open("wb") as log:
+                # A new session shields it from the terminal's Ctrl-C; -P, from the folder's code.
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "quickset.web.worker", folder.path],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            folder.write("pid.json", process.pid)
+            waiter = threading.Thread(
+                target=lambda: folder.write("exit.json", process.wait()), daemon=True
+            )
+            waiter.start()
+            self._children[job_id] = waiter
+        return self.get(job_id)
+
+    def stop(self, job_id: str, reason: str = "") -> Job:
+        if (folder := self._folder(job_id)).status().is_active:
+            with replacing(folder.stop_file) as draft:
+                draft.write_text(reason, encoding="utf-8")
+        return self.get(job_id)
+
+    def shut_down(self) -> None:
+        """Stop this server's jobs. One that needs longer to save its trees does so on its own."""
+        deadline = time.monotonic() + SECONDS_TO_FINISH
+        for job_id in self._children:
+            self.stop(job_id, "The server was shut down, which stopped this job.")
+        for waiter in self._children.values():
+            waiter.join(max(0, deadline - time.monotonic()))
+
+    def _folder(self, job_id: str) -> JobFolder:
+        if not _ID.fullmatch(job_id) or not (self.folder / job_id / "request.json").is_file():
+            raise UnknownNameError(f"There is no job {job_id!r}.")
+        return JobFolder(self.folder / job_id)
+
+
+def save_status(folder: JobFolder, status: Status) -> None:
+    folder.write("status.json", asdict(status))

@@ -1,0 +1,67 @@
+"""From a submitted form to the arguments of `train` or `grid`, with no way to name a path."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from quickset.runtime.errors import ParameterError
+from quickset.training.parameters import PARAMETERS
+from quickset.workflow.commands import arguments_from, is_grid
+from quickset.workflow.options import OPTIONS, Command, options_for
+from quickset.workflow.request import request_from
+from quickset.workflow.saving import destination_of
+from quickset.workflow.space import Space
+from quickset.workflow.stages import check_early
+from quickset.workflow.workspace import Entry, Kind, Workspace
+
+STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
+# Options that name files stay with Python and the command line, and so does printing.
+HIDDEN = {name for name, option in OPTIONS.items() if option.meaning == "path"} | {
+    "save_every",
+    "verbose",
+}
+
+
+def given_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [])}
+
+
+def command_for(fields: Mapping[str, Any]) -> Command:
+    return "grid" if is_grid(fields) else "train"
+
+
+def arguments_for(
+    workspace: Workspace, command: Command, data: str, fields: Mapping[str, Any]
+) -> tuple[Entry, dict[str, Any]]:
+    """Names become the workspace's entries here, so that nothing later takes one for a path."""
+    for name in fields.keys() & HIDDEN:
+        raise ParameterError(f"{name} cannot be set through the server.", name)
+    for name in fields.keys() & OPTIONS.keys() - options_for(command).keys():
+        needs = "several values" if command == "train" else "one value of each parameter"
+        raise ParameterError(f"{name} applies only to a run with {needs}.", name)
+    arguments = arguments_from(command, fields)
+    for name in arguments.keys() & OPTIONS.keys():
+        if kind := STORED.get(OPTIONS[name].meaning):
+            arguments[name] = _entry(workspace, kind, arguments[name], name)
+    return _entry(workspace, "data", data, "data"), arguments | {"workspace": workspace}
+
+
+def _entry(workspace: Workspace, kind: Kind, name: Any, field: str) -> Entry:
+    try:
+        return workspace.entry(kind, name)
+    except ParameterError as error:
+        raise ParameterError(str(error), field) from None
+
+
+def check_submission(
+    workspace: Workspace, command: Command, data: str, fields: Mapping[str, Any]
+) -> None:
+    """Everything that can be refused without reading the rows."""
+    entry, arguments = arguments_for(workspace, command, data, fields)
+    request = request_from(command, entry, arguments)
+    destination_of(request)
+    if command == "train":
+        return check_early(request.params)
+    space = Space.of(request.params)
+    for name, values in space.axes.items():
+        for value in values:
+            PARAMETERS[name].check(value)

@@ -1,0 +1,146 @@
+"""Running one job with the workflow's `train` and `grid`, and telling how far it is."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from quickset.reports.wording import setting
+from quickset.training.loop import Progress
+from quickset.web.jobs import JobFolder, Status, save_status
+from quickset.web.submission import arguments_for
+from quickset.workflow.grid import DEFAULT_FOLDS, grid
+from quickset.workflow.leaderboard import Candidate, Leaderboard
+from quickset.workflow.options import options_for
+from quickset.workflow.train import train
+from quickset.workflow.watching import Watcher
+from quickset.workflow.workspace import Entry, Workspace
+
+SECONDS_PER_SAVE = 0.25
+MOST_POINTS, MOST_CURVES, MOST_CANDIDATES = 400, 8, 50
+WAYS_TO_JUDGE = ("validation", "holdout_fraction", "n_folds", "fold_column")
+
+
+class JobWatcher(Watcher):
+    """Keeps the job's status file current, and looks for its stop file."""
+
+    def __init__(self, folder: JobFolder, status: Status) -> None:
+        self.folder, self.status = folder, status
+        self.furthest: tuple[int, Mapping[str, Any]] = 0, {}  # a grid's rounds and parameters
+        self._started = self._saved = time.monotonic()
+        self._is_stopping = False
+        self._lock = threading.RLock()
+
+    def loaded(self, schema: Any, n_rows: int, notes: Sequence[str]) -> None:
+        self.status.notes = list(dict.fromkeys([*self.status.notes, *notes]))
+
+    def started(self, stage: str, total: int | None = None) -> None:
+        status = self.status
+        status.stage, status.done, status.total, status.curves = stage, 0, total, {}
+        self.save()
+
+    def advanced(self, progress: Progress) -> None:
+        self.status.done, self.status.total = progress.iteration, progress.total
+        for rows in ("validation", "training"):
+            self._plot(rows, progress, f"{rows}_mse")
+
+    def tried(self, params: Mapping[str, Any], progress: Progress) -> None:
+        name = ", ".join(f"{key} {setting(value)}" for key, value in params.items())
+        with self._lock:
+            if progress.iteration > self.furthest[0]:
+                self.furthest = progress.iteration, params
+            self._plot(name, progress, "validation_mse")
+
+    def scored(self, candidate: Candidate) -> None:
+        with self._lock:
+            self.status.done += 1
+            record: dict[str, Any] = candidate.record() | {"fold_metrics": []}
+            self.status.candidates = [record, *self.status.candidates][:MOST_CANDIDATES]
+            self.save()
+
+    def should_stop(self) -> bool:
+        if time.monotonic() - self._saved > SECONDS_PER_SAVE:
+            self.save()
+        return self._is_stopping
+
+    def save(self) -> None:
+        with self._lock:
+            self._is_stopping = self.folder.stop_file.exists()
+            self._saved = time.monotonic()
+            self.status.seconds = self._saved - self._started
+            save_status(self.folder, self.status)
+
+    def _plot(self, name: str, progress: Progress, score: str) -> None:
+        """A full curve drops every other point, and then takes them half as often."""
+        value, curves = progress.scores.get(score, math.nan), self.status.curves
+        if not math.isfinite(value):
+            return
+        rounds, values = curves.setdefault(name, {"rounds": [], "mse": []}).values()
+        if len(rounds) < 2 or progress.iteration - rounds[-1] >= rounds[1] - rounds[0]:
+            rounds.append(progress.iteration)
+            values.append(value)
+        if len(rounds) > MOST_POINTS:
+            del rounds[1::2], values[1::2]
+        if len(curves) > MOST_CURVES:
+            del curves[next(iter(curves))]
+
+
+def run_job(folder: JobFolder, status: Status) -> None:
+    request, watcher = folder.request(), JobWatcher(folder, status)
+    workspace, command = Workspace(folder.path.parents[1], create=False), request["command"]
+    data, arguments = arguments_for(workspace, command, request["data"], request["options"])
+    if command == "train":
+        run = train(data, watcher=watcher, **arguments)
+        status.model, status.notes, was_stopped = run.name, run.notes, run.was_stopped
+    else:
+        was_stopped = _run_grid(data, arguments, watcher)
+    watcher.save()
+    status.state = "stopped" if was_stopped else "done"
+
+
+def _run_grid(data: Entry, arguments: dict[str, Any], watcher: JobWatcher) -> bool:
+    """A stopped grid still ends in a model: its best so far, or else the rounds it had reached."""
+    status = watcher.status
+    try:
+        board = grid(data, watcher=watcher, **arguments)
+    except KeyboardInterrupt:
+        n_rounds, params = watcher.furthest
+        if not n_rounds:
+            raise
+        status.notes.append(
+            "The grid was stopped before any candidate was ranked. The furthest is trained again, "
+            f"with the {n_rounds:,} rounds that it had reached."
+        )
+        _train_one(data, {**arguments, **params, "n_estimators": n_rounds}, watcher, None)
+        return True
+    status.grid, status.model, status.notes = board.name, board.best.name, list(board.notes)
+    if board.was_stopped and board.best.name is None and arguments.get("keep_models") != 0:
+        status.notes.append("The best so far is trained on all rows; a second stop cuts it short.")
+        _train_one(data, arguments | board.best.params, watcher, board)
+    return board.was_stopped
+
+
+def _train_one(
+    data: Entry, arguments: dict[str, Any], watcher: JobWatcher, board: Leaderboard | None
+) -> None:
+    """A second stop keeps its trees so far. The grid's own name stays free for a full run."""
+    stop_file, workspace = watcher.folder.stop_file, arguments["workspace"]
+    if stop_file.read_text(encoding="utf-8"):  # the server is shutting down
+        return
+    stop_file.unlink()
+    unused = options_for("grid").keys() - options_for("train").keys() | {"destination", "overwrite"}
+    own = {name: value for name, value in arguments.items() if name not in unused}
+    if not any(own.get(way) for way in WAYS_TO_JUDGE):
+        own["n_folds"] = DEFAULT_FOLDS
+    if board is not None and board.name is not None:
+        own["destination"] = workspace.free_name("models", board.name)
+    try:
+        run = train(data, watcher=watcher, **own)
+    except KeyboardInterrupt:
+        return
+    watcher.status.model = run.name
+    if board is not None and board.name is not None and not run.was_stopped:
+        board.best.name = run.name
+        details = workspace.entry("grids", board.name).details | board.record()
+        workspace.add("grids", board.name, lambda _: details, overwrite=True)

@@ -1,0 +1,57 @@
+"""A job's process: `python -m quickset.web.worker FOLDER`. It waits its turn, then trains."""
+
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+from quickset.runtime.errors import QuicksetError
+from quickset.web.jobs import JobFolder, Jobs, Status, save_status
+
+NICENESS = 5  # pages come before training
+SECONDS_PER_LOOK = 0.2
+
+
+def main(folder: JobFolder) -> None:
+    status = Status()
+    with folder.lock(), tempfile.TemporaryDirectory(dir=folder.path) as tempfile.tempdir:
+        try:
+            _wait_for_earlier_jobs(folder, status)
+            status.state, status.stage = "running", "Reading the data"
+            save_status(folder, status)
+            from quickset.web.training import run_job
+
+            run_job(folder, status)
+        except KeyboardInterrupt:
+            status.state = "stopped"
+            status.notes.append("The job was stopped before it had any trees to keep.")
+        except QuicksetError as error:
+            status.state, status.error = "failed", str(error)
+            status.error_field = getattr(error, "name", None)
+        except Exception as error:
+            traceback.print_exc()
+            status.state, status.error = "failed", f"{type(error).__name__}: {error}"
+        if folder.stop_file.exists() and (reason := folder.stop_file.read_text(encoding="utf-8")):
+            status.notes.append(reason)
+        save_status(folder, status)
+
+
+def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:
+    """Each job uses every core, so they run one at a time."""
+    jobs = Jobs(folder.path.parents[1])
+    earlier = [JobFolder(jobs.folder / each) for each in jobs.ids() if each < folder.path.name]
+    status.stage = "Waiting for an earlier job"
+    if earlier := [each for each in earlier if each.is_alive()]:
+        save_status(folder, status)
+    while earlier := [each for each in earlier if each.is_alive()]:
+        if folder.stop_file.exists():
+            raise KeyboardInterrupt
+        time.sleep(SECONDS_PER_LOOK)
+
+
+if __name__ == "__main__":
+    if hasattr(os, "nice"):
+        os.nice(NICENESS)
+    main(JobFolder(Path(sys.argv[1])))
