@@ -12,7 +12,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from clusters import local_client
 from tables import classes_of, mixed, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -32,18 +31,6 @@ TABLE = X.assign(
 )
 FEATURES = list(X)
 ARRAY, TARGET = numeric(N, missing=0.05)
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with local_client(3) as client:
-        yield client
-
-
-@pytest.fixture
-def client(cluster):
-    cluster.wait_for_workers(3, timeout=60)
-    return cluster
 
 
 def in_parts(frame, bounds):

@@ -3,23 +3,23 @@
 import asyncio
 import pickle
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, KilledWorker, secede
+from distributed import Client, KilledWorker
 
 import quickset
 from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError, WorkerLostError
-from quickset.distributed.links import POLL, DaskPeers, install_handlers
-from quickset.distributed.relay import Listener, Reporter, Snapshot
+from quickset.distributed.links import POLL, install_handlers, loop_of
+from quickset.distributed.relay import Listener, Snapshot
 from quickset.distributed.sources import Share, Source
+from quickset.distributed.tasks import Job, Order, Unfinished
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Interrupted
@@ -30,28 +30,16 @@ ROLL_CALL_SECONDS = 0.25
 GRACE_SECONDS = 3.0  # for the cause of a broken connection to show
 
 
-@dataclass(frozen=True, eq=False)
-class Shift:
-    """What a job receives on each worker."""
-
-    peers: DaskPeers
-    rows: list[Any]  # for each source, a function that reads this worker's pieces
-    callbacks: Sequence[Callback]
-    resumed: Model | None  # the checkpoint to go on from, if the job can
-
-
-Job = Callable[[Shift], Any]
-
-
 def run_job(
     client: Client,
     job: Job,
     sources: Sequence[Source],
     callbacks: Sequence[Callback] = (),
     resumes: bool = False,
-) -> Any:
-    """The first worker's result. A job that `resumes` calls its callbacks once for each round."""
-    listener, n_failures = Listener(callbacks), 0
+    is_exact: bool = True,
+) -> list[Any]:
+    """Every worker's result. A job that `resumes` calls its callbacks once for each round."""
+    listener, n_failures = Listener(callbacks, is_exact), 0
     while True:
         before, attempt = listener.snapshot, _Attempt(client, listener)
         try:
@@ -61,14 +49,33 @@ def run_job(
             if n_failures == MOST_FAILURES:
                 message = f"The fit failed {n_failures} times; workers may lack memory. {loss}"
                 raise ClusterError(message, listener.model) from None
-        except Interrupted:
-            raise
-        except KeyboardInterrupt:
-            if listener.model is None:
+        except ClusterError as error:
+            raise ClusterError(str(error), listener.model) from None
+        except KeyboardInterrupt as interruption:
+            if isinstance(interruption, Interrupted) or listener.model is None:
                 raise
             raise Interrupted(listener.model) from None
         finally:
-            attempt.release()
+            attempt.release(sources)
+
+
+def running_workers(client: Client) -> dict[str, int]:
+    """Each one's threads. Waits a while for the first, which may be restarting."""
+    deadline = time.monotonic() + patience()
+    while not (threads := _ask(client, "ncores_running")):
+        if time.monotonic() > deadline:
+            raise ClusterError("The cluster has no running worker.")
+        time.sleep(ROLL_CALL_SECONDS)
+    return dict(sorted(threads.items()))
+
+
+def _ask(client: Client, question: str) -> dict[str, int]:
+    if client.asynchronous or client.scheduler is None:
+        raise ClusterError("The Dask client must be open, and not asynchronous.")
+    try:
+        return client.sync(getattr(client.scheduler, question), callback_timeout=patience())
+    except (OSError, RuntimeError) as error:
+        raise ClusterError(f"The scheduler does not answer ({error}).") from None
 
 
 def patience() -> float:
@@ -83,15 +90,14 @@ class _Attempt:
         self._placed: list[Any] = []
         self._tasks: list[Any] = []
         self._poll: Future[Any] | None = None
-        self._has_started = self._has_rounds = False
+        self._has_started = self._has_rounds = self._has_ended = False
         self._last_roll_call = self._last_unpaused = time.monotonic()
 
-    def run(self, job: Job, sources: Sequence[Source], resumed: Snapshot | None) -> Any:
+    def run(self, job: Job, sources: Sequence[Source], resumed: Snapshot | None) -> list[Any]:
         shares = self._place(sources)
-        is_heard = bool(self._listener.callbacks)
         for rank, address in enumerate(self._workers):
             own = [each[rank] for each in shares]
-            order = _Order(self._name, self._workers, job, own, is_heard, resumed)
+            order = Order(self._name, self._workers, job, own, self._listener.pace, resumed)
             key = f"{self._name}-fit-{rank}"
             self._tasks.append(self._client.submit(order.work, key=key, workers=[address]))
         try:
@@ -107,13 +113,9 @@ class _Attempt:
         return self._result()
 
     def _place(self, sources: Sequence[Source]) -> list[list[Share]]:
-        client, deadline = self._client, time.monotonic() + patience()
-        while not (threads := self._ask("ncores_running")):
-            if time.monotonic() > deadline:
-                raise self._failure("The cluster has no running worker.")
-            time.sleep(ROLL_CALL_SECONDS)
+        client = self._client
         try:
-            threads = sources[0].choose(client, dict(sorted(threads.items())))
+            threads = sources[0].choose(client, running_workers(client))
             self._workers, shares = list(threads), []
             for rank, address in enumerate(self._workers):
                 key = f"{self._name}-link-{rank}"
@@ -123,24 +125,15 @@ class _Attempt:
                 shares.append(own)
                 self._placed += futures
         except CancelledError:
-            raise self._failure(_ROWS_LOST) from None
+            raise ClusterError(_ROWS_LOST) from None
         self._last_unpaused = time.monotonic()
         while not self._are_finished(self._placed):
             time.sleep(LOOK_SECONDS)
         for address, future in zip(self._workers, self._placed, strict=False):
             if (version := self._fetch(future)) != quickset.__version__:
                 message = f"{address} has Quickset {version}, not {quickset.__version__}."
-                raise self._failure(message)
+                raise ClusterError(message)
         return shares
-
-    def _ask(self, question: str) -> dict[str, int]:
-        try:
-            if self._client.scheduler is None:
-                raise OSError("the client is closed")
-            call = getattr(self._client.scheduler, question)
-            return self._client.sync(call, callback_timeout=patience())
-        except (OSError, RuntimeError) as error:
-            raise self._failure(f"The scheduler does not answer ({error}).") from None
 
     def _are_finished(self, futures: Sequence[Any]) -> bool:
         """Raises as soon as they cannot all finish."""
@@ -152,16 +145,18 @@ class _Attempt:
             raise WorkerLostError(str(error)) if isinstance(error, KilledWorker) else error
         if "cancelled" in statuses:
             self._call_roll()
-            raise self._failure(_ROWS_LOST)
+            raise ClusterError(_ROWS_LOST)
         if time.monotonic() > self._last_roll_call + ROLL_CALL_SECONDS:
             self._call_roll()
         return False
 
     def _call_roll(self) -> None:
         self._last_roll_call = now = time.monotonic()
-        if gone := set(self._workers) - set(self._ask("ncores")):
+        if gone := set(self._workers) - set(_ask(self._client, "ncores")):
             raise WorkerLostError(f"The worker {min(gone)} left the cluster.")
-        if self._has_started or not (paused := {*self._workers} - {*self._ask("ncores_running")}):
+        if self._has_started or not (
+            paused := {*self._workers} - {*_ask(self._client, "ncores_running")}
+        ):
             self._last_unpaused = now
         elif now > self._last_unpaused + patience():
             raise WorkerLostError(f"The worker {min(paused)} has paused.")
@@ -177,7 +172,7 @@ class _Attempt:
             )
             return replies[first[0]]
 
-        return asyncio.run_coroutine_threadsafe(send(), client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(send(), loop_of(client))
 
     def _exchange(self, command: str | None) -> Any:
         """Send a command, and wait for the first worker's next message or the end of the job."""
@@ -221,14 +216,12 @@ class _Attempt:
             self._send(relay.INTERRUPT, listens=False)
             while self._exchange(None) is not _FINISHED:
                 pass
-            if isinstance(result := self._result(), Model):
+            if isinstance(result := self._result()[0], Model):
                 raise Interrupted(result)
 
     def _fetch(self, future: Any) -> Any:
         """A result, without waiting for ever if its worker has just died."""
-        gathering = asyncio.run_coroutine_threadsafe(
-            _awaited(future), self._client.loop.asyncio_loop
-        )
+        gathering = asyncio.run_coroutine_threadsafe(_awaited(future), loop_of(self._client))
         try:
             while not wait([gathering], ROLL_CALL_SECONDS).done:
                 self._call_roll()
@@ -236,23 +229,24 @@ class _Attempt:
         finally:
             gathering.cancel()
 
-    def _result(self) -> Any:
+    def _result(self) -> list[Any]:
         outcomes = [self._fetch(task) for task in self._tasks]
         for kind in (QuicksetError, WorkerLostError):
             for outcome in outcomes:
                 if isinstance(outcome, kind):
                     raise outcome
-        if isinstance(outcomes[0], _Unfinished):
+        if isinstance(outcomes[0], Unfinished):
             raise Interrupted(outcomes[0].model)
-        return outcomes[0]
+        self._has_ended = True
+        return outcomes
 
-    def _failure(self, message: str) -> ClusterError:
-        return ClusterError(message, self._listener.model)
-
-    def release(self) -> None:
+    def release(self, sources: Sequence[Source]) -> None:
         """Workers that are still running see their tasks cancelled, and stop."""
-        for future in (*self._tasks, *self._placed):
-            future.release()
+        for task in self._tasks:
+            task.release()
+        self._placed.clear()
+        for source in () if self._has_ended else sources:
+            source.forget()  # workers may have got to different points with it
 
 
 async def _awaited(future: Any) -> Any:
@@ -261,42 +255,3 @@ async def _awaited(future: Any) -> Any:
 
 _FINISHED = object()
 _ROWS_LOST = "Rows were lost, or their tasks cancelled, and Dask cannot compute them again."
-
-
-@dataclass(frozen=True, eq=False)
-class _Unfinished:
-    model: Model
-
-
-class _Order:
-    """One worker's task. Expected errors are returned, since Dask would log them as crashes."""
-
-    def __init__(
-        self,
-        name: str,
-        workers: list[str],
-        job: Job,
-        shares: list[Share],
-        is_heard: bool,
-        resumed: Snapshot | None,
-    ) -> None:
-        self._name, self._workers, self._job, self._shares = name, workers, job, shares
-        self._is_heard, self._resumed, self._interval = is_heard, resumed, relay.SAVE_SECONDS
-
-    def work(self) -> Any:
-        peers = DaskPeers(self._name, self._workers)
-        secede()  # or two fits could each hold a worker's only thread, and wait for the other
-        try:
-            peers.gather(None)
-            peers.tell_client(relay.STARTED)
-            rows = [share(peers) for share in self._shares]
-            reporter = Reporter(peers, self._is_heard, self._resumed, self._interval)
-            resumed = None if self._resumed is None else self._resumed.model
-            result = self._job(Shift(peers, rows, [reporter], resumed))
-        except Interrupted as interruption:
-            result = _Unfinished(interruption.model)
-        except (QuicksetError, WorkerLostError) as error:
-            return error.with_traceback(None)  # whose frames would keep the rows in memory
-        finally:
-            peers.close()
-        return None if peers.rank else result

@@ -7,12 +7,15 @@ from quickset.runtime.errors import QuicksetError
 class ClusterError(QuicksetError):
     """The cluster could not finish. `checkpoint` is the last model that reached the client."""
 
-    def __init__(self, message: str, checkpoint: Model | None = None) -> None:
+    def __init__(
+        self, reason: str, checkpoint: Model | None = None, place: str = "this error's checkpoint"
+    ) -> None:
+        message = reason
         if checkpoint is not None:
             n_rounds = checkpoint.forest.n_iterations
-            message += f" The first {n_rounds:,} rounds are in this error's checkpoint."
+            message += f" The first {n_rounds:,} rounds are in {place}."
         super().__init__(message)
-        self.checkpoint = checkpoint
+        self.reason, self.checkpoint = reason, checkpoint
 
 
 class WorkerLostError(Exception):

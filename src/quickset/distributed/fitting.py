@@ -2,17 +2,19 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from distributed import default_client
 
-from quickset.distributed.driver import Shift, run_job
+from quickset.distributed.driver import run_job
 from quickset.distributed.errors import ClusterError
 from quickset.distributed.partitions import Partitions
+from quickset.distributed.tasks import Shift
 from quickset.model.model import Model
 from quickset.training.calibration import options_needing_held_out
-from quickset.training.dataset import Observations
+from quickset.training.dataset import Dataset, Observations
 from quickset.training.fitting import fit_model
 from quickset.training.loop import Callback, Interrupted
 from quickset.training.parameters import AUTO, Task, storable
@@ -35,9 +37,9 @@ def fit_partitions(
         own, held, *_ = *(source.computed() for source in sources), None
         data = prepare_pieces(own, task, options, held, checkpoint)
         return fit_model(data, options, checkpoint, callbacks)
-    job, params = _Fit(task, seeded(options), checkpoint), storable(options)
+    job, params = partial(_fit, task, seeded(options), checkpoint), storable(options)
     try:
-        return replace(run_job(client, job, sources, callbacks, resumes(options)), params=params)
+        return replace(run_job(client, job, sources, callbacks, resumes(options))[0], params=params)
     except Interrupted as interruption:
         interruption.model = replace(interruption.model, params=params)
         raise
@@ -58,23 +60,21 @@ def resumes(options: Mapping[str, Any]) -> bool:
     return not (options["n_estimators"] == AUTO or stops_early or options_needing_held_out(options))
 
 
-def on_worker(options: Mapping[str, Any], shift: Shift) -> dict[str, Any]:
-    """By default a worker uses as many threads as Dask gave it."""
-    n_jobs = options.get("n_jobs")
-    return {**options, "n_jobs": shift.peers.n_threads if n_jobs is None or n_jobs < 0 else n_jobs}
+def fit_or_resume(
+    data: Dataset, options: Mapping[str, Any], checkpoint: Model | None, shift: Shift
+) -> Model | None:
+    """On a worker. Only the first returns the model."""
+    options = shift.with_threads(options)
+    if shift.resumed is not None:
+        n_before = 0 if checkpoint is None else checkpoint.forest.n_iterations
+        options["n_estimators"] -= shift.resumed.forest.n_iterations - n_before
+    model = fit_model(data, options, shift.resumed or checkpoint, shift.callbacks)
+    return None if shift.peers.rank else model
 
 
-@dataclass(frozen=True, eq=False)
-class _Fit:
-    task: Task
-    options: Mapping[str, Any]
-    checkpoint: Model | None
-
-    def __call__(self, shift: Shift) -> Model:
-        options, start = on_worker(self.options, shift), self.checkpoint
-        own, held, *_ = *shift.rows, None
-        data = prepare_pieces(own, self.task, options, held, start, shift.peers)
-        if shift.resumed is not None:
-            n_before = 0 if start is None else start.forest.n_iterations
-            options["n_estimators"] -= shift.resumed.forest.n_iterations - n_before
-        return fit_model(data, options, shift.resumed or start, shift.callbacks)
+def _fit(
+    task: Task, options: Mapping[str, Any], checkpoint: Model | None, shift: Shift
+) -> Model | None:
+    own, held, *_ = *shift.rows, None
+    data = prepare_pieces(own, task, options, held, checkpoint, shift.peers)
+    return fit_or_resume(data, options, checkpoint, shift)

@@ -53,6 +53,10 @@ def _mailbox(address: str, job: str) -> Mailbox:
         return _mailboxes.setdefault((address, job), Mailbox())
 
 
+def loop_of(node: Any) -> asyncio.AbstractEventLoop:
+    return node.loop.asyncio_loop
+
+
 def install_handlers() -> str:
     """Run on each worker before any other calls it. Returns the worker's version of Quickset."""
     worker = get_worker()
@@ -94,7 +98,7 @@ class DaskPeers(Peers):
         self.n_threads: int = worker.state.nthreads
         self.n_meetings = self.bytes_sent = 0
         self._mailbox = _mailbox(worker.address, job)
-        self._loop: asyncio.AbstractEventLoop = worker.loop.asyncio_loop
+        self._loop = loop_of(worker)
         self._writers: dict[int, asyncio.Queue[Any]] = {}
         self._running: list[Any] = []
         self._failure: str | None = None
@@ -141,6 +145,7 @@ class DaskPeers(Peers):
 
     def _send(self, rank: int, value: Any) -> None:
         """A large array is not copied, so it must never change afterwards."""
+        message: Any
         if isinstance(value, np.ndarray) and value.nbytes > FRAME_BYTES:
             message, size = to_serialize(value), value.nbytes
         else:

@@ -1,7 +1,6 @@
 """Callbacks, recovery checkpoints and Ctrl-C, between the workers' loop and the client.
 
-The first worker speaks to the client after each round and shares the answer, so that every
-worker stops at the round at which one process would.
+The first worker speaks to the client and shares the answer, so that all stop at the same round.
 """
 
 import time
@@ -18,6 +17,15 @@ GO_ON, STOP, SEND_MODEL, INTERRUPT, SAVE = "go on", "stop", "send model", "inter
 STARTED = "started"
 SAVE_SECONDS = 5.0
 SAVE_SHARE = 0.02  # of the time, at most, goes on checkpoints
+BATCH_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Seconds between reports, where 0 is after every round and None never, and between saves."""
+
+    reports: float | None
+    saves: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,61 +36,74 @@ class Snapshot:
     model: Model
 
 
-@dataclass(frozen=True, eq=False)
-class Round:
-    n_calls: int
-    progress: Progress  # without its model
+Rounds = dict[int, Progress]  # by the number of the call; they travel without their models
 
 
 class Reporter:
     """The callback that every worker's loop receives."""
 
-    def __init__(
-        self, peers: DaskPeers, is_heard: bool, resumed: Snapshot | None, interval: float
-    ) -> None:
-        self._peers, self._is_heard, self._interval = peers, is_heard, interval
+    def __init__(self, peers: DaskPeers, pace: Pace, resumed: Snapshot | None) -> None:
+        self._peers, self._pace = peers, pace
         self._n_calls = self._n_before = 0 if resumed is None else resumed.n_calls
-        self._next_save = 0.0
+        self._unsent: Rounds = {}
+        self._next_report = self._next_save = 0.0
 
     def __call__(self, progress: Progress) -> bool:
+        peers, command = self._peers, None
         self._n_calls += 1
-        message: Any = Round(self._n_calls, self._as_if_unbroken(progress))
-        while (command := self._command(message, progress)) == SEND_MODEL:
-            message = progress.model()
+        if not peers.rank:
+            command = self._report(progress)
+            is_due = time.monotonic() >= self._next_save and progress.iteration != progress.total
+            command = SAVE if command == GO_ON and is_due and not self._unsent else command
+        while (command := peers.gather(command)[0]) == SEND_MODEL:
+            model = progress.model()
+            command = None if peers.rank else self._ask(model)
         if command == INTERRUPT:
             raise KeyboardInterrupt
         if command == SAVE:
-            started = time.monotonic()
+            started, interval = time.monotonic(), self._pace.saves
             snapshot = Snapshot(self._n_calls, progress.model())
-            if not self._peers.rank:
-                self._peers.tell_client(snapshot)
+            if not peers.rank:
+                peers.tell_client(snapshot)
             cost = time.monotonic() - started
-            self._next_save = started + (self._interval and max(self._interval, cost / SAVE_SHARE))
+            self._next_save = started + (interval and max(interval, cost / SAVE_SHARE))
         return command == STOP
 
-    def _as_if_unbroken(self, progress: Progress) -> Progress:
-        total = progress.total and progress.total + self._n_before
-        iteration = progress.iteration + self._n_before
-        return replace(progress, iteration=iteration, total=total, model=_too_late)
+    def finish(self, result: Any) -> None:
+        """Report the last rounds, whose model is the job's result."""
+        message = self._unsent
+        while self._unsent and self._ask(message) == SEND_MODEL:
+            message = result
 
-    def _command(self, message: Any, progress: Progress) -> str:
-        peers, command = self._peers, None
-        if not peers.rank:
-            if self._is_heard:
-                peers.tell_client(message)
-            command = peers.client_command(waits=self._is_heard) or GO_ON
-            is_due = time.monotonic() >= self._next_save and progress.iteration != progress.total
-            command = SAVE if command == GO_ON and is_due else command
-        return peers.gather(command)[0]
+    def _report(self, progress: Progress) -> str:
+        if self._pace.reports is not None:
+            self._unsent[self._n_calls] = replace(
+                progress,
+                iteration=progress.iteration + self._n_before,
+                total=progress.total and progress.total + self._n_before,
+                model=_too_late,
+            )
+            if time.monotonic() >= self._next_report:
+                command, self._unsent = self._ask(self._unsent), {}
+                self._next_report = time.monotonic() + self._pace.reports
+                return command
+        return self._peers.client_command(waits=False) or GO_ON
+
+    def _ask(self, message: Any) -> str:
+        self._peers.tell_client(message)
+        return self._peers.client_command(waits=True) or GO_ON
 
 
 class Listener:
-    """On the client, across attempts: a round that is done again is not reported again."""
+    """On the client, across attempts: a round that is done again is not reported again.
 
-    def __init__(self, callbacks: Sequence[Callback]) -> None:
-        self.callbacks = callbacks
+    Unless it `is_exact`, rounds arrive in batches: workers wait less, but stop a little late.
+    """
+
+    def __init__(self, callbacks: Sequence[Callback], is_exact: bool) -> None:
+        self.pace = Pace((0 if is_exact else BATCH_SECONDS) if callbacks else None, SAVE_SECONDS)
         self.snapshot: Snapshot | None = None
-        self._n_heard = 0
+        self._callbacks, self._n_heard = callbacks, 0
         self._stops: set[int] = set()
         self._started = time.monotonic()
 
@@ -94,15 +115,12 @@ class Listener:
         if isinstance(message, Snapshot):
             if self.snapshot is None or message.n_calls > self.snapshot.n_calls:
                 self.snapshot = message
-        elif isinstance(message, Round):
-            if message.n_calls > self._n_heard:
-                if self._call(message.progress, fetch):
-                    self._stops.add(message.n_calls)
-                self._n_heard = message.n_calls
-            return STOP if message.n_calls in self._stops else GO_ON
+        elif isinstance(message, dict):
+            self._hear(message, fetch)
+            return STOP if self._stops & message.keys() else GO_ON
         return None
 
-    def _call(self, progress: Progress, fetch: Callable[[], Model]) -> bool:
+    def _hear(self, rounds: Rounds, fetch: Callable[[], Model]) -> None:
         fetched: list[Model] = []
 
         def model() -> Model:
@@ -110,10 +128,14 @@ class Listener:
                 fetched.append(fetch())
             return fetched[0]
 
-        progress = replace(progress, seconds=time.monotonic() - self._started, model=model)
-        answers = [callback(progress) for callback in self.callbacks]
+        seconds = time.monotonic() - self._started
+        for n_calls, progress in rounds.items():
+            if n_calls > self._n_heard:
+                progress = replace(progress, seconds=seconds, model=model)
+                if any([callback(progress) for callback in self._callbacks]):  # noqa: C419
+                    self._stops.add(n_calls)
+                self._n_heard = n_calls
         fetch = _too_late
-        return any(answers)
 
 
 def _too_late() -> Model:

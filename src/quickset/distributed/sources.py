@@ -1,31 +1,94 @@
 """Rows that a cluster can train on: consecutive parts, of which each worker gets a run."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-# Called on a worker with its Peers, it returns a function that reads that worker's pieces.
-Share = Callable[[Any], Callable[[], Any]]
+from quickset.distributed.errors import WorkerLostError
+from quickset.training.peers import Peers
+
+Share = Callable[[Any], Any]  # called on a worker with its Peers, it gives that worker's rows
+Threads = Mapping[str, int]  # of each worker, by address, in the order of their rows
 
 
 class Source:
-    """`threads` maps workers' addresses to their threads, in the order of their rows."""
+    """The first of a job's sources chooses its workers."""
 
-    n_parts: int
+    n_parts = 1
 
-    def choose(self, client: Any, threads: Mapping[str, int]) -> dict[str, int]:
-        """The workers to use, in order."""
+    def choose(self, client: Any, threads: Threads) -> dict[str, int]:
         return dict(list(threads.items())[: self.n_parts])
 
-    def place(self, client: Any, threads: Mapping[str, int]) -> tuple[list[Share], list[Any]]:
+    def place(self, client: Any, threads: Threads) -> tuple[list[Share], list[Any]]:
         """Each worker's share, and the futures that must be ready, and kept, while it is read."""
         raise NotImplementedError
 
+    def forget(self) -> None:
+        """Let go of whatever workers keep from one job to the next."""
 
-def runs(sizes: Sequence[float], threads: Mapping[str, int]) -> list[slice]:
+
+def threads_used(n_jobs: int | None, most: int) -> int:
+    """A worker uses the threads that Dask gave it, or fewer if asked."""
+    n_jobs = n_jobs or -1
+    return min(n_jobs, most) if n_jobs > 0 else max(1, most + 1 + n_jobs)
+
+
+def runs(sizes: Sequence[float], threads: Threads) -> list[slice]:
     """For each worker, consecutive parts in proportion to its threads."""
     ends, capacity = np.cumsum(sizes), np.cumsum(list(threads.values()))
     cuts = np.searchsorted(ends - np.asarray(sizes) / 2, capacity[:-1] / capacity[-1] * ends[-1])
     bounds = [0, *cuts.tolist(), len(sizes)]
     return [slice(*bounds[rank : rank + 2]) for rank in range(len(threads))]
+
+
+class Parcel:
+    """What the client sent a worker, and what the worker made of it, which spilling drops."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents, self._made, self._lock = contents, None, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, (self.contents,)
+
+    def made(self, peers: Peers, make: Callable[[Any], Any]) -> Any:
+        """Making may involve every worker, so all make it again if any must."""
+        with self._lock:
+            if not all(peers.gather(self._made is not None)):
+                self._made = make(self.contents)
+            return self._made
+
+
+class Parcels(Source):
+    """`pack` gives each worker's contents, which stay there for later jobs on those workers."""
+
+    def __init__(self, pack: Callable[[Threads], list[Any]], n_parts: int = 1) -> None:
+        self._pack, self.n_parts = pack, n_parts
+        self._sent: dict[tuple[str, ...], list[Any]] = {}
+        self._sending = threading.Lock()
+
+    def place(self, client: Any, threads: Threads) -> tuple[list[Share], list[Any]]:
+        with self._sending:
+            futures = self._sent.get(tuple(threads), [])
+            if {future.status for future in futures} != {"finished"}:
+                pairs = zip(threads, self._pack(threads), strict=True)
+                futures = [_scattered(client, *pair) for pair in pairs]
+                others = {k: v for k, v in self._sent.items() if threads.keys().isdisjoint(k)}
+                self._sent = others | {tuple(threads): futures}
+        return [partial(_held, future.key) for future in futures], futures
+
+    def forget(self) -> None:
+        self._sent = {}
+
+
+def _scattered(client: Any, address: str, contents: Any) -> Any:
+    try:
+        return client.scatter(Parcel(contents), workers=[address], hash=False, timeout=1)
+    except OSError as error:
+        raise WorkerLostError(f"The worker {address} does not answer ({error}).") from None
+
+
+def _held(key: str, peers: Any) -> Parcel:
+    return peers.held(key)

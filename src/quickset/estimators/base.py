@@ -80,7 +80,7 @@ class QuicksetEstimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for name in vars(cls).keys() & BY_ROW:
+        for name in set(vars(cls)).intersection(BY_ROW):
             setattr(cls, name, _lazy_on_dask(vars(cls)[name]))
 
     @classmethod
@@ -227,7 +227,7 @@ class QuicksetEstimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         defaults = {name: p.default for name, p in parameters_for(self._task).items()}
-        vars(self).update(defaults | state)
+        self.__dict__.update(defaults | state)
         if "model_" in state:
             self.model_ = model_from_bytes(state["model_"])
 

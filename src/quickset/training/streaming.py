@@ -33,7 +33,7 @@ def prepare_pieces(
     peers: Peers = ALONE,
 ) -> Dataset:
     """`prepare` for rows in pieces. Every worker calls it, with or without rows of its own."""
-    survey = _Survey(options["categorical_features"], checkpoint)
+    survey = Survey(options["categorical_features"], checkpoint)
     parts = [read_outcomes(training(), task, survey.add, peers)]
     if checkpoint is None:
         schema = peers.decide(survey.summaries, lambda lists: schema_from(chain(*lists)))
@@ -53,10 +53,10 @@ def prepare_pieces(
     return assemble(schema, chunks, parts, options, checkpoint, is_sparse, peers)
 
 
-class _Survey:
+class Survey:
     """The pieces' summaries, in which each column's levels are counted once, not once a piece."""
 
-    def __init__(self, categorical_features: Any, checkpoint: Model | None) -> None:
+    def __init__(self, categorical_features: Any, checkpoint: Model | None = None) -> None:
         self._declared, self._checkpoint = categorical_features, checkpoint
         self._counts: dict[int, Counter[str]] = {}
         self.summaries: list[Summary] = []
