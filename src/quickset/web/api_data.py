@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, Json
 
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.web.site import Site, TheSite
-from quickset.web.submission import given_fields
+from quickset.web.submission import given_fields, listed
 from quickset.web.uploads import name_of, received
 from quickset.workflow.commands import arguments_from
 from quickset.workflow.options import READ_OPTIONS
@@ -45,6 +45,9 @@ def read_options(fields: dict[str, Any]) -> dict[str, Any]:
     for name in fields.keys() - READ_OPTIONS.keys():
         raise ParameterError(f"Unknown option {name!r}.{suggestion(name, READ_OPTIONS)}", name)
     given = arguments_from("train", given_fields(fields))
+    for name, value in given.items():
+        if READ_OPTIONS[name].meaning == "texts":
+            given[name] = listed(value, name)
     return {name: READ_OPTIONS[name].check(given.get(name)) for name in fields}
 
 

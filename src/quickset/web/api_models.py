@@ -16,17 +16,17 @@ from quickset.reports.curves import class_names
 from quickset.reports.results import plain
 from quickset.runtime.errors import ParameterError
 from quickset.web.api_data import OPTIONS_HELP, Reading, read_options
-from quickset.web.downloads import Format, content, file_name
+from quickset.web.downloads import Format, content, file_name, fold_files
+from quickset.web.forms import SCORING
 from quickset.web.site import TheSite
+from quickset.web.submission import listed
 from quickset.web.uploads import name_of, received
 from quickset.workflow.locating import Source
-from quickset.workflow.options import OPTIONS
 from quickset.workflow.scoring import Scoring
-from quickset.workflow.values import value_from_text
+from quickset.workflow.workspace import UnknownNameError
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000
-REASONS_HELP = "How many of each row's top reasons to add."
 
 
 class Rows(BaseModel):
@@ -36,8 +36,8 @@ class Rows(BaseModel):
         min_length=1, description="Raw values by column name; null is missing."
     )
     n_iterations: int | None = Field(None, description="Use only the first rounds.")
-    reasons: int = Field(0, ge=0, description=REASONS_HELP)
-    interval: float | None = Field(None, description="The coverage of a prediction interval.")
+    reasons: int = Field(0, ge=0, description=SCORING["reasons"])
+    interval: float | None = Field(None, description=SCORING["interval"])
     offset: float | None = Field(None, description="For all rows, in place of their column.")
     exposure: float | None = Field(None, description="For all rows, in place of their column.")
     strict: bool = Field(False, description="Refuse levels that training did not see.")
@@ -61,7 +61,8 @@ def describe_model(site: TheSite, name: str) -> dict[str, Any]:
     entry = site.workspace.entry("models", name)
     model = site.model(entry)
     columns = [{"name": column.name, "kind": column.kind} for column in model.schema.columns]
-    inputs = {"columns": columns, "classes": class_names(model) or None}
+    inputs: dict[str, Any] = {"columns": columns, "classes": class_names(model) or None}
+    inputs["fold_files"] = fold_files(entry)
     return {"name": entry.name, "created": entry.created} | entry.details | inputs
 
 
@@ -84,6 +85,15 @@ def download_model(site: TheSite, name: str, format: Format) -> Response:
     entry = site.workspace.entry("models", name)
     headers = {"Content-Disposition": f'attachment; filename="{file_name(entry, format)}"'}
     return Response(content(site, entry, format), 200, headers, "application/octet-stream")
+
+
+@router.get("/{name}/folds/{file}", response_class=FileResponse)
+def download_fold_file(site: TheSite, name: str, file: str) -> Response:
+    """One of its `fold_files`: out-of-fold predictions, a fold's model, or a kept split."""
+    entry = site.workspace.entry("models", name)
+    if file not in fold_files(entry):
+        raise UnknownNameError(f"The model {entry.name!r} has no file {file!r}.", "file")
+    return FileResponse(entry.folder / file, filename=file)
 
 
 @router.post("/{name}/predict", response_model=Predictions)
@@ -109,14 +119,24 @@ def score_file(
     site: TheSite,
     name: str,
     file: UploadFile,
-    keep: Annotated[str, Form(description="A comma list of columns to copy, such as an id.")] = "",
-    reasons: Annotated[int, Form(ge=0, description=REASONS_HELP)] = 0,
+    keep: Annotated[str, Form(description=SCORING["keep"])] = "",
+    reasons: Annotated[int, Form(ge=0, description=SCORING["reasons"])] = 0,
+    interval: Annotated[float | None, Form(description=SCORING["interval"])] = None,
+    offset: Annotated[str | None, Form(description=SCORING["offset"])] = None,
+    exposure: Annotated[str | None, Form(description=SCORING["exposure"])] = None,
     options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
 ) -> Response:
     """Score a file, and answer with CSV. Headers count its rows and its unseen levels."""
     model = site.model(site.workspace.entry("models", name))
     read = ReadOptions(**read_options(Reading(options=options or {}).options))
-    scoring = Scoring(model, value_from_text(OPTIONS["ignored_columns"], keep), reasons=reasons)
+    scoring = Scoring(
+        model,
+        listed(keep, "keep"),
+        reasons=reasons,
+        interval=interval,
+        offset=offset,
+        exposure=exposure,
+    )
     scores = site.scratch / f"{secrets.token_hex(8)}.csv"
     with received(file, site.scratch, site.max_upload) as path:
         scoring.write(Source(path, read), scores)

@@ -31,6 +31,12 @@ def content(site: Site, entry: Entry, format: Format) -> bytes:
         return Path(folder, file_name(entry, format)).read_bytes()
 
 
+def fold_files(entry: Entry) -> list[str]:
+    """What cross-validation left beside a model: its predictions, fold models and kept splits."""
+    names = [file.name for file in entry.folder.glob("*fold*")]
+    return sorted(names, key=lambda name: (name.startswith("fold"), len(name), name))
+
+
 def curl_line(site: Site, origin: URL, path: str, *words: str) -> str:
     """A proxy must not see the token, and could not reach this machine's loopback anyway."""
     is_local = {origin.hostname, f"[{origin.hostname}]"} & set(LOOPBACK)

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from quickset.model.model import Model
 from quickset.training.parameters import PARAMETERS, Parameter
-from quickset.web.submission import HIDDEN
+from quickset.web.submission import HIDDEN, listed
 from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS
 from quickset.workflow.options import OPTIONS, READ_OPTIONS
-from quickset.workflow.values import text_of, value_from_text
+from quickset.workflow.values import text_of
 
 ALGORITHM = Parameter("algorithm", ALGORITHMS[0], None, ALGORITHM_HELP, "", choices=ALGORITHMS)
 DECLARED: dict[str, Parameter] = {
@@ -40,6 +41,13 @@ LABELS = {
     "interaction_cst": "Interaction constraints",
 }
 GROUP_TITLES = {"Data": "Weights and offsets", "Validation": "Folds and splits", "Trees": "Leaves"}
+SCORING = {
+    "keep": "Columns to copy beside the predictions, such as an identifier: a comma list.",
+    "reasons": "How many of the columns that moved each prediction most to add.",
+    "interval": "The coverage of a prediction interval, such as 0.9.",
+    "offset": "A column, or one number for all rows; by default the column used in training.",
+    "exposure": "A column, or one number for all rows; 1 gives the rate.",
+}
 
 
 @dataclass(frozen=True)
@@ -72,18 +80,18 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
     if widget == "select" and value and value not in choices:
         choices.append(value)
     label = LABELS.get(name, name.replace("_", " ").capitalize())
-    return Field(name, label, parameter.help, widget, value, placeholder, choices)
+    return Field(name, label, _help(parameter), widget, value, placeholder, choices)
+
+
+def _help(parameter: Parameter) -> str:
+    """The declared help tells how to type columns, which here are ticked."""
+    return parameter.help.replace(": names, or positions from 0", "")
 
 
 def _text(parameter: Parameter, given: Any) -> Any:
     """A field's text, or for columns the set of those that are ticked."""
     if getattr(parameter, "meaning", None) == "columns":
-        return set(
-            map(
-                str,
-                given if isinstance(given, list) else value_from_text(parameter, str(given or "")),
-            )
-        )
+        return set(listed(given if isinstance(given, list) else str(given or ""), parameter.name))
     if given is None or isinstance(given, str):
         return given or ""
     if isinstance(given, list) and parameter.kind not in (list, dict):
@@ -107,6 +115,19 @@ def model_form(
         group = DECLARED[name].group
         rest.setdefault(GROUP_TITLES.get(group, group), []).append(field)
     return common, rest
+
+
+def scoring_form(model: Model) -> list[Field]:
+    applies = {
+        "interval": model.residual_quantiles is not None,
+        "offset": model.needs_offset,
+        "exposure": model.needs_offset and model.link == "log",
+    }
+    return [
+        Field(name, name.capitalize(), help, "text", "", getattr(model.roles, name, "") or "", ())
+        for name, help in SCORING.items()
+        if applies.get(name, True)
+    ]
 
 
 def reading_form(values: Mapping[str, Any]) -> list[Field]:

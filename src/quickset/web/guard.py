@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from quickset.web.rendering import error_response, size_text
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
-MOST_JSON_BYTES = 32 * 2**20
+MOST_JSON_BYTES = 32 * 10**6
 READING = ("GET", "HEAD")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -77,7 +77,7 @@ class Guard:
         if not self._is_token(request.cookies.get(_cookie_name(request))):
             raise HTTPException(
                 401,
-                "This needs the token that `quickset ui` printed when it started. Open the printed "
+                "This needs the token that Quickset printed when it started. Open the printed "
                 "address, or send the header 'Authorization: Bearer TOKEN'.",
             )
         if request.method not in READING and "origin" not in request.headers:

@@ -45,7 +45,7 @@ class Status:
     done: int = 0
     total: int | None = None
     seconds: float = 0.0
-    curves: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    curves: dict[str, dict[str, list[int | float]]] = field(default_factory=dict)
     candidates: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     model: str | None = None

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from quickset.model.model import Model
-from quickset.web.downloads import content, curl_line, file_name, shell_lines
-from quickset.web.forms import reading_form
+from quickset.web.downloads import content, curl_line, file_name, fold_files, shell_lines
+from quickset.web.forms import reading_form, scoring_form
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.workspace import Entry
@@ -59,7 +59,8 @@ def java_model(site: TheSite, name: str, request: Request) -> Response:
 
     source = site.remembered(entry, "java", small_source)
     lines = shell_lines(site, entry, request.url)
-    return _page(site, "java.html", entry, source=source, lines=lines, file_name=file_name)
+    files = {"file_name": file_name, "fold_files": fold_files(entry)}
+    return _page(site, "java.html", entry, source=source, lines=lines, **files)
 
 
 @router.get("/{name}/score")
@@ -77,7 +78,8 @@ def score_form(site: TheSite, name: str, request: Request) -> Response:
             json.dumps({"rows": [_example(model)]}),
         ]
         lines.append(curl_line(site, request.url, f"{path}/predict", *body))
-    return _page(site, "score.html", entry, lines=lines, reading=reading_form({}))
+    form = {"fields": scoring_form(model), "reading": reading_form({}), "limit": site.max_upload}
+    return _page(site, "score.html", entry, lines=lines, **form)
 
 
 def _example(model: Model) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from quickset.workflow.workspace import REPORT_FILE, Entry, Workspace
 
 Value = TypeVar("Value")
 REMEMBERED = 32
-FIRST_ROWS = 8
+FIRST_ROWS = 5
 
 
 @dataclass(eq=False)

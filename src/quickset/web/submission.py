@@ -1,16 +1,18 @@
 """From a submitted form to the arguments of `train` or `grid`, with no way to name a path."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from quickset.runtime.errors import ParameterError
 from quickset.training.parameters import PARAMETERS
 from quickset.workflow.commands import arguments_from, is_grid
-from quickset.workflow.options import OPTIONS, Command, options_for
+from quickset.workflow.options import OPTIONS, READ_OPTIONS, Command, options_for
 from quickset.workflow.request import request_from
 from quickset.workflow.saving import destination_of
 from quickset.workflow.space import Space
 from quickset.workflow.stages import check_early
+from quickset.workflow.values import value_from_text
 from quickset.workflow.workspace import Entry, Kind, Workspace
 
 STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
@@ -23,6 +25,15 @@ HIDDEN = {name for name, option in OPTIONS.items() if option.meaning == "path"} 
 
 def given_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [])}
+
+
+def listed(value: Any, name: str) -> list[str]:
+    """The texts of a list, or of a comma list."""
+    if isinstance(value, str):
+        return value_from_text(OPTIONS["ignored_columns"], value)
+    if not isinstance(value, list) or any(isinstance(each, list | dict) for each in value):
+        raise ParameterError(f"{name} must be a list of texts; got {value!r}.", name)
+    return [str(each) for each in value]
 
 
 def command_for(fields: Mapping[str, Any]) -> Command:
@@ -38,6 +49,8 @@ def arguments_for(
     for name in fields.keys() & OPTIONS.keys() - options_for(command).keys():
         needs = "several values" if command == "train" else "one value of each parameter"
         raise ParameterError(f"{name} applies only to a run with {needs}.", name)
+    for name in fields.keys() & READ_OPTIONS.keys():
+        raise ParameterError(f"{name} belongs to the data set; set it there.", name)
     arguments = arguments_from(command, fields)
     for name in arguments.keys() & OPTIONS.keys():
         if kind := STORED.get(OPTIONS[name].meaning):
@@ -56,6 +69,11 @@ def check_submission(
     workspace: Workspace, command: Command, data: str, fields: Mapping[str, Any]
 ) -> None:
     """Everything that can be refused without reading the rows."""
+    for name, value in fields.items():
+        try:
+            json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise ParameterError(f"{name} must be valid JSON, not {value!r}.", name) from None
     entry, arguments = arguments_for(workspace, command, data, fields)
     request = request_from(command, entry, arguments)
     destination_of(request)

@@ -126,7 +126,7 @@ def _train_one(
 ) -> None:
     """A second stop keeps its trees so far. The grid's own name stays free for a full run."""
     stop_file, workspace = watcher.folder.stop_file, arguments["workspace"]
-    if stop_file.read_text(encoding="utf-8"):  # the server is shutting down
+    if not stop_file.exists() or stop_file.stat().st_size:  # a shutdown, not the Stop button
         return
     stop_file.unlink()
     unused = options_for("grid").keys() - options_for("train").keys() | {"destination", "overwrite"}

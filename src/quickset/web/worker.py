@@ -1,6 +1,7 @@
 """A job's process: `python -m quickset.web.worker FOLDER`. It waits its turn, then trains."""
 
 import os
+import signal
 import sys
 import tempfile
 import time
@@ -54,4 +55,5 @@ def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:
 if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(NICENESS)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which keeps the trees so far
     main(JobFolder(Path(sys.argv[1])))

@@ -2,6 +2,7 @@
 
 const POLL_MILLISECONDS = 500;
 const UNREACHABLE = "The server cannot be reached. Is `quickset ui` still running?";
+const TOO_LARGE = "The file passes the server's limit. Raise it with --max-upload.";
 
 const each = (selector, act, within = document) => within.querySelectorAll(selector).forEach(act);
 const on = (selector, event, act) =>
@@ -80,7 +81,11 @@ function onFile(selector, address, fieldsOf, then) {
     body.append("options", JSON.stringify(valuesOf(form.querySelector("details"))));
     for (const [name, value] of Object.entries(fieldsOf(form))) body.append(name, value);
     bar.hidden = false;
-    await attempt(form, async () => then(await send("POST", address ?? form.dataset.address, body, bar)));
+    await attempt(form, async () => {
+      // The server would refuse it too, but a browser shows no answer that comes mid-upload.
+      if (input.files[0].size > input.dataset.limit) throw { error: TOO_LARGE };
+      then(await send("POST", address ?? form.dataset.address, body, bar));
+    });
     bar.hidden = true;
     input.value = "";
   });
