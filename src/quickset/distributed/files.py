@@ -115,6 +115,12 @@ class _ParquetReader(Reader):
             self.names = next(self._tables(0, n_rows=1)).names
             self.n_rows = {index: _parquet_shape(files.paths[index])[0] for index in own}
 
+    def tables(self, names: Sequence[str], mask: np.ndarray | None) -> Iterator[Table]:
+        import pyarrow as pa
+
+        yield from super().tables(names, mask)
+        pa.default_memory_pool().release_unused()  # the fit that follows needs it
+
     def _tables(self, index: int, n_rows: int | None = None) -> Iterator[Table]:
         from quickset.data.text_table import column_order
         from quickset.data.typed_table import corrected, parquet_tables

@@ -15,6 +15,7 @@ from quickset.data.panels import BinnedRows, Storage, bin_rows
 from quickset.data.schema import Schema
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, listing
+from quickset.runtime.memory import aligned_zeros
 from quickset.training.outcomes import (
     Observations,
     Outcomes,
@@ -82,6 +83,17 @@ class Dataset:
 
     def reject(self, is_bad: np.ndarray, problem: str) -> None:
         reject_rows(is_bad, problem, self.row_names, self.peers)
+
+    def padded_target(self, size: int) -> np.ndarray:
+        """The target as kernels read it. Boosters share one, of which numbers become a view."""
+        padded = vars(self).get("_padded_target", ())
+        if len(padded) != size:
+            padded = aligned_zeros(size, np.float64)
+            padded[: len(self)] = self.target
+            vars(self)["_padded_target"] = padded
+            if self.classes is None:
+                vars(self)["target"] = padded[: len(self)]
+        return padded
 
     def column(self, index: int) -> np.ndarray:
         return self.columns([index])[0]
