@@ -20,6 +20,7 @@ from quickset.reports.results import Columns, Curve, columns_of, plain
 
 CURVES, CURVE_POINTS, SURFACE_POINTS = 6, 24, 12
 PAIRED_COLUMNS, SHOWN_PAIRS = 10, 10
+MOST_PAIRED_OUTPUTS = 50  # each takes a pass of its own
 MOST_SERIES = 5
 FEWEST_ROWS, MOST_ROWS = 64, 256
 ROWS_TIMES_NODES = 10_000_000
@@ -40,7 +41,9 @@ def effects_of(
     weight = None if np.isscalar(evaluation.weight) else evaluation.weight
     rows, weight = sample_rows(len(evaluation.target), weight, count)
     sample = encode(model.schema, take_rows(evaluation.table, rows))
-    pairs = interaction_strength(model, sample, columns[:PAIRED_COLUMNS], sample_weight=weight)
+    pairs = Interactions([], np.zeros(0), np.zeros(0))
+    if model.n_outputs <= MOST_PAIRED_OUTPUTS:
+        pairs = interaction_strength(model, sample, columns[:PAIRED_COLUMNS], sample_weight=weight)
     wanted: list[Any] = [([name], CURVE_POINTS) for name in columns[:CURVES]]
     wanted += [(pair, SURFACE_POINTS) for pair in pairs.pairs[:1]]
     options: dict[str, Any] = {"scale": "response", "sample_weight": weight}

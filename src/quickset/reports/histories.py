@@ -33,8 +33,6 @@ def histories_of(
     """The one that speaks best for the main rows comes first."""
     length = model.forest.n_iterations + 1
     names = {"validation": HOLDOUT if HOLDOUT in evaluations else VALIDATION, "training": TRAINING}
-    if model.chosen.get("fold_models", 1) > 1:
-        names = {"validation": f"{OUT_OF_FOLD} (inner folds)", "training": "training (inner folds)"}
     found = _recorded(fold_history or {}, {"validation": OUT_OF_FOLD}, length)
     found += _recorded(model.history, names, length)
     complete = [history for history in found if None not in history.mse]

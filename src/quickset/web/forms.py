@@ -21,7 +21,8 @@ COMMON = {
     "What to predict": ("response", "classification", "destination", "ignored_columns"),
     "How to judge it": ("validation", "n_folds", "holdout_fraction"),
     "Trees": (
-        "n_estimators", "max_depth", "learning_rate", "min_samples_leaf", "max_bins", "algorithm",
+        "n_estimators", "max_depth", "learning_rate", "min_samples_leaf", "max_bins",
+        "loss", "algorithm", "random_state", "effort",
     ),
 }  # fmt: skip
 # Where a name does not speak for itself, or H2O's users know another.
@@ -84,8 +85,8 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
 
 
 def _help(parameter: Parameter) -> str:
-    """The declared help tells how to type columns, which here are ticked."""
-    return parameter.help.replace(": names, or positions from 0", "")
+    """Less what a form has no use for: columns are ticked, and functions cannot be given."""
+    return parameter.help.replace(": names, or positions from 0", "").partition(" A function ")[0]
 
 
 def _text(parameter: Parameter, given: Any) -> Any:
