@@ -62,6 +62,7 @@ def results_of(
         task="regression" if model.classes is None else "classification",
         response=response,
         classes=class_names(model) or None,
+        n_columns=len(model.schema),
         loss=loss_of(model),
         main_metric=main_metric(model),
         rows=main,

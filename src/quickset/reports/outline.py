@@ -50,7 +50,7 @@ def summary(results: Results) -> str:
         task += f", {counted(len(results.classes), 'class', 'classes')}"
     rounds, trees = results.trees["n_iterations"], results.trees["n_trees"]
     size = counted(trees, "tree") + ("" if trees == rounds else f" in {counted(rounds, 'round')}")
-    columns = counted(len(results.importance["column"]), "column")
+    columns = counted(results.n_columns, "column")
     return " · ".join([task, results.loss.replace("_", " "), size, columns])
 
 
@@ -70,7 +70,7 @@ def sections(results: Results) -> list[Section]:
         ),
         _confusion(results),
         _probabilities(results.main, results.classes) if results.classes else _fit(results.main),
-        Section("importance", "Importance", "training", [importance], 1),
+        Section("importance", "Importance", "training", [importance] * bool(importance.rows), 1),
         _actual_expected(results),
         _dependence(results),
         _interactions(results),

@@ -107,6 +107,7 @@ class Results:
     task: str
     response: str | None
     classes: list[str] | None
+    n_columns: int
     loss: str
     main_metric: str
     rows: str

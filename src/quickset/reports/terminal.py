@@ -32,7 +32,7 @@ def renderables(results: Results, width: int) -> Iterator[Any]:
 
     yield Text(visible(results.title), "bold")
     yield Text(summary(results).replace(" · ", "; "), "dim")
-    for grid in _grids(results):
+    for grid in (grid for grid in _grids(results) if grid.rows):
         yield Text()
         yield from grid_renderables(grid, width)
     for note in results.notes:
@@ -56,8 +56,7 @@ def _grids(results: Results) -> Iterator[Grid]:
     for name in results.grouped_by:
         yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
     yield grids.trees_grid(results.trees)
-    if (settings := grids.settings_grid(results)).rows:
-        yield settings
+    yield grids.settings_grid(results)
 
 
 def grid_renderables(grid: Grid, width: int) -> Iterator[Any]:
