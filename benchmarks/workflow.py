@@ -140,7 +140,7 @@ def files(n_rows: int, n_columns: int) -> None:
 
 CASES = {
     "folds": (folds, [(5_000, 20), (50_000, 28)]),
-    "grid": (grid, [(20_000, 20)]),
+    "grid": (grid, [(10_000, 20)]),
     "scoring": (scoring, [(20_000, 20), (300_000, 28)]),
     "files": (files, [(300_000, 28)]),
 }

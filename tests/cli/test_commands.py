@@ -323,3 +323,20 @@ def test_ctrl_c_saves_the_trees_so_far(cli):
         printed = process.stdout.read()
     assert process.returncode == 130 and "Traceback" not in printed and "was stopped" in printed
     assert 3 <= quickset.load("m.qs").n_estimators_ < 100_000
+
+
+def test_warmup_reaches_the_kernels_of_ordinary_use(cli):
+    """In a new process, so that only what warmup loads is there at first."""
+    code = f"""
+from quickset.cli import main
+from quickset.runtime import kernels
+assert main(["warmup"]) == 0
+def refuse(function, build):
+    raise SystemExit(f"warmup missed {{function.__module__}}.{{function.__name__}}")
+kernels.compile_cached = refuse
+assert main("{TRAIN} --n-folds 2 --algorithm h2o -o m.qs --report r.html".split()) == 0
+assert main("train rows.csv -r y --ignored-columns id --effort 0.1".split()) == 0
+assert main("predict model.qs rows.csv --reasons 2 -o s.csv".split()) == 0
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-500:]

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,6 +102,14 @@ def test_a_killed_fit_resumes_to_the_identical_model(tmp_path, data, options, la
     resumed = quickset.train(data, "y", resume_file=path, **options)
     assert model_bytes(resumed.model_) == model_bytes(quickset.train(data, "y", **options).model_)
     assert note in " ".join(resumed.notes) and not path.exists()
+
+
+def test_a_resume_file_that_cannot_be_written_does_not_end_the_fit(tmp_path):
+    (folder := tmp_path / "gone").mkdir()
+    options = {"resume_file": folder / "progress.qs", "save_every": 0, "n_estimators": 3}
+    with pytest.warns(UserWarning, match="could not be written"):
+        remove = [lambda _: shutil.rmtree(folder, ignore_errors=True)]
+        assert quickset.train(DATA, "y", callbacks=remove, **options).model.n_estimators_ == 3
 
 
 def test_a_resume_file_of_other_work_is_left_alone(tmp_path):

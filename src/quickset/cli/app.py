@@ -5,25 +5,27 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
 from quickset import __version__
-from quickset.cli import converting, housekeeping, scoring, training
+from quickset.cli import converting, housekeeping, scoring, training, ui
 from quickset.cli.flags import INTERRUPTED, with_flag_names
 from quickset.runtime.errors import QuicksetError
 
 FAILED = 1
-COMMANDS = {
+NEED_ARGUMENTS = {"train", "predict", "grid", "report", "import", "export", "add", "remove"}
+COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "predict": scoring.predict,
     "grid": training.grid,
     "report": scoring.report,
     "import": converting.import_,
     "export": converting.export,
+    "ui": ui.ui,
     "list": housekeeping.list_,
     "add": housekeeping.add,
     "remove": housekeeping.remove,
@@ -62,9 +64,6 @@ def build_app(wanted: str | None = None) -> typer.Typer:
         if not is_one or name == wanted:
             app.command(name, no_args_is_help=name in NEED_ARGUMENTS)(command)
     return app
-
-
-NEED_ARGUMENTS = {"train", "predict", "grid", "report", "import", "export", "add", "remove"}
 
 
 def run(arguments: Sequence[str] | None) -> int:

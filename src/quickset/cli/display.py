@@ -12,7 +12,7 @@ from quickset.reports.wording import shortened, visible
 if TYPE_CHECKING:
     from quickset.data.schema import Schema
 
-SHOWN_COLUMNS, SHOWN_LEVELS = 40, 4
+SHOWN_COLUMNS, SHOWN_LEVELS = 60, 4
 PIPED_WIDTH = 160
 
 
@@ -31,13 +31,18 @@ def say(message: str = "", style: str = "", stderr: bool = False) -> None:
 def complain(kind: str, message: str) -> None:
     style = "bold red" if kind == "Error" else "bold yellow"
     text = Text.assemble((f"{kind}: ", style), visible(message))
-    console(stderr=True).print(text, soft_wrap=True)
+    _paragraph(console(stderr=True), text)
 
 
 def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
         text = Text.assemble(("Note: ", "bold yellow"), visible(with_flag_names(note)))
-        console().print(text, soft_wrap=True)
+        _paragraph(console(), text)
+
+
+def _paragraph(screen: Console, text: Text) -> None:
+    """Wrapped at words on a terminal, and one line in a log."""
+    screen.print(text, soft_wrap=not screen.is_terminal, overflow="fold")
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

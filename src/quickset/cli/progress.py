@@ -1,13 +1,14 @@
 """A run's progress: a live bar on a terminal, and otherwise plain lines."""
 
 import time
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from rich import progress as bars
 
 from quickset.cli.display import console, say, show_notes, show_schema
-from quickset.workflow.watching import Watcher
+from quickset.workflow.watching import NoteWarning, Watcher
 
 if TYPE_CHECKING:
     from quickset.data.schema import Schema
@@ -24,6 +25,8 @@ class TerminalWatcher(Watcher):
     def __init__(self, stage: str, quiet: bool = False, every_round: bool = False) -> None:
         self.shown_notes: list[str] = []
         self._quiet, self._every_round = quiet, every_round and not quiet
+        if not quiet:
+            warnings.simplefilter("ignore", NoteWarning)  # `loaded` shows it
         screen = console(stderr=True)
         self._is_live = screen.is_terminal and not quiet and not every_round
         self._bar = bars.Progress(
@@ -93,7 +96,8 @@ class TerminalWatcher(Watcher):
 
 
 def _count(progress: "Progress") -> str:
-    return f"{progress.iteration:,}" + (f"/{progress.total:,}" if progress.total else "")
+    total = f"/{progress.total:,}" if progress.total else ""
+    return f"{progress.iteration:,}{total}" + (f" ({progress.stage})" if progress.stage else "")
 
 
 def _errors(scores: dict[str, float], in_full: bool) -> str:

@@ -177,7 +177,9 @@ def _files_used(command: Command, data: list[str], arguments: dict[str, Any]) ->
     from quickset.workflow.workspace import Workspace, has_default_workspace, is_valid_name
 
     named = [*data, arguments.get("validation"), arguments.get("checkpoint")]
-    if has_default_workspace() and any(is_valid_name(x) and not Path(x).exists() for x in named):
+    if has_default_workspace() and any(
+        is_valid_name(x) and not Path(str(x)).exists() for x in named
+    ):
         arguments.setdefault("workspace", Workspace())
     others = [arguments.get(name) for name in ("output", "checkpoint", "resume_file")]
     return [*request_from(command, one_or_all(data), arguments).input_files, *others]

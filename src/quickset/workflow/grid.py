@@ -63,7 +63,7 @@ def grid(
     deadline = None if budget is None else started + budget
     search = Search(rows, space, folds, request.checkpoint, watcher, sort_by, journal, deadline)
     search.run(indexes, options["grid_parallelism"])
-    board = _leaderboard(search, request, indexes, notes)
+    board = _leaderboard(search, request, indexes, notes, journal is not None)
     for candidate in board:
         candidate.train = partial(_train, request, search, Watcher())
     _keep(board, destination, request, partial(_train, request, search, watcher))
@@ -127,7 +127,7 @@ def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journa
 
 
 def _leaderboard(
-    search: Search, request: Request, indexes: list[int], notes: list[str]
+    search: Search, request: Request, indexes: list[int], notes: list[str], can_resume: bool
 ) -> Leaderboard:
     candidates = [search.done[index] for index in sorted(search.done)]
     failures = [each for each in candidates if each.error is not None]
@@ -136,6 +136,8 @@ def _leaderboard(
     if len(candidates) < len(indexes):
         cause = "was stopped" if search.was_interrupted else "used its time budget"
         notes.append(f"The grid {cause} after {len(candidates):,} of {len(indexes):,} candidates.")
+    if search.was_interrupted and can_resume:
+        notes.append("The same grid, run again, carries on from here.")
     if failures:
         notes.append(f"Candidates that failed: {listing([each.params for each in failures])}.")
     sort_by = search.sort_by
@@ -183,6 +185,7 @@ def _keep(board: Leaderboard, where: Destination, request: Request, train: Any) 
                 path=where.path if rank == 1 else None,
                 workspace=workspace if rank <= n_stored else None,
                 name=name if rank == 1 else f"{name[: LONGEST_NAME - 11]}-rank{rank}",
+                overwrite=where.overwrite and (where.name is not None or workspace is None),
             )
             deliver(candidate.run, own, {"grid": name})
             candidate.name = candidate.run.name

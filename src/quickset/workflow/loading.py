@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import learn_schema
+from quickset.data.encoding import schema_from, summarise
 from quickset.data.files import read_table
 from quickset.data.levels import level_text
 from quickset.data.names import positional_names
@@ -24,19 +24,21 @@ from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
-from quickset.workflow.locating import Source, changed_options, column_named
+from quickset.workflow.locating import Source, changed_options, column_named, columns_named
 from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS
 from quickset.workflow.request import Request
 from quickset.workflow.response import choose_task
 from quickset.workflow.rows import Rows
+from quickset.workflow.watching import NoteWarning
 
 Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 SCORED_ROLES = ROLE_OPTIONS[:4]
 
 
 def load_rows(request: Request) -> Rows:
-    options, notes = request.options, []
-    table = _read(request.source, request, request.checkpoint and request.checkpoint.schema)
+    options, checkpoint = request.options, request.checkpoint
+    notes: list[str] = []
+    table = _read(request.source, request, checkpoint.schema if checkpoint else None)
     columns, features = _divided(table.names, options)
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
@@ -66,8 +68,8 @@ def load_rows(request: Request) -> Rows:
     whole = table if options["keep_splits"] else None
     rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
     rows.reading.update(_reading(request, table))
-    if request.checkpoint is not None and held_name == HOLDOUT:
-        _check_holdout_is_unseen(rows, request.checkpoint)
+    if checkpoint is not None and held_name == HOLDOUT:
+        _check_holdout_is_unseen(rows, checkpoint)
     return rows
 
 
@@ -87,6 +89,7 @@ def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
             rows.notes,
             "The checkpoint was not judged on this holdout. If it learnt from these rows, their "
             "scores flatter the model.",
+            depth=5,
         )
 
 
@@ -104,10 +107,10 @@ def _read_validation(
 ) -> Table:
     """With the training table's types, so that no column is read differently."""
     assert request.validation is not None
-    schema = request.checkpoint and request.checkpoint.schema
+    schema = request.checkpoint.schema if request.checkpoint else None
     if schema is None and request.validation.is_on_disk:
         declared = _categorical(request, features)
-        schema = learn_schema(table.select(features), declared)[0]
+        schema = schema_from([summarise(table.select(features), declared)])
     other = _read(request.validation, request, schema)
     try:
         other.select([*features, *(columns[role] for role in SCORED_ROLES if role in columns)])
@@ -124,7 +127,7 @@ def _divided(names: list[str], options: Mapping[str, Any]) -> tuple[Columns, lis
         if columns[role] == columns["response"]:
             raise ParameterError(f"{columns[role]!r} cannot be both response and {role}.", role)
     wanted = options["ignored_columns"] or ()
-    ignored = {column_named(names, each, "ignored_columns") for each in wanted}
+    ignored = set(columns_named(names, wanted, "ignored_columns"))
     if columns["response"] in ignored:
         message = f"The response {columns['response']!r} cannot be ignored."
         raise ParameterError(message, "ignored_columns")
@@ -194,8 +197,8 @@ def _categorical(request: Request, features: list[str]) -> Any:
     given = request.params.get("categorical_features")
     if not isinstance(given, list | tuple):
         return given
-    option = "categorical_features"
-    return [column_named(features, x, option) if isinstance(x, str) else x for x in given]
+    is_text = all(isinstance(each, str) for each in given)
+    return columns_named(features, given, "categorical_features") if is_text else given
 
 
 def _prepared(
@@ -219,7 +222,7 @@ def _classes_with_held_out(
     parts: list[Observations], held_name: str, notes: list[str]
 ) -> np.ndarray | None:
     """The classes of both sets of rows, if the training rows lack some."""
-    labels = [np.asarray(_counted(part)) for part in parts]
+    labels = [_counted(part) for part in parts]
     trained, judged = (labels_of(each, "y")[0] for each in labels)
     checked_classes(trained, len(labels[0]), 2, None)
     advice = "Check how the classes are spelt."
@@ -248,9 +251,10 @@ def _counted(part: Observations) -> Vector:
     return part.y if part.sample_weight is None else part.y[part.sample_weight > 0]
 
 
-def _warn(notes: list[str], message: str) -> None:
+def _warn(notes: list[str], message: str, depth: int = 6) -> None:
+    """`depth` reaches the caller of `train` or `grid`."""
     notes.append(message)
-    warnings.warn(message, stacklevel=7)
+    warnings.warn(message, NoteWarning, stacklevel=depth)
 
 
 def _check_predictors(data: Dataset, notes: list[str]) -> None:
@@ -274,7 +278,7 @@ def _report_tables(tables: list[Table], parts: list[Observations], by: list[Any]
     """The rows that count, with their predictors and the columns to report by."""
     taken = []
     for table, part in zip(tables, parts, strict=False):
-        wanted = [column_named(table.names, each, "report_by") for each in by]
+        wanted = columns_named(table.names, by, "report_by")
         counts = np.ones(len(table), bool)
         for values in (part.sample_weight, part.exposure):
             counts &= True if values is None else values > 0

@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from quickset.data.names import find_column
+from quickset.data.names import find_columns
 from quickset.data.paths import list_files
 from quickset.data.read_options import ReadOptions
 from quickset.model.file import load_model
@@ -93,15 +93,22 @@ def changed_options(options: ReadOptions) -> dict[str, Any]:
 
 
 def column_named(names: Sequence[str], wanted: str | int, option: str) -> str:
+    return columns_named(names, [wanted], option)[0]
+
+
+def columns_named(names: Sequence[str], wanted: Iterable[str | int], option: str) -> list[str]:
     """By name or, if no column has that name, by position from 0."""
-    text = str(wanted)
-    if text not in names and text.isascii() and text.removeprefix("-").isdigit():
-        if len(text) < 12 and -len(names) <= int(text) < len(names):
-            return names[int(text)]
-        message = f"{option}: there is no column {text}; positions are 0 to {len(names) - 1:,}."
-        raise ParameterError(message, option)
+    distinct, texts = dict.fromkeys(names), []
+    for text in map(str, wanted):
+        if text not in distinct and text.isascii() and text.removeprefix("-").isdigit():
+            if len(text) > 12 or not -len(names) <= int(text) < len(names):
+                message = f"there is no column {text}; positions are 0 to {len(names) - 1:,}."
+                raise ParameterError(f"{option}: {message}", option)
+            text = names[int(text)]
+        texts.append(text)
+    known = list(distinct)
     try:
-        return find_column(list(dict.fromkeys(names)), text)
+        return [known[position] for position in find_columns(known, texts)]
     except DataError as error:
         raise ParameterError(f"{option}: {error}", option) from None
 

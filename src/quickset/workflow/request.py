@@ -170,8 +170,8 @@ def _plain(value: Any, name: str) -> Any:
         return value.name
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if value is None or isinstance(value, str | int | float):
-        return value.item() if hasattr(value, "item") else value
+    if value is None or type(value) in (str, int, float, bool, Placeholder):
+        return value
     is_table = name in ("data", "validation")
     if isinstance(value, Mapping) and not is_table:
         return {_plain(key, name): _plain(item, name) for key, item in value.items()}
@@ -179,4 +179,6 @@ def _plain(value: Any, name: str) -> Any:
         not is_table or all(isinstance(each, str | os.PathLike) for each in value)
     ):
         return [_plain(item, name) for item in value]
-    return value.tolist() if hasattr(value, "tolist") and not is_table else Placeholder(name)
+    if hasattr(value, "tolist") and (isinstance(value, str) or not is_table):
+        return value.tolist()
+    return Placeholder(name)

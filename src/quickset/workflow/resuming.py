@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -69,7 +70,10 @@ class ResumeFile:
 
     def save(self, model: Model, is_complete: bool = False) -> None:
         mark = {MARK: [self._identity, is_complete]}
-        save_model(replace(model, chosen=model.chosen | mark), self.path)
+        try:
+            save_model(replace(model, chosen=model.chosen | mark), self.path)
+        except OSError as error:  # a full disk now need not cost the fit
+            warnings.warn(f"The resume file could not be written: {error}", stacklevel=1)
         self._saved_at = time.monotonic()
 
     def start(self, params: Mapping[str, Any], first_round: int) -> Model | None:

@@ -13,7 +13,7 @@ from quickset.model.file import save_model
 from quickset.reports.evaluation import Evaluation
 from quickset.reports.metrics import Metrics, metrics_of
 from quickset.workflow.commands import python_line, shell_line
-from quickset.workflow.locating import check_output, column_named
+from quickset.workflow.locating import check_output, columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.stages import Stages
 
@@ -82,12 +82,12 @@ class Run:
         from quickset.reports.report import build_report
 
         options, tables = self.request.options, self._rows.tables
-        by = [column_named(tables[0].names, x, "report_by") for x in options["report_by"] or ()]
+        by = columns_named(tables[0].names, options["report_by"], "report_by") if tables else []
         report = build_report(
             self.model_,
             [self._training] if self._judged is None else [self._training, self._judged],
             folds=self._out_of_fold[1] if self._folds else (),
-            fold_history=self._validation and self._validation.history,
+            fold_history=self._validation.history if self._validation else None,
             by=by,
             effects=effects,
             notes=self.notes,

@@ -42,7 +42,7 @@ def destination_of(request: Request) -> Destination:
     checkpoint = options["checkpoint"]
     stored = entry_for(checkpoint, "models", workspace)
     if options["overwrite_checkpoint"]:
-        path, name = _in_place_of_checkpoint(request, stored and stored.name)
+        path, name = _in_place_of_checkpoint(request, stored.name if stored else None)
         overwrite = True
     is_checkpoint = is_same_file(path, checkpoint)
     is_checkpoint |= bool(stored and name and stored.name.lower() == name.lower())

@@ -17,7 +17,7 @@ from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.locating import READING, Source, column_named
+from quickset.workflow.locating import READING, Source, column_named, columns_named
 from quickset.workflow.outputs import distinct_names, prediction_columns
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Scoring:
 
     def columns(self, table: Table) -> dict[str, Any]:
         """The kept columns, the predictions, any interval, and any reasons."""
-        names = [name if name in table.texts else self._kept(table, name) for name in self.keep]
+        names = columns_named(table.names, self.keep, "keep") if self.keep else []
         kept = {name: table.original(name) for name in names}
         features, extras = self.inputs(table, names)
         options = {"n_iterations": self.n_iterations, "n_jobs": self.n_jobs, **extras}
@@ -96,9 +96,6 @@ class Scoring:
         counts = [f"{name!r} ({count:,})" for name, count in self.unseen.items() if count]
         found = f"Values at levels that were unseen in training, or too rare: {', '.join(counts)}."
         return found if counts else None
-
-    def _kept(self, table: Table, name: str) -> str:
-        return column_named(table.names, name, "keep")
 
     def _per_row(self, table: Table, given: str | float, role: str, used: list[str]) -> Any:
         if not isinstance(given, str):
@@ -150,7 +147,7 @@ def report_on(
     response = column_named(table.names, response, "response")
     if weight_column is None and model.roles.weight in table.names:
         weight_column = model.roles.weight
-    others = [column_named(table.names, name, "report_by") for name in by]
+    others = columns_named(table.names, by, "report_by")
     weight, notes = None, []
     if weight_column is not None:
         weight_column = column_named(table.names, weight_column, "weight_column")

@@ -80,7 +80,9 @@ class Search:
     def run(self, indexes: list[int], parallelism: Any) -> None:
         for index in indexes if self.journal else ():
             if self.journal and (record := self.journal.records.get(index)):
-                self._keep(index, Candidate(**record | {"params": self.space.combination(index)}))
+                self._keep(
+                    index, replace(Candidate(**record), params=self.space.combination(index))
+                )
         fits = self.space.fits([index for index in indexes if index not in self.done])
         n_threads = thread_count(self.space.fixed.get("n_jobs"))
         wanted = self._at_once(parallelism, n_threads, len(fits))

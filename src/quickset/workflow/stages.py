@@ -192,7 +192,7 @@ _STARTED_AGAIN = (
 
 def round_line(progress: Progress) -> str:
     scores = "".join(f"  {name} {value:.6g}" for name, value in progress.scores.items())
-    return f"round {progress.iteration}{scores}"
+    return f"{progress.stage} round {progress.iteration}{scores}".lstrip()
 
 
 def _rounds(model: Model | None) -> int:

@@ -37,7 +37,7 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
 
 
 def _fit(response: str, **options: Any) -> Run:
-    options = {"n_estimators": 3, "ignored_columns": IDENTIFIER} | options
+    options = {"n_estimators": 3, "ignored_columns": IDENTIFIER, **options}
     table = churn_table(N_ROWS)
     run = train(table, response, **options)
     if run.was_interrupted:

@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from quickset.workflow.leaderboard import Candidate
 
 
+class NoteWarning(UserWarning):
+    """One of a run's notes that must not be missed."""
+
+
 class Watcher:
     """Override what matters. A grid calls `scored` and `should_stop` from several threads."""
 

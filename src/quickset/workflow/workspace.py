@@ -214,8 +214,13 @@ class Workspace:
 
     def read(self, kind: Kind, name: str, file: str) -> bytes:
         """One of an entry's files, even while another process replaces the entry."""
-        with self._lock():
-            return (self.entry(kind, name).folder / Path(file).name).read_bytes()
+        while True:
+            folder = self.entry(kind, name).folder
+            try:
+                return (folder / Path(file).name).read_bytes()
+            except FileNotFoundError:
+                if self.entry(kind, name).folder == folder:
+                    raise
 
     def add_data(
         self,
