@@ -43,7 +43,7 @@ def load_rows(request: Request) -> Rows:
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
-    notes[:0] = [note] * (note is not None)
+    notes[:0] = [] if note is None else [note]
     held_name, other, held = None, table, None
     if options["holdout_fraction"]:
         held_name, held = HOLDOUT, _holdout(table, columns, used, options["holdout_fraction"])
