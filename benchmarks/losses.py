@@ -128,7 +128,7 @@ def fit_lightgbm(loss: Loss, X: np.ndarray, y: np.ndarray, directions: Any, **mo
 def fit_catboost(loss: Loss, X: np.ndarray, y: np.ndarray, directions: Any) -> Predict:
     model = catboost.CatBoost({
         "iterations": TREES, "depth": DEPTH, "learning_rate": RATE, "bootstrap_type": "No",
-        "loss_function": loss.catboost, "monotone_constraints": directions, "verbose": 0,
+        "loss_function": loss.catboost, "monotone_constraints": directions or {}, "verbose": 0,
         "thread_count": THREADS, "allow_writing_files": False,
     }).fit(X, y * 1.0)  # fmt: skip
     links = {"Logloss": expit, "Poisson": np.exp, "Tweedie": np.exp}
@@ -160,7 +160,7 @@ def main() -> None:
         y, truth = np.split(loss.draw(signal), 2)
         for directions in (None, DIRECTIONS):
             fits = entrants(loss, directions is not None)
-            fit_quickset(loss, X[:5000], y[:5000], directions)  # loads the kernels
+            fit_quickset(loss, X[: len(y[:5000])], y[:5000], directions)  # loads the kernels
             runners = {
                 k: partial(fit, loss, X[: args.rows], y, directions) for k, fit in fits.items()
             }

@@ -8,6 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import metrics
 from tables import classes_of, numeric
+from thread_peers import cut, on_threads
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -17,9 +18,10 @@ from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 from quickset.training.calibration import calibrated
 from quickset.training.dataset import Observations, prepare
-from quickset.training.fitting import cross_validate
+from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers
 from quickset.training.parameters import check_parameters
+from quickset.training.streaming import prepare_pieces
 
 OVERFIT = {"n_estimators": 40, "learning_rate": 0.7, "min_samples_leaf": 2}
 
@@ -167,6 +169,30 @@ def test_a_checkpoint_is_calibrated_on_rows_that_it_never_saw():
         model.set_params(max_depth=3).fit(X, y, checkpoint=first)
     confidence = model.fit(X, y, checkpoint=first, eval_set=new).predict_proba(new[0]).max(axis=1)
     assert confidence.mean() == pytest.approx(model.score(*new), abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "params"),
+    [
+        (2, {"calibration": "isotonic", "threshold": "f1", "balance_classes": True}),
+        (3, {"calibration": "sigmoid"}),
+        (0, {"prediction_intervals": True}),
+    ],
+)
+def test_workers_learn_what_one_process_does(n_classes, params):
+    X, y = noisy_labels(1200, 0, n_classes) if n_classes else numeric(1200)
+    rows = Observations(X, y, np.random.default_rng(0).random(1200))
+    task = "classification" if n_classes else "regression"
+    options = check_parameters({"n_estimators": 5, "n_jobs": 1} | params, task)
+
+    def work(peers):
+        own = cut(rows, [[0, 90], [], [90, 700, 1200]][peers.rank])
+        data = prepare_pieces(lambda: own, task, options, None, None, peers)
+        return model_bytes(fit_model(data, options))
+
+    assert (
+        on_threads(3, work) == [model_bytes(fit_model(prepare(rows, task, options), options))] * 3
+    )
 
 
 def test_too_few_groups_for_folds_name_the_option():

@@ -51,7 +51,7 @@ def residual_quantiles(
         errors = target[:, None] - ends
     edges = _band_edges(ends.mean(axis=1))
     bands = np.searchsorted(edges, ends.mean(axis=1), "right")
-    per_tail = min(MOST_ERRORS_PER_TAIL, (np.bincount(bands).min() + 1) // 2)
+    per_tail = min(MOST_ERRORS_PER_TAIL, (int(np.bincount(bands).min()) + 1) // 2)
     levels = np.arange(1, per_tail + 1) / (2 * per_tail)
     parts = [np.array([len(edges) + 1.0]), edges]
     for band in range(len(edges) + 1):

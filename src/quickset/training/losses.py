@@ -76,7 +76,7 @@ def _users_derivatives(function: Any, target: np.ndarray, scores: np.ndarray) ->
     return gradients.T.reshape(scores.shape), hessians.T.reshape(scores.shape)
 
 
-def _pointwise(name: str, link: Link, settings: Any, formula: str = "", **traits: bool) -> Loss:
+def _pointwise(name: str, link: Link, settings: Any, formula: str = "", **traits: Any) -> Loss:
     derivatives = getattr(formulas, f"{formula or name}_derivatives")
     errors = getattr(formulas, f"{formula or name}_errors")
     kernels = formulas.derivative_kernel(derivatives), formulas.error_kernel(errors)
