@@ -24,6 +24,7 @@ class BinRules:
     min_bin_size: int = 1
     midway: bool = True
     bins_levels: bool = False  # whether neighbouring levels share a bin, past max_bins of them
+    most_levels: int | None = None  # a category with more is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,8 @@ def _column_bins(
     is_category = column.kind == "category"
     if is_category:
         n_levels = len(column.levels)
+        if n_levels > (rules.most_levels or n_levels):
+            return None
         n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
         edges = np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
     else:

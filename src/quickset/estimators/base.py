@@ -181,7 +181,7 @@ class QuicksetEstimator(BaseEstimator):
         )
 
     def _linked(self, scores: np.ndarray) -> np.ndarray:
-        return predictions(self.model_, scores).astype(self.result_dtype, copy=False)
+        return predictions(self.model_, scores, self.n_jobs).astype(self.result_dtype, copy=False)
 
     def _flat(self, scores: np.ndarray) -> np.ndarray:
         scores = scores.astype(self.result_dtype, copy=False)

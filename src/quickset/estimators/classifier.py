@@ -54,4 +54,6 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
         return map(self._flat, self._staged_scores(X, offset, None))
 
     def _labels(self, scores: np.ndarray) -> np.ndarray:
-        return self.classes_[label_codes(self.model_, predictions(self.model_, scores))]
+        return self.classes_[
+            label_codes(self.model_, predictions(self.model_, scores, self.n_jobs))
+        ]

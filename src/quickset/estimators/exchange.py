@@ -23,11 +23,14 @@ def load(path: str | os.PathLike[str]) -> Estimator:
     return estimator_of(load_model(path))
 
 
-def import_model(source: Any) -> Estimator:
-    """An XGBoost, LightGBM, CatBoost or scikit-learn booster, or its file, as an estimator."""
+def import_model(source: Any, **options: Any) -> Estimator:
+    """An XGBoost, LightGBM, CatBoost or scikit-learn booster, or its file, as an estimator.
+
+    `feature_names` and `categories` supply what the source does not record.
+    """
     from quickset.interop import importers
 
-    return estimator_of(importers.import_model(source))
+    return estimator_of(importers.import_model(source, **options))
 
 
 def export(model: Any, format: str, path: str | os.PathLike[str]) -> list[Path]:

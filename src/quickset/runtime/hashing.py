@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     BALANCING = 6
     ENCODING = 7
     MEMBERS = 8
+    NOISE = 9
 
 
 @inline

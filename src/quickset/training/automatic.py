@@ -1,80 +1,134 @@
-"""n_estimators='auto': the average of early-stopped fold models."""
+"""n_estimators='auto': try a few tree shapes on held-out rows, then blend them on all rows."""
 
-from collections.abc import Callable
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quickset.model.model import Model
-from quickset.runtime.hashing import Purpose, hashed
-from quickset.training.balancing import balance
-from quickset.training.defaults import plain_settings, settled
-from quickset.training.folds import make_folds
-from quickset.training.harvest import averaged
-from quickset.training.loop import Stopping
+from quickset.runtime.team import Team
+from quickset.training.blend import Blend, Member
+from quickset.training.defaults import plain_settings
+from quickset.training.loop import Loop, Stopping
+from quickset.training.parameters import AUTO
+from quickset.training.recipes import Budget, budget_for, tree_cost
 from quickset.training.session import Session
 from quickset.training.state import TRAIN, VALIDATE
+from quickset.training.target_statistics import TargetStatistics
+from quickset.training.trials import StoppedEarly, Trial, Trials, member_seed
 
-FEWEST_ROWS = 50
+FEWEST_ROWS = 50  # with fewer, held-out rows say nothing
+UNTRIED_ROUNDS = 100
+HALF_WEIGHT_GAP = 0.04  # a score this much worse than the best's halves a weight
+SMALLEST_WEIGHT = 0.12
+FEWEST_ROUNDS = 100
+EXTRA_DISTANCE = 0.4  # more rows bear more boosting: this share of the increase in rows
 
-# Rows that some fold model did not learn from, and its raw scores for them: (rows, outputs).
+# Rows that some trial did not learn from, and its raw scores for them: (rows, outputs).
 HeldOut = Callable[[], tuple[np.ndarray, np.ndarray] | None]
+Weighted = Sequence[tuple[Trial, float]]
 
 
 def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldOut]:
     data, options = session.data, session.options
     n_rows = data.peers.count((roles == TRAIN).sum())
     validates = data.peers.count((roles == VALIDATE).sum()) > 0
-    start, _ = session.start(roles)
-    proposed = {
-        "learning_rate": 0.05,
-        "max_depth": 6,
-        "min_samples_leaf": 10,
-        "l2_regularization": 1.0,
-        "subsample": 0.8,
-        "max_features": 0.5,
-    }
-    chosen: dict[str, Any] = settled(proposed, options, session.loss, start)
-    patience = options["early_stopping_rounds"]
-    stopping = Stopping(
-        int(2000 * options["effort"]),
-        lambda best: patience if isinstance(patience, int) else 50,
-        is_size_known=False,
-    )
-    folds = [roles]
+    start, balanced = session.start(roles)
+    measures = {"measures": validates or options["score_each_iteration"]}
     if not validates and n_rows < FEWEST_ROWS:
-        chosen, stopping = plain_settings(options, session.loss, n_rows, start), Stopping(100)
-    elif not validates:
-        folds = make_folds(data, 4, options["random_state"], roles)
-    seeds = hashed(options["random_state"], Purpose.MEMBERS, np.arange(len(folds)))
-    runs = [
-        (
-            start,
-            session.plan(
-                start,
-                balance(data, fold, options),
-                chosen | {"measures": True, "random_state": seed},
-            ),
-        )
-        for fold, seed in zip(folds, seeds, strict=True)
-    ]
-    loop = session.loop(runs, stopping)
+        chosen = plain_settings(options, session.loss, n_rows, start)
+        plan = session.plan(start, balanced, chosen | measures)
+        loop = session.loop([(start, plan)], Stopping(UNTRIED_ROUNDS))
+        return _run(session, loop, start, chosen), lambda: None
 
+    budget = budget_for(session.loss, n_rows, options["effort"])
+    statistics = TargetStatistics(session, start)
+    trials = Trials(session, roles, statistics, budget)
+    try:
+        weighted = _weigh(trials.run())
+    except StoppedEarly as stopped:
+        return stopped.model, lambda: None
+    if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
+        return start, lambda: None
+    more_rows = 0.0 if validates else 1 / trials.training_share - 1
+    members = []
+    for number, (trial, weight, n_rounds, rate) in enumerate(
+        _sized(session, budget, weighted, more_rows)
+    ):
+        seed = member_seed(session, number)
+        start, table = statistics.added(balanced, seed)
+        own = trial.settings | {"learning_rate": rate, "measures": False, "random_state": seed}
+        plan = replace(session.plan(start, balanced, own), table=table, extras=trial.recipe.extras)
+        members.append(Member(plan, n_rounds, weight))
+    judge = replace(members[0].plan, options={**members[0].plan.options, **measures})
+    blend = Blend(judge, members, session.scores(start), Team(session.threads_for(1)[1]))
+    keeps_best = validates and options["early_stopping_rounds"] is not None
+    stopping = Stopping(blend.n_rounds, (lambda best: blend.n_rounds) if keeps_best else None)
+    chosen = _described(members, weighted)
+    model = _run(session, session.watching([blend], start, stopping), start, chosen)
+    return model, lambda: trials.held_out(weighted)
+
+
+def _run(session: Session, loop: Loop, start: Model, chosen: dict[str, Any]) -> Model:
     def model_at(n_rounds: int) -> Model:
-        forest = averaged([booster.forest(n_rounds) for booster in loop.boosters])
-        return session.extended(
-            start, forest, loop.history(n_rounds), chosen | {"notes": {"fold_models": len(folds)}}
-        )
+        forest = loop.boosters[0].forest(n_rounds)
+        return session.extended(start, forest, loop.history(n_rounds), chosen)
 
     loop.run(session.callbacks, model_at)
+    return model_at(loop.kept_rounds)
 
-    def held_out() -> tuple[np.ndarray, np.ndarray] | None:
-        rows, scores = [], []
-        for (member, plan), booster in zip(runs, loop.boosters, strict=True):
-            rows.append(np.flatnonzero(plan.balance.roles == VALIDATE))
-            member = session.extended(member, booster.forest(loop.kept_rounds), {}, {})
-            shift = 0.0 if plan.balance.prior_shift is None else plan.balance.prior_shift
-            scores.append(session.scores(member).T[rows[-1]] + shift)
-        return (np.concatenate(rows), np.concatenate(scores)) if stopping.patience else None
 
-    return model_at(loop.kept_rounds), held_out
+def _weigh(trials: Sequence[Trial]) -> Weighted:
+    """Nearly equal trials share the weight, since their errors partly cancel. Best first."""
+    trials = sorted(trials, key=lambda trial: trial.score)
+    best = trials[0].score
+    gaps = [(trial.score - best) / (abs(best) or 1.0) / HALF_WEIGHT_GAP for trial in trials]
+    odds = [1 / (1 + gap * min(gap, 1e9)) for gap in gaps]
+    kept = [value for value in odds if value >= SMALLEST_WEIGHT * math.fsum(odds)] or [1.0]
+    return [(trial, value / math.fsum(kept)) for trial, value in zip(trials, kept, strict=False)]
+
+
+def _sized(
+    session: Session, budget: Budget, weighted: Weighted, more_rows: float
+) -> list[tuple[Trial, float, int, float]]:
+    """Each member's rounds and rate. It goes as far as its trial, in steps as short as allowed."""
+    needed = [max(1.0, trial.n_rounds * (1 + EXTRA_DISTANCE * more_rows)) for trial, _ in weighted]
+    counts = needed
+    if session.options["learning_rate"] == AUTO:
+        cost = math.fsum(
+            n * tree_cost(t.mean_leaves) for n, (t, _) in zip(needed, weighted, strict=True)
+        )
+        slowdown = max(1.0, min(budget.slowdown, budget.scoring_cost / cost))
+        counts = [
+            max(n * slowdown, FEWEST_ROUNDS * min(1.0, session.options["effort"])) for n in needed
+        ]
+    affordable = 1.0
+    if session.deadline is not None:
+        seconds = sum(n * t.seconds_per_round for n, (t, _) in zip(counts, weighted, strict=True))
+        left = min(session.data.peers.gather(session.deadline - time.monotonic()))
+        affordable = min(1.0, max(0.0, left) / (seconds * 2 * (1 + more_rows)))
+    sized = []
+    for (trial, weight), n_needed, count in zip(weighted, needed, counts, strict=True):
+        n_rounds, rate = (
+            math.ceil(max(count * affordable, n_needed)),
+            trial.settings["learning_rate"],
+        )
+        if session.options["learning_rate"] == AUTO:
+            rate = float(f"{rate * n_needed / n_rounds:.3g}")
+        sized.append((trial, weight, n_rounds, rate))
+    return sized
+
+
+def _described(members: Sequence[Member], weighted: Weighted) -> dict[str, Any]:
+    """The heaviest member's settings, and a line about each."""
+    names = weighted[0][0].settings
+    described = [
+        {"shape": trial.recipe.name, "weight": round(weight, 3), "rounds": member.n_rounds}
+        | {name: member.plan.options[name] for name in names}
+        | {"trial_score": trial.score}
+        for member, (trial, weight) in zip(members, weighted, strict=True)
+    ]
+    return {name: described[0][name] for name in names} | {"notes": {"members": described}}

@@ -1,6 +1,8 @@
 """One run of boosting that can be advanced a few rounds at a time."""
 
 import ctypes
+import weakref
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,9 +22,9 @@ SEARCH_ROWS = 4000  # the search of a tree costs about as much as this many rows
 
 
 class Booster:
-    def __init__(self, plan: Plan, start: np.ndarray, n_threads: int) -> None:
+    def __init__(self, plan: Plan, start: np.ndarray, team: Team) -> None:
         """`start` holds the rows' scores so far, and broadcasts to (outputs, rows)."""
-        self.plan, self._team = plan, Team(n_threads)
+        self.plan, self._team = plan, team
         self._engine = engine = build_engine(plan, self._team.board)
         self.scores = engine.rows.scores[:, : len(plan.data)]
         self.scores[:] = start
@@ -34,10 +36,11 @@ class Booster:
         cells = (plan.data.total_rows + SEARCH_ROWS) * (len(plan.table.features) + 8)
         self.trees_per_call = int(np.clip(CELLS_PER_CALL // cells, 1, MOST_TREES))
         if plan.data.peers.size > 1:
-            self._callback = _EXCHANGE(self._exchange)
+            booster = weakref.proxy(self)  # a cycle would keep the rows until a full collection
+            self._callback = _EXCHANGE(lambda what, count: booster._exchange(what, count))
             engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value
         if plan.options["measures"]:
-            self._run(rounds.measure)
+            self.measure()
 
     @property
     def n_trees(self) -> int:
@@ -49,14 +52,21 @@ class Booster:
 
     def advance_to(self, n_rounds: int) -> None:
         with self._team:
-            while (missing := n_rounds * self.trees_per_round - self.n_trees) > 0:
-                if self.plan.loss.function is not None:
-                    missing = self._ask_for_derivatives()
-                wanted = min(missing, self.trees_per_call)
-                expected = self.n_trees + wanted
-                self._run(rounds.boost, wanted)
-                if self.n_trees < expected:
-                    self._harvest()
+            self.grow_to(n_rounds)
+
+    def grow_to(self, n_rounds: int) -> None:
+        """`advance_to`, for a caller who has already called up the team."""
+        while (missing := n_rounds * self.trees_per_round - self.n_trees) > 0:
+            if self.plan.loss.function is not None:
+                missing = self._ask_for_derivatives()
+            wanted = min(missing, self.trees_per_call)
+            expected = self.n_trees + wanted
+            self._run(rounds.boost, wanted)
+            if self.n_trees < expected:
+                self._harvest()
+
+    def measure(self) -> None:
+        self._run(rounds.measure)
 
     def forest(self, n_rounds: int) -> Forest:
         self._harvest()
@@ -92,18 +102,23 @@ class Booster:
             self._forests[first] = self._harvester.forest(engine, first)
         engine.n_trees = engine.n_nodes = engine.tree.n_levels = 0
 
+    @cached_property
+    def _learning_rows(self) -> Any:
+        """By role, so that a loss which closes over per-row arrays sees the training rows."""
+        rows = np.flatnonzero(np.isin(self.plan.balance.roles, (TRAIN, RESTING)))
+        return slice(len(rows)) if len(rows) and rows[-1] == len(rows) - 1 else rows
+
     def _ask_for_derivatives(self) -> int:
         """Call the user's loss at the start of a round; return the trees left in the round."""
         rows, done = self._engine.rows, self.n_trees % self.trees_per_round
         if not done:
-            # By role, so that a loss which closes over per-row arrays sees the training rows.
-            learning = np.isin(self.plan.balance.roles, (TRAIN, RESTING))
-            chosen = np.flatnonzero(learning)
+            chosen = self._learning_rows
             derivatives = self.plan.loss.derivatives_at(
                 self.plan.data.target[chosen], self.scores[:, chosen]
             )
             rows.gradients[:], rows.hessians[:] = 0, 0
-            rows.gradients[:, chosen], rows.hessians[:, chosen] = derivatives
+            outputs = slice(rows.n_outputs)
+            rows.gradients[outputs, chosen], rows.hessians[outputs, chosen] = derivatives
         return self.trees_per_round - done
 
     def _exchange(self, what: int, count: int) -> None:

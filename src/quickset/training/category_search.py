@@ -141,10 +141,10 @@ def category_scanner(score_of: Score) -> Kernel:
                     g, hc, w = g * kept + group[0], hc * kept + group[1], w * kept + group[2]
                     sums = as_floats(units, splat(g, 1), splat(hc, 1), splat(w, 1))
                     score = score_of(units, node, sums[0], sums[1], sums[2], splat(0.0, 1))[0]
-                    score = rounded(score - penalty)
+                    gain, score = score, rounded(score - penalty)
                     if leaves_enough_rows(engine, node, hc) and beats(score, index, best):
                         best.score, best.feature, best.g, best.hc, best.w = score, index, g, hc, w
-                        left_first, left_last = sweep if kept else i, i
+                        best.gain, left_first, left_last = gain, sweep if kept else i, i
             if left_last >= 0:
                 _mark_sides(sides, groups, keys, left_first, left_last)
                 is_heavier = left_is_heavier(engine, node, best.hc)

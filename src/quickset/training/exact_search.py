@@ -92,9 +92,9 @@ def exact_scanner(score_of: Score) -> Kernel:
             for missing_left in range(1 + has_missing):
                 left = before + load(walker, MISSING, 4) if missing_left else before
                 g, h, w = as_floats(units, splat(left[0], 1), splat(left[1], 1), splat(left[2], 1))
-                score = rounded(score_of(units, node, g, h, w, sign)[0])
-                if score > best.score and leaves_enough_rows(engine, node, left[1]):
-                    best.score, best.feature = score, index
+                gain = score_of(units, node, g, h, w, sign)[0]
+                if rounded(gain) > best.score and leaves_enough_rows(engine, node, left[1]):
+                    best.score, best.gain, best.feature = rounded(gain), gain, index
                     best.g, best.hc, best.w = left[0], left[1], left[2]
                     is_heavier = left_is_heavier(engine, node, left[1])
                     best.missing_left = missing_left if has_missing else is_heavier

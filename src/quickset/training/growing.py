@@ -21,7 +21,7 @@ ROWS_PER_PART = 1500
 ROWS_TO_SHARE = 1500
 PARTS_PER_THREAD = 4
 ROWS_TO_BALANCE = 50_000
-GAIN_TOLERANCE = 1 + 2.0**-24  # scores are rounded down, and a gain equal to the minimum splits
+GAIN_TOLERANCE = 1 + 2.0**-40  # a gain equal to the minimum splits, however it was rounded
 
 
 @inline
@@ -122,12 +122,12 @@ def find_splits(engine: Engine) -> None:
         if index == NONE:
             continue
         node, split = tree.nodes[index], tree.splits[index]
-        split.score = 0.0
+        split.score = split.gain = 0.0
         for place in range(n_panels + len(search.presorted)):
             found = found_at(search, position, place)
             if beats(found.score, found.feature, split):
                 copy_struct(split, found)
-        gain = split.score * node.curvature + (
+        gain = split.gain * node.curvature + (
             0.0 if engine.rules.is_constrained else node.base_gain
         )
         split.gain = gain / units.g_scale * (units.h_scale / units.g_scale)

@@ -74,8 +74,8 @@ def in_rounds(forest: Forest, trees_per_round: int, n_rounds: int) -> Forest:
     return replace(forest, iteration_starts=starts).head(n_rounds)
 
 
-def averaged(members: Sequence[Forest]) -> Forest:
-    """One forest whose every iteration is the mean of the members' iterations."""
+def averaged(members: Sequence[Forest], weights: Sequence[float]) -> Forest:
+    """One forest whose every iteration is the weighted sum of the members' iterations."""
     joined, n_rounds = join_forests(members), members[0].n_iterations
     iterations = np.arange(len(members) * n_rounds).reshape(len(members), n_rounds).T.ravel()
     n_trees = np.diff(joined.iteration_starts)[iterations]
@@ -84,7 +84,9 @@ def averaged(members: Sequence[Forest]) -> Forest:
     nodes = ranges(joined.tree_starts[trees], sizes)
     n_levels = np.diff(joined.set_starts)[nodes]
     moved = {name: getattr(joined, name)[nodes] for name in NODE_FIELDS}
-    moved["value"] /= len(members)
+    shares = np.repeat(weights, [len(member.feature) for member in members])[nodes]
+    moved["value"] *= shares[:, None]
+    moved["gain"] *= shares
     return Forest(
         iteration_starts=starts_of(n_trees)[:: len(members)].copy(),
         tree_starts=starts_of(sizes),

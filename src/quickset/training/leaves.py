@@ -6,7 +6,7 @@ from quickset.runtime.intrinsics import call, prefetch
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Float64s, UInt16s
 from quickset.runtime.team import share
-from quickset.training.state import QUANTILES, SUM, Engine
+from quickset.training.state import QUANTILES, SUM, Engine, Rules
 from quickset.training.sums import FULL_BITS, partials_of, rows_of, scale_for
 
 CACHED_ROWS = 2**14
@@ -19,6 +19,22 @@ def plane_scale(engine: Engine, plane: int) -> float:
     if plane < 2 * engine.tree.leaf_width:
         peak = engine.peaks[2 * engine.tree.output + plane]
     return scale_for(peak, FULL_BITS - engine.units.count_bits)
+
+
+@inline
+def _sums(engine: Engine, node: int, output: int) -> tuple[float, float]:
+    """A node's gradient and hessian, once `totals` holds them."""
+    at = node * (2 * engine.tree.leaf_width + 1) + 2 * output
+    g = engine.totals[at] / plane_scale(engine, 2 * output)
+    if engine.rules.has_unit_hessian:
+        return g, float(engine.tree.nodes[node].count)
+    return g, engine.totals[at + 1] / plane_scale(engine, 2 * output + 1)
+
+
+@inline
+def _newton_step(rules: Rules, g: float, h: float) -> float:
+    shrunk = g - min(max(g, -rules.l1), rules.l1)
+    return -shrunk / (h + rules.l2) if h + rules.l2 > 0 else 0.0
 
 
 @inline
@@ -72,6 +88,25 @@ def add_leaves(engine: Engine, block: int, thread: int) -> None:
 
 
 @kernel
+def smooth_leaves(engine: Engine) -> None:
+    """From the root down, pull each node's value towards its parent's: thin ones the most."""
+    tree, rules, totals, values = engine.tree, engine.rules, engine.totals, engine.tree.values
+    width, n_planes = tree.leaf_width, 2 * tree.leaf_width + 1
+    for index in range(tree.n_nodes - 1, -1, -1):
+        left = tree.nodes[index].left * n_planes
+        for plane in range(n_planes if left else 0):
+            totals[index * n_planes + plane] = (
+                totals[left + plane] + totals[left + n_planes + plane]
+            )
+    for output in range(width):
+        pull = _sums(engine, 0, output)[1] * rules.path_smoothing / max(1, tree.nodes[0].count)
+        for index in range(tree.n_nodes):
+            g, h = _sums(engine, index, output)
+            above = values[tree.nodes[index].parent * width + output] if index else 0.0
+            values[index * width + output] = _newton_step(rules, g - pull * above, h + pull)
+
+
+@kernel
 def constrain_leaves(engine: Engine) -> None:
     """Make the tree monotone, whatever set its values.
 
@@ -122,11 +157,10 @@ def fit_leaves(engine: Engine) -> None:
         node.first_residual = n_gathered
         n_gathered += node.count
         for output in range(width):
-            g = sums[2 * output] / plane_scale(engine, 2 * output)
-            h = sums[2 * output + 1] / plane_scale(engine, 2 * output + 1)
-            h = (node.count if rules.has_unit_hessian else h) + rules.l2
-            shrunk = g - min(max(g, -rules.l1), rules.l1)
-            values[index * width + output] = -shrunk / h if h > 0 else 0.0
+            g, h = _sums(engine, index, output)
+            values[index * width + output] = _newton_step(rules, g, h)
+    if steps.smooth_leaves:
+        call(steps.smooth_leaves, engine)
     if steps.leaf_quantile and steps.exchange:
         call(steps.exchange, QUANTILES, 0)
     elif steps.leaf_quantile:

@@ -31,6 +31,7 @@ class Progress:
     scores: dict[str, float]  # as in a model's history
     seconds: float
     model: Callable[[], Model]  # builds the model as of this round
+    stage: str = ""  # names a trial of the default fit, whose rounds are not the model's
 
 
 Callback = Callable[[Progress], bool | None]
@@ -51,7 +52,7 @@ class Stopping:
     follows: str = "validation_loss"
     metric: Callable[[Booster], float] | None = None  # worked out in Python after every round
     deadline: float | None = None  # on time.monotonic()
-    is_size_known: bool = True
+    stage: str = ""
 
 
 @dataclass(eq=False)
@@ -64,6 +65,7 @@ class Loop:
     n_rounds: int = 0  # every booster has done these, and they have been judged
     best_round: int = 0
     was_stopped: bool = False  # by a callback or the deadline
+    was_told_to_stop: bool = False  # by a callback
     _metrics: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -122,7 +124,7 @@ class Loop:
     ) -> None:
         stopping = self.stopping
         history = self.history(goal) if callbacks or stopping.patience else {}
-        total = stopping.max_rounds if stopping.is_size_known else None
+        total = None if stopping.stage else stopping.max_rounds
         seconds, last = time.monotonic() - started, self.n_rounds
         stop_at, best_rounds = goal + 1, {}
         for iteration in range(last + 1, goal + 1):
@@ -132,13 +134,17 @@ class Loop:
             self.n_rounds, best_rounds[iteration] = iteration, self.best_round
             if callbacks:
                 scores = {name: float(values[iteration]) for name, values in history.items()}
-                progress = Progress(iteration, total, scores, seconds, partial(model_at, iteration))
+                model = partial(model_at, iteration)
+                progress = Progress(iteration, total, scores, seconds, model, stopping.stage)
                 if any([callback(progress) for callback in callbacks]):  # noqa: C419 - call each
                     stop_at = iteration
                     break
-        if stopping.deadline is not None and time.monotonic() > stopping.deadline:
-            stop_at = min(stop_at, goal)
-        stop_at = min(self.boosters[0].plan.data.peers.gather(stop_at))
+        is_late = stopping.deadline is not None and time.monotonic() > stopping.deadline
+        stops, lates = zip(
+            *self.boosters[0].plan.data.peers.gather((stop_at, is_late)), strict=True
+        )
+        self.was_told_to_stop = min(stops) <= goal
+        stop_at = min(*stops, goal if any(lates) else goal + 1)
         if stop_at <= goal:
             self.n_rounds, self.best_round, self.was_stopped = stop_at, best_rounds[stop_at], True
 

@@ -91,8 +91,8 @@ _DECLARED = (
               "A function takes (y, raw scores) and returns (gradients, hessians).",
               "Boosting", choices=(AUTO, *CLASS_LOSSES, *REGRESSION_LOSSES), accepts_function=True),
     Parameter("n_estimators", AUTO, int,
-              "Boosting rounds. A number means exactly that many, on all rows; 'auto' averages "
-              "early-stopped fold models.",
+              "Boosting rounds. A number means exactly that many, on all rows; 'auto' blends tree "
+              "shapes whose sizes are chosen on held-out rows.",
               "Boosting", 1, MAX_ROUNDS, choices=(AUTO,)),
     Parameter("learning_rate", AUTO, float, "The share of each tree's step that is taken.",
               "Boosting", 0, 1, above_low=True, choices=(AUTO,)),

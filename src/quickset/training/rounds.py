@@ -71,6 +71,8 @@ def boost(engine: Engine, n_trees: int) -> None:
         tree.splits = engine.split_buffer[engine.n_nodes :]
         tree.values = engine.value_buffer[engine.n_nodes * width :]
         tree.levels = engine.level_buffer[: tree.n_levels + tree.max_levels]
+        if steps.project:
+            call(steps.project, engine)
         call(steps.prepare, engine)
         call(steps.grow, engine)
         if engine.failed:

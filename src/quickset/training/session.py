@@ -15,6 +15,7 @@ from quickset.model.forest import Forest, empty_forest, join_forests
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.team import Team
 from quickset.runtime.threads import thread_count
 from quickset.training.balancing import Balance, balance
 from quickset.training.booster import Booster
@@ -29,6 +30,7 @@ from quickset.training.state import TRAIN
 from quickset.training.wiring import Plan
 
 LARGEST_FREQUENCY = 2**24
+MOST_SET_LEVELS = 255  # beyond this, the default fit uses a category's target statistics alone
 # Below this many rows times features for each thread, threads do better on a booster each.
 CELLS_PER_THREAD = 1_500_000
 CELLS_TO_SHARE = 20_000
@@ -75,6 +77,11 @@ class Session:
             raise DataError(f"The checkpoint was trained {had} an offset or exposure; keep it so.")
         check_checkpoint_obeys(options["monotonic_cst"], checkpoint)
 
+    @property
+    def encodes_levels(self) -> bool:
+        """Whether many-level categories become target statistics."""
+        return self.options["n_estimators"] == AUTO and self.options["group_split"] is True
+
     @cached_property
     def table(self) -> BinnedRows:
         options = self.options
@@ -83,6 +90,7 @@ class Session:
             options["min_bin_size"],
             midway=options["split_point"] == "middle",
             bins_levels=options["group_split"] is False,
+            most_levels=MOST_SET_LEVELS if self.encodes_levels else None,
         )
         return self.data.binned(rules, options["low_memory"], self.n_threads)
 
@@ -115,24 +123,36 @@ class Session:
         columns, first_round = start.column_of_feature, start.forest.n_iterations
         return Plan(self.data, self.table, self.loss, balanced, options, columns, first_round)
 
-    def loop(self, runs: Sequence[tuple[Model, Plan]], stopping: Stopping) -> Loop:
-        """Boosters for these starts and plans, sharing the threads."""
+    def threads_for(self, n_boosters: int) -> tuple[int, int]:
+        """How many boosters to advance at once, and the threads of each."""
         cells = self.data.total_rows * (len(self.table.features) + 8)
         useful = max(1, min(self.n_threads, cells // CELLS_TO_SHARE))
         n_at_once = 1
         if self.data.peers.size == 1 and cells < CELLS_PER_THREAD * self.n_threads:
-            n_at_once = min(len(runs), self.n_threads)
-        n_threads = min(useful, self.n_threads // n_at_once)
-        boosters = [Booster(plan, self.scores(start), n_threads) for start, plan in runs]
+            n_at_once = min(n_boosters, self.n_threads)
+        return n_at_once, min(useful, self.n_threads // n_at_once)
+
+    def loop(self, runs: Sequence[tuple[Model, Plan]], stopping: Stopping) -> Loop:
+        """Boosters for these starts and plans, sharing the threads."""
+        n_at_once, n_threads = self.threads_for(len(runs))
+        boosters = [Booster(plan, self.scores(start), Team(n_threads)) for start, plan in runs]
+        return self.watching(boosters, runs[0][0], stopping, n_at_once)
+
+    def watching(
+        self, boosters: Sequence[Booster], start: Model, stopping: Stopping, n_at_once: int = 1
+    ) -> Loop:
+        """A loop that follows the score which the options ask for."""
         wanted = self.options["eval_metric"]
         if wanted == "loss" and self.loss.function and stopping.patience:
             stopping = replace(stopping, follows=METRIC, metric=change_in_custom_loss())
         elif wanted in ("loss", "mse"):
             stopping = replace(stopping, follows=f"validation_{wanted}")
         elif boosters[0].measured_weights()[-1]:
-            metric = validation_metric(wanted, runs[0][0])
+            metric = validation_metric(wanted, start)
             stopping = replace(stopping, follows=METRIC, metric=metric)
-        return Loop(boosters, replace(stopping, deadline=self.deadline), n_at_once)
+        return Loop(
+            boosters, replace(stopping, deadline=stopping.deadline or self.deadline), n_at_once
+        )
 
     def scores(self, start: Model) -> np.ndarray:
         """A model's scores before any prior shift; they broadcast to (outputs, rows)."""

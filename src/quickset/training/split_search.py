@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from quickset.data.panels import LANES
+from quickset.runtime.hashing import mix
 from quickset.runtime.intrinsics import call
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Int64s
@@ -28,7 +29,7 @@ from quickset.training.split_scores import (
     left_is_heavier,
     rounded,
 )
-from quickset.training.state import NONE, Engine, Node, Panel, Search, Split
+from quickset.training.state import NOISE_MASK, NONE, Engine, Node, Panel, Search, Split
 
 Score = Callable[..., Vector]
 
@@ -92,6 +93,18 @@ def scan(engine: Engine, pair: int, thread: int) -> None:
 
 
 @inline
+def _wanted_lanes(search: Search, position: int, features: Int64s) -> tuple[int, Vector]:
+    """A bit for each of a tile's ordered features that the node may use, and their directions."""
+    wanted, signs = 0, splat(0.0, 8)
+    for lane in range(min(LANES, len(features))):
+        feature = search.features[features[lane]]
+        if not feature.is_category and is_allowed(search, position, features[lane]):
+            wanted |= 1 << lane
+            signs = where(lane_numbers(8) == lane, float(feature.direction), signs)
+    return wanted, signs
+
+
+@inline
 def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
     """Fill in the winner's sums and cut. `cells` starts at its missing bin."""
     gs, hcs = cells, cells[panel.n_cells :]
@@ -112,23 +125,26 @@ def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split
 
 
 @cache
-def number_scanner(score_of: Score) -> Kernel:
+def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
+    """With noise, each feature offers a cut drawn from its better ones instead of its best.
+
+    Features then compete on those cuts' true scores, which takes away the luck that comes of
+    having many cuts to choose from.
+    """
+
     @kernel
     def scan_numbers(
         engine: Engine, panel: Panel, node: Node, histogram: Int64s, position: int, best: Split
     ) -> None:
-        search, units = engine.search, engine.units
+        search, units, rules = engine.search, engine.units, engine.rules
         gs, hcs = histogram, histogram[panel.n_cells :]
         ws = histogram[2 * panel.n_cells :] if search.n_planes == 3 else gs
-        best_cell = 0
+        noise = rules.noise[mix(node.key, panel.first_cell) & NOISE_MASK if is_noisy else 0 :]
+        loudness, best_cell = rules.split_noise * units.noise_gain / node.curvature, 0
         for tile in range(len(panel.tile_starts) - 1):
             start, stop = panel.tile_starts[tile], panel.tile_starts[tile + 1]
-            features, signs, wanted = panel.features[tile * LANES :], splat(0.0, 8), 0
-            for lane in range(min(LANES, len(features))):
-                feature = search.features[features[lane]]
-                if not feature.is_category and is_allowed(search, position, features[lane]):
-                    wanted |= 1 << lane
-                    signs = where(lane_numbers(8) == lane, float(feature.direction), signs)
+            features = panel.features[tile * LANES :]
+            wanted, signs = _wanted_lanes(search, position, features)
             missing_hc = load(hcs, start, 8)
             for missing_left in range(2):
                 if missing_left:
@@ -137,22 +153,32 @@ def number_scanner(score_of: Score) -> Kernel:
                     break
                 skipped = missing_left - 1
                 g0, hc0 = load(gs, start, 8) & skipped, missing_hc & skipped
-                w0, top = load(ws, start, 8) & skipped, splat(0.0, 8)
-                tag = splat(POSITION_MASK, 8)
+                w0, tag = load(ws, start, 8) & skipped, splat(POSITION_MASK, 8)
+                top = top_score = splat(0.0, 8)
                 for i in range(start + LANES, stop, LANES):
                     hc = load(hcs, i, 8) - hc0
                     g, h, w = as_floats(units, load(gs, i, 8) - g0, hc, load(ws, i, 8) - w0)
-                    bits = reinterpret(score_of(units, node, g, h, w, signs), np.int64)
+                    scores = heard = score_of(units, node, g, h, w, signs)
+                    is_valid = leaves_enough_rows(engine, node, hc)
+                    if is_noisy:
+                        is_valid &= scores > 0.0
+                        shake = load(noise, i & NOISE_MASK, 8)
+                        heard = scores + shake * (scores * rules.split_jitter + loudness)
                     tag -= 1
-                    ranked = reinterpret((bits & ~POSITION_MASK) | tag, np.float64)
-                    top = max(where(leaves_enough_rows(engine, node, hc), ranked, 0.0), top)
+                    ranked = (reinterpret(heard, np.int64) & ~POSITION_MASK) | tag
+                    ranked_score = where(is_valid, reinterpret(ranked, np.float64), 0.0)
+                    if is_noisy:
+                        top_score = where(ranked_score > top, scores, top_score)
+                    top = max(ranked_score, top)
                 for lane in range(LANES):
-                    score = rounded(top[lane])
+                    score = rounded(top_score[lane] if is_noisy else top[lane])
                     if wanted >> lane & 1 and beats(score, features[lane], best):
                         best.score, best.feature = score, features[lane]
                         best.cut = ~reinterpret(top[lane], np.int64) & POSITION_MASK
                         best.missing_left, best_cell = missing_left, start + lane
         if best.score > 0:
             _settle(engine, panel, node, histogram[best_cell:], best)
+            g1, h1, w1 = as_floats(units, splat(best.g, 1), splat(best.hc, 1), splat(best.w, 1))
+            best.gain = score_of(units, node, g1, h1, w1, splat(0.0, 1))[0]
 
     return scan_numbers

@@ -20,6 +20,7 @@ from quickset.runtime.team import Board
 UNUSED, TRAIN, VALIDATE, RESTING = 0, 1, 2, 3
 SUM, MAX, HISTOGRAMS, QUANTILES = 0, 1, 2, 3  # what workers exchange
 NONE = -1
+NOISE_MASK = 2**12 - 1  # Rules.noise has room for a start and an index up to this, and a vector
 # Rows are first summed in one word per cell, whose lowest bits count them.
 WORD_COUNT_BITS = 13
 WORD_ROWS = 2**WORD_COUNT_BITS - 1
@@ -72,8 +73,8 @@ class Node(Struct):
 class Split(Struct):
     """A node's best split so far. Bins 1 to `cut` go left, or `levels` against the missing way."""
 
-    score: float  # ranks splits of one node; 0 until one is found
-    gain: float
+    score: float  # ranks splits of one node, rounded and penalised; 0 until one is found
+    gain: float  # the plain score, until the split is chosen and its gain is known
     feature: int
     cut: int
     missing_left: int
@@ -119,8 +120,10 @@ class Rules(Struct):
     has_unit_hessian: int  # every row's hessian is 1, so they need no summing
     precise: int  # never pack gradients coarsely
     always_coarse: int
-    split_noise: float
-    path_smoothing: float
+    split_noise: float  # added to scores, in gains of a split of pure noise
+    split_jitter: float  # likewise, as a share of the score
+    noise: Float64s  # roughly normal
+    path_smoothing: float  # rows' worth of belief that a child's value is its parent's
 
 
 class Units(Struct):
@@ -224,6 +227,7 @@ class Steps(Struct):
     exchange: int
     prepare: int
     project: int
+    project_block: int
     quantize: int
     split_range: int
     grow: int
@@ -242,6 +246,7 @@ class Steps(Struct):
     fit_leaves: int
     sum_leaves: int
     leaf_quantile: int
+    smooth_leaves: int
     constrain_leaves: int
     restore_total: int
     fill_means: int
@@ -269,6 +274,7 @@ class Engine(Struct):
     spare: UInt16s  # per thread
     flags: Bytes  # per thread
     residuals: Float64s  # leaf quantiles: (2, rows)
+    direction: Float64s  # that this tree's gradients are projected on
     bounds: Float64s  # monotone leaves: (2, nodes)
     node_buffer: Annotated[np.ndarray, Node]
     split_buffer: Annotated[np.ndarray, Split]

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from quickset.data.panels import BinnedFeature, BinnedPanel, BinnedRows
+from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.kernels import Kernel
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
 from quickset.runtime.memory import aligned_zeros
@@ -20,6 +22,7 @@ from quickset.training import (
     histograms,
     leaves,
     partition,
+    projection,
     rounds,
     split_scores,
     split_search,
@@ -32,6 +35,7 @@ from quickset.training.feature_sampling import choose_features
 from quickset.training.losses import Loss
 from quickset.training.quantiles import exponent_of, leaf_quantile
 from quickset.training.state import (
+    NOISE_MASK,
     TRAIN,
     Engine,
     Feature,
@@ -59,6 +63,22 @@ SPARE_NODES = 2**13
 MOST_TREES = 2**12  # between two returns to Python
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What the default fit adds to the plain algorithm; see `Rules`."""
+
+    noise: float = 0.0
+    jitter: float = 0.0
+    smoothing: float = 0.0
+
+    @property
+    def is_plain(self) -> bool:
+        return self == PLAIN
+
+
+PLAIN = Extras()
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """All that defines a run of boosting. No option is 'auto' any longer."""
@@ -70,6 +90,19 @@ class Plan:
     options: Mapping[str, Any]
     source_columns: np.ndarray  # the input column behind each of the model's features
     first_round: int = 0
+    extras: Extras = PLAIN
+
+    @property
+    def shares_trees(self) -> bool:
+        """Whether each tree serves all classes."""
+        return self.loss.link == "softmax" and not self.extras.is_plain
+
+
+@cache
+def _noise() -> np.ndarray:
+    """Sums of three uniforms: the same on every machine, and bounded at three deviations."""
+    draws = uniform(0, Purpose.NOISE, np.arange(3 * (2 * NOISE_MASK + 16))).reshape(3, -1)
+    return 2 * (draws[0] + draws[1] + draws[2]) - 3
 
 
 def build_engine(plan: Plan, board: Board) -> Engine:
@@ -106,6 +139,7 @@ def build_engine(plan: Plan, board: Board) -> Engine:
         partials=np.zeros(n_threads * n_totals, np.int64),
         totals=np.zeros(n_totals, np.int64),
         peaks=np.zeros(2 * rows.n_outputs + 2),
+        direction=np.zeros(rows.n_outputs),
         weight_peak=training_peak(rows.weight),
         spare=np.zeros(n_threads * rows.block_size, np.uint16),
         flags=aligned_zeros(n_threads * (rows.block_size + partition.TABLE_SIZE), np.uint8),
@@ -126,6 +160,7 @@ def _rules(plan: Plan, n_training: int) -> Rules:
     possible_leaves = min(2 ** min(depth, 62), max(1, n_training // options["min_samples_leaf"]))
     columns = plan.source_columns[[feature.bins.column for feature in plan.table.features]]
     groups = interaction_groups(options["interaction_cst"], plan.data.schema)[:, columns]
+    shape = plan.extras
     modes = {True: category_search.BY_MEAN, False: category_search.BY_CODE}
 
     def feature_count(option: str) -> int:
@@ -152,9 +187,12 @@ def _rules(plan: Plan, n_training: int) -> Rules:
         category_smoothing=options["category_smoothing"],
         midway=options["split_point"] == "middle",
         ignores_hessian=plan.loss.flat_hessian or options["split_criterion"] == "squared_error",
-        precise=options["max_bins"] is None
-        or n_training < options.get("precise_rows", PRECISE_ROWS),
+        precise=options["max_bins"] is None or n_training < PRECISE_ROWS * plan.extras.is_plain,
         has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
+        split_noise=shape.noise,
+        split_jitter=shape.jitter,
+        noise=_noise(),
+        path_smoothing=0 if plan.loss.quantile_leaves else shape.smoothing,
         always_coarse=plan.loss.name == "log_loss" and plan.balance.weight is None,
     )
 
@@ -165,7 +203,7 @@ def _tree(plan: Plan, rules: Rules, n_training: int) -> Tree:
     return Tree(
         max_nodes=max_nodes,
         max_levels=min(max_nodes * most_levels, n_training * min(rules.max_depth, 256)),
-        leaf_width=1,
+        leaf_width=plan.loss.n_outputs if plan.shares_trees else 1,
         open_nodes=np.zeros(max_nodes, np.int64),
         batch=np.zeros(max_nodes, np.int64),
     )
@@ -200,13 +238,13 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         measure_bits=data.total_rows.bit_length(),
         n_outputs=n_outputs,
         roles=padded(plan.balance.roles, np.uint8),
-        target=padded(data.target),
+        target=data.padded_target(stride),
         weight=weight,
         score_weight=weight if plan.balance.weight is data.weight else padded(data.weight),
         size_weight=padded(sizes),
         scores=planes(n_outputs),
-        gradients=planes(n_outputs),
-        hessians=planes(n_outputs),
+        gradients=planes(n_outputs + plan.shares_trees),
+        hessians=planes(n_outputs + plan.shares_trees),
         words=planes(3, np.int64),  # passes that never run are never paged in
         order=planes(1, np.uint16),
         ranges=np.zeros((2 * n_blocks, max_nodes, 2), np.uint16),
@@ -315,6 +353,9 @@ def _steps(plan: Plan, rules: Rules, search: Search) -> Steps:
         "measure": measures and rounds.measure,
         "sum_losses": measures and rounds.sum_losses,
         "weigh": gradients.weigh,
+        "project": plan.shares_trees and projection.project,
+        "project_block": plan.shares_trees and projection.project_block,
+        "smooth_leaves": rules.path_smoothing and leaves.smooth_leaves,
         "prepare": gradients.prepare,
         "quantize": gradients.quantize,
         "combine": combine,
@@ -325,7 +366,9 @@ def _steps(plan: Plan, rules: Rules, search: Search) -> Steps:
         "build": histograms.build,
         "flush": histograms.flush,
         "scan": split_search.scan,
-        "scan_numbers": split_search.number_scanner(score),
+        "scan_numbers": split_search.number_scanner(
+            score, bool(rules.split_noise or rules.split_jitter)
+        ),
         "scan_categories": features["is_category"].any()
         and category_search.category_scanner(score),
         "tag_rows": is_exact and exact_search.tag_rows,

@@ -1,0 +1,81 @@
+"""The tree shapes that the default fit tries, and how much work it may spend on them.
+
+The numbers come from ablations with benchmarks/accuracy.py; docs/defaults.md has the results.
+They use only arithmetic that every machine rounds alike.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from quickset.training.losses import Loss
+from quickset.training.wiring import Extras
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    max_depth: int
+    min_samples_leaf: int
+    l2_regularization: float
+    subsample: float
+    max_features: float
+    extras: Extras
+
+    def settings(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("name", "extras")}
+
+
+# In the order of their worth, since a small effort tries only the first.
+ONE_OUTPUT = (
+    Recipe("medium", 6, 1, 2.0, 1.0, 0.6, Extras(noise=2, jitter=3, smoothing=10)),
+    Recipe("shallow", 3, 1, 3.0, 1.0, 0.5, Extras(noise=1, jitter=0.2, smoothing=5)),
+    Recipe("deep", 8, 1, 2.0, 0.9, 0.4, Extras(noise=1, jitter=0.4, smoothing=20)),
+)
+MANY_CLASSES = (
+    Recipe("medium", 6, 5, 1.0, 1.0, 1.0, Extras(noise=0, jitter=0.3, smoothing=2)),
+    Recipe("deep", 9, 1, 1.0, 1.0, 0.5, Extras(noise=1, jitter=1, smoothing=10)),
+    Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, Extras(noise=2, jitter=0.5, smoothing=10)),
+)
+USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
+QUANTILE_TAIL_ROWS = 4  # that a leaf should expect beyond its quantile
+
+
+@dataclass(frozen=True)
+class Budget:
+    recipes: tuple[Recipe, ...]
+    trial_rate: float
+    trial_rounds: int
+    validation_rows: float  # trials use as many folds as it takes to validate on these
+    slowdown: float  # how many times more, shorter steps the final model takes than its trial
+    scoring_cost: float  # of the final model, in trees of depth 6
+
+
+def budget_for(loss: Loss, n_rows: int, effort: float) -> Budget:
+    growth = math.sqrt(math.sqrt(max(1.0, n_rows / USUAL_ROWS)))
+    extra_depth = min(4, (n_rows // USUAL_ROWS).bit_length() // 2)
+    fewest = 1
+    if loss.quantile_leaves:
+        tail = min(loss.settings.min(), 1 - loss.settings.max())
+        fewest = min(math.ceil(QUANTILE_TAIL_ROWS / tail), max(1, n_rows // 20))
+    is_multiclass = loss.link == "softmax"
+    recipes = tuple(
+        replace(
+            r, max_depth=r.max_depth + extra_depth, min_samples_leaf=max(fewest, r.min_samples_leaf)
+        )
+        for r in (MANY_CLASSES if is_multiclass else ONE_OUTPUT)
+    )
+    rate = (0.25 if is_multiclass else 0.11) * growth / math.sqrt(math.sqrt(effort))
+    return Budget(
+        recipes[: 1 if effort < 0.5 else None],
+        trial_rate=round(min(0.5, rate), 3),
+        trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
+        validation_rows=7000 * effort,
+        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth**2),
+        scoring_cost=2000 * effort,
+    )
+
+
+def tree_cost(n_leaves: float) -> float:
+    """The time to score a tree, relative to one of depth 6, as benchmarks/race.py finds it."""
+    return 0.4 + 0.6 * math.sqrt(n_leaves / 64)

@@ -1,0 +1,112 @@
+"""Many-level categories as numbers: each level's shrunken effect on the score.
+
+A training row never sees its own target. Rows are dealt into parts, at random with whole groups
+together or else by time, and each part is encoded by the earlier ones. Other rows, and the model,
+use the statistics of all the training rows.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from quickset.data.binning import Bins
+from quickset.data.edges import bin_edges
+from quickset.data.matrix import Matrix
+from quickset.data.panels import BinnedRows, Storage, bin_rows
+from quickset.model.model import Encoding, Model
+from quickset.runtime.hashing import Purpose, hashed
+from quickset.training.balancing import Balance
+from quickset.training.losses import class_sizes
+from quickset.training.session import Session
+from quickset.training.state import RESTING, TRAIN
+
+FEWEST_LEVELS = 33  # below this, sets of levels do as well alone
+N_PARTS = 16
+N_BINS = 32
+PRIOR_ROWS = 4
+MOST_OUTPUTS = 6
+
+
+class TargetStatistics:
+    def __init__(self, session: Session, start: Model) -> None:
+        self._session, self._start, data = session, start, session.data
+        sizes = [len(column.levels) * session.encodes_levels for column in data.schema.columns]
+        self._columns = {index: size for index, size in enumerate(sizes) if size >= FEWEST_LEVELS}
+        self._codes = [
+            np.nan_to_num(codes, nan=size).astype(np.int32)
+            for codes, size in zip(
+                data.columns(list(self._columns)), self._columns.values(), strict=True
+            )
+        ]
+
+    def added(self, balanced: Balance, seed: int) -> tuple[Model, BinnedRows]:
+        """The starting model with encodings from these training rows, and the table with them."""
+        session, data = self._session, self._session.data
+        if not self._columns:
+            return self._start, session.table
+        rows = np.flatnonzero((balanced.roles == TRAIN) | (balanced.roles == RESTING))
+        parts, derivatives = self._parts(rows, seed), self._derivatives(balanced, rows)
+        encodings, features, all_bins = [], [], []
+        for (column, size), codes in zip(self._columns.items(), self._codes, strict=True):
+            cells = parts * (size + 1) + codes[rows]
+            counts = data.peers.sum(np.bincount(cells, minlength=N_PARTS * (size + 1)))
+            for table in self._tables(cells, counts, derivatives):
+                feature = table[-1][codes]
+                feature[rows] = table.ravel()[cells]
+                values, places = np.unique(table[:-1].ravel()[counts > 0], return_inverse=True)
+                sizes = np.bincount(places, counts[counts > 0]).astype(np.int64)
+                edges = bin_edges(values, sizes, N_BINS, 1, midway=True)
+                all_bins.append(Bins(len(features), edges, False, 1, 1.0))
+                encodings.append(Encoding(column, table[-1].copy()))
+                features.append(feature)
+        storage = Storage(len(data), data.total_train, low_memory=session.options["low_memory"])
+        table = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
+        for place, binned in enumerate(table.features, len(self._start.column_of_feature)):
+            binned.bins = replace(binned.bins, column=place)
+        start = replace(self._start, encodings=(*self._start.encodings, *encodings))
+        return start, session.table.beside(table)
+
+    def _parts(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        data = self._session.data
+        if data.times is not None:
+            return (
+                data.times[rows].astype(np.int64)
+                * N_PARTS
+                // int(data.peers.peak(data.times[rows]) + 1)
+            )
+        units = data.first_row + rows if data.groups is None else data.groups[rows]
+        return hashed(seed, Purpose.ENCODING, units) % N_PARTS
+
+    def _derivatives(self, balanced: Balance, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """Effects are Newton steps from the starting scores, which suits any loss and offset."""
+        data, loss = self._session.data, self._session.loss
+        scores = np.broadcast_to(self._session.scores(self._start), (loss.n_outputs, len(data)))
+        gradients, hessians = loss.derivatives_at(data.target[rows], scores[:, rows])
+        weight = (
+            1.0
+            if balanced.weight is None
+            else balanced.weight[rows] * (balanced.roles[rows] == TRAIN)
+        )
+        outputs = [loss.n_outputs // 2]
+        if loss.link == "softmax":
+            sizes = class_sizes(data.target[rows], None, loss.n_outputs, data.peers)
+            outputs = list(np.argsort(-sizes, kind="stable")[:MOST_OUTPUTS])
+        return [(gradients[k] * weight, hessians[k] * weight) for k in outputs]
+
+    def _tables(
+        self, cells: np.ndarray, counts: np.ndarray, derivatives: list[tuple[np.ndarray, ...]]
+    ) -> list[np.ndarray]:
+        """For each output, (parts + 1, levels + 1): what each part sees, then the whole."""
+        data = self._session.data
+
+        def seen(sums: np.ndarray) -> np.ndarray:
+            return np.pad(sums.reshape(N_PARTS, -1).cumsum(axis=0), ((1, 0), (0, 0)))
+
+        tables = []
+        for gradients, hessians in derivatives:
+            g, h = (
+                seen(data.peers.group_sums(v, cells, len(counts))) for v in (gradients, hessians)
+            )
+            prior = PRIOR_ROWS * data.peers.total(hessians) / counts.sum()
+            tables.append(-g / (h + (prior or 1.0)) + 0.0)
+        return tables
