@@ -193,6 +193,14 @@ def test_predictions_add_up_to_the_targets_after_every_round(name):
 
 
 @pytest.mark.parametrize("name", LOG_LOSSES)
+def test_a_default_fit_adds_up_too(name):
+    X, y, _, offset = rows_for(CASES[name], 2000)
+    y, exposure = y * np.random.default_rng(3).lognormal(size=len(y)), np.exp(offset)
+    model = QuicksetRegressor(effort=0.2, **CASES[name].params).fit(X, y, exposure=exposure)
+    assert model.predict(X, exposure=exposure).sum() == pytest.approx(y.sum(), rel=0.01)
+
+
+@pytest.mark.parametrize("name", LOG_LOSSES)
 def test_huge_uneven_weights_cannot_make_predictions_astronomical(name):
     X, y, _, _ = rows_for(CASES[name])
     weight = 10.0 ** np.random.default_rng(0).uniform(0, 18, len(y))

@@ -78,10 +78,11 @@ def test_a_metric_of_a_regression_sees_predictions_with_their_exposure():
 
 
 @pytest.mark.parametrize("name", ["auc", "average_precision"])
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_a_default_fit_follows_a_ranking_metric_with_folds_that_lack_a_class(name):
     y = np.sort(Y)[-2] <= Y
     model = QuicksetClassifier(eval_metric=name, effort=0.05).fit(X, y)
-    assert np.isfinite(model.history_["validation_metric"]).all()
+    assert metrics.roc_auc_score(y, model.predict_proba(X)[:, 1]) > 0.9
 
 
 @pytest.mark.parametrize(
