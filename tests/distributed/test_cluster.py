@@ -101,7 +101,7 @@ def test_columns_are_lined_up_however_they_are_held(client):
 
 def test_features_and_target_come_from_one_run_of_their_graph(client):
     def drawn(part):
-        values = np.random.default_rng().normal(size=len(part))
+        values = np.random.default_rng().choice([-1.0, 1.0], len(part))
         return pd.DataFrame({"x": values, "y": values})
 
     rows = dd.from_pandas(TABLE, 3).map_partitions(drawn, meta={"x": float, "y": float})
@@ -147,7 +147,7 @@ def test_callbacks_run_on_the_client_and_stop_every_worker(client):
 def test_a_failing_callback_stops_the_workers(client):
     kept = []
     with pytest.raises(QuicksetError, match="before the callback returns"):
-        QuicksetRegressor(n_estimators=10**6).fit(
+        QuicksetRegressor(n_estimators=10**5).fit(
             *lazy_arrays(), callbacks=[kept.append, lambda _: len(kept) == 2 and kept[0].model()]
         )
     assert not running_jobs(client)
@@ -155,7 +155,7 @@ def test_a_failing_callback_stops_the_workers(client):
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 def test_ctrl_c_keeps_the_finished_rounds(client):
-    model = QuicksetRegressor(n_estimators=10**6)
+    model = QuicksetRegressor(n_estimators=10**5)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     hear = relay.Listener.answer
 

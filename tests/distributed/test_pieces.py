@@ -150,6 +150,23 @@ def test_the_bins_come_from_the_same_sample(monkeypatch):
     assert_same(Observations(features.astype(np.float32), y, WEIGHT), {"max_bins": 8})
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_rows_enough_for_coarse_gradients_blocks_and_threads(task):
+    frame, y = mixed(70_000, n_levels=400)
+    y = classes_of(y, 2) if task == "classification" else with_values(y, [9], 1e6)
+    rows = Observations(frame, y, 1 + np.arange(70_000) % 3 / 7)
+    options = check_parameters({"n_estimators": 3, "subsample": 0.8}, task)
+
+    def fitted(peers):
+        own = cut(rows, [[0, 333], [333, 20_001, 70_000]][peers.rank])
+        data = prepare_pieces(lambda: own, task, options, peers=peers)
+        return model_bytes(fit_model(data, options))
+
+    assert set(on_threads(2, fitted)) == {
+        model_bytes(fit_model(prepare(rows, task, options), options))
+    }
+
+
 def with_values(values, rows, value):
     changed = values.copy()
     changed[rows] = value

@@ -193,7 +193,7 @@ class DaskPeers(Peers):
         if task is None or task.state == "cancelled" or self._worker.status not in ALIVE:
             raise WorkerLostError(f"The job was cancelled on {self._worker.address}.")
 
-    def held(self, key: str) -> Any:
+    def held(self, key: Any) -> Any:
         """A result in this worker's store, which may have spilled it to disk."""
         self._check()
         try:

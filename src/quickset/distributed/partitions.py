@@ -7,12 +7,17 @@ from typing import Any
 from uuid import uuid4
 
 import dask
+import dask.threaded
 import numpy as np
+from dask.base import get_scheduler
+from dask.highlevelgraph import HighLevelGraph
 
 from quickset.data.frames import vector_of
 from quickset.distributed.sources import Share, Source, runs
 from quickset.runtime.errors import DataError
 from quickset.training.dataset import Observations
+
+Key = tuple[str, int]
 
 
 class Partitions(Source):
@@ -28,7 +33,7 @@ class Partitions(Source):
 
     def computed(self) -> Callable[[], Iterator[Observations]]:
         """The pieces in this process, for a fit without a cluster."""
-        parts = dask.compute(*(dask.delayed(_bundle)(*part) for part in self._parts))
+        parts = _computed(_bundle, self._parts)
         return lambda: (Observations(*part) for part in parts)
 
     def choose(self, client: Any, threads: Mapping[str, int]) -> dict[str, int]:
@@ -45,28 +50,47 @@ class Partitions(Source):
 
     def place(self, client: Any, threads: Mapping[str, int]) -> tuple[list[Share], list[Any]]:
         shares: list[Share] = []
-        name, tasks = f"quickset-rows-{uuid4().hex}", []
+        graph, keys = applied(_bundle, self._parts)
+        homes: dict[Key, tuple[str]] = {}
         for address, run in zip(threads, runs([1] * self.n_parts, threads), strict=True):
-            keys = [f"{name}-{index}" for index in range(self.n_parts)[run]]
-            with dask.annotate(workers=[address]):
-                for key, part in zip(keys, self._parts[run], strict=True):
-                    tasks.append(dask.delayed(_bundle)(*part, dask_key_name=key))
-            shares.append(partial(_held_pieces, keys))
-        return shares, client.compute(tasks, optimize_graph=False)
+            homes |= dict.fromkeys(keys[run], (address,))
+            shares.append(partial(_held_pieces, keys[run]))
+        graph.layers[keys[0][0]].annotations = {"workers": homes.get}
+        return shares, client.get(graph, keys, sync=False)
+
+
+def applied(function: Any, parts: Sequence[Sequence[Any]]) -> tuple[Any, list[Key]]:
+    """A graph that calls `function` on each list of Delayeds and Nones, and its keys.
+
+    A Delayed for each call would copy the whole graph once for every partition.
+    """
+    name = f"quickset-parts-{uuid4().hex}"
+    layer: dict[Any, Any] = {
+        (name, index): (function, *(None if each is None else each.key for each in part))
+        for index, part in enumerate(parts)
+    }
+    needed = {each.__dask_layers__(): each for part in parts for each in part if each is not None}
+    return HighLevelGraph.from_collections(name, layer, list(needed.values())), list(layer)
+
+
+def _computed(function: Any, parts: Sequence[Sequence[Any]]) -> tuple[Any, ...]:
+    graph, keys = applied(function, parts)
+    return (get_scheduler() or dask.threaded.get)(graph, keys)
 
 
 def _bundle(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def _held_pieces(keys: Sequence[str], peers: Any) -> Callable[[], Iterator[Observations]]:
+def _held_pieces(keys: Sequence[Key], peers: Any) -> Callable[[], Iterator[Observations]]:
     return lambda: (Observations(*peers.held(key)) for key in keys)
 
 
 def _opaque(value: Any) -> Any:
     """A value that Dask neither searches for tasks nor hashes."""
-    if value is None or dask.is_dask_collection(value):
-        return value
+    if value is None:
+        return None
+    value = value.compute() if dask.is_dask_collection(value) else value
     return dask.delayed(value, name=f"quickset-value-{uuid4().hex}", traverse=False)
 
 
@@ -109,8 +133,8 @@ def _known_sizes(collection: Any) -> tuple[int, ...] | None:
 
 
 def _sizes(collection: Any) -> tuple[int, ...]:
-    counts = (dask.delayed(_length)(part) for part in parts_of(collection))
-    return _known_sizes(collection) or dask.compute(*counts)
+    known = _known_sizes(collection)
+    return known or tuple(_computed(_length, [[part] for part in parts_of(collection)]))
 
 
 def _length(part: Any) -> int:

@@ -7,9 +7,10 @@ from uuid import uuid4
 
 import dask
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from quickset.data.matrix import Matrix
-from quickset.distributed.partitions import aligned, parts_of, whole_rows
+from quickset.distributed.partitions import aligned, applied, parts_of, whole_rows
 
 PER_ROW = ("offset", "exposure")
 
@@ -61,11 +62,18 @@ def _array(predictor: Any, X: Any, columns: list[list[Any]], sample: np.ndarray)
 
     parts = parts_of(X)
     sizes = X.chunks[0] if hasattr(X, "numblocks") else [np.nan] * len(parts)
-    blocks = [
-        da.from_delayed(predictor.predict(*part), (size, *sample.shape[1:]), meta=sample)
-        for size, *part in zip(sizes, parts, *columns, strict=True)
-    ]
-    return da.concatenate(blocks, allow_unknown_chunksizes=True)
+    graph, keys = applied(
+        _predict, list(zip([predictor] * len(parts), parts, *columns, strict=True))
+    )
+    name, rest = f"{keys[0][0]}-blocks", sample.shape[1:]
+    layer: dict[Any, Any] = {(name, index, *[0] * len(rest)): key for index, key in enumerate(keys)}
+    dependencies = {**graph.dependencies, name: {keys[0][0]}}
+    graph = HighLevelGraph({**graph.layers, name: layer}, dependencies)
+    return da.Array(graph, name, (tuple(sizes), *zip(rest)), meta=sample)
+
+
+def _predict(predictor: _Predictor, X: Any, *columns: Any) -> np.ndarray:
+    return predictor.predict(X, *columns)
 
 
 def _frame(predictor: Any, X: Any, columns: Mapping[str, Any], sample: np.ndarray) -> Any:
