@@ -141,6 +141,13 @@ def test_tree_statistics_and_settings():
     assert report.chosen["learning_rate"] == estimator.model_.chosen["learning_rate"]
 
 
+def test_the_default_fit_shows_its_blend():
+    estimator = QuicksetRegressor(effort=0.05).fit(FRAME, Y)
+    report = survives(report_of(estimator, FRAME, Y))
+    assert len(report.mse_history) == estimator.model_.forest.n_iterations + 1
+    assert report.chosen["members"][0]["shape"] in str(report).partition("Blend")[2]
+
+
 @pytest.mark.parametrize("levels", [0.9, [0.1, 0.5, 0.9]])
 def test_quantile_models(levels):
     estimator = QuicksetRegressor(loss="quantile", quantile=levels, n_estimators=8).fit(FRAME, Y)

@@ -157,12 +157,26 @@ def trees_grid(trees: dict[str, float]) -> Grid:
     return Grid("Trees", ["", "Min", "Mean", "Max"], rows)
 
 
+def members_grid(results: Results) -> Grid:
+    """The tree shapes that the default fit blended, a column for each."""
+    members = results.chosen.get("members", [])
+    names = dict.fromkeys(name for member in members for name in member if name != "shape")
+    rows = [[name, *(setting(member.get(name, ABSENT)) for member in members)] for name in names]
+    header = ["", *(str(member.get("shape", "")) for member in members)]
+    return Grid("Blend", header, rows, "The shapes of tree that the default fit tried and kept.")
+
+
 def settings_grid(results: Results) -> Grid:
     sources = {"given": results.parameters, "chosen": results.chosen}
     rows = [
         [name, setting(value), source]
         for source, values in sources.items()
         for name, value in values.items()
+        if name != "members"
+        if name != "members"
     ]
+    for member in results.chosen.get("members", ()):
+        facts = (f"{name} {setting(value)}" for name, value in member.items() if name != "shape")
+        rows.append([f"{member['shape']} trees", ", ".join(facts), "chosen"])
     caption = "Those given, and those that the defaults chose."
     return Grid("Settings", ["Parameter", "Value", "Source"], rows, caption)

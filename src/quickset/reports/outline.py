@@ -62,7 +62,11 @@ def headlines(results: Results) -> list[tuple[str, str, str]]:
 
 def sections(results: Results) -> list[Section]:
     importance = grids.importance_grid(results.importance, MOST_LISTED_ROWS)
-    model = [grids.settings_grid(results), grids.trees_grid(results.trees)]
+    model = [
+        grids.settings_grid(results),
+        grids.members_grid(results),
+        grids.trees_grid(results.trees),
+    ]
     found = [
         _scores(results),
         Section(

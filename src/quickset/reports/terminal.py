@@ -57,6 +57,7 @@ def _grids(results: Results) -> Iterator[Grid]:
         yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
     yield grids.trees_grid(results.trees)
     yield grids.settings_grid(results)
+    yield grids.members_grid(results)
 
 
 def grid_renderables(grid: Grid, width: int) -> Iterator[Any]:

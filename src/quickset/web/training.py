@@ -42,6 +42,8 @@ class JobWatcher(Watcher):
 
     def advanced(self, progress: Progress) -> None:
         self.status.done, self.status.total = progress.iteration, progress.total
+        if progress.stage:  # a trial of the default fit
+            return self._plot(progress.stage, progress, "validation_mse")
         for rows in ("validation", "training"):
             self._plot(rows, progress, f"{rows}_mse")
 
@@ -76,7 +78,9 @@ class JobWatcher(Watcher):
         value, curves = progress.scores.get(score, math.nan), self.status.curves
         if not math.isfinite(value):
             return
-        rounds, values = curves.setdefault(name, {"rounds": [], "mse": []}).values()
+        if name not in curves or progress.iteration <= curves[name]["rounds"][-1]:
+            curves[name] = {"rounds": [], "mse": []}
+        rounds, values = curves[name].values()
         if len(rounds) < 2 or progress.iteration - rounds[-1] >= rounds[1] - rounds[0]:
             rounds.append(progress.iteration)
             values.append(value)
