@@ -57,4 +57,4 @@ def refuse_duplicates(names: Sequence[str], wanted: Sequence[str]) -> None:
 
 
 def _folded(name: str) -> str:
-    return name.strip().casefold()
+    return "_".join(name.casefold().split())  # LightGBM stores spaces as underscores

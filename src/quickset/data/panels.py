@@ -20,11 +20,9 @@ from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.threads import map_threads
 
 LANES = 8
-# Measured with benchmarks/race.py. A panel's packed histogram should stay near the L1 cache, but
-# once rows outgrow the L2 cache, fetching a row once for more features matters more.
-PANEL_FEATURES = 16
-TALL_PANEL_FEATURES = 32
-TALL_ROWS = 200_000
+# Measured with benchmarks/race.py. 16 features' cells would fit the L1 cache, but fetching each
+# row once for 32 is worth more.
+PANEL_FEATURES = 32
 SPARSE_DENSITY = 0.3
 SPARSE_SAVING = 12  # dense updates per row that a sparse panel must save to pay for its loop
 SPARSE_PANEL_CELLS = 2**13, 2**17
@@ -66,8 +64,7 @@ class BinnedRows:
 
 @dataclass(frozen=True)
 class Storage:
-    n_rows: int  # held here
-    total_rows: int  # held anywhere: every worker must lay out histograms alike
+    n_rows: int
     sparse_input: bool = False
     exact: bool = False
     low_memory: bool = False
@@ -79,7 +76,7 @@ def bin_rows(
     """Bin consecutive chunks of rows, holding only one of them at a time."""
     features = [BinnedFeature(bins) for bins in all_bins]
     presorted = [f for f in features if storage.exact and _has_many_values(f.bins)]
-    panels = _plan_panels([f for f in features if f not in set(presorted)], storage)
+    panels = _plan_panels([f for f in features if not (storage.exact and _has_many_values(f.bins))])
     writer = _Writer(panels, presorted, storage)
     first_row = 0
     for chunk in chunks:
@@ -93,16 +90,15 @@ def _has_many_values(bins: Bins) -> bool:
     return bins.code_size > 1 and not bins.is_category
 
 
-def _plan_panels(features: list[BinnedFeature], storage: Storage) -> list[BinnedPanel]:
+def _plan_panels(features: list[BinnedFeature]) -> list[BinnedPanel]:
     features = sorted(features, key=lambda feature: -feature.bins.count)
     sparse = [feature for feature in features if feature.bins.density < SPARSE_DENSITY]
     saving = sum(1 - feature.bins.density / SPARSE_DENSITY for feature in sparse)
     in_sparse = set(sparse if saving > SPARSE_SAVING else ())
     panels = []
-    width = TALL_PANEL_FEATURES if storage.total_rows > TALL_ROWS else PANEL_FEATURES
     for size in (4, 2, 1):
         alike = [f for f in features if f.bins.code_size == size and f not in in_sparse]
-        step = width if size == 1 else LANES
+        step = PANEL_FEATURES if size == 1 else LANES
         panels += [BinnedPanel(alike[i : i + step]) for i in range(0, len(alike), step)]
     return panels + list(_sparse_panels(sparse if in_sparse else []))
 

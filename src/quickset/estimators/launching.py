@@ -60,5 +60,4 @@ def observations_of(eval_set: Any) -> Observations | None:
 
 def _print(progress: Progress, every: int) -> None:
     if progress.iteration % every == 0:
-        scores = "".join(f"  {name} {value:.6g}" for name, value in progress.scores.items())
-        print(f"round {progress.iteration}{scores}", flush=True)
+        print(progress, flush=True)

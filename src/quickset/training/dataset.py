@@ -117,7 +117,7 @@ class Dataset:
         choose = partial(self._bins_from, rules, n_threads)
         bins = self.peers.decide(self._sample(rules), choose)
         is_exact = rules.max_bins is None
-        storage = Storage(len(self), self.total_train, self.is_sparse, is_exact, low_memory)
+        storage = Storage(len(self), self.is_sparse, is_exact, low_memory)
         with self.peers.together():
             return bin_rows(self.chunks(), bins, storage, n_threads)
 

@@ -33,6 +33,10 @@ class Progress:
     model: Callable[[], Model]  # builds the model as of this round
     stage: str = ""  # names a trial of the default fit, whose rounds are not the model's
 
+    def __str__(self) -> str:
+        scores = "".join(f"  {name} {value:.6g}" for name, value in self.scores.items())
+        return f"{self.stage} round {self.iteration}{scores}".lstrip()
+
 
 Callback = Callable[[Progress], bool | None]
 

@@ -59,7 +59,7 @@ class TargetStatistics:
                 all_bins.append(Bins(len(features), edges, False, 1, 1.0))
                 encodings.append(Encoding(column, table[-1].copy()))
                 features.append(feature)
-        storage = Storage(len(data), data.total_train, low_memory=session.options["low_memory"])
+        storage = Storage(len(data), low_memory=session.options["low_memory"])
         table = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
         for place, binned in enumerate(table.features, len(self._start.column_of_feature)):
             binned.bins = replace(binned.bins, column=place)

@@ -53,7 +53,7 @@ class StoppedEarly(Exception):
 
 
 class Trials:
-    """With validation rows they are the one fold; otherwise folds are cut from the training rows."""
+    """Validation rows make the one fold; without them, folds are cut from the training rows."""
 
     def __init__(
         self, session: Session, roles: np.ndarray, statistics: TargetStatistics, budget: Budget

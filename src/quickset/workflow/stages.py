@@ -177,7 +177,7 @@ class Stages:
     def _after_round(self, progress: Progress) -> bool:
         self.watcher.advanced(progress)
         if self.params["verbose"] and progress.iteration % self.params["verbose"] == 0:
-            print(round_line(progress), flush=True)
+            print(progress, flush=True)
         self.was_interrupted |= self.watcher.should_stop()
         wishes = [callback(progress) for callback in self.callbacks]
         self.was_stopped |= self.was_interrupted or any(wishes)
@@ -188,11 +188,6 @@ _STARTED_AGAIN = (
     "The resume file's trees were not enough to carry on from, so the fit started again; its "
     "model is the same."
 )
-
-
-def round_line(progress: Progress) -> str:
-    scores = "".join(f"  {name} {value:.6g}" for name, value in progress.scores.items())
-    return f"{progress.stage} round {progress.iteration}{scores}".lstrip()
 
 
 def _rounds(model: Model | None) -> int:

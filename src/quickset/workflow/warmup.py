@@ -13,14 +13,16 @@ from quickset.workflow.run import Run
 from quickset.workflow.train import train
 
 N_ROWS = 3000  # enough for a fit to share its work between threads
+QUICK_DEFAULT = {"n_estimators": "auto", "effort": 0.05}
 
 
 def warmup_jobs() -> dict[str, Callable[[], Any]]:
     """By what each one prepares, the most common first."""
     jobs: dict[str, Callable[[], Any]] = {
         "two classes": partial(_fit, RESPONSE),
-        "default settings": partial(_fit, RESPONSE, n_estimators="auto", effort=0.05),
+        "default settings": partial(_fit, RESPONSE, **QUICK_DEFAULT),
         "several classes": partial(_fit, "plan"),
+        "default settings for several classes": partial(_fit, "plan", **QUICK_DEFAULT),
         "reports and explanations": _explain,
         "arrays": _arrays,
         "deep trees": partial(_fit, "monthly_fee", max_depth=12, min_samples_leaf=1),

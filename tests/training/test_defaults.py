@@ -1,0 +1,156 @@
+"""n_estimators='auto': trials, the blend, shared multiclass trees and target statistics."""
+
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import log_loss
+from tables import classes_of, mixed, numeric
+
+import quickset
+from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset.model.validation import validate
+from quickset.training.dataset import Observations, prepare
+from quickset.training.folds import default_roles
+from quickset.training.parameters import check_parameters
+from quickset.training.session import Session
+from quickset.training.target_statistics import TargetStatistics
+
+QUICK = {"effort": 0.5}
+
+
+def error(model, X, y):
+    return np.mean((model.predict(X) - y) ** 2)
+
+
+def towns(n_rows, n_levels, seed=0):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(n_levels, size=n_rows)
+    effects = np.random.default_rng(99).normal(size=n_levels)
+    X = pd.DataFrame({"town": codes.astype(str), "x": rng.normal(size=n_rows)})
+    return X.assign(town="t" + X.town), effects[codes] + X.x.to_numpy() + rng.normal(size=n_rows)
+
+
+def test_the_default_beats_a_plain_fit_and_says_what_it_chose():
+    (X, y), (X_new, y_new) = numeric(1000), numeric(3000, seed=1)
+    model = QuicksetRegressor().fit(X, y)
+    validate(model.model_)
+    assert error(model, X_new, y_new) < error(
+        QuicksetRegressor(n_estimators=100).fit(X, y), X_new, y_new
+    )
+    members = model.chosen_params_["members"]
+    assert sum(member["weight"] for member in members) == pytest.approx(1, abs=0.002)
+    assert model.n_estimators_ == max(member["rounds"] for member in members)
+    assert model.model_.forest.n_trees == sum(member["rounds"] for member in members)
+    forest = model.model_.forest
+    assert forest.rows[forest.tree_starts[:-1]].max() == len(X)
+
+
+def test_noise_is_not_fitted():
+    X, y = numeric(2000)
+    y = np.random.default_rng(5).normal(size=len(y))
+    assert QuicksetRegressor(**QUICK).fit(X, y).predict(X).std() < 0.1
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_blend_logs_explains_saves_and_resumes_as_one_model(n_classes, tmp_path):
+    X, y = mixed(900)
+    y = classes_of(y, n_classes)
+    model = QuicksetClassifier(score_each_iteration=True, **QUICK).fit(X, y)
+    assert model.model_.encodings
+    scores = model.decision_function(X[:20])
+    np.testing.assert_allclose(model.explain(X[:20]).sum(axis=1), scores, atol=1e-9)
+    model.save(tmp_path / "m.qs")
+    more = QuicksetClassifier(n_estimators=3).fit(X, y, checkpoint=tmp_path / "m.qs")
+    np.testing.assert_array_equal(more.decision_function(X[:20], model.n_estimators_), scores)
+    assert log_loss(y, more.predict_proba(X)) < log_loss(y, model.predict_proba(X))
+
+
+def test_validation_rows_choose_the_size_and_the_log_matches_them():
+    (X, y), (X_new, y_new) = mixed(900), mixed(500, seed=3)
+    model = QuicksetRegressor(**QUICK).fit(X, y, eval_set=(X_new, y_new))
+    logged = model.history_["validation_mse"]
+    assert logged.argmin() == model.n_estimators_ == len(logged) - 1
+    staged = [np.mean((predicted - y_new) ** 2) for predicted in model.staged_predict(X_new)]
+    np.testing.assert_allclose(logged[1:], staged)
+
+
+def test_given_parameters_hold_for_every_member():
+    X, y = numeric(600)
+    model = QuicksetRegressor(max_depth=2, learning_rate=0.3, min_samples_leaf=25).fit(X, y)
+    forest = model.model_.forest
+    assert np.diff(forest.tree_starts).max() <= 7 and forest.rows.min() >= 25
+    assert {member["learning_rate"] for member in model.chosen_params_["members"]} == {0.3}
+
+
+def test_many_levels_are_learned_and_an_identifier_does_no_harm():
+    (X, y), (X_new, y_new) = towns(6000, 600), towns(4000, 600, seed=1)
+    plain = error(QuicksetRegressor(**QUICK).fit(X, y), X_new, y_new)
+    assert plain < 1.3  # the noise alone is 1, and ignoring the towns gives 2
+    for repeats in (1, 3):
+        tagged = X.assign(id=[f"r{row // repeats}" for row in range(len(X))])
+        model = QuicksetRegressor(**QUICK).fit(tagged, y)
+        assert error(model, X_new.assign(id="new"), y_new) < 1.015 * plain
+
+
+@pytest.mark.parametrize("kind", [None, "groups", "times"])
+def test_no_row_is_encoded_by_its_own_target(kind):
+    X, y = towns(2000, 50)
+    extra = {kind: np.arange(len(y)) // 10} if kind else {}
+
+    def codes(target):
+        options = check_parameters({}, "regression")
+        session = Session(prepare(Observations(X, target, **extra), "regression", options), {})
+        start, balanced = session.start(default_roles(session.data))
+        return TargetStatistics(session, start).added(balanced, 0)[1].features[-1].codes
+
+    changed = y.copy()
+    own = slice(1000, 1010) if kind else slice(1000, 1001)
+    changed[own] += 30
+    changed[:1000] -= (changed.sum() - y.sum()) / 1000
+    shifts = codes(changed).astype(int) - codes(y)
+    assert shifts[own].max() <= 1 < 3 < shifts.max()
+
+
+def test_groups_keep_copies_of_a_row_from_vouching_for_each_other():
+    X, y = numeric(150)
+    y = np.random.default_rng(5).normal(size=len(y))
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(y)), 8))
+    fooled = QuicksetRegressor(**QUICK).fit(X[rows], y[rows])
+    careful = QuicksetRegressor(**QUICK).fit(X[rows], y[rows], groups=rows)
+    assert careful.predict(X).std() < 0.4 < 0.8 < fooled.predict(X).std()
+
+
+def test_very_rare_classes_stay_stable():
+    (X, y), (X_new, y_new) = numeric(4000), numeric(4000, seed=1)
+    y, y_new = (y > 0).astype(int), (y_new > 0).astype(int)
+    y[:6] = [2, 3, 3, 4, 4, 4]
+    for model in (QuicksetClassifier(**QUICK), QuicksetClassifier(n_estimators=200)):
+        assert log_loss(y_new, model.fit(X, y).predict_proba(X_new), labels=range(5)) < 0.25
+
+
+def test_a_time_limit_gives_a_fitted_model(monkeypatch):
+    X, y = numeric(2000)
+    ticks = iter(np.arange(10**6) * 0.05)
+    monkeypatch.setattr(time, "monotonic", lambda: next(ticks))
+    model = QuicksetRegressor(time_limit=6.0, effort=20.0).fit(X, y)
+    assert next(ticks) < 7.5
+    assert error(model, X, y) < 0.5 * y.var()
+
+
+def test_stopping_during_a_trial_keeps_its_trees():
+    X, y = numeric()
+    stages = []
+
+    def stop(progress):
+        stages.append(progress.stage)
+        return progress.iteration == 12
+
+    model = QuicksetRegressor().fit(X, y, callbacks=[stop])
+    assert model.n_estimators_ == 12 and set(stages) == {"trial 1 of 3"}
+
+
+def test_fifty_rounds_at_the_automatic_rate_fit():
+    X, y = numeric(2000)
+    assert quickset.QuicksetRegressor(n_estimators=50).fit(X, y).score(X, y) > 0.93
