@@ -5,6 +5,8 @@ import numpy as np
 from quickset.runtime.kernels import kernel
 from quickset.runtime.memory import Float64s, Int64s
 
+FEWEST_LIGHT_BINS = 32
+
 
 @kernel
 def _count_runs(ordered: Float64s, values: Float64s, counts: Int64s) -> int:
@@ -29,6 +31,8 @@ def _choose_cuts(counts: Int64s, n_rows: int, max_bins: int, min_size: int, cuts
         if counts[i] >= common:
             light_rows -= counts[i]
             light_bins -= 1
+    if common > 1:  # a column that is mostly one value needs fewer bins, and each slows the search
+        light_bins = min(light_bins, max(FEWEST_LIGHT_BINS, 4 * max_bins * light_rows // n_rows))
     n_cuts, filled, light_filled, remaining = 0, 0, 0, n_rows
     for i in range(len(counts) - 1):
         filled += counts[i]

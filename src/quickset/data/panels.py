@@ -29,6 +29,8 @@ SPARSE_PANEL_CELLS = 2**13, 2**17
 SPARSE_PANEL_ENTRIES = 12
 COLUMN_DENSITY = 1 / 64  # below this, sparse input gets no dense column of codes
 PIECE_VALUES = 2**21
+FEWEST_PIECE_ROWS = 2048
+PADDING = 64  # a vector of codes may run past a column's end
 
 
 @dataclass(eq=False)
@@ -139,15 +141,23 @@ class _Writer:
                 panel.codes = aligned_zeros(storage.n_rows * lanes, f"u{size}").reshape(-1, lanes)
                 for lane, feature in enumerate(panel.features):
                     feature.codes = panel.codes[:, lane]
-        for feature in presorted if storage.low_memory else self.place:
-            feature.codes = np.empty(storage.n_rows, f"u{feature.bins.code_size}")
+        self.columns = {}  # for each code size: the first feature that keeps a column, and theirs
+        for size, group in self.groups.items():
+            first = len(set(group) - set(presorted)) if storage.low_memory else 0
+            columns = np.zeros((len(group) - first, storage.n_rows + PADDING), f"u{size}")
+            self.columns[size] = first, columns
+            for feature, column in zip(group[first:], columns, strict=True):
+                feature.codes = column[: storage.n_rows]
+        self.listed = [feature for feature in in_sparse if feature not in scarce]
 
     def write(self, chunk: Matrix, first_row: int, n_threads: int) -> None:
         if self.scarce:
             self._write_scarce(chunk, first_row)
         if not self.place:
             return
-        step = max(1024, min(PIECE_VALUES // len(self.place), -(-len(chunk) // n_threads)))
+        step = max(
+            FEWEST_PIECE_ROWS, min(PIECE_VALUES // len(self.place), -(-len(chunk) // n_threads))
+        )
         map_threads(
             lambda start: self._write_piece(
                 chunk.take(slice(start, start + step)), first_row + start
@@ -163,13 +173,12 @@ class _Writer:
             if not panel.is_sparse:
                 first, count = self.place[panel.features[0]], len(panel.features)
                 panel.codes[rows, :count] = codes[panel.codes.itemsize][first : first + count].T
-        for feature, place in self.place.items():
-            column = codes[feature.bins.code_size][place]
-            if feature.codes is not None and feature.codes.base is None:
-                feature.codes[rows] = column
-            if feature in self.entries:
-                found = np.flatnonzero(column != feature.bins.common_bin)
-                self.entries[feature].append((first_row, found.astype(np.int32), column[found]))
+        for size, (first, columns) in self.columns.items():
+            columns[:, rows] = codes[size][first:]
+        for feature in self.listed:
+            column = codes[feature.bins.code_size][self.place[feature]]
+            found = np.flatnonzero(column != feature.bins.common_bin)
+            self.entries[feature].append((first_row, found.astype(np.int32), column[found]))
 
     def _write_scarce(self, chunk: Matrix, first_row: int) -> None:
         from scipy.sparse import csc_array

@@ -23,6 +23,7 @@ from quickset.runtime.vectors import (
     total,
     where,
 )
+from quickset.training.partition import row_flags, split_flagged
 from quickset.training.state import SUM, TRAIN, UNUSED, WORD_COUNT_BITS, Engine
 from quickset.training.sums import FULL_BITS, bits_for, partials_of, range_index, scale_for
 
@@ -43,7 +44,7 @@ def weigh(engine: Engine, block: int, thread: int) -> None:
     fill = engine.steps.losses if measuring else engine.steps.derivatives
     weight, roles = rows.score_weight if measuring else rows.weight, rows.roles
     peaks = view(partials_of(engine, thread), np.float64)
-    plane_step = 2 if engine.rules.has_unit_hessian and not measuring else 1
+    plane_step = 2 if rows.has_unit_hessian and not measuring else 1
     end = (block + 1) * rows.block_size
     for start in range(block * rows.block_size, end, ROWS_AT_ONCE):
         stop = min(end, start + ROWS_AT_ONCE)
@@ -71,7 +72,7 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
     gradients, words, roles = rows.gradients[plane:], rows.words, rows.roles
     hessians = rows.weight if rules.ignores_hessian else rows.hessians[plane:]
     sizes, order = rows.size_weight, rows.order
-    flags = engine.flags[thread * (size + 256) :]
+    flags = row_flags(engine, thread)
     g_scale, h_scale, w_scale = units.g_scale, units.h_scale, units.w_scale
     g_shift, dither_size, spread_scale = units.g_shift, units.dither * UNIT, units.spread_scale
     has_own_pass, h_is_count = g_shift == 0, units.h_is_count
@@ -106,7 +107,7 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
         magnitude += max(g, -g)
         n_faint += where((abs(steps) < FAINT) & (steps != 0.0), 1, 0)
         spread += nearest_integer(gradient * spread_scale * (gradient * spread_scale))
-        store(flags, 256 + i - first, convert(~drawn, np.uint8))
+        store(flags, i - first, convert(~drawn, np.uint8))
         store(order, i, convert(lane_numbers(8) + (i - first), np.uint16))
         index += 8
         phase += splat(8, 8) * GOLDEN
@@ -123,9 +124,7 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
     rows.ranges[learning + 1] = rows.ranges[scored] = n_drawn
     rows.ranges[scored + 1] = n_rows
     if n_drawn < n_rows:
-        flags[0], flags[1] = 0, 1
-        spare = engine.spare[thread * size :]
-        call(engine.steps.split_range, order[first : first + n_rows], flags[256:], flags, spare)
+        split_flagged(engine, order[first : first + n_rows], thread, rows.ranges[scored:])
 
 
 @inline

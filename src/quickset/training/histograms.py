@@ -6,10 +6,11 @@ overflow. Whoever completes a panel's histogram scans it at once.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
-from quickset.data.panels import LANES
+from quickset.data.panels import LANES, PANEL_FEATURES
 from quickset.runtime.intrinsics import atomic_add, atomic_read, call, copy_items, prefetch, view
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Int64s, UInt16s
@@ -18,7 +19,14 @@ from quickset.runtime.vectors import load, splat, store
 from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Panel, Search
 from quickset.training.sums import part_of, rows_of
 
-AHEAD = 24  # rows between a prefetch and its use
+AHEAD = 32  # rows between a prefetch and its use, in a full panel
+
+
+@inline
+def _fetch(codes: Any, width: int, words: Int64s, row: int) -> None:
+    prefetch(codes, row * width)
+    prefetch(codes, row * width + width - 1)
+    prefetch(words, row)
 
 
 @cache
@@ -32,11 +40,11 @@ def dense_accumulator(code_size: int) -> Kernel:
         codes = view(panel.codes, code_type)[first * width :]
         n_full, n_rest = len(panel.features) >> 3, len(panel.features) & 7
         last_tile, last = cells[tile_starts[n_full] :], len(rows) - 1
+        lead = AHEAD * PANEL_FEATURES // width
+        for i in range(min(lead, len(rows))):
+            _fetch(codes, width, words, rows[i])
         for i in range(len(rows)):
-            ahead = np.int64(rows[min(i + AHEAD, last)])
-            prefetch(codes, ahead * width)
-            prefetch(codes, ahead * width + width - 1)
-            prefetch(words, ahead)
+            _fetch(codes, width, words, rows[min(i + lead, last)])
             word, at = words[rows[i]], np.int64(rows[i]) * width
             for tile in range(n_full):
                 start = tile_starts[tile]

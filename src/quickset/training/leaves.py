@@ -26,7 +26,7 @@ def _sums(engine: Engine, node: int, output: int) -> tuple[float, float]:
     """A node's gradient and hessian, once `totals` holds them."""
     at = node * (2 * engine.tree.leaf_width + 1) + 2 * output
     g = engine.totals[at] / plane_scale(engine, 2 * output)
-    if engine.rules.has_unit_hessian:
+    if engine.rows.has_unit_hessian:
         return g, float(engine.tree.nodes[node].count)
     return g, engine.totals[at + 1] / plane_scale(engine, 2 * output + 1)
 
@@ -59,7 +59,7 @@ def sum_leaves(engine: Engine, block: int, thread: int) -> None:
     rows, tree, sums = engine.rows, engine.tree, partials_of(engine, thread)
     n_planes = 2 * tree.leaf_width + 1
     for plane in range(n_planes if len(rows.weight) else n_planes - 1):
-        if plane == 1 and engine.rules.has_unit_hessian:
+        if plane == 1 and engine.rows.has_unit_hessian:
             continue
         values = rows.weight
         if plane < n_planes - 1:

@@ -114,11 +114,12 @@ def derivative_kernel(derivatives: Formula) -> Kernel:
         for output in range(rows.n_outputs):
             first, setting, target = output * rows.stride, rows.loss_settings[output], rows.target
             scores, gradients = rows.scores[first:], rows.gradients[first:]
-            hessians = rows.hessians[first:]
+            hessians, skips_hessians = rows.hessians[first:], rows.has_unit_hessian
             for i in range(start, stop, 8):
                 gradient, hessian = derivatives(load(target, i, 8), load(scores, i, 8), setting)
                 store(gradients, i, gradient)
-                store(hessians, i, hessian)
+                if not skips_hessians:
+                    store(hessians, i, hessian)
 
     return fill_derivatives
 

@@ -20,6 +20,7 @@ from quickset.runtime.team import Board
 UNUSED, TRAIN, VALIDATE, RESTING = 0, 1, 2, 3
 SUM, MAX, HISTOGRAMS, QUANTILES = 0, 1, 2, 3  # what workers exchange
 NONE = -1
+BLOCK_ROWS = 2**15  # a block's codes and gradients fit the L2 cache, and its rows a uint16
 NOISE_MASK = 2**12 - 1  # Rules.noise has room for a start and an index up to this, and a vector
 # Rows are first summed in one word per cell, whose lowest bits count them.
 WORD_COUNT_BITS = 13
@@ -117,7 +118,6 @@ class Rules(Struct):
     midway: int
     is_constrained: int  # whether splits need the slower, general score
     ignores_hessian: int  # search for splits by squared error
-    has_unit_hessian: int  # every row's hessian is 1, so they need no summing
     precise: int  # never pack gradients coarsely
     always_coarse: int
     split_noise: float  # added to scores, in gains of a split of pure noise
@@ -155,6 +155,7 @@ class Rows(Struct):
     first_global: int
     measure_bits: int  # enough to count every worker's rows of any role
     n_outputs: int
+    has_unit_hessian: int  # every row's is 1, so none is stored or summed
     roles: Bytes
     target: Float64s
     weight: Float64s  # empty when all are 1, like the next two
@@ -230,6 +231,7 @@ class Steps(Struct):
     project_block: int
     quantize: int
     split_range: int
+    split_densely: int
     grow: int
     choose_batch: int
     find_splits: int
@@ -272,7 +274,8 @@ class Engine(Struct):
     peaks: Float64s  # (outputs + 1, 2): the largest gradient and hessian; the last is projected
     weight_peak: float
     spare: UInt16s  # per thread
-    flags: Bytes  # per thread
+    flags: Bytes  # per thread: a table of codes, then a block's rows
+    listed: Bytes  # per thread: a wide category's levels, zero between uses
     residuals: Float64s  # leaf quantiles: (2, rows)
     direction: Float64s  # that this tree's gradients are projected on
     bounds: Float64s  # monotone leaves: (2, nodes)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.panels import BinnedFeature, BinnedPanel, BinnedRows
+from quickset.runtime.compaction import CAN_COMPACT
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.kernels import Kernel
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
@@ -35,6 +36,7 @@ from quickset.training.feature_sampling import choose_features
 from quickset.training.losses import Loss
 from quickset.training.quantiles import exponent_of, leaf_quantile
 from quickset.training.state import (
+    BLOCK_ROWS,
     NOISE_MASK,
     TRAIN,
     Engine,
@@ -52,9 +54,8 @@ from quickset.training.state import (
 )
 from quickset.training.sums import combine
 
-BLOCK_ROWS = 2**15  # a block's codes and gradients fit the L2 cache, and its rows a uint16
 ROWS_PER_THREAD = 1500
-PRECISE_ROWS = 4096  # below this, a second pass costs little beside the search
+PRECISE_ROWS = 2048  # below this, a second pass costs little beside the search
 HISTOGRAM_BYTES = 2**28
 CACHED_BYTES = 2**23
 SLOTS_PER_THREAD = 24
@@ -143,6 +144,7 @@ def build_engine(plan: Plan, board: Board) -> Engine:
         weight_peak=training_peak(rows.weight),
         spare=np.zeros(n_threads * rows.block_size, np.uint16),
         flags=aligned_zeros(n_threads * (rows.block_size + partition.TABLE_SIZE), np.uint8),
+        listed=np.zeros(len(search.sorting), np.uint8),
         residuals=np.empty(2 * rows.stride * plan.loss.quantile_leaves),
         bounds=np.empty(2 * tree.max_nodes * bool(options["monotonic_cst"])),
         node_buffer=Node.zeros(n_nodes),
@@ -188,7 +190,6 @@ def _rules(plan: Plan, n_training: int) -> Rules:
         midway=options["split_point"] == "middle",
         ignores_hessian=plan.loss.flat_hessian or options["split_criterion"] == "squared_error",
         precise=options["max_bins"] is None or n_training < PRECISE_ROWS * plan.extras.is_plain,
-        has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
         split_noise=shape.noise,
         split_jitter=shape.jitter,
         noise=_noise(),
@@ -237,6 +238,7 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         first_global=data.first_row,
         measure_bits=data.total_rows.bit_length(),
         n_outputs=n_outputs,
+        has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
         roles=padded(plan.balance.roles, np.uint8),
         target=data.padded_target(stride),
         weight=weight,
@@ -259,7 +261,7 @@ def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) ->
     directions = monotone_directions(plan.options["monotonic_cst"], schema, is_multiclass)
     side_starts = np.cumsum([0] + [f.bins.count * f.bins.is_category for f in table.features])
     features = [
-        _feature(feature, directions[plan.source_columns[feature.bins.column]], first_side)
+        _feature(feature, directions[plan.source_columns[feature.bins.column]], int(first_side))
         for feature, first_side in zip(table.features, side_starts, strict=False)
     ]
     places = {feature: place for place, feature in enumerate(table.features)}
@@ -375,6 +377,7 @@ def _steps(plan: Plan, rules: Rules, search: Search) -> Steps:
         "scan_exactly": is_exact and exact_search.exact_scanner(score),
         "partition": partition.partition,
         "split_range": partition.split_range,
+        "split_densely": CAN_COMPACT and partition.split_densely,
         "flag_rows": (features["code_stride"] != 1).any() and partition.flag_rows,
         "fit_leaves": leaves.fit_leaves,
         "sum_leaves": leaves.sum_leaves,
