@@ -57,6 +57,7 @@ def _flag(parameter: Parameter) -> inspect.Parameter:
     names = [flag, *filter(None, [SHORT.get(parameter.name)])]
     kind: Any = list[str] if meaning in ("texts", "columns", "table") else str
     metavar: str | None = METAVARS.get(meaning or "", (meaning or "value").upper())
+    metavar = "ADDRESS" if parameter.name == "scheduler" else metavar
     if is_switch(parameter):
         has_opposite = parameter.default is not False or parameter.name in _INHERITED_SWITCHES
         kind, metavar, names = bool, None, [f"{flag}/--no-{flag[2:]}" if has_opposite else flag]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import Summary, learn_schema, schema_from
+from quickset.data.encoding import Summary, schema_from, summarise
 from quickset.data.schema import Schema
 from quickset.data.table import Deferred, Table
 from quickset.data.targets import labels_of
@@ -131,7 +131,7 @@ class ShelvedTable(Table):
 
 def schema_of(table: Table, categorical_features: Any) -> Schema:
     if not isinstance(table, ShelvedTable):
-        return learn_schema(table, categorical_features)[0]
+        return schema_from([summarise(table, categorical_features)])
     return schema_from(chain(*table.visit(partial(_summaries, categorical_features))))
 
 

@@ -15,6 +15,7 @@ from quickset.workflow.commands import python_line, shell_line
 from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.loading import load_rows
 from quickset.workflow.options import OPTIONS
+from quickset.workflow.placing import Place
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.resuming import resume_path, work_id
 from quickset.workflow.rows import Rows
@@ -54,13 +55,27 @@ def grid(
     indexes = space.chosen(options["max_candidates"], budget is not None, seed)
     destination = _destination(request)
     request = replace(request, params=space.fixed | space.axes)
-    rows = load_rows(request)
+    with Place(request) as place:
+        rows = load_rows(request, place)
+        deadline = None if budget is None else started + budget
+        return _grid(request, rows, space, indexes, destination, watcher, deadline)
+
+
+def _grid(
+    request: Request,
+    rows: Rows,
+    space: Space,
+    indexes: list[int],
+    destination: Destination,
+    watcher: Watcher,
+    deadline: float | None,
+) -> Leaderboard:
+    options, seed = request.options, space.fixed.get("random_state", 0)
     sort_by, notes = _ranking_metric(options["sort_by"], rows, space), list(rows.notes)
     folds = _folds(request, rows, seed, notes)
     journal = _journal(request, rows, space, len(folds))
     watcher.loaded(rows.data.schema, rows.data.total_train, notes)
     watcher.started(SEARCHING, len(indexes))
-    deadline = None if budget is None else started + budget
     search = Search(rows, space, folds, request.checkpoint, watcher, sort_by, journal, deadline)
     search.run(indexes, options["grid_parallelism"])
     board = _leaderboard(search, request, indexes, notes, journal is not None)

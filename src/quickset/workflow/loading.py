@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import schema_from, summarise
-from quickset.data.files import read_table
 from quickset.data.levels import level_text
 from quickset.data.names import positional_names
 from quickset.data.schema import Schema
 from quickset.data.table import Table
 from quickset.data.targets import codes_of, labels_of, numbers_of
 from quickset.data.vector import Vector
+from quickset.distributed.shelved_data import ShelvedChunks, prepare_shelved
+from quickset.distributed.shelves import ShelvedTable, schema_of
 from quickset.model.model import Model, Roles
 from quickset.reports.evaluation import HOLDOUT, VALIDATION
 from quickset.reports.metrics import metrics_of
@@ -26,6 +26,7 @@ from quickset.training.outcomes import Observations, checked_classes, reject_row
 from quickset.training.parameters import PARAMETERS, Task
 from quickset.workflow.locating import Source, changed_options, column_named, columns_named
 from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS
+from quickset.workflow.placing import Place
 from quickset.workflow.request import Request
 from quickset.workflow.response import choose_task
 from quickset.workflow.rows import Rows
@@ -35,11 +36,13 @@ Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 SCORED_ROLES = ROLE_OPTIONS[:4]
 
 
-def load_rows(request: Request) -> Rows:
+def load_rows(request: Request, place: Place) -> Rows:
     options, checkpoint = request.options, request.checkpoint
     notes: list[str] = []
-    table = _read(request.source, request, checkpoint.schema if checkpoint else None)
+    table = _read(request.source, request, place, checkpoint.schema if checkpoint else None)
     columns, features = _divided(table.names, options)
+    if isinstance(table, ShelvedTable):
+        table.hold(list(columns.values()))
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
@@ -49,7 +52,7 @@ def load_rows(request: Request) -> Rows:
         held_name, held = HOLDOUT, _holdout(table, columns, used, options["holdout_fraction"])
         used = used & ~held
     elif request.validation is not None:
-        held_name, other = VALIDATION, _read_validation(request, table, columns, features)
+        held_name, other = VALIDATION, _read_validation(request, place, table, columns, features)
         held = _rows_with_response(other, columns["response"], VALIDATION, notes)
     parts = [_observations(table, features, columns, used)]
     if held is not None:
@@ -68,6 +71,7 @@ def load_rows(request: Request) -> Rows:
     whole = table if options["keep_splits"] else None
     rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
     rows.reading.update(_reading(request, table))
+    rows = place.placed(rows)
     if checkpoint is not None and held_name == HOLDOUT:
         _check_holdout_is_unseen(rows, checkpoint)
     return rows
@@ -93,9 +97,8 @@ def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
         )
 
 
-def _read(source: Source, request: Request, schema: Schema | None) -> Table:
-    n_jobs = PARAMETERS["n_jobs"].check(request.params.get("n_jobs"))
-    table = read_table(source.data, source.options, schema, n_jobs=n_jobs)
+def _read(source: Source, request: Request, place: Place, schema: Schema | None) -> Table:
+    table = place.table(source, schema)
     if not len(table):
         which = "training" if source is request.source else VALIDATION
         raise DataError(f"The {which} data is empty: it has no rows.")
@@ -103,15 +106,15 @@ def _read(source: Source, request: Request, schema: Schema | None) -> Table:
 
 
 def _read_validation(
-    request: Request, table: Table, columns: Columns, features: list[str]
+    request: Request, place: Place, table: Table, columns: Columns, features: list[str]
 ) -> Table:
     """With the training table's types, so that no column is read differently."""
     assert request.validation is not None
     schema = request.checkpoint.schema if request.checkpoint else None
     if schema is None and request.validation.is_on_disk:
         declared = _categorical(request, features)
-        schema = schema_from([summarise(table.select(features), declared)])
-    other = _read(request.validation, request, schema)
+        schema = schema_of(table.select(features), declared)
+    other = _read(request.validation, request, place, schema)
     try:
         other.select([*features, *(columns[role] for role in SCORED_ROLES if role in columns)])
     except DataError as error:
@@ -209,12 +212,13 @@ def _prepared(
         "n_classes": PARAMETERS["n_classes"].check(request.params.get("n_classes")),
     }
     classes = None
+    prepared = prepare_shelved if isinstance(parts[0].X, ShelvedTable) else prepare
     if task == "classification" and held_name is not None:
         classes = _classes_with_held_out(parts, held_name, notes)
     if classes is None or options["n_classes"] or request.checkpoint is not None:
-        return prepare(parts[0], task, options, (*parts, None)[1], request.checkpoint)
+        return prepared(parts[0], task, options, (*parts, None)[1], request.checkpoint)
     coded = [replace(part, y=codes_of(classes, part.y, "y")) for part in parts]
-    data = prepare(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
+    data = prepared(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
     return replace(data, classes=classes)
 
 
@@ -258,14 +262,13 @@ def _warn(notes: list[str], message: str, depth: int = 6) -> None:
 
 
 def _check_predictors(data: Dataset, notes: list[str]) -> None:
-    features = next(iter(data.chunks()))
-
     def varies(index: int) -> bool:
-        values = features.column(index)
+        values = next(iter(data.chunks())).column(index)
         is_missing = np.isnan(values)
         return not is_missing.all() and bool(is_missing.any() or (values != values[0]).any())
 
-    if not any(map(varies, range(features.n_columns))):
+    is_held = not isinstance(data.chunks, ShelvedChunks)  # or it would take a pass over the files
+    if is_held and not any(map(varies, range(len(data.schema)))):
         raise DataError(
             f"Every predictor ({listing(data.schema.names)}) is constant, missing or an "
             "identifier, so there is nothing to learn from."

@@ -41,7 +41,7 @@ class Option(Parameter):
     def check(self, value: Any) -> Any:
         if value is None:
             return self.default
-        if self.meaning in ("table", "model", "texts") or self.name == "workspace":
+        if self.meaning in ("table", "model", "texts") or self.name in ("workspace", "scheduler"):
             return value
         if self.meaning == "columns":
             is_several = hasattr(value, "__iter__") and not isinstance(value, str)
@@ -123,6 +123,10 @@ _DECLARED = (
           "Grid", only="grid"),
     Option("keep_models", 1, int, "How many of the best candidates go into the workspace.",
            "Grid", 0, MAX_GRID_SIZE, only="grid"),
+
+    _text("scheduler", "path",
+          "The address of a Dask scheduler, whose workers do the training. In Python, also a "
+          "client or a cluster.", "Running"),
 
     _text("output", "path", "The model file to write; of a grid, the best model's.", "Results"),
     _text("destination", "name", "The name to keep the result under in the workspace.", "Results"),

@@ -25,8 +25,15 @@ from quickset.workflow.workspace import Entry, Workspace
 Function = TypeVar("Function", bound=Callable[..., Any])
 # They belong to the fit that made a checkpoint, and to the rows that judged it.
 NOT_INHERITED = ("time_limit", "early_stopping_rounds", "eval_metric", "effort")
-# They say where a result goes, so a line that repeats the run leaves them out.
-NOT_REPEATED = ("destination", "output", "overwrite", "overwrite_checkpoint", "resume_file")
+# They say where the work or its result goes, so a line that repeats the run leaves them out.
+NOT_REPEATED = (
+    "scheduler",
+    "destination",
+    "output",
+    "overwrite",
+    "overwrite_checkpoint",
+    "resume_file",
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,14 @@
 """The rows of a run, and all that is ever done with them.
 
-`train` and `grid` reach their data only through `Rows`, so another way of holding it, such as on
-a cluster or on disk, replaces this class and `loading.load_rows`, and nothing else.
+`train` and `grid` reach their data only through `Rows`, whether it is in memory or, as
+`ShelvedRows`, on disk, and whether fits run here or on a cluster.
 """
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,12 +17,16 @@ from quickset.data.table import Table
 from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation
+from quickset.runtime.threads import thread_count
 from quickset.training.dataset import Dataset
 from quickset.training.fitting import CrossValidation, cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.loop import Callback
 from quickset.training.state import TRAIN, VALIDATE
 from quickset.workflow.locating import READING
+
+if TYPE_CHECKING:
+    from quickset.distributed.trainers import ClusterTrainer
 
 MOST_HELD_SCORES = 2**25
 
@@ -40,16 +44,30 @@ class Rows:
     notes: list[str] = field(default_factory=list)
     whole_table: Table | None = None  # as read, if the splits are to be kept
     reading: dict[str, Any] = field(default_factory=dict)  # for the model to remember
+    remote: "ClusterTrainer | None" = None
+
+    @property
+    def spreads_fits(self) -> bool:
+        """Whether each fit takes one of a cluster's workers."""
+        return self.remote is not None and self.remote.is_parallel
+
+    def thread_count(self, n_jobs: int | None) -> int:
+        """Of all the machines that run fits."""
+        return thread_count(n_jobs) if self.remote is None else self.remote.thread_count(n_jobs)
 
     def fit(
         self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
     ) -> Model:
-        return self.with_roles(fit_model(self.data, params, checkpoint, callbacks))
+        fit = partial(fit_model, self.data) if self.remote is None else self.remote.fit
+        return self.with_roles(fit(params, checkpoint, callbacks))
 
     def cross_validate(
         self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
     ) -> CrossValidation:
-        result = cross_validate(self.data, params, folds, None, callbacks)
+        if self.remote is None:
+            result = cross_validate(self.data, params, folds, None, callbacks)
+        else:
+            result = self.remote.cross_validate(params, folds, callbacks)
         return replace(result, models=[self.with_roles(model) for model in result.models])
 
     def with_roles(self, model: Model) -> Model:
@@ -93,6 +111,12 @@ class Rows:
             parts.append(replace(whole.part(f"fold {number}", rows), predictions=predicted))
         return replace(whole, predictions=pooled, weight=weight), parts
 
+    def every_prediction(
+        self, pooled: np.ndarray, models: Sequence[Model], folds: Sequence[np.ndarray]
+    ) -> np.ndarray:
+        """For each input row, given what `out_of_fold` pooled."""
+        return self.aligned(pooled)
+
     def aligned(self, values: np.ndarray) -> np.ndarray:
         """Values of the training rows, spread over the input's rows with NaN between."""
         result = np.full((self.n_input, *values.shape[1:]), np.nan)
@@ -108,10 +132,13 @@ class Rows:
         outcomes = data.target, data.weight, data.offset, data.groups, data.times
         for values in (*outcomes, self.fold_numbers):
             digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
-        for chunk in data.chunks():
+        self._add_features(digest)
+        return digest.hexdigest()
+
+    def _add_features(self, digest: "hashlib._Hash") -> None:
+        for chunk in self.data.chunks():
             for index in range(chunk.n_columns):
                 digest.update(np.ascontiguousarray(chunk.column(index)).data)
-        return digest.hexdigest()
 
     @cached_property
     def _features(self) -> list[Matrix]:

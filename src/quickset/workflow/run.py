@@ -117,7 +117,9 @@ class Run:
         NaN where none did. None without folds.
         """
         predicted = self._out_of_fold[0].predictions if self._folds else None
-        return None if predicted is None else self._rows.aligned(predicted)
+        if predicted is None:
+            return None
+        return self._rows.every_prediction(predicted, self.fold_models_, self._folds)
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -137,7 +139,7 @@ class Run:
         save_model(self.model_, self.path)
 
     def score_rows(self) -> None:
-        """Do now what reads the caller's frame, which may be changed once `train` has returned."""
+        """Do now what reads the caller's frame or cluster, which may change after `train`."""
         _ = self._training, self._judged
 
     @cached_property

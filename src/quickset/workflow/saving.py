@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from quickset.data.files import write_batches
+from quickset.distributed.errors import ClusterError
 from quickset.model.file import save_model
+from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.locating import (
     check_output,
@@ -98,6 +100,14 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
         run.name = entry.name
         if where.name not in (None, run.name):
             run.notes.append(f"{where.name!r} was left as it is, and this model is {run.name!r}.")
+
+
+def rescued(error: ClusterError, model: Model | None, where: Destination) -> ClusterError:
+    """The error again, with what there is of the model, which goes beside the wanted file."""
+    if model is None or where.path is None:
+        return ClusterError(error.reason, model)
+    save_model(model, path := free_path(where.path.with_stem(f"{where.path.stem}-checkpoint")))
+    return ClusterError(error.reason, model, str(path))
 
 
 def _write_beside(run: Run, path: Path) -> Path:

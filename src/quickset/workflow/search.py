@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from quickset.distributed.errors import ClusterError
 from quickset.model.model import Model
 from quickset.reports.metrics import Metrics, metrics_of
 from quickset.runtime.errors import QuicksetError
-from quickset.runtime.threads import map_threads, thread_count
+from quickset.runtime.threads import map_threads
 from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Progress
 from quickset.training.parameters import AUTO
@@ -84,7 +85,7 @@ class Search:
                     index, replace(Candidate(**record), params=self.space.combination(index))
                 )
         fits = self.space.fits([index for index in indexes if index not in self.done])
-        n_threads = thread_count(self.space.fixed.get("n_jobs"))
+        n_threads = self.rows.thread_count(self.space.fixed.get("n_jobs"))
         wanted = self._at_once(parallelism, n_threads, len(fits))
         at_once = max(1, min(wanted, n_threads, len(fits)))
 
@@ -106,6 +107,8 @@ class Search:
         """Small fits use threads poorly, but lanes stand idle at the end if the fits are few."""
         if parallelism != AUTO:
             return n_threads if parallelism is True else int(parallelism)
+        if self.rows.remote is not None:
+            return n_threads if self.rows.spreads_fits else 1
         if self.rows.data.total_rows * len(self.rows.data.schema) >= CELLS_PER_THREAD:
             return 1
         is_long = n_fits >= FITS_PER_LANE * n_threads
@@ -125,6 +128,8 @@ class Search:
             self._score(candidates, n_jobs)
         except _Abandoned:
             return
+        except ClusterError:
+            raise
         except Exception as error:  # a user's own loss can raise anything
             self.first_error = self.first_error or error
             kind = "" if isinstance(error, QuicksetError) else f"{type(error).__name__}: "

@@ -150,9 +150,8 @@ class Stages:
         if self.validation is not None:
             return None
         count, results = len(self.folds), []
-        together = (
-            [self.folds] if self.params["n_estimators"] != AUTO else [[f] for f in self.folds]
-        )
+        in_turn = self.params["n_estimators"] == AUTO and not self.rows.spreads_fits
+        together = [[fold] for fold in self.folds] if in_turn else [self.folds]
         try:
             for number, folds in enumerate(together, 1):
                 self.watcher.started(FOLDS if len(folds) > 1 else f"Fold {number} of {count}")

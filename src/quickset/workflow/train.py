@@ -4,14 +4,16 @@ import secrets
 from collections.abc import Sequence
 from typing import Any
 
+from quickset.distributed.errors import ClusterError
 from quickset.training.loop import Callback
 from quickset.training.parameters import storable
 from quickset.workflow.loading import load_rows
+from quickset.workflow.placing import Place
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.resuming import ResumeFile, resume_path, work_id
 from quickset.workflow.rows import Rows
 from quickset.workflow.run import Run
-from quickset.workflow.saving import deliver, destination_of
+from quickset.workflow.saving import Destination, deliver, destination_of, rescued
 from quickset.workflow.stages import Stages, check_early, checked_params
 from quickset.workflow.watching import Watcher
 
@@ -35,19 +37,35 @@ def train(
     check_early(request.params)
     destination, watcher = destination_of(request), watcher or Watcher()
     settle_seed(request.params)
-    rows = load_rows(request)
+    with Place(request, is_exact=bool(callbacks)) as place:
+        rows = load_rows(request, place)
+        run = _train(request, rows, destination, callbacks, watcher)
+        if not request.source.is_on_disk or place.cluster is not None:
+            run.score_rows()
+    return run
+
+
+def _train(
+    request: Request,
+    rows: Rows,
+    destination: Destination,
+    callbacks: Sequence[Callback],
+    watcher: Watcher,
+) -> Run:
     params = checked_params(request.params, rows.data.task)
     folds = rows.folds(request.options["n_folds"], params["random_state"])
     resume = _resume_file(request, rows, params)
     watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
     stages = Stages(rows, params, folds, request.checkpoint, callbacks, watcher, resume)
-    stages.run()
+    try:
+        stages.run()
+    except ClusterError as error:
+        model = getattr(stages, "model", error.checkpoint)
+        raise rescued(error, model and rows.with_roles(model), destination) from None
     run = Run(request, stages)
     deliver(run, destination)
     if resume is not None and not run.was_stopped:
         resume.path.unlink(missing_ok=True)
-    if not request.source.is_on_disk:
-        run.score_rows()
     return run
 
 

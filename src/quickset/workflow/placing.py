@@ -1,0 +1,70 @@
+"""Where a run's rows are held, in memory or in their files, and where its fits run."""
+
+from dataclasses import replace
+
+from quickset.data.files import read_table
+from quickset.data.schema import Schema
+from quickset.data.table import Table
+from quickset.distributed import is_lazy
+from quickset.distributed.cluster import Cluster
+from quickset.distributed.files import Files
+from quickset.distributed.shelves import Shelf, ShelvedTable
+from quickset.runtime.errors import DataError
+from quickset.training.parameters import PARAMETERS
+from quickset.workflow.locating import Source
+from quickset.workflow.request import Request
+from quickset.workflow.rows import Rows
+from quickset.workflow.shelved_rows import ShelvedRows
+
+# Files of more cells than these are streamed into bins: by this process, and by a cluster.
+CELLS_IN_MEMORY = 2**26
+CELLS_TO_COPY = 2**23
+
+
+class Place:
+    """`is_exact` is for a user's callbacks, which must stop a cluster's fit at their very round."""
+
+    def __init__(self, request: Request, is_exact: bool = False) -> None:
+        scheduler = request.options["scheduler"]
+        self.cluster = None if scheduler is None else Cluster(scheduler)
+        self._request, self._is_exact = request, is_exact
+        self._training: Shelf | None = None
+
+    def __enter__(self) -> "Place":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.cluster is not None:
+            self.cluster.release()
+
+    def table(self, source: Source, schema: Schema | None) -> Table:
+        """Validation files are held as the training files are."""
+        if is_lazy(source.data):
+            raise DataError(
+                "train and grid read files, not Dask collections. Give the files and a scheduler, "
+                "or give the collection to an estimator's fit."
+            )
+        n_jobs = PARAMETERS["n_jobs"].check(self._request.params.get("n_jobs"))
+        files = Files.of(source.data, source.options, schema) if source.is_on_disk else None
+        if files and source is self._request.source and self._streams(files):
+            self._training = Shelf(files, n_jobs, self.cluster)
+            return ShelvedTable(self._training)
+        if files and self._training is not None:
+            return ShelvedTable(Shelf(files, n_jobs, self.cluster, self._training.source.n_parts))
+        return read_table(source.data, source.options, schema, n_jobs=n_jobs)
+
+    def _streams(self, files: Files) -> bool:
+        if self._request.options["keep_splits"]:
+            return False
+        most = CELLS_IN_MEMORY if self.cluster is None else CELLS_TO_COPY
+        return self._request.params.get("low_memory") is True or sum(files.cells) > most
+
+    def placed(self, rows: Rows) -> Rows:
+        if self._training is not None:
+            rows = ShelvedRows.of(rows)
+        if self.cluster is None:
+            return rows
+        from quickset.distributed.trainers import CopiedRows, SharedRows
+
+        kind = CopiedRows if self._training is None else SharedRows
+        return replace(rows, remote=kind(self.cluster, rows.data, self._is_exact))
