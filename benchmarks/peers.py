@@ -32,8 +32,8 @@ class Job:
     weight: np.ndarray | None = None
     settings: Settings = Settings()
 
-    def briefly(self) -> "Job":
-        return replace(self, settings=replace(self.settings, trees=2))
+    def briefly(self, trees: int = 2) -> "Job":
+        return replace(self, settings=replace(self.settings, trees=trees))
 
     @property
     def role(self) -> str:

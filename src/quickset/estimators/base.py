@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,6 +17,7 @@ from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
+from quickset.model.single_row import Shortcut, shortcut_for
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.parameters import (
     CUSTOM,
@@ -43,6 +45,9 @@ def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
         return predict_partitions(self, method.__name__, X, args, options)
 
     return dispatch
+
+
+_SHORTCUTS: WeakKeyDictionary[Model, Shortcut] = WeakKeyDictionary()
 
 
 def constructor(task: Task) -> Callable[..., None]:
@@ -180,12 +185,27 @@ class QuicksetEstimator(BaseEstimator):
             self._model, rows, offset=offset, exposure=exposure, n_jobs=self.n_jobs
         )
 
+    def _predicted(
+        self, X: Any, n_iterations: int | None, offset: Any, exposure: Any
+    ) -> np.ndarray:
+        """Float64 predictions, by the quickest way that suits X."""
+        is_one_row = type(X) is np.ndarray and X.shape[:-1] == (1,)
+        if is_one_row and n_iterations is None and offset is None and exposure is None:
+            model = self._model
+            answer = (_SHORTCUTS.get(model) or _SHORTCUTS.setdefault(model, shortcut_for(model)))(X)
+            if answer is not None:
+                return answer
+        scores = self._scores(X, n_iterations, offset, exposure)
+        return predictions(self.model_, scores, self.n_jobs)
+
+    def _typed(self, values: np.ndarray) -> np.ndarray:
+        return values if self.result_dtype == "float64" else values.astype(self.result_dtype)
+
     def _linked(self, scores: np.ndarray) -> np.ndarray:
-        return predictions(self.model_, scores, self.n_jobs).astype(self.result_dtype, copy=False)
+        return self._typed(predictions(self.model_, scores, self.n_jobs))
 
     def _flat(self, scores: np.ndarray) -> np.ndarray:
-        scores = scores.astype(self.result_dtype, copy=False)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._typed(scores[:, 0] if scores.shape[1] == 1 else scores)
 
     @property
     def n_features_in_(self) -> int:

@@ -30,13 +30,13 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
 
     def predict(self, X: Any, n_iterations: int | None = None, *, offset: Any = None) -> np.ndarray:
         """Labels, by the model's decision threshold or class weights if it has any."""
-        return self._labels(self._scores(X, n_iterations, offset, None))
+        return self._labels(self._predicted(X, n_iterations, offset, None))
 
     def predict_proba(
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None
     ) -> np.ndarray:
         """(rows, classes), in the order of `classes_`."""
-        return self._linked(self._scores(X, n_iterations, offset, None))
+        return self._typed(self._predicted(X, n_iterations, offset, None))
 
     def decision_function(
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None
@@ -45,7 +45,8 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
         return self._flat(self._scores(X, n_iterations, offset, None))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
-        return map(self._labels, self._staged_scores(X, offset, None))
+        stages = self._staged_scores(X, offset, None)
+        return (self._labels(predictions(self.model_, scores)) for scores in stages)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         return map(self._linked, self._staged_scores(X, offset, None))
@@ -53,7 +54,5 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[np.ndarray]:
         return map(self._flat, self._staged_scores(X, offset, None))
 
-    def _labels(self, scores: np.ndarray) -> np.ndarray:
-        return self.classes_[
-            label_codes(self.model_, predictions(self.model_, scores, self.n_jobs))
-        ]
+    def _labels(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.classes_[label_codes(self.model_, probabilities)]

@@ -33,7 +33,7 @@ class InspectableEstimator(QuicksetEstimator):
             exposure=exposure,
             n_jobs=self.n_jobs,
         )
-        return values.astype(self.result_dtype, copy=False)
+        return self._typed(values)
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -20,7 +20,7 @@ class QuicksetRegressor(RegressorMixin, InspectableEstimator):
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None
     ) -> np.ndarray:
         """One value for each row or, with several quantiles, (rows, quantiles)."""
-        return self._linked(self._scores(X, n_iterations, offset, exposure))
+        return self._typed(self._predicted(X, n_iterations, offset, exposure))
 
     def predict_interval(
         self, X: Any, coverage: float = 0.9, *, offset: Any = None, exposure: Any = None

@@ -36,7 +36,7 @@ def predictions(model: Model, raw: np.ndarray, n_jobs: int | None = 1) -> np.nda
 
 
 def _linked(link: str, raw: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    (n_rows, width), function = raw.shape, _LINKS[link]
+    (n_rows, width), function = raw.shape, LINK_KERNELS[link]
     if not 1 <= width <= MAX_CLASSES:
         raise DataError(f"Scores must have 1 to {MAX_CLASSES:,} outputs, not {width:,}.")
     values = np.empty((n_rows, 2 * width if link == "logit" else width))
@@ -149,4 +149,4 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
                 part[min(row, last) * width + output] = shares[row]
 
 
-_LINKS = {"log": _exponentials, "logit": _both_probabilities, "softmax": _softmax}
+LINK_KERNELS = {"log": _exponentials, "logit": _both_probabilities, "softmax": _softmax}

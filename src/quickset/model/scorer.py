@@ -78,17 +78,17 @@ class Scorer:
     """
 
     def __init__(self, model: Model) -> None:
-        self._forest, self._slots = model.forest, slots_of(model)
+        self._forest, self.slots = model.forest, slots_of(model)
         self._bias = np.ascontiguousarray(model.bias, np.float64)
-        self._times = _times_of(model, self._slots)
+        self._times = _times_of(model, self.slots)
 
     @cached_property
-    def _walker(self) -> Walker:
-        return Walker(self._forest, self._slots, self._bias)
+    def walker(self) -> Walker:
+        return Walker(self._forest, self.slots, self._bias)
 
     @cached_property
     def _blocks(self) -> Blocks:
-        return Blocks(program_of(self._forest, self._slots), self._bias)
+        return Blocks(program_of(self._forest, self.slots), self._bias)
 
     def scores(
         self,
@@ -126,8 +126,8 @@ class Scorer:
         out: np.ndarray,
         n_jobs: int | None,
     ) -> None:
-        n_rows, row_time, walker = len(out), self._times.walked_row, self._walker
-        columns = self._slots.column if derives else self._slots.feature
+        n_rows, row_time, walker = len(out), self._times.walked_row, self.walker
+        columns = self.slots.column if derives else self.slots.feature
         if (n_rows == 1 or n_rows * row_time < WORTH_A_THREAD) and not matrix.is_sparse:
             extra = extra_layout(matrix)
             walker.walk(

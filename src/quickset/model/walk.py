@@ -58,15 +58,15 @@ def _paths_of(forest: Forest, slots: Slots, bias: np.ndarray) -> Paths:
 
 class Walker:
     def __init__(self, forest: Forest, slots: Slots, bias: np.ndarray) -> None:
-        self._paths, self._run = _paths_of(forest, slots, bias), request_kernel(_walk)
+        self.paths, self._run = _paths_of(forest, slots, bias), request_kernel(walk)
         self._row_size = len(slots.feature) + 1
 
     def walk(self, request: bytes) -> None:
         if self._row_size <= STACK_VALUES // FEWEST_ROWS:
-            self._run(request, self._paths.address, 0, 0)
+            self._run(request, self.paths.address, 0, 0)
         else:
             values = np.empty(FEWEST_ROWS * self._row_size)
-            self._run(request, self._paths.address, data_address(values), len(values))
+            self._run(request, self.paths.address, data_address(values), len(values))
 
 
 @inline
@@ -123,7 +123,7 @@ def _record(paths: Paths, request: Request, row: int, first_tree: int, leaves: I
 
 
 @kernel
-def _walk(request: Request, paths: Paths, scratch: Float64s) -> None:
+def walk(request: Request, paths: Paths, scratch: Float64s) -> None:
     """`scratch` is empty, or has room for some rows where the stack would hold too few."""
     values = scratch if len(scratch) else stack_array(STACK_VALUES, np.float64)  # (slots, rows)
     walking, leaves = stack_array(WALKERS, np.int64), stack_array(WALKERS, np.int32)

@@ -30,6 +30,30 @@ def stack_array(_: Any, size: Any, dtype: Any) -> Any:
 
 
 @intrinsic
+def stack_struct(_: Any, like: Any) -> Any:
+    """An uninitialised struct of the same type as `like`."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        with builder.goto_entry_block():
+            pointer = builder.alloca(ir.ArrayType(WORD, like.struct.dtype.itemsize // 8))
+        return builder.bitcast(pointer, BYTE_POINTER)
+
+    return like(like), codegen
+
+
+@intrinsic
+def array_of_object(_: Any, identity: Any, size: Any) -> Any:
+    """The data of the NumPy array with this `id`, as float64s."""
+
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        field = builder.add(args[0], WORD(object.__basicsize__))
+        data = builder.load(builder.inttoptr(field, BYTE_POINTER.as_pointer()))
+        return make_span(builder, data, args[1])
+
+    return SpanType(types.float64)(types.int64, types.int64), codegen
+
+
+@intrinsic
 def start_of(_: Any, array: Any) -> Any:
     """The address of an array's first item."""
 

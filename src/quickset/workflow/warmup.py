@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
+from quickset.model.single_row import shortcut_for
 from quickset.training.parameters import REGRESSION_LOSSES
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
 from quickset.workflow.run import Run
@@ -67,4 +68,6 @@ def _arrays() -> None:
     options = check_parameters({"n_estimators": 2}, "regression")
     for dtype in (np.float32, np.float64):
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
-        raw_scores(fit_model(prepare(Observations(X, X[:, 0]), "regression", options), options), X)
+        model = fit_model(prepare(Observations(X, X[:, 0]), "regression", options), options)
+        raw_scores(model, X)
+        shortcut_for(model)

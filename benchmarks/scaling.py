@@ -1,0 +1,86 @@
+"""How a fit's cost grows with the job, and how well threads share it."""
+
+import ctypes
+import time
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+
+import cases
+import numpy as np
+import pandas as pd
+from memory import in_new_process, peak_megabytes
+from timing import duration, race
+
+import quickset
+from quickset.data import binning, panels
+from quickset.runtime import team
+
+BASE = {"rows": 50_000, "columns": 20, "levels": 2000, "trees": 30}
+
+
+def cost(rows: int, columns: int, levels: int, trees: int) -> tuple[float, float]:
+    job = cases.synthetic(rows, columns)[0]
+    X = pd.DataFrame(job.X).add_prefix("x")
+    X["town"] = pd.Categorical(np.random.default_rng(0).integers(levels, size=rows))
+    quickset.QuicksetClassifier(n_estimators=1).fit(X[:5000], job.y[:5000]).predict(X[:5000])
+    start = time.perf_counter()
+    peak = peak_megabytes(
+        lambda: quickset.QuicksetClassifier(n_estimators=trees).fit(X, job.y).predict(X)
+    )
+    return time.perf_counter() - start, peak
+
+
+def growth() -> None:
+    base = in_new_process(cost, *BASE.values())
+    print(f"{BASE}: {duration(base[0])}, {base[1]:.0f} MB")
+    for name, size in BASE.items():
+        seconds, peak = np.divide(in_new_process(cost, *(BASE | {name: 10 * size}).values()), base)
+        print(f"ten times the {name:8} {seconds:.1f}x the time, {peak:.1f}x the memory", flush=True)
+
+
+def threads() -> None:
+    for name in list(cases.HEADLINE)[:2]:
+        job = cases.HEADLINE[name]()[0]
+
+        def fit(n_jobs: int, job: Any = job) -> Any:
+            return quickset.QuicksetClassifier(n_estimators=100, n_jobs=n_jobs).fit(job.X, job.y)
+
+        seconds, _ = race({"one": lambda: fit(1), "two": lambda: fit(2)})
+        print(
+            f"{name}: two threads are {seconds['one'] / seconds['two']:.2f}x one; "
+            f"{serial_share(lambda: fit(1)):.1%} of a fit is serial",
+            flush=True,
+        )
+
+
+def serial_share(fit: Callable[[], Any]) -> float:
+    """Of a one-thread fit, the time outside the calls that hand tasks to threads."""
+    shared = 0.0
+
+    def timed(work: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*args: Any) -> Any:
+            nonlocal shared
+            start = time.perf_counter()
+            result = work(*args)
+            shared += time.perf_counter() - start
+            return result
+
+        return run
+
+    post = type(team._post.raw)(timed(team._post.raw))
+    pointer = SimpleNamespace(address=ctypes.cast(post, ctypes.c_void_p).value)
+    with (
+        patch.object(team, "_post", pointer),
+        patch.object(binning, "map_threads", timed(binning.map_threads)),
+        patch.object(panels, "map_threads", timed(panels.map_threads)),
+    ):
+        start = time.perf_counter()
+        fit()
+        return 1 - shared / (time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    growth()
+    threads()
