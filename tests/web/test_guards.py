@@ -110,6 +110,7 @@ def test_names_cannot_leave_the_workspace(server):
             "output",
             "workspace",
             "resume_file",
+            "scheduler",
         ):
             options = {"response": "y", field: name}
             answer = server.post("/api/jobs", json={"data": "rows", "options": options})

@@ -16,7 +16,7 @@ from quickset.workflow.values import value_from_text
 from quickset.workflow.workspace import Entry, Kind, Workspace
 
 STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
-# Options that name files stay with Python and the command line, and so does printing.
+# Options that name files or addresses stay with Python and the command line, and so does printing.
 HIDDEN = {name for name, option in OPTIONS.items() if option.meaning == "path"} | {
     "save_every",
     "verbose",

@@ -150,7 +150,8 @@ class Search:
         given = self.space.fixed | candidates[0].params | {"n_jobs": n_jobs}
         sizes = [each.params.get("n_estimators", 0) for each in candidates]
         given |= {"n_estimators": max(sizes)} if len(candidates) > 1 else {}
-        fitted = self._fit(checked_params(given, self.rows.data.task))
+        varied = {name: given[name] for name in candidates[0].params}
+        fitted = self._fit(checked_params(given, self.rows.data.task), varied)
         before = 0 if self.checkpoint is None else self.checkpoint.forest.n_iterations
         for candidate, size in zip(candidates, sizes, strict=True):
             own = _head(fitted, before, size) if len(sizes) > 1 else fitted
@@ -161,8 +162,9 @@ class Search:
                 if self.leader is None or rank < self.leader[0].rank(self.sort_by):
                     self.leader = candidate, own
 
-    def _fit(self, params: dict[str, Any]) -> CrossValidation:
-        def stop_if_over(_: Progress) -> None:
+    def _fit(self, params: dict[str, Any], varied: dict[str, Any]) -> CrossValidation:
+        def stop_if_over(progress: Progress) -> None:
+            self.watcher.tried(varied, progress)
             if self._is_over():
                 raise _Abandoned
 

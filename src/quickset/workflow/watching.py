@@ -1,7 +1,7 @@
 """Following a run or a grid while it works."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from quickset.data.schema import Schema
@@ -14,7 +14,7 @@ class NoteWarning(UserWarning):
 
 
 class Watcher:
-    """Override what matters. A grid calls `scored` and `should_stop` from several threads."""
+    """Override what matters. A grid calls the last three from several threads."""
 
     def loaded(self, schema: "Schema", n_rows: int, notes: Sequence[str]) -> None:
         """The table is read and encoded."""
@@ -23,7 +23,10 @@ class Watcher:
         """A stage begins; rounds count from 1 again. A grid's search has a `total`."""
 
     def advanced(self, progress: "Progress") -> None:
-        """A round of the current stage is done. A grid's search reports none."""
+        """A round of the current stage is done. A grid's search calls `tried` instead."""
+
+    def tried(self, params: Mapping[str, Any], progress: "Progress") -> None:
+        """A round is done in the fit of the grid's candidate that has these varied parameters."""
 
     def scored(self, candidate: "Candidate") -> None:
         """A grid's candidate has its metrics or its error."""
