@@ -16,6 +16,7 @@ SAMPLE_ROWS = 2**17
 SAMPLE_ROWS_PER_BIN = 32
 BYTE_CODES = 256
 COLUMNS_PER_TASK = 16  # a cache line of float32, when rows are contiguous
+VALUES_PER_TASK = 2**19  # a thread's allocator keeps the most that it ever held
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def choose_bins(
             for index, values in zip(indices, values_of(indices), strict=True)
         ]
 
-    step = min(COLUMNS_PER_TASK, -(-len(schema) // n_threads))
+    step = min(COLUMNS_PER_TASK, VALUES_PER_TASK // len(sample) + 1, -(-len(schema) // n_threads))
     groups = map_threads(choose, range(0, len(schema), step), n_threads)
     usable = [bins for group in groups for bins in group if bins is not None]
     return sorted(usable, key=lambda bins: _natural_order(schema.names[bins.column]))

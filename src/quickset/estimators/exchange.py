@@ -43,5 +43,5 @@ def export(model: Any, format: str, path: str | os.PathLike[str]) -> list[Path]:
 class ModelBuilder(builder.ModelBuilder):
     __doc__ = builder.ModelBuilder.__doc__
 
-    def get_model(self) -> Estimator:  # type: ignore[override]
+    def get_model(self) -> Estimator:
         return estimator_of(super().get_model())

@@ -19,7 +19,7 @@ from quickset.runtime.cache import compile_cached
 from quickset.runtime.memory import kernel_type, span_of
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
-_C_TYPES = {float: ctypes.c_double, None: None}
+_C_TYPES: dict[Any, Any] = {float: ctypes.c_double, None: None}
 
 
 def inline(function: Callable[..., Any]) -> Any:

@@ -164,7 +164,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     vector = VectorType(array.item, lanes.literal_value)
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        pointer = item_pointer(builder, array, *args[:2], WORD(vector.lanes))
+        pointer = item_pointer(builder, array, args[0], args[1], WORD(vector.lanes))
         return builder.load(builder.bitcast(pointer, vector.llvm.as_pointer()), align=1)
 
     return vector(array, types.int64, lanes), codegen
@@ -173,7 +173,7 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        pointer = item_pointer(builder, array, *args[:2], WORD(vector.lanes))
+        pointer = item_pointer(builder, array, args[0], args[1], WORD(vector.lanes))
         builder.store(args[2], builder.bitcast(pointer, vector.llvm.as_pointer()), align=1)
 
     return (types.void(array, types.int64, vector), codegen) if array.item == vector.item else None

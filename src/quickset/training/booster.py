@@ -38,7 +38,7 @@ class Booster:
         if plan.data.peers.size > 1:
             booster = weakref.proxy(self)  # a cycle would keep the rows until a full collection
             self._callback = _EXCHANGE(lambda what, count: booster._exchange(what, count))
-            engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value
+            engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         if plan.options["measures"]:
             self.measure()
 

@@ -26,7 +26,7 @@ def split_range(engine: Engine, rows: UInt16s, codes: Bytes, thread: int, n_left
     for i in range(len(rows)):
         row = rows[i]
         rows[i - n_right] = spare[n_right] = row
-        n_right += np.int64(goes_right[codes[row]])
+        n_right += goes_right[codes[row]]
     copy_items(rows[len(rows) - n_right :], spare[:n_right])
     n_left[0] = len(rows) - n_right
 

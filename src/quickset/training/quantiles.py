@@ -95,8 +95,8 @@ def group_quantiles(
     found = np.zeros(2 * n_groups, np.uint64)
     for shift in range(64 - DIGIT_BITS, -1, -DIGIT_BITS):
         digits = (keys >> np.uint64(shift)).astype(np.uint8)
-        cells = np.bincount((groups << DIGIT_BITS) + digits, weights, 2 * n_groups << DIGIT_BITS)
-        cells = peers.sum(cells.astype(np.int64)).reshape(2 * n_groups, -1)
+        counted = np.bincount((groups << DIGIT_BITS) + digits, weights, 2 * n_groups << DIGIT_BITS)
+        cells = peers.sum(counted.astype(np.int64)).reshape(2 * n_groups, -1)
         through = cells.cumsum(axis=1)
         passed = np.where(is_upper[:, None], through > wanted[:, None], through >= wanted[:, None])
         chosen = passed.argmax(axis=1)

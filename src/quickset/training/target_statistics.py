@@ -46,7 +46,8 @@ class TargetStatistics:
             return self._start, session.table
         rows = np.flatnonzero((balanced.roles == TRAIN) | (balanced.roles == RESTING))
         parts, derivatives = self._parts(rows, seed), self._derivatives(balanced, rows)
-        encodings, features, all_bins = [], [], []
+        features: list[np.ndarray] = []
+        encodings, all_bins = [], []
         for (column, size), codes in zip(self._columns.items(), self._codes, strict=True):
             cells = parts * (size + 1) + codes[rows]
             counts = data.peers.sum(np.bincount(cells, minlength=N_PARTS * (size + 1)))
@@ -60,11 +61,11 @@ class TargetStatistics:
                 encodings.append(Encoding(column, table[-1].copy()))
                 features.append(feature)
         storage = Storage(len(data), low_memory=session.options["low_memory"])
-        table = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
-        for place, binned in enumerate(table.features, len(self._start.column_of_feature)):
+        encoded = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
+        for place, binned in enumerate(encoded.features, len(self._start.column_of_feature)):
             binned.bins = replace(binned.bins, column=place)
         start = replace(self._start, encodings=(*self._start.encodings, *encodings))
-        return start, session.table.beside(table)
+        return start, session.table.beside(encoded)
 
     def _parts(self, rows: np.ndarray, seed: int) -> np.ndarray:
         data = self._session.data
