@@ -173,10 +173,6 @@ def settings_grid(results: Results) -> Grid:
         for source, values in sources.items()
         for name, value in values.items()
         if name != "members"
-        if name != "members"
     ]
-    for member in results.chosen.get("members", ()):
-        facts = (f"{name} {setting(value)}" for name, value in member.items() if name != "shape")
-        rows.append([f"{member['shape']} trees", ", ".join(facts), "chosen"])
     caption = "Those given, and those that the defaults chose."
     return Grid("Settings", ["Parameter", "Value", "Source"], rows, caption)
