@@ -155,7 +155,10 @@ def residual_sample_figure(table: Columns) -> Figure:
 def actual_expected_figure(table: Columns) -> Figure:
     places = list(range(len(table["group"])))
     bars, bar_axis = _backdrop(places, table["weight"])
-    hover = {"text": [label(group) for group in table["group"]], "hoverinfo": "text+y+name"}
+    hover: dict[str, Any] = {
+        "text": [label(group) for group in table["group"]],
+        "hoverinfo": "text+y+name",
+    }
     actual = _line(places, table["actual"], "actual", 1, mode="markers") | hover
     expected = _line(places, table["expected"], "expected", mode="markers") | hover
     actual["marker"] = {"size": 7, "color": COLOURS[1]}

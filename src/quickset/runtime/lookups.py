@@ -215,8 +215,7 @@ def interleave(_: Any, even: Any, odd: Any) -> Any:
     """even[0], odd[0], even[1], odd[1], ..."""
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return _shuffle(
-            builder, *args, [i // 2 + i % 2 * even.lanes for i in range(2 * even.lanes)]
-        )
+        order = [i // 2 + i % 2 * even.lanes for i in range(2 * even.lanes)]
+        return _shuffle(builder, args[0], args[1], order)
 
     return VectorType(even.item, 2 * even.lanes)(even, odd), codegen

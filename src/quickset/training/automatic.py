@@ -16,7 +16,7 @@ from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
 from quickset.training.recipes import Budget, budget_for, tree_cost
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, VALIDATE
+from quickset.training.state import TRAIN, UNUSED, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
 from quickset.training.trials import StoppedEarly, Trial, Trials, member_seed
 
@@ -38,7 +38,8 @@ def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldO
     validates = data.peers.count((roles == VALIDATE).sum()) > 0
     start, balanced = session.start(roles)
     measures = {"measures": validates or options["score_each_iteration"]}
-    if not validates and n_rows < FEWEST_ROWS:
+    steers = validates and options["early_stopping_rounds"] is not None
+    if not steers and n_rows < FEWEST_ROWS:
         chosen = plain_settings(options, session.loss, n_rows, start)
         plan = session.plan(start, balanced, chosen | measures)
         loop = session.loop([(start, plan)], Stopping(UNTRIED_ROUNDS))
@@ -46,14 +47,16 @@ def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldO
 
     budget = budget_for(session.loss, n_rows, options["effort"])
     statistics = TargetStatistics(session, start)
-    trials = Trials(session, roles, statistics, budget)
+    trials = Trials(
+        session, roles if steers else np.where(roles == TRAIN, roles, UNUSED), statistics, budget
+    )
     try:
         weighted = _weigh(trials.run())
     except StoppedEarly as stopped:
         return stopped.model, lambda: None
     if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
         return start, lambda: None
-    more_rows = 0.0 if validates else 1 / trials.training_share - 1
+    more_rows = 0.0 if steers else 1 / trials.training_share - 1
     members = []
     for number, (trial, weight, n_rounds, rate) in enumerate(
         _sized(session, budget, weighted, more_rows)
@@ -65,8 +68,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldO
         members.append(Member(plan, n_rounds, weight))
     judge = replace(members[0].plan, options={**members[0].plan.options, **measures})
     blend = Blend(judge, members, session.scores(start), Team(session.threads_for(1)[1]))
-    keeps_best = validates and options["early_stopping_rounds"] is not None
-    stopping = Stopping(blend.n_rounds, (lambda best: blend.n_rounds) if keeps_best else None)
+    stopping = Stopping(blend.n_rounds, (lambda best: blend.n_rounds) if steers else None)
     chosen = _described(members, weighted)
     model = _run(session, session.watching([blend], start, stopping), start, chosen)
     return model, lambda: trials.held_out(weighted)

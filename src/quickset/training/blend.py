@@ -10,7 +10,7 @@ from quickset.model.forest import Forest
 from quickset.runtime.team import Team
 from quickset.training.booster import Booster
 from quickset.training.harvest import averaged
-from quickset.training.wiring import Plan
+from quickset.training.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)

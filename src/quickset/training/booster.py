@@ -11,9 +11,10 @@ from quickset.model.forest import Forest, join_forests
 from quickset.runtime.team import Team
 from quickset.training import rounds
 from quickset.training.harvest import Harvester, in_rounds, ranges
+from quickset.training.plan import Plan
 from quickset.training.quantiles import group_quantiles, whole_weights
 from quickset.training.state import HISTOGRAMS, MAX, QUANTILES, RESTING, TRAIN, VALIDATE
-from quickset.training.wiring import MOST_TREES, Plan, build_engine
+from quickset.training.wiring import MOST_TREES, build_engine
 
 _EXCHANGE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 # A kernel cannot see Ctrl-C, so it returns after about this many rows times features.

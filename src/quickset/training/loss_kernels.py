@@ -8,9 +8,11 @@ classes is (1 - probability of the true class)².
 from collections.abc import Callable
 from functools import cache
 
+import numpy as np
+
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.vector_math import exp, log
-from quickset.runtime.vectors import Vector, load, splat, store, where
+from quickset.runtime.vectors import Vector, convert, load, splat, store, where
 from quickset.training.state import Rows
 
 Pair = tuple[Vector, Vector]
@@ -107,16 +109,23 @@ def binary_errors(y: Vector, score: Vector, _: float) -> Pair:
     return log(1.0 + odds_wrong), wrong * wrong
 
 
+@inline
+def _target_at(rows: Rows, first: int) -> Vector:
+    if len(rows.labels):
+        return convert(load(rows.labels, first, 8), np.float64)
+    return load(rows.target, first, 8)
+
+
 @cache
 def derivative_kernel(derivatives: Formula) -> Kernel:
     @kernel
     def fill_derivatives(rows: Rows, start: int, stop: int) -> None:
         for output in range(rows.n_outputs):
-            first, setting, target = output * rows.stride, rows.loss_settings[output], rows.target
+            first, setting = output * rows.stride, rows.loss_settings[output]
             scores, gradients = rows.scores[first:], rows.gradients[first:]
             hessians, skips_hessians = rows.hessians[first:], rows.has_unit_hessian
             for i in range(start, stop, 8):
-                gradient, hessian = derivatives(load(target, i, 8), load(scores, i, 8), setting)
+                gradient, hessian = derivatives(_target_at(rows, i), load(scores, i, 8), setting)
                 store(gradients, i, gradient)
                 if not skips_hessians:
                     store(hessians, i, hessian)
@@ -130,7 +139,7 @@ def error_kernel(errors: Formula) -> Kernel:
     def fill_errors(rows: Rows, start: int, stop: int) -> None:
         """Several outputs, which are quantiles, are averaged."""
         for i in range(start, stop, 8):
-            y, loss_sum, square_sum = load(rows.target, i, 8), splat(0.0, 8), splat(0.0, 8)
+            y, loss_sum, square_sum = _target_at(rows, i), splat(0.0, 8), splat(0.0, 8)
             for output in range(rows.n_outputs):
                 score = load(rows.scores, output * rows.stride + i, 8) + rows.score_shift[output]
                 loss, square = errors(y, score, rows.loss_settings[output])
@@ -147,7 +156,7 @@ def softmax_derivatives(rows: Rows, start: int, stop: int) -> None:
     scores, gradients, hessians, stride = rows.scores, rows.gradients, rows.hessians, rows.stride
     factor, end = rows.loss_settings[0], rows.n_outputs * rows.stride
     for i in range(start, stop, 8):
-        top, whole, label = load(scores, i, 8), splat(0.0, 8), load(rows.target, i, 8)
+        top, whole, label = load(scores, i, 8), splat(0.0, 8), _target_at(rows, i)
         for at in range(i, end, stride):
             top = max(top, load(scores, at, 8))
         for at in range(i, end, stride):
@@ -167,7 +176,7 @@ def softmax_errors(rows: Rows, start: int, stop: int) -> None:
     scores, shifts, stride = rows.scores, rows.score_shift, rows.stride
     for i in range(start, stop, 8):
         top = truth = load(scores, i, 8) + shifts[0]
-        label, whole = load(rows.target, i, 8), splat(0.0, 8)
+        label, whole = _target_at(rows, i), splat(0.0, 8)
         for output in range(rows.n_outputs):
             score = load(scores, output * stride + i, 8) + shifts[output]
             top, truth = max(top, score), where(label == float(output), score, truth)

@@ -106,7 +106,8 @@ _DECLARED = (
               "Boosting", 0, above_low=True, choices=(None,)),
     Parameter("early_stopping_rounds", AUTO, int,
               "Stop after this many rounds without a better validation score, and keep the best. "
-              "'auto' stops early only when n_estimators is 'auto'.",
+              "'auto' stops early only when n_estimators is 'auto'. With None, validation rows "
+              "are scored but decide nothing.",
               "Boosting", 1, MAX_ROUNDS, choices=(AUTO, None)),
     Parameter("eval_metric", "loss", None,
               "The validation score that early stopping follows. A function takes "

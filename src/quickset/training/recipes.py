@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from quickset.training.losses import Loss
-from quickset.training.wiring import Extras
+from quickset.training.plan import Extras
 
 
 @dataclass(frozen=True)

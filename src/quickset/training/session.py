@@ -26,8 +26,8 @@ from quickset.training.loop import METRIC, Callback, History, Loop, Stopping
 from quickset.training.losses import best_constant, choose_loss
 from quickset.training.metrics import change_in_custom_loss, validation_metric
 from quickset.training.parameters import AUTO, PARAMETERS, check_parameters, storable
+from quickset.training.plan import Plan
 from quickset.training.state import TRAIN
-from quickset.training.wiring import Plan
 
 LARGEST_FREQUENCY = 2**24
 MOST_SET_LEVELS = 255  # beyond this, the default fit uses a category's target statistics alone

@@ -16,12 +16,11 @@ from quickset.training.balancing import balance
 from quickset.training.defaults import settled
 from quickset.training.folds import make_folds
 from quickset.training.loop import Stopping
-from quickset.training.parameters import AUTO
+from quickset.training.plan import Plan
 from quickset.training.recipes import Budget, Recipe
 from quickset.training.session import Session
 from quickset.training.state import TRAIN, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
-from quickset.training.wiring import Plan
 
 N_FOLDS = 4
 PATIENT_DISTANCE = 3.0  # rounds times rate
@@ -113,9 +112,8 @@ class Trials:
         )
 
         def waits(best: int) -> int:
-            if patience == AUTO:
-                return int(PATIENT_DISTANCE / rate + PATIENT_SHARE * best)
-            return patience or most
+            usual = int(PATIENT_DISTANCE / rate + PATIENT_SHARE * best)
+            return patience if isinstance(patience, int) else usual
 
         started = time.monotonic()
         loop = session.loop(runs, Stopping(most, waits, deadline=deadline, stage=stage))

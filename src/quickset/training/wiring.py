@@ -1,17 +1,13 @@
-"""Allocating an engine's memory and choosing its kernels, for one fit."""
+"""Allocating an engine's memory for one fit."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from quickset.data.panels import BinnedFeature, BinnedPanel, BinnedRows
-from quickset.runtime.compaction import CAN_COMPACT
+from quickset.data.panels import BinnedFeature, BinnedPanel
 from quickset.runtime.hashing import Purpose, uniform
-from quickset.runtime.kernels import Kernel
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
 from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.team import Board
@@ -21,20 +17,13 @@ from quickset.training import (
     gradients,
     growing,
     histograms,
-    leaves,
     partition,
-    projection,
     rounds,
-    split_scores,
-    split_search,
     totals,
 )
-from quickset.training.balancing import Balance
 from quickset.training.constraints import interaction_groups, monotone_directions
-from quickset.training.dataset import Dataset
-from quickset.training.feature_sampling import choose_features
-from quickset.training.losses import Loss
-from quickset.training.quantiles import exponent_of, leaf_quantile
+from quickset.training.plan import Plan
+from quickset.training.quantiles import exponent_of
 from quickset.training.state import (
     BLOCK_ROWS,
     NOISE_MASK,
@@ -48,11 +37,10 @@ from quickset.training.state import (
     Rules,
     Search,
     Split,
-    Steps,
     Tree,
     Units,
 )
-from quickset.training.sums import combine
+from quickset.training.steps import steps_for
 
 ROWS_PER_THREAD = 1500
 PRECISE_ROWS = 2048  # below this, a second pass costs little beside the search
@@ -62,41 +50,6 @@ SLOTS_PER_THREAD = 24
 SLOT_RANGE = 4, 8192
 SPARE_NODES = 2**13
 MOST_TREES = 2**12  # between two returns to Python
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What the default fit adds to the plain algorithm; see `Rules`."""
-
-    noise: float = 0.0
-    jitter: float = 0.0
-    smoothing: float = 0.0
-
-    @property
-    def is_plain(self) -> bool:
-        return self == PLAIN
-
-
-PLAIN = Extras()
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """All that defines a run of boosting. No option is 'auto' any longer."""
-
-    data: Dataset
-    table: BinnedRows
-    loss: Loss
-    balance: Balance
-    options: Mapping[str, Any]
-    source_columns: np.ndarray  # the input column behind each of the model's features
-    first_round: int = 0
-    extras: Extras = PLAIN
-
-    @property
-    def shares_trees(self) -> bool:
-        """Whether each tree serves all classes."""
-        return self.loss.link == "softmax" and not self.extras.is_plain
 
 
 @cache
@@ -130,7 +83,7 @@ def build_engine(plan: Plan, board: Board) -> Engine:
     n_nodes = tree.max_nodes + SPARE_NODES
     return Engine(
         board=board,
-        steps=_steps(plan, rules, search),
+        steps=steps_for(plan, rules, search),
         rules=rules,
         units=units,
         rows=rows,
@@ -240,7 +193,8 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         n_outputs=n_outputs,
         has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
         roles=padded(plan.balance.roles, np.uint8),
-        target=data.padded_target(stride),
+        target=data.padded_target(stride) if data.classes is None else padded(None),
+        labels=padded(None if data.classes is None else data.target, np.uint16),
         weight=weight,
         score_weight=weight if plan.balance.weight is data.weight else padded(data.weight),
         size_weight=padded(sizes),
@@ -344,48 +298,3 @@ def _panel(panel: BinnedPanel, first_cell: int, places: dict[BinnedFeature, int]
         row_starts=panel.row_starts,
         accumulate=accumulate.address,
     )
-
-
-def _steps(plan: Plan, rules: Rules, search: Search) -> Steps:
-    score = split_scores.constrained_score if rules.is_constrained else split_scores.plain_score
-    features, is_exact, measures = search.features, len(search.presorted), plan.options["measures"]
-    needed: dict[str, Kernel | Any] = {
-        "derivatives": plan.loss.function is None and plan.loss.derivatives,
-        "losses": measures and plan.loss.errors,
-        "measure": measures and rounds.measure,
-        "sum_losses": measures and rounds.sum_losses,
-        "weigh": gradients.weigh,
-        "project": plan.shares_trees and projection.project,
-        "project_block": plan.shares_trees and projection.project_block,
-        "smooth_leaves": rules.path_smoothing and leaves.smooth_leaves,
-        "prepare": gradients.prepare,
-        "quantize": gradients.quantize,
-        "combine": combine,
-        "grow": growing.grow,
-        "choose_batch": growing.choose_batch,
-        "find_splits": growing.find_splits,
-        "choose_features": len(search.allowed) and choose_features,
-        "build": histograms.build,
-        "flush": histograms.flush,
-        "scan": split_search.scan,
-        "scan_numbers": split_search.number_scanner(
-            score, bool(rules.split_noise or rules.split_jitter)
-        ),
-        "scan_categories": features["is_category"].any()
-        and category_search.category_scanner(score),
-        "tag_rows": is_exact and exact_search.tag_rows,
-        "scan_exactly": is_exact and exact_search.exact_scanner(score),
-        "partition": partition.partition,
-        "split_range": partition.split_range,
-        "split_densely": CAN_COMPACT and partition.split_densely,
-        "flag_rows": (features["code_stride"] != 1).any() and partition.flag_rows,
-        "fit_leaves": leaves.fit_leaves,
-        "sum_leaves": leaves.sum_leaves,
-        "add_leaves": leaves.add_leaves,
-        "leaf_quantile": plan.loss.quantile_leaves and leaf_quantile,
-        "constrain_leaves": features["direction"].any() and leaves.constrain_leaves,
-        "restore_total": rules.target_total and totals.restore_total,
-        "fill_means": rules.target_total and totals.fill_means,
-        "sum_means": rules.target_total and totals.sum_means,
-    }
-    return Steps(**{name: step.address for name, step in needed.items() if step})

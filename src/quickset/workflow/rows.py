@@ -22,6 +22,7 @@ from quickset.training.dataset import Dataset
 from quickset.training.fitting import CrossValidation, cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.loop import Callback
+from quickset.training.parameters import AUTO
 from quickset.training.state import TRAIN, VALIDATE
 from quickset.workflow.locating import READING
 
@@ -59,7 +60,13 @@ class Rows:
         self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
     ) -> Model:
         fit = partial(fit_model, self.data) if self.remote is None else self.remote.fit
-        return self.with_roles(fit(params, checkpoint, callbacks))
+        if not params["n_estimators"] == params["early_stopping_rounds"] == AUTO:
+            return self.with_roles(fit(params, checkpoint, callbacks))
+        # Rows that will judge the model must not also choose it, unless the user says so.
+        model = fit({**params, "early_stopping_rounds": None}, checkpoint, callbacks)
+        return self.with_roles(
+            replace(model, params=model.params | {"early_stopping_rounds": AUTO})
+        )
 
     def cross_validate(
         self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]

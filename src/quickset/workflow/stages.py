@@ -45,8 +45,7 @@ def folds_choose_size(params: Mapping[str, Any]) -> bool:
 
 
 def _stops_early(params: Mapping[str, Any]) -> bool:
-    patience = params["early_stopping_rounds"]
-    return isinstance(patience, int) or patience == params["n_estimators"] == AUTO
+    return isinstance(params["early_stopping_rounds"], int)
 
 
 def without_folds(params: Mapping[str, Any], n_rounds: int | None = None) -> dict[str, Any]:
