@@ -37,4 +37,4 @@ quickset.plot(model.partial_dependence(surveyed, pair), model).write_html("inter
 # A map holds the survey method fixed.
 presence = model.predict_proba(independent.assign(Method="electric"))[:, 1]
 print(f"Independent sites: {presence.mean():.1%} expected by electric fishing")
-print(f"Accuracy there {model.score(independent, independent['target']):.3f}")
+print(f"AUC there {quickset.evaluate(model, independent).metrics['auc']:.3f}")

@@ -15,6 +15,7 @@ _HOMES = {
     "load": "quickset.estimators.exchange",
     "params_from": "quickset.training.foreign",
     "train": "quickset.workflow.train",
+    "evaluate": "quickset.workflow.scoring",
     "grid": "quickset.workflow.grid",
     "Workspace": "quickset.workflow.workspace",
     "plot": "quickset.reports.plots",

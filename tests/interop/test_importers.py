@@ -8,6 +8,7 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xgboost as xgb
 from sklearn import ensemble
 from sklearn.linear_model import LinearRegression
@@ -18,7 +19,7 @@ from quickset.interop.importers import import_model, missing_range
 from quickset.interop.importers.foreign import float32_threshold
 from quickset.model.file import model_bytes, model_from_bytes
 from quickset.model.prediction import label_codes, leaf_indices, predictions, raw_scores
-from quickset.runtime.errors import ModelError, ParameterError
+from quickset.runtime.errors import DataError, ModelError, ParameterError
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::UserWarning", "ignore:overflow", "ignore:.*eval_set"
@@ -420,3 +421,13 @@ def test_other_files_and_objects_are_refused(tmp_path):
     for source in (3, xgb.DMatrix(DENSE), lgb.Dataset(DENSE), cb.Pool(DENSE), xgb.Booster()):
         with pytest.raises(ModelError):
             import_model(source)
+
+
+def test_sparse_rows_are_refused_where_xgboost_would_read_them_differently():
+    rows = scipy.sparse.csr_matrix(DENSE)
+    model = import_model(xgb.XGBRegressor(n_estimators=3).fit(rows, SIGNAL))
+    with pytest.raises(DataError, match="absent from a sparse matrix"):
+        raw_scores(model_from_bytes(model_bytes(model)), rows)
+    source = xgb.XGBRegressor(n_estimators=3, missing=0).fit(rows, SIGNAL)
+    found = raw_scores(import_model(source), rows)[:, 0]
+    np.testing.assert_allclose(found, source.predict(rows), atol=1e-6)

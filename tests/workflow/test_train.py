@@ -337,3 +337,13 @@ def test_a_file_that_appears_during_the_fit_is_not_replaced(tmp_path):
     path = tmp_path / "m.qs"
     run = train(frame(), output=path, callbacks=[lambda _: path.write_text("theirs") and None])
     assert path.read_text() == "theirs" and quickset.load(run.path).n_estimators_ == 8
+
+
+def test_a_holdout_judges_the_default_model_without_choosing_it():
+    X, y = mixed(500)
+    frame = X.assign(y=y)
+    run = quickset.train(frame, response="y", holdout_fraction=0.2, effort=0.2)
+    alone = quickset.QuicksetRegressor(effort=0.2).fit(X[:400], y[:400])
+    np.testing.assert_array_equal(run.model.predict(X), alone.predict(X))
+    judged = quickset.evaluate(run.model, frame[400:]).metrics
+    assert judged["rmse"] == pytest.approx(run.report.metrics["rmse"])

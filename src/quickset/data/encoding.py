@@ -240,6 +240,11 @@ def _encode_few_rows(schema: Schema, X: Any, unseen: dict[str, int] | None) -> M
 def _encode_numbers(schema: Schema, rows: Matrix, unseen: dict[str, int] | None) -> Matrix:
     if rows.n_columns != len(schema):
         raise ColumnCountError(rows.n_columns, len(schema))
+    if schema.refuses_sparse and rows.is_sparse:
+        raise DataError(
+            "This model comes from XGBoost, where an entry absent from a sparse matrix is missing; "
+            "here it would be zero. Give dense rows, with NaN for what is missing."
+        )
     if schema.is_plain:
         return rows
     changed = {

@@ -43,6 +43,7 @@ class Schema:
 
     columns: tuple[Column, ...]
     named: bool = True
+    refuses_sparse: bool = False  # imported from a library that takes absent entries as missing
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":

@@ -188,6 +188,7 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         **{name: getattr(model, name) for name in _PLAIN_FIELDS},
         **{name: write(getattr(model, name)) for name in _ARRAY_FIELDS},
         "named": model.schema.named,
+        "refuses_sparse": model.schema.refuses_sparse,
         "columns": [
             {name: getattr(c, name) for name in _COLUMN_FIELDS} for c in model.schema.columns
         ],
@@ -209,7 +210,7 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
     return Model(
         **{name: header[name] for name in _PLAIN_FIELDS},
         **{name: read(header[name]) for name in _ARRAY_FIELDS},
-        schema=Schema(tuple(columns), header["named"]),
+        schema=Schema(tuple(columns), header["named"], header["refuses_sparse"]),
         roles=Roles(**header["roles"]),
         classes=_read_classes(header["classes"], read),
         encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),

@@ -61,7 +61,10 @@ def _check_schema(schema: Schema) -> None:
         1 <= len(schema) <= MAX_COLUMNS,
         f"A model must have 1 to {MAX_COLUMNS:,} columns, not {len(schema):,}.",
     )
-    _require(isinstance(schema.named, bool), "The schema's named flag must be true or false.")
+    flags = schema.named, schema.refuses_sparse
+    _require(
+        all(isinstance(flag, bool) for flag in flags), "The schema's flags must be true or false."
+    )
     names = set()
     for column in schema.columns:
         _check_column(column)

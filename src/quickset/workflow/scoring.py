@@ -17,7 +17,14 @@ from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.locating import READING, Source, column_named, columns_named
+from quickset.workflow.locating import (
+    READING,
+    Source,
+    column_named,
+    columns_named,
+    open_model,
+    source_of,
+)
 from quickset.workflow.outputs import distinct_names, prediction_columns
 
 if TYPE_CHECKING:
@@ -163,6 +170,17 @@ def report_on(
     evaluation = Evaluation(NEW_DATA, target, weight=weight, table=shown, **extras)
     notes += filter(None, [scoring.unseen_note])
     return build_report(model, [evaluation], by=others, effects=effects, notes=notes)
+
+
+def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> "Report":
+    """The report of an estimator or a model file on a frame or a file.
+
+    `response`, `weight_column`, `offset` and `exposure` default to the columns of training; `by`
+    lists columns to compare actual and expected by.
+    """
+    extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
+    scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
+    return report_on(scoring, source_of(data, {}), **columns)
 
 
 def as_in_training(source: Source, model: Model) -> Source:

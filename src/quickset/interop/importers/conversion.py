@@ -20,7 +20,7 @@ def converted(foreign: Foreign) -> Model:
         foreign = _as_log_odds(foreign)
     trees = [_with_level_sets(tree, codes, foreign.missing_range) for tree in foreign.trees]
     model = Model(
-        schema=schema,
+        schema=replace(schema, refuses_sparse=foreign.absent_is_missing),
         forest=forest_of(trees, foreign.iteration_starts, schema),
         intercept=np.array(foreign.intercept, np.float64),
         link=foreign.link,

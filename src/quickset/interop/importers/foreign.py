@@ -44,6 +44,7 @@ class Foreign:
     coded: dict[int, Sequence[int]] = field(default_factory=dict)  # the data hold the codes
     unseen_goes_right: set[int] = field(default_factory=set)  # elsewhere it counts as missing
     missing_range: tuple[float, float] = (np.nan, np.nan)
+    absent_is_missing: bool = False  # in a sparse matrix, unlike a stored zero
     splits_have_statistics: bool = True  # otherwise only leaves have covers, and no split a gain
 
 

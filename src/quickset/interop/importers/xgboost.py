@@ -62,6 +62,7 @@ def _treat_as_missing(foreign: Foreign, value: np.float32) -> None:
     if value == -np.inf:
         refuse(LIBRARY, "it treats -inf as missing")
     low = np.nextafter(float32_threshold(value, strict=True), np.inf)
+    foreign.absent_is_missing = bool(value != 0)
     foreign.missing_range = float(low), float(float32_threshold(value))
     for tree in foreign.trees:
         tree.range_is_missing = True
@@ -88,6 +89,7 @@ def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
     foreign = Foreign(LIBRARY, columns, trees, starts, _intercept(settings, link, n_outputs), link)
     if link == "softmax" or (objective == "binary:logistic" and n_outputs == 1):
         foreign.classes = np.arange(max(2, n_outputs))
+    foreign.absent_is_missing = True
     _find_categories(foreign, document, model)
     return foreign
 
