@@ -147,7 +147,7 @@ def test_callbacks_run_on_the_client_and_stop_every_worker(client):
 def test_a_failing_callback_stops_the_workers(client):
     kept = []
     with pytest.raises(QuicksetError, match="before the callback returns"):
-        QuicksetRegressor(n_estimators=10**5).fit(
+        QuicksetRegressor(n_estimators=10**5, max_depth=1).fit(
             *lazy_arrays(), callbacks=[kept.append, lambda _: len(kept) == 2 and kept[0].model()]
         )
     assert not running_jobs(client)
@@ -155,7 +155,7 @@ def test_a_failing_callback_stops_the_workers(client):
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 def test_ctrl_c_keeps_the_finished_rounds(client):
-    model = QuicksetRegressor(n_estimators=10**5)
+    model = QuicksetRegressor(n_estimators=10**5, max_depth=1)
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     hear = relay.Listener.answer
 
@@ -168,7 +168,7 @@ def test_ctrl_c_keeps_the_finished_rounds(client):
         patch.setattr(relay.Listener, "answer", alarm_after_first_round)
         model.fit(*lazy_arrays())
     signal.signal(signal.SIGALRM, before)
-    expected = QuicksetRegressor(n_estimators=model.n_estimators_).fit(ARRAY, TARGET)
+    expected = QuicksetRegressor(n_estimators=model.n_estimators_, max_depth=1).fit(ARRAY, TARGET)
     assert model.n_estimators_ > 1
     assert np.array_equal(model.predict(ARRAY), expected.predict(ARRAY))
 

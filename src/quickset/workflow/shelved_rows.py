@@ -29,11 +29,12 @@ class ShelvedRows(Rows):
     @classmethod
     def of(cls, rows: Rows) -> "ShelvedRows":
         result = cls(**{each.name: getattr(rows, each.name) for each in fields(rows)})
-        if max(rows.data.n_train, len(rows.data) - rows.data.n_train) > result._limit:
+        sizes = {"training": rows.data.n_train, rows.held_name: len(rows.data) - rows.data.n_train}
+        if names := [str(name) for name, size in sizes.items() if size > result._limit]:
             result.notes.append(
-                f"The files are too large to hold, so metrics are estimated from about "
-                f"{result._limit:,} of their rows, weighted to stand for all. The model and its "
-                "error by round come from every row."
+                f"The {' and '.join(names)} rows are too many to hold, so their metrics are "
+                f"estimated from about {result._limit:,} of them, weighted to stand for all. The "
+                "model and its error by round come from every row."
             )
         return result
 
