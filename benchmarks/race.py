@@ -8,12 +8,14 @@ import argparse
 import re
 import warnings
 from functools import partial
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 import cases
 import numpy as np
 import peers
+from chart import write_chart
 from timing import race, report, summarise
 
 BATCHES = (1, 100, 10_000, 1_000_000)
@@ -22,7 +24,7 @@ MOST_BATCH_VALUES = 30_000_000
 OUT_OF_THE_RACE = 1.4
 
 
-def test_loss(predicted: np.ndarray, y: np.ndarray) -> float:
+def held_out_loss(predicted: np.ndarray, y: np.ndarray) -> float:
     if predicted.ndim == 1:
         return float(np.sqrt(np.mean((predicted - y) ** 2)))
     return float(-np.log(np.maximum(predicted[np.arange(len(y)), y], 1e-9)).mean())
@@ -48,7 +50,9 @@ def run_case(name: str, case: cases.Case, repeats: int, ratios: dict[str, list[f
     fits = {library: partial(fit, job) for library, fit in peers.libraries(job).items()}
     peers.fit_quickset(job.briefly())(X_test)  # compile, as `quickset warmup` would have
     seconds, models = race(fits, repeats=1)
-    losses = {library: test_loss(predict(X_test), y_test) for library, predict in models.items()}
+    losses = {
+        library: held_out_loss(predict(X_test), y_test) for library, predict in models.items()
+    }
     usual = median(loss for library, loss in losses.items() if library != "quickset")
     seconds = contest(fits, repeats, seconds)
     ratios["fit"].append(report(f"{name}: fit", seconds, f"loss {losses['quickset'] / usual:.3f}"))
@@ -71,14 +75,19 @@ def main() -> None:
     parser.add_argument("--all", action="store_true", help="add real data and other shapes")
     parser.add_argument("--only", default="", help="a pattern that case names must contain")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="write the ratios to this SVG file")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     ratios: dict[str, list[float]] = {"fit": []} | {f"predict {n:,}": [] for n in BATCHES}
-    for name, make in (cases.HEADLINE | (cases.WIDER if args.all or args.only else {})).items():
-        if re.search(args.only, name):
-            run_case(name, make(), args.repeats, ratios)
+    known = cases.HEADLINE | (cases.WIDER if args.all or args.only else {})
+    names = [name for name in known if re.search(args.only, name)]
+    for name in names:
+        run_case(name, known[name](), args.repeats, ratios)
     for title, values in ratios.items():
         summarise(title, values)
+    if args.chart:
+        pairs = zip(names, ratios["fit"], ratios[f"predict {BATCHES[-1]:,}"], strict=True)
+        write_chart(args.chart, ["fit", "batch prediction"], {name: both for name, *both in pairs})
 
 
 if __name__ == "__main__":

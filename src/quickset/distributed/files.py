@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -20,6 +19,7 @@ from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.data.table import Table
 from quickset.runtime.errors import DataError
+from quickset.runtime.lazy import lazy
 from quickset.training.peers import Peers
 
 TEXT_BYTES_PER_CELL = 8
@@ -46,7 +46,7 @@ class Files:
         is_folder = len(given) == 1 and Path(given[0]).is_dir()
         return cls(paths, Path(given[0]).absolute() if is_folder else None, options, schema)
 
-    @cached_property
+    @lazy
     def cells(self) -> list[int]:
         """Of each file; for text, a guess from its size."""
         return [max(1, _cells(path)) for path in self.paths]

@@ -1,7 +1,7 @@
 """Tables that stay in their files, read by this process or by a cluster's workers."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -16,6 +16,7 @@ from quickset.distributed.cluster import Cluster
 from quickset.distributed.files import Files, Reader
 from quickset.distributed.sources import Parcel, Parcels, Threads, runs
 from quickset.runtime.errors import DataError, listing
+from quickset.runtime.lazy import lazy
 from quickset.runtime.threads import thread_count
 from quickset.training.outcomes import Labels
 from quickset.training.peers import ALONE
@@ -42,7 +43,7 @@ class Shelf:
     def __len__(self) -> int:
         return int(self._starts[-1])
 
-    @cached_property
+    @lazy
     def reader(self) -> Reader:
         """Of all the files, in this process."""
         return self.files.open(slice(None), ALONE, thread_count(self._n_jobs))

@@ -2,12 +2,12 @@
 
 import ctypes
 import weakref
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from quickset.model.forest import Forest, join_forests
+from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
 from quickset.training import rounds
 from quickset.training.harvest import Harvester, in_rounds, ranges
@@ -103,7 +103,7 @@ class Booster:
             self._forests[first] = self._harvester.forest(engine, first)
         engine.n_trees = engine.n_nodes = engine.tree.n_levels = 0
 
-    @cached_property
+    @lazy
     def _learning_rows(self) -> Any:
         """By role, so that a loss which closes over per-row arrays sees the training rows."""
         rows = np.flatnonzero(np.isin(self.plan.balance.roles, (TRAIN, RESTING)))

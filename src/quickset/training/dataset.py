@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from quickset.data.panels import BinnedRows, Storage, bin_rows
 from quickset.data.schema import Schema
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, listing
+from quickset.runtime.lazy import lazy
 from quickset.runtime.memory import aligned_zeros
 from quickset.training.outcomes import (
     Observations,
@@ -59,16 +60,16 @@ class Dataset:
     def task(self) -> Task:
         return "regression" if self.classes is None else "classification"
 
-    @cached_property
+    @lazy
     def first_row(self) -> int:
         """The place of this worker's first training row among all of them."""
         return int(self.peers.before(np.array(self.n_train)))
 
-    @cached_property
+    @lazy
     def total_train(self) -> int:
         return self.peers.count(self.n_train)
 
-    @cached_property
+    @lazy
     def total_rows(self) -> int:
         return self.peers.count(len(self))
 

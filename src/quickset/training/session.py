@@ -4,7 +4,6 @@ import secrets
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from quickset.model.forest import Forest, empty_forest, join_forests
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
 from quickset.runtime.threads import thread_count
 from quickset.training.balancing import Balance, balance
@@ -82,7 +82,7 @@ class Session:
         """Whether many-level categories become target statistics."""
         return self.options["n_estimators"] == AUTO and self.options["group_split"] is True
 
-    @cached_property
+    @lazy
     def table(self) -> BinnedRows:
         options = self.options
         rules = BinRules(
