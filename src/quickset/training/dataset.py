@@ -86,14 +86,13 @@ class Dataset:
         reject_rows(is_bad, problem, self.row_names, self.peers)
 
     def padded_target(self, size: int) -> np.ndarray:
-        """The target as kernels read it. Boosters share one, of which numbers become a view."""
+        """A numeric target as kernels read it. Boosters share one, and `target` views it."""
         padded = vars(self).get("_padded_target", ())
         if len(padded) != size:
             padded = aligned_zeros(size, np.float64)
             padded[: len(self)] = self.target
             vars(self)["_padded_target"] = padded
-            if self.classes is None:
-                vars(self)["target"] = padded[: len(self)]
+            vars(self)["target"] = padded[: len(self)]
         return padded
 
     def column(self, index: int) -> np.ndarray:
