@@ -8,7 +8,7 @@ from quickset.data.panels import LANES
 from quickset.runtime.intrinsics import clear
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Bytes, Int64s
-from quickset.runtime.vectors import reinterpret, splat
+from quickset.runtime.vectors import lane_numbers, reinterpret, splat, where
 from quickset.training.split_scores import (
     as_floats,
     beats,
@@ -24,14 +24,32 @@ BY_MEAN, BY_CODE, ONE_VS_REST = 0, 1, 2
 ABSENT, LEFT, RIGHT, POOLED = 0, 1, 2, 3
 INDEX_MASK = 2**24 - 1
 SCRATCH_PER_BIN = 6
+RUN = 256
 # Sorting L levels of pure noise by their means gains about this much of the noise for each level.
 SELECTION_BIAS = 0.5
 
 
 @inline
-def _merge_sort(keys: Int64s, spare: Int64s) -> Int64s:
-    """Returns whichever of the two arrays ends up sorted."""
-    size, width = len(keys), 1
+def _sort_by_ranks(keys: Int64s, out: Int64s) -> None:
+    """Counting the smaller keys is quadratic, but has no branch and takes eight keys at a time."""
+    for first in range(0, len(keys), 8):
+        last = min(first + 8, len(keys))
+        mine = ranks = splat(0, 8)
+        for i in range(first, last):
+            mine = where(lane_numbers(8) == i - first, keys[i], mine)
+        for i in range(len(keys)):
+            ranks += where(mine > keys[i], 1, 0)
+        for i in range(first, last):
+            out[ranks[i - first]] = keys[i]
+
+
+@inline
+def _merge_sort(unsorted: Int64s, room: Int64s) -> Int64s:
+    """For distinct keys. Returns whichever of the two arrays ends up sorted."""
+    size, width = len(unsorted), RUN
+    for start in range(0, size, RUN):
+        _sort_by_ranks(unsorted[start : start + RUN], room[start:])
+    keys, spare = room[:size], unsorted
     while width < size:
         for start in range(0, size, 2 * width):
             middle, stop = min(size, start + width), min(size, start + 2 * width)

@@ -261,7 +261,9 @@ def _slot_count(plan: Plan, rules: Rules, slot_bytes: int, is_exact: bool, n_thr
     """Few enough histograms to stay in cache, unless a small batch would cost more."""
     wanted = 2 * rules.max_leaves
     if not (rules.best_first or is_exact or plan.data.peers.size > 1):
-        wanted = min(wanted, max(CACHED_BYTES // max(1, slot_bytes), SLOTS_PER_THREAD * n_threads))
+        to_share = SLOTS_PER_THREAD * n_threads // max(1, len(plan.table.panels))
+        along_a_path = min(rules.max_depth, SLOTS_PER_THREAD) + 3
+        wanted = min(wanted, max(CACHED_BYTES // max(1, slot_bytes), to_share, along_a_path))
     budget = CACHED_BYTES if plan.options["low_memory"] else HISTOGRAM_BYTES
     return int(np.clip(min(wanted, budget // max(1, slot_bytes)), *SLOT_RANGE))
 
