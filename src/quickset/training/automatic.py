@@ -14,7 +14,7 @@ from quickset.training.blend import Blend, Member
 from quickset.training.defaults import plain_settings
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
-from quickset.training.recipes import Budget, budget_for, tree_cost
+from quickset.training.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.session import Session
 from quickset.training.state import TRAIN, UNUSED, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
@@ -25,6 +25,7 @@ UNTRIED_ROUNDS = 100
 HALF_WEIGHT_GAP = 0.04  # a score this much worse than the best's halves a weight
 SMALLEST_WEIGHT = 0.12
 FEWEST_ROUNDS = 100
+LEAST_SLOWDOWN = 0.7  # a model that would be slow to score takes longer steps than its trial
 EXTRA_DISTANCE = 0.4  # more rows bear more boosting: this share of the increase in rows
 
 # Rows that some trial did not learn from, and its raw scores for them: (rows, outputs).
@@ -100,10 +101,9 @@ def _sized(
     needed = [max(1.0, trial.n_rounds * (1 + EXTRA_DISTANCE * more_rows)) for trial, _ in weighted]
     counts = needed
     if session.options["learning_rate"] == AUTO:
-        cost = math.fsum(
-            n * tree_cost(t.mean_leaves) for n, (t, _) in zip(needed, weighted, strict=True)
-        )
-        slowdown = max(1.0, min(budget.slowdown, budget.scoring_cost / cost))
+        cost = math.fsum(n * t.cost_per_round for n, (t, _) in zip(needed, weighted, strict=True))
+        least = max(LEAST_SLOWDOWN, budget.trial_rate / LARGEST_RATE)
+        slowdown = max(least, min(budget.slowdown, budget.scoring_cost / cost))
         counts = [
             max(n * slowdown, FEWEST_ROUNDS * min(1.0, session.options["effort"])) for n in needed
         ]
@@ -115,7 +115,7 @@ def _sized(
     sized = []
     for (trial, weight), n_needed, count in zip(weighted, needed, counts, strict=True):
         n_rounds, rate = (
-            math.ceil(max(count * affordable, n_needed)),
+            math.ceil(max(count * affordable, min(count, n_needed))),
             trial.settings["learning_rate"],
         )
         if session.options["learning_rate"] == AUTO:

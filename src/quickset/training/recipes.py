@@ -37,6 +37,7 @@ MANY_CLASSES = (
     Recipe("deep", 9, 1, 1.0, 1.0, 0.5, Extras(noise=1, jitter=1, smoothing=10)),
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, Extras(noise=2, jitter=0.5, smoothing=10)),
 )
+LARGEST_RATE = 0.5
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 QUANTILE_TAIL_ROWS = 4  # that a leaf should expect beyond its quantile
 
@@ -68,7 +69,7 @@ def budget_for(loss: Loss, n_rows: int, effort: float) -> Budget:
     rate = (0.25 if is_multiclass else 0.11) * growth / math.sqrt(math.sqrt(effort))
     return Budget(
         recipes[: 1 if effort < 0.5 else None],
-        trial_rate=round(min(0.5, rate), 3),
+        trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
         validation_rows=7000 * effort,
         slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth**2),
@@ -76,6 +77,6 @@ def budget_for(loss: Loss, n_rows: int, effort: float) -> Budget:
     )
 
 
-def tree_cost(n_leaves: float) -> float:
-    """The time to score a tree, relative to one of depth 6, as benchmarks/race.py finds it."""
-    return 0.4 + 0.6 * math.sqrt(n_leaves / 64)
+def tree_cost(n_leaves: float, leaf_width: int) -> float:
+    """The time to score a tree, relative to one of depth 6, as benchmarks/accuracy.py finds it."""
+    return 0.4 + 0.6 * math.sqrt(n_leaves / 64) + n_leaves * (leaf_width - 1) / 4000

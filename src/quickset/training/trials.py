@@ -17,7 +17,7 @@ from quickset.training.defaults import settled
 from quickset.training.folds import make_folds
 from quickset.training.loop import Stopping
 from quickset.training.plan import Plan
-from quickset.training.recipes import Budget, Recipe
+from quickset.training.recipes import Budget, Recipe, tree_cost
 from quickset.training.session import Session
 from quickset.training.state import TRAIN, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
@@ -39,9 +39,10 @@ class Trial:
     seconds_per_round: float  # of one fold
 
     @property
-    def mean_leaves(self) -> float:
+    def cost_per_round(self) -> float:
+        """Of scoring, for each output that has trees of its own."""
         forest = self.forests[0]
-        return (len(forest.feature) / max(1, forest.n_trees) + 1) / 2
+        return tree_cost((len(forest.feature) / max(1, forest.n_trees) + 1) / 2, forest.leaf_width)
 
 
 class StoppedEarly(Exception):
