@@ -94,7 +94,9 @@ CASES = {
         xg(objective="reg:quantileerror", quantile_alpha=[0.4, 0.5, 0.6]),
         "real",
     ),
-    **{"xgboost expectile": (xg(**EXPECTILE, expectile_alpha=0.3), "real") for _ in IF_NEW},
+    **dict(
+        [("xgboost expectile", (xg(**EXPECTILE, expectile_alpha=0.3), "real"))] * IS_NEW_XGBOOST
+    ),
     "xgboost logistic": (xg(objective="reg:logistic"), "share"),
     "xgboost logitraw": (xg(objective="binary:logitraw"), "binary"),
     "xgboost missing zero": (xg(missing=0), "real"),
