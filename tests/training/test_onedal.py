@@ -123,7 +123,7 @@ def test_categories_split_one_level_from_the_rest():
 
 
 def test_memory_saving_saves_memory_and_changes_nothing():
-    X, y = numeric(5000, 200)
+    X, y = numeric(100_000, 50)  # enough for the rows to outweigh fixed scratch space
     peaks, files = [], []
     for saves in (True, True, False):  # the first also loads the kernels
         model = ours(maxIterations=1, memorySavingMode=saves)

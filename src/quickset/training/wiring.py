@@ -46,6 +46,7 @@ ROWS_PER_THREAD = 1500
 PRECISE_ROWS = 2048  # below this, a second pass costs little beside the search
 HISTOGRAM_BYTES = 2**28
 CACHED_BYTES = 2**23
+LOW_MEMORY_BYTES = 2**21
 SLOTS_PER_THREAD = 24
 SLOT_RANGE = 4, 8192
 SPARE_NODES = 2**13
@@ -264,7 +265,7 @@ def _slot_count(plan: Plan, rules: Rules, slot_bytes: int, is_exact: bool, n_thr
         to_share = SLOTS_PER_THREAD * n_threads // max(1, len(plan.table.panels))
         along_a_path = min(rules.max_depth, SLOTS_PER_THREAD) + 3
         wanted = min(wanted, max(CACHED_BYTES // max(1, slot_bytes), to_share, along_a_path))
-    budget = CACHED_BYTES if plan.options["low_memory"] else HISTOGRAM_BYTES
+    budget = LOW_MEMORY_BYTES if plan.options["low_memory"] else HISTOGRAM_BYTES
     return int(np.clip(min(wanted, budget // max(1, slot_bytes)), *SLOT_RANGE))
 
 
