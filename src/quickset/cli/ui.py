@@ -25,7 +25,7 @@ def ui(
 ) -> None:
     """Upload data, train, compare and download models in a browser."""
     if not all(map(find_spec, NEEDED)):
-        raise QuicksetError("The browser interface needs: pip install 'quickset[ui]'")
+        raise QuicksetError("The browser interface needs Quickset installed with its 'ui' extra.")
     from quickset.web.server import serve
     from quickset.workflow.workspace import Workspace
 

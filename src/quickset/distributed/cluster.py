@@ -16,7 +16,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            message = "A scheduler needs Dask: pip install 'quickset[dask]'."
+            message = "A scheduler needs Quickset installed with its 'dask' extra."
             raise ParameterError(message, "scheduler") from None
         self._is_users = isinstance(scheduler, Client)
         self._client = scheduler if self._is_users else None
