@@ -12,7 +12,7 @@ try:
     import onnx
     from onnx import helper, numpy_helper
 except ImportError:
-    raise QuicksetError("ONNX export needs the onnx package: install quickset[interop].") from None
+    raise QuicksetError("ONNX export needs onnx, which the interop extra installs.") from None
 
 OPSETS, IR_VERSION = {"": 20, "ai.onnx.ml": 5}, 10
 ML_OPERATORS = ("LabelEncoder", "TreeEnsemble")
