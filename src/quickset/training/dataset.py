@@ -95,9 +95,6 @@ class Dataset:
             vars(self)["target"] = padded[: len(self)]
         return padded
 
-    def column(self, index: int) -> np.ndarray:
-        return self.columns([index])[0]
-
     def columns(self, indices: Sequence[int]) -> np.ndarray:
         """(columns, rows). Each call may read the files again, so ask for all at once."""
         result, start = np.empty((len(indices), len(self))), 0

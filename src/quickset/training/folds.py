@@ -8,8 +8,6 @@ from quickset.training.balancing import places_within
 from quickset.training.dataset import Dataset
 from quickset.training.state import TRAIN, UNUSED, VALIDATE
 
-MOST_TIME_STEPS = 2**16
-
 
 def default_roles(data: Dataset) -> np.ndarray:
     return np.repeat(
