@@ -13,7 +13,7 @@ from quickset.explain.walk import BLOCK, LANES, Step, Trees, in_blocks, trees_of
 from quickset.model.forest import LEAF, starts_of
 from quickset.model.inspection import node_depths, splits_by_depth
 from quickset.model.model import Model
-from quickset.model.prediction import label_codes, predictions, raw_scores, row_offsets
+from quickset.model.prediction import label_codes, predictions, raw_scores, row_offsets, tree_count
 from quickset.runtime.errors import DataError
 from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.threads import map_threads, thread_count
@@ -163,14 +163,10 @@ def _plan(model: Model) -> _Plan:
     return _Plan(trees_of(model), rules, means, int(depths.max(initial=0)) + 1, int(sizes[-1]))
 
 
-def _tree_count(model: Model, n_iterations: int | None) -> int:
-    return int(model.forest.iteration_starts[model.iteration_count(n_iterations)])
-
-
 def _bias(
     model: Model, n_rows: int, n_iterations: int | None, offset: Any, exposure: Any
 ) -> np.ndarray:
-    n_trees, bias = _tree_count(model, n_iterations), model.bias.copy()
+    n_trees, bias = tree_count(model, n_iterations), model.bias.copy()
     outputs = model.forest.tree_output[:n_trees, None] + np.arange(model.forest.leaf_width)
     np.add.at(bias, outputs, _plan(narrowed(model)[0]).tree_means[:n_trees])
     offsets = row_offsets(model, n_rows, offset, exposure)
@@ -202,7 +198,7 @@ def _explain(
 ) -> None:
     """Give `keep` runs of rows, with credits (rows, used columns, outputs) and pairs likewise."""
     narrow, used = narrowed(model)
-    plan, n_trees = _plan(narrow), _tree_count(model, n_iterations)
+    plan, n_trees = _plan(narrow), tree_count(model, n_iterations)
     n_threads, paired = thread_count(n_jobs), len(used) * with_pairs
     row_values = max(len(used) * model.n_outputs * (1 + paired), matrix.n_columns)
     visits = max(1, model.forest.tree_starts[n_trees] * model.forest.leaf_width)

@@ -19,7 +19,7 @@ from quickset.runtime.errors import DataError
 
 __all__ = [
     "add_trees", "label_codes", "leaf_indices", "predictions", "raw_scores", "row_offsets",
-    "staged_raw_scores",
+    "staged_raw_scores", "tree_count",
 ]  # fmt: skip
 
 STAGED_LEAVES = 2**24  # leaf indices held at a time
@@ -35,7 +35,7 @@ def raw_scores(
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """(rows, outputs), for raw rows or a Matrix of encoded columns."""
-    n_trees, columns = _tree_count(model, n_iterations), _encoded(model, X)
+    n_trees, columns = tree_count(model, n_iterations), _encoded(model, X)
     offsets = row_offsets(model, columns.block.shape[0], offset, exposure)
     start = None if offsets is None else _start(model, offsets)
     return scorer_of(model).scores(columns, True, n_trees, start, n_jobs)
@@ -77,7 +77,7 @@ def leaf_indices(
     model: Model, X: Any, *, n_iterations: int | None = None, n_jobs: int | None = None
 ) -> np.ndarray:
     """int32 (rows, trees): the node at which each row ends, counted from the tree's root."""
-    trees = range(_tree_count(model, n_iterations))
+    trees = range(tree_count(model, n_iterations))
     return scorer_of(model).leaves(_encoded(model, X), trees, n_jobs)
 
 
@@ -95,7 +95,7 @@ def add_trees(
         scores[:] = sums
 
 
-def _tree_count(model: Model, n_iterations: int | None) -> int:
+def tree_count(model: Model, n_iterations: int | None) -> int:
     if n_iterations is None:
         return model.forest.n_trees
     return int(model.forest.iteration_starts[model.iteration_count(n_iterations)])

@@ -12,11 +12,12 @@ from quickset.model.model import Model
 from quickset.runtime.team import Team
 from quickset.training.blend import Blend, Member
 from quickset.training.defaults import plain_settings
+from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
 from quickset.training.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, UNUSED, VALIDATE
+from quickset.training.state import TRAIN, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
 from quickset.training.trials import StoppedEarly, Trial, Trials, member_seed
 
@@ -48,9 +49,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldO
 
     budget = budget_for(session.loss, n_rows, options["effort"])
     statistics = TargetStatistics(session, start)
-    trials = Trials(
-        session, roles if steers else np.where(roles == TRAIN, roles, UNUSED), statistics, budget
-    )
+    trials = Trials(session, roles if steers else training_only(roles), statistics, budget)
     try:
         weighted = _weigh(trials.run())
     except StoppedEarly as stopped:

@@ -13,12 +13,12 @@ from quickset.training.automatic import HeldOut, fit_automatically
 from quickset.training.calibration import calibrated, options_needing_held_out
 from quickset.training.dataset import Dataset
 from quickset.training.defaults import plain_settings
-from quickset.training.folds import default_roles, make_folds
+from quickset.training.folds import default_roles, make_folds, training_only
 from quickset.training.inert import reject_inert
 from quickset.training.loop import Callback, History, Interrupted, Loop, Stopping
 from quickset.training.parameters import AUTO, parameters_for
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, UNUSED, VALIDATE
+from quickset.training.state import VALIDATE
 
 HELD_OUT_FOLDS = 4
 # Parameters that do not change what any one round grows.
@@ -65,7 +65,7 @@ def cross_validate(
     reject_inert(session, validates=True)
     _check_held_out(session, validates=False)
     # A fold's model must size and calibrate itself without seeing the rows that will judge it.
-    unseen = [_training_only(roles) for roles in folds]
+    unseen = [training_only(roles) for roles in folds]
     if session.options["n_estimators"] != AUTO:
         result = _fit_fixed(session, folds)
         pairs = zip(result.models, unseen, strict=True)
@@ -75,10 +75,6 @@ def cross_validate(
         model, held_out = fit_automatically(session, roles)
         models.append(_finished(session, model, roles, held_out))
     return CrossValidation(models, {}, None)
-
-
-def _training_only(roles: np.ndarray) -> np.ndarray:
-    return np.where(roles == TRAIN, roles, UNUSED)
 
 
 def _needs_fresh_rows(session: Session) -> bool:
@@ -112,7 +108,7 @@ def _finished(
     try:
         scored = _scored(session, model, roles) if _needs_fresh_rows(session) else None
         scored = scored or (held_out() if held_out else None)
-        scored = scored or _out_of_fold(session, model, _training_only(roles))
+        scored = scored or _out_of_fold(session, model, training_only(roles))
         return calibrated(model, session.data, *scored, options)
     except KeyboardInterrupt:  # which may carry the model of an inner fold
         raise Interrupted(model) from None
@@ -141,7 +137,7 @@ def _out_of_fold(
     except DataError as error:
         name = options_needing_held_out(params)[0]
         raise DataError(f"{name} is learned from {HELD_OUT_FOLDS} folds. {error}") from None
-    members = _fit_fixed(quiet, [_training_only(fold) for fold in folds]).models
+    members = _fit_fixed(quiet, [training_only(fold) for fold in folds]).models
     rows, raw = zip(*map(partial(_scored, quiet), members, folds), strict=True)
     return np.concatenate(rows), np.concatenate(raw)
 

@@ -15,6 +15,10 @@ def default_roles(data: Dataset) -> np.ndarray:
     )
 
 
+def training_only(roles: np.ndarray) -> np.ndarray:
+    return np.where(roles == TRAIN, roles, UNUSED)
+
+
 def make_folds(
     data: Dataset, n_folds: int, seed: int, within: np.ndarray | None = None
 ) -> list[np.ndarray]:
