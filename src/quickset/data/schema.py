@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Literal
+
+from quickset.runtime.errors import ParameterError, suggestion
 
 Kind = Literal["number", "boolean", "datetime", "category"]
 
@@ -55,6 +58,20 @@ class Schema:
     @cached_property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        """JSON and the command line spell positions as text, but a name comes first."""
+        return {str(i): i for i in range(len(self))} | {n: i for i, n in enumerate(self.names)}
+
+    def position(self, column: object, option: str) -> int:
+        """Of a column that `option` gives by name or position."""
+        if isinstance(column, str) and column in self._positions:
+            return self._positions[column]
+        if isinstance(column, Integral) and 0 <= int(column) < len(self):
+            return int(column)
+        hint = suggestion(column, self.names)
+        raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
 
     @cached_property
     def is_plain(self) -> bool:

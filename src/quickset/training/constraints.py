@@ -7,18 +7,7 @@ import numpy as np
 
 from quickset.data.schema import Schema
 from quickset.model.model import Model
-from quickset.runtime.errors import ParameterError, listing, suggestion
-
-
-def column_position(schema: Schema, column: Any, option: str) -> int:
-    if isinstance(column, str) and column in schema.names:
-        return schema.names.index(column)
-    if isinstance(column, str) and column.isdecimal():  # JSON and the command line have only text
-        column = int(column)
-    if isinstance(column, int | np.integer) and 0 <= column < len(schema):
-        return int(column)
-    hint = suggestion(column, schema.names) if isinstance(column, str) else ""
-    raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
+from quickset.runtime.errors import ParameterError, listing
 
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:
@@ -30,7 +19,7 @@ def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.n
         raise ParameterError(message, option)
     seen = set()
     for column, direction in given.items() if isinstance(given, Mapping) else enumerate(given):
-        position = column_position(schema, column, option)
+        position = schema.position(column, option)
         name = schema.names[position]
         if position in seen:
             raise ParameterError(f"{option} names {name!r} twice.", option)
@@ -70,6 +59,6 @@ def interaction_groups(given: Any, schema: Schema) -> np.ndarray:
         raise ParameterError(f"{option} must be a list of lists of columns; got {given!r}.", option)
     groups = np.zeros((len(given) + 1, len(schema)), bool)
     for index, group in enumerate(given):
-        groups[index, [column_position(schema, column, option) for column in group]] = True
+        groups[index, [schema.position(column, option) for column in group]] = True
     groups[-1] = ~groups.any(axis=0)
     return groups
