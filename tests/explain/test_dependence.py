@@ -92,7 +92,9 @@ def test_a_sample_is_fixed_and_keeps_heavy_rows():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"columns": "x9"}, "no column 'x9'"),
+        ({"columns": "x9"}, "'x9', which is not a predictor"),
+        ({"columns": [1, "1"]}, "twice"),
+        ({"columns": 0, "grid": np.arange(3)}, "grid must map"),
         ({"columns": [0, 0]}, "twice"),
         ({"columns": [0, 1, 2]}, "one column or two"),
         ({"columns": 0, "scale": "odds"}, "scale"),

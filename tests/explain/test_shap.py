@@ -97,8 +97,8 @@ def test_exposure_joins_the_bias_and_is_required():
         contributions(model, X)
 
 
-def test_a_path_through_hundreds_of_columns_keeps_its_precision():
-    n = 400
+@pytest.mark.parametrize("n", [16, 17, 400])
+def test_a_path_through_many_columns_keeps_its_precision(n):
     builder = ModelBuilder(n, 1)
     tree, parent = builder.create_tree(2 * n + 1), None
     for column in range(n):
@@ -106,11 +106,11 @@ def test_a_path_through_hundreds_of_columns_keeps_its_precision():
         builder.add_leaf_node(tree, parent, 1, 0.0)
     builder.add_leaf_node(tree, parent, 0, 1.0)
     values = contributions(builder.get_model(), np.zeros((1, n)))
-    np.testing.assert_allclose(values[0, :-1], 1 / n, rtol=1e-9)  # by symmetry
+    np.testing.assert_allclose(values[0, :-1], (1 - 0.5**n) / n, rtol=1e-9)  # by symmetry
 
 
 @pytest.mark.parametrize("shape", [{"max_depth": 0}, {"max_depth": 1}, {"n_iterations": 0}])
-@pytest.mark.parametrize("n_rows", [0, 3])
+@pytest.mark.parametrize("n_rows", [0, 1, 3])
 def test_stumps_and_models_without_splits(shape, n_rows):
     model = random_model(3, **shape)
     X = random_rows(model, n_rows, 0)
@@ -127,6 +127,18 @@ def test_results_ignore_threads_batches_and_layout():
     for matrix in (Matrix(X), Matrix(csr_array(X)), Matrix.of_columns(list(X.T))):
         np.testing.assert_array_equal(contributions(model, matrix, n_jobs=2), expected)
     np.testing.assert_array_equal(contributions(model, Matrix(X[700:701])), expected[700:701])
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_row_alone_gets_the_same_bits_as_in_a_batch(seed):
+    shape = {"n_numbers": (2, 9, 20)[seed % 3], "max_depth": seed, "n_levels": 1 + 20 * seed}
+    model = random_model(seed, n_iterations=3, **shape)
+    model = with_zero_covers(model, seed) if seed % 4 == 0 else model
+    X = random_rows(model, 40, seed)
+    for n_iterations in (None, 2):
+        alone = [contributions(model, Matrix(row[None]), n_iterations=n_iterations) for row in X]
+        together = contributions(model, Matrix(X), n_iterations=n_iterations)
+        assert np.concatenate(alone).tobytes() == together.tobytes()
 
 
 @pytest.mark.parametrize("link", ["logit", "softmax"])

@@ -10,9 +10,11 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
+from quickset.data.targets import numbers_of
 from quickset.model.forest import LEAF
 from quickset.model.model import Model
-from quickset.runtime.errors import DataError, ParameterError, suggestion
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.hashing import hashed
 
 Result = TypeVar("Result")
 
@@ -50,12 +52,6 @@ def narrowed(model: Model) -> tuple[Model, np.ndarray]:
     return narrow, columns
 
 
-def encoded(model: Model, X: Any) -> Matrix:
-    from quickset.data.encoding import encode
-
-    return encode(model.schema, X)
-
-
 def gather(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Some rows of some ascending columns, as dense float64."""
     width = matrix.block.shape[1]
@@ -65,15 +61,7 @@ def gather(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray) -> np.
 
 
 def column_index(schema: Schema, column: Any) -> int:
-    """The position of a column given by name or position."""
-    if isinstance(column, str) and column in schema.names:
-        return schema.names.index(column)
-    if isinstance(column, int | np.integer) and 0 <= column < len(schema):
-        return int(column)
-    hint = suggestion(column, schema.names) if isinstance(column, str) else ""
-    raise ParameterError(
-        f"The model has no column {column!r} among its {len(schema):,}.{hint}", "columns"
-    )
+    return schema.position(column, "columns")
 
 
 def require_count(value: Any, name: str, least: int = 1) -> None:
@@ -85,9 +73,6 @@ def require_count(value: Any, name: str, least: int = 1) -> None:
 
 def sample_rows(n_rows: int, sample_weight: Any, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """A fixed sample of the rows that have weight, and its weights, which sum to 1."""
-    from quickset.data.targets import numbers_of
-    from quickset.runtime.hashing import hashed
-
     require_count(max_rows, "max_rows")
     weights = np.ones(n_rows) if sample_weight is None else numbers_of(sample_weight, "weights")
     if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():

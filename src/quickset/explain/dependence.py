@@ -1,38 +1,28 @@
 """Partial dependence on one or two columns, and how strongly pairs of columns interact."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
-from quickset.explain.columns import (
-    column_index,
-    encoded,
-    gather,
-    narrowed,
-    require_count,
-    sample_rows,
-)
+from quickset.explain.columns import gather, narrowed, require_count, sample_rows
 from quickset.explain.grids import Axis, chosen_axis, natural_axis
 from quickset.explain.importance import relative_importance
-from quickset.explain.pair_effects import BYTES, Effects, add_effects
-from quickset.explain.walk import BLOCK, Step, in_blocks, trees_of
-from quickset.model.inspection import node_depths
+from quickset.explain.pair_effects import effects_by_output
+from quickset.explain.walk import BLOCK, in_blocks
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees, predictions, row_offsets
 from quickset.runtime.errors import ParameterError, listing
-from quickset.runtime.memory import aligned_zeros
-from quickset.runtime.threads import map_threads, thread_count
+from quickset.runtime.threads import thread_count
 
 SCALES = ("raw", "response")
 BATCH_VALUES = 2**22
 DEFAULT_PAIRED_COLUMNS = 30
 MAX_PAIR_VALUES = 2**26
 MAX_GRID_POINTS = 2**20
-TREE_GROUPS = 4  # fixed, so that sums do not depend on the number of threads
-TREES_PER_CALL = 64
 NOISE = 1e-10  # of the largest effect
 
 
@@ -78,9 +68,9 @@ def partial_dependence(
     indices = _column_indices(model, columns)
     if len(indices) not in (1, 2):
         raise ParameterError(f"Give one column or two, not {len(indices)}.", "columns")
-    matrix = encoded(model, X)
+    matrix = encode(model.schema, X)
     rows, weights = sample_rows(len(matrix), sample_weight, max_rows)
-    axes = _axes(model, matrix.take(rows), weights, indices, n_points, grid or {})
+    axes = _axes(model, matrix.take(rows), weights, indices, n_points, {} if grid is None else grid)
     start = np.tile(model.bias, (len(rows), 1))
     if offset is not None or exposure is not None:
         offsets: Any = row_offsets(model, len(matrix), offset, exposure)
@@ -111,7 +101,7 @@ def partial_dependence(
 
 def _column_indices(model: Model, columns: Any) -> list[int]:
     given = [columns] if isinstance(columns, str) or not np.iterable(columns) else columns
-    indices = [column_index(model.schema, column) for column in given]
+    indices = [model.schema.position(column, "columns") for column in given]
     if len(set(indices)) < len(indices):
         raise ParameterError("columns names the same column twice.", "columns")
     return indices
@@ -129,7 +119,7 @@ def _axes(
     require_count(n_points, "n_points", 2)
     if not isinstance(grid, Mapping):
         raise ParameterError("grid must map each column to its list of values.", "grid")
-    given = {column_index(model.schema, column): values for column, values in grid.items()}
+    given = {model.schema.position(column, "grid"): values for column, values in grid.items()}
     for index in given.keys() - set(indices):
         name = model.schema.names[index]
         raise ParameterError(f"grid has values for {name!r}, which is not in columns.", "grid")
@@ -156,7 +146,7 @@ def interaction_strength(
     n_jobs: int | None = None,
 ) -> Interactions:
     """Every pair among `columns`, by default the 30 most important. Outputs are pooled."""
-    matrix = encoded(model, X)
+    matrix = encode(model.schema, X)
     rows, weights = sample_rows(len(matrix), sample_weight, max_rows)
     narrow, used = narrowed(model)
     narrow = narrow.head(n_iterations)
@@ -175,7 +165,7 @@ def interaction_strength(
     weights = np.pad(weights, (0, -len(rows) % BLOCK))
     high, low = np.tril_indices(len(chosen), -1)
     variances = np.zeros((2, len(high)))
-    for single, extra in _effects(narrow, blocks, weights, chosen, thread_count(n_jobs)):
+    for single, extra in effects_by_output(narrow, blocks, weights, chosen, thread_count(n_jobs)):
         for variance, effect in zip(
             variances, (extra, extra + single[high] + single[low]), strict=True
         ):
@@ -191,43 +181,3 @@ def interaction_strength(
         h=strength[order] / np.maximum(joint[order], noise),
         strength=strength[order],
     )
-
-
-def _effects(
-    model: Model, blocks: np.ndarray, weights: np.ndarray, chosen: np.ndarray, n_threads: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each output, each chosen column's effect at each row, and what each pair adds."""
-    forest, trees = model.forest, trees_of(model)
-    depths, n_blocks = int(node_depths(forest).max(initial=0)) + 1, len(blocks)
-    place = np.full(len(model.schema), -1, np.int64)
-    place[chosen] = np.arange(len(chosen))
-    subsets = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-    byte_weights = (weights.reshape(n_blocks * BYTES, 1, 8) * subsets).sum(axis=2)
-    n_effects = len(chosen) * (len(chosen) + 1) // 2
-
-    def add_group(task: tuple[np.ndarray, int]) -> np.ndarray:
-        group, part = task
-        sums = aligned_zeros(n_effects * len(weights), np.float64).reshape(n_effects, len(weights))
-        effects = Effects(
-            n_blocks=n_blocks,
-            depths=depths,
-            blocks=blocks,
-            byte_weights=byte_weights,
-            place=place,
-            steps=Step.zeros(n_blocks * depths),
-            latest=np.zeros(n_blocks * len(place), np.int64),
-            failing=np.zeros(n_blocks * 3, np.int64),
-            chosen_depths=np.zeros(depths, np.int64),
-            alone=np.zeros(depths),
-            single=sums[: len(chosen)],
-            extra=sums[len(chosen) :],
-        )
-        for start in range(0, len(group), TREES_PER_CALL):
-            add_effects(trees, effects, group[start : start + TREES_PER_CALL], part)
-        return sums
-
-    for output in range(model.n_outputs):
-        first, part = (output, 0) if forest.leaf_width == 1 else (0, output)
-        groups = np.array_split(np.flatnonzero(forest.tree_output == first), TREE_GROUPS)
-        sums = np.sum(map_threads(add_group, [(group, part) for group in groups], n_threads), 0)
-        yield sums[: len(chosen)], sums[len(chosen) :]

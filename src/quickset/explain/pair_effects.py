@@ -7,11 +7,15 @@ cost grows with the rows, where predicting every row with every other's values g
 their square.
 """
 
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from quickset.explain.walk import (
     BLOCK,
     LANES,
+    Step,
     Steps,
     Trees,
     has_unseen_child,
@@ -19,13 +23,19 @@ from quickset.explain.walk import (
     start_walk,
     step_down,
     step_up,
+    trees_of,
 )
 from quickset.model.forest import LEAF
+from quickset.model.inspection import node_depths
+from quickset.model.model import Model
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import Float64s, Int64s, Struct
+from quickset.runtime.memory import Float64s, Int64s, Struct, aligned_zeros
+from quickset.runtime.threads import map_threads
 from quickset.runtime.vectors import load, store, where
 
 BYTES = BLOCK // 8
+TREE_GROUPS = 4  # fixed, so that sums do not depend on the number of threads
+TREES_PER_CALL = 64
 
 
 class Effects(Struct):
@@ -140,3 +150,43 @@ def add_effects(trees: Trees, effects: Effects, chosen_trees: Int64s, part: int)
             node = steps[depth].node
             if trees.feature[node] == LEAF:
                 _add_leaf(effects, depth, trees.value[node * trees.leaf_width + part])
+
+
+def effects_by_output(
+    model: Model, blocks: np.ndarray, weights: np.ndarray, chosen: np.ndarray, n_threads: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each output, each chosen column's effect at each row, and what each pair adds."""
+    forest, trees = model.forest, trees_of(model)
+    depths, n_blocks = int(node_depths(forest).max(initial=0)) + 1, len(blocks)
+    place = np.full(len(model.schema), -1, np.int64)
+    place[chosen] = np.arange(len(chosen))
+    subsets = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+    byte_weights = (weights.reshape(n_blocks * BYTES, 1, 8) * subsets).sum(axis=2)
+    n_effects = len(chosen) * (len(chosen) + 1) // 2
+
+    def add_group(task: tuple[np.ndarray, int]) -> np.ndarray:
+        group, part = task
+        sums = aligned_zeros(n_effects * len(weights), np.float64).reshape(n_effects, len(weights))
+        effects = Effects(
+            n_blocks=n_blocks,
+            depths=depths,
+            blocks=blocks,
+            byte_weights=byte_weights,
+            place=place,
+            steps=Step.zeros(n_blocks * depths),
+            latest=np.zeros(n_blocks * len(place), np.int64),
+            failing=np.zeros(n_blocks * 3, np.int64),
+            chosen_depths=np.zeros(depths, np.int64),
+            alone=np.zeros(depths),
+            single=sums[: len(chosen)],
+            extra=sums[len(chosen) :],
+        )
+        for start in range(0, len(group), TREES_PER_CALL):
+            add_effects(trees, effects, group[start : start + TREES_PER_CALL], part)
+        return sums
+
+    for output in range(model.n_outputs):
+        first, part = (output, 0) if forest.leaf_width == 1 else (0, output)
+        groups = np.array_split(np.flatnonzero(forest.tree_output == first), TREE_GROUPS)
+        sums = np.sum(map_threads(add_group, [(group, part) for group in groups], n_threads), 0)
+        yield sums[: len(chosen)], sums[len(chosen) :]

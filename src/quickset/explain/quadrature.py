@@ -41,7 +41,7 @@ class Rules(Struct):
     share: Float64s  # (nodes): of the parent's cover
     n_points: Int64s  # (trees)
     first_point: Int64s  # (trees): where its rule starts in `points` and `weights`
-    points: Float64s
+    points: Float64s  # padded, like `weights`, so that a vector can be read at any rule
     weights: Float64s
 
 
@@ -58,6 +58,15 @@ class Scratch(Struct):
 
 
 @inline
+def edge_terms(t: Any, z_before: float, z: float) -> tuple[Any, Any, Any, Any]:
+    """The factors and rises, in the order of TERMS, at a point or a vector of points."""
+    inverse_before = 1 / (z_before * (1 - t) + t)
+    g_before, f = (1 - z_before) * inverse_before, z * (1 - t) + t
+    factor_passing, factor_failing = f * inverse_before, z * (1 - t) * inverse_before
+    return factor_passing, factor_failing, (1 - z) / f - g_before, -1 / (1 - t) - g_before
+
+
+@inline
 def _open_edge(scratch: Any, depth: int, points: Any, share: float, value: float) -> None:
     step, n_points, width = scratch.steps[depth], len(points), scratch.width
     terms = scratch.terms[depth * n_points * TERMS :]
@@ -65,13 +74,10 @@ def _open_edge(scratch: Any, depth: int, points: Any, share: float, value: float
     z = z_before * share
     scratch.z[depth] = z
     for point in range(n_points):
-        t = points[point]
-        inverse_before = 1 / (z_before * (1 - t) + t)
-        g_before, f = (1 - z_before) * inverse_before, z * (1 - t) + t
-        terms[point * TERMS + FACTOR_PASSING] = f * inverse_before
-        terms[point * TERMS + FACTOR_FAILING] = z * (1 - t) * inverse_before
-        terms[point * TERMS + RISE_PASSING] = (1 - z) / f - g_before
-        terms[point * TERMS + RISE_FAILING] = -1 / (1 - t) - g_before
+        at = point * TERMS
+        terms[at], terms[at + 1], terms[at + 2], terms[at + 3] = edge_terms(
+            points[point], z_before, z
+        )
     products, sums, size = scratch.products, scratch.sums, n_points * width
     rows, rows_before = step.passing, scratch.steps[step.earlier].passing
     for first in range(0, width, LANES):

@@ -1,17 +1,19 @@
 """Exact path-dependent SHAP values by input column, on the raw-score scale."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
-from quickset.explain.columns import encoded, gather, narrowed, once_per_model, require_count
-from quickset.explain.quadrature import TERMS, Rules, Scratch, credit_block
-from quickset.explain.walk import BLOCK, LANES, Step, Trees, in_blocks, trees_of
-from quickset.model.forest import LEAF, starts_of
-from quickset.model.inspection import node_depths, splits_by_depth
+from quickset.explain.columns import gather, narrowed, require_count
+from quickset.explain.one_row import row_credits, suits_one_row
+from quickset.explain.plan import Plan, plan_of
+from quickset.explain.quadrature import TERMS, Scratch, credit_block
+from quickset.explain.walk import BLOCK, LANES, Step, in_blocks
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores, row_offsets, tree_count
 from quickset.runtime.errors import DataError
@@ -41,7 +43,7 @@ def contributions(
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """(rows, columns + 1[, outputs]), bias last, summing to the raw score."""
-    matrix, used = encoded(model, X), narrowed(model)[1]
+    matrix, used = encode(model.schema, X), narrowed(model)[1]
     bias = _bias(model, len(matrix), n_iterations, offset, exposure)
     result = _zeros(len(matrix), len(model.schema) + 1, model.n_outputs)
     result[:, -1] = bias
@@ -63,7 +65,7 @@ def interaction_values(
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """(rows, columns + 1, columns + 1[, outputs]), symmetric; each line sums to a contribution."""
-    matrix, used, size = encoded(model, X), narrowed(model)[1], len(model.schema) + 1
+    matrix, used, size = encode(model.schema, X), narrowed(model)[1], len(model.schema) + 1
     bias = _bias(model, len(matrix), n_iterations, offset, exposure)
     result = _zeros(len(matrix), size, size, model.n_outputs)
     result[:, -1, -1] = bias
@@ -93,7 +95,7 @@ def top_reasons(
     With several quantiles, those of the middle one.
     """
     require_count(count, "count")
-    matrix, used = encoded(model, X), narrowed(model)[1]
+    matrix, used = encode(model.schema, X), narrowed(model)[1]
     count = min(count, len(model.schema))
     outputs = np.full(len(matrix), model.n_outputs // 2)
     if model.link == "softmax":
@@ -117,65 +119,26 @@ def top_reasons(
 
 
 def _zeros(*shape: int) -> np.ndarray:
-    size = np.prod(shape, dtype=float)
+    size = math.prod(shape)
     if size > MAX_VALUES:
         raise DataError(
-            f"Explaining {shape[0]:,} rows would give {size:,.0f} numbers, and the limit for one "
+            f"Explaining {shape[0]:,} rows would give {size:,} numbers, and the limit for one "
             f"call is {MAX_VALUES:,}. Explain fewer rows at a time."
         )
     return np.zeros(shape)
 
 
-@dataclass(frozen=True)
-class _Plan:
-    trees: Trees
-    rules: Rules
-    tree_means: np.ndarray  # (trees, leaf width)
-    depths: int
-    most_points: int
-
-
-@once_per_model
-def _plan(model: Model) -> _Plan:
-    forest, roots = model.forest, model.forest.tree_starts[:-1]
-    share, reach = np.ones((2, len(forest.feature)))
-    for splits, left, right in splits_by_depth(forest):
-        both = forest.cover[left] + forest.cover[right]
-        for child in (left, right):  # a split without cover is taken to divide its rows evenly
-            even = np.full(len(child), 0.5)
-            share[child] = np.divide(forest.cover[child], both, out=even, where=both > 0)
-            reach[child] = reach[splits] * share[child]
-    reach[forest.feature != LEAF] = 0
-    depths = np.maximum.reduceat(node_depths(forest), roots)
-    path_columns = np.clip(depths, 1, len(model.schema))
-    # Past 100 columns on a path, 5 sqrt(columns) points already err by less than rounding does.
-    n_points = np.ceil(np.minimum(path_columns / 2, 5 * np.sqrt(path_columns))).astype(np.int64)
-    sizes = np.union1d(n_points, [1])
-    points, weights = np.hstack([np.polynomial.legendre.leggauss(size) for size in sizes])
-    rules = Rules(
-        share=share,
-        n_points=n_points,
-        first_point=starts_of(sizes)[np.searchsorted(sizes, n_points)],
-        points=(points + 1) / 2,
-        weights=weights / 2,
-    )
-    means = np.add.reduceat(reach[:, None] * forest.value, roots)
-    return _Plan(trees_of(model), rules, means, int(depths.max(initial=0)) + 1, int(sizes[-1]))
-
-
 def _bias(
     model: Model, n_rows: int, n_iterations: int | None, offset: Any, exposure: Any
 ) -> np.ndarray:
-    n_trees, bias = tree_count(model, n_iterations), model.bias.copy()
-    outputs = model.forest.tree_output[:n_trees, None] + np.arange(model.forest.leaf_width)
-    np.add.at(bias, outputs, _plan(narrowed(model)[0]).tree_means[:n_trees])
+    bias = plan_of(narrowed(model)[0]).biases[model.iteration_count(n_iterations)]
     offsets = row_offsets(model, n_rows, offset, exposure)
     if offsets is None:
         return bias
     return bias + (offsets if offsets.ndim == 2 else offsets[:, None])
 
 
-def _scratch(plan: _Plan, n_columns: int, width: int) -> Scratch:
+def _scratch(plan: Plan, n_columns: int, width: int) -> Scratch:
     cells = plan.depths * plan.most_points
     return Scratch(
         width=width,
@@ -198,7 +161,11 @@ def _explain(
 ) -> None:
     """Give `keep` runs of rows, with credits (rows, used columns, outputs) and pairs likewise."""
     narrow, used = narrowed(model)
-    plan, n_trees = _plan(narrow), tree_count(model, n_iterations)
+    plan, n_trees = plan_of(narrow), tree_count(model, n_iterations)
+    if len(matrix) == 1 and not with_pairs and suits_one_row(plan):
+        credits = row_credits(narrow, gather(matrix, slice(1), used), n_trees)
+        keep(slice(1), credits, credits[:0])
+        return
     n_threads, paired = thread_count(n_jobs), len(used) * with_pairs
     row_values = max(len(used) * model.n_outputs * (1 + paired), matrix.n_columns)
     visits = max(1, model.forest.tree_starts[n_trees] * model.forest.leaf_width)
@@ -217,7 +184,7 @@ def _explain(
         scratch = _scratch(plan, len(used), width)
         shape = len(blocks), model.n_outputs, len(used)
         credits, pairs = (
-            aligned_zeros(int(np.prod(full)), np.float64).reshape(full)
+            aligned_zeros(math.prod(full), np.float64).reshape(full)
             for full in ((*shape, width), (*shape, paired, width))
         )
         for arrays in zip(blocks, credits, pairs, strict=True):

@@ -35,6 +35,7 @@ class Trees(Struct):
     set_starts: Int64s
     set_levels: Int32s
     leaf_width: int
+    n_columns: int
     column_of_feature: Int32s
     is_category: Bytes
 
@@ -59,6 +60,7 @@ def trees_of(model: Model) -> Trees:
     return Trees(
         **arrays | {"missing_left": forest.missing_left.view(np.uint8)},
         leaf_width=forest.leaf_width,
+        n_columns=len(model.schema),
         column_of_feature=model.column_of_feature,
         is_category=model.is_category.view(np.uint8),
     )
@@ -81,6 +83,26 @@ def lanes_of(rows: int, first: int) -> Any:
 
 
 @inline
+def _is_in_set(levels: Any, code: float) -> bool:
+    low, size = 0, len(levels)
+    while size > 1:
+        half = size >> 1
+        low += half * (levels[low + half] <= code)
+        size -= half
+    return size > 0 and levels[low] == code
+
+
+@inline
+def goes_left(trees: Any, node: int, row: Any) -> bool:
+    feature, missing_left = trees.feature[node], trees.missing_left[node] != 0
+    x = row[feature]
+    if trees.is_category[feature]:
+        levels = trees.set_levels[trees.set_starts[node] : trees.set_starts[node + 1]]
+        return _is_in_set(levels, x) != missing_left
+    return (x <= trees.threshold[node]) | ((x != x) & missing_left)
+
+
+@inline
 def _rows_in_set(levels: Any, values: Any) -> int:
     rows = 0
     if len(levels) <= LONGEST_SCANNED_SET:
@@ -89,12 +111,7 @@ def _rows_in_set(levels: Any, values: Any) -> int:
             rows |= lane_bits(codes == levels[i])
         return rows
     for row in range(BLOCK):
-        low, size = 0, len(levels)
-        while size > 1:
-            half = size >> 1
-            low += half * (levels[low + half] <= values[row])
-            size -= half
-        rows |= int(levels[low] == values[row]) << row
+        rows |= int(_is_in_set(levels, values[row])) << row
     return rows
 
 
