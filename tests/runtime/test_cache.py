@@ -10,6 +10,8 @@ import pytest
 from quickset.runtime import cache
 
 KERNEL = """
+import sys
+
 from quickset.constant import STEP
 from quickset.runtime.kernels import kernel
 
@@ -17,7 +19,7 @@ from quickset.runtime.kernels import kernel
 def add(number: int) -> int:
     return number + STEP
 
-print(add(1), add._compiled.cache_hits)
+print(add(1), int("numba" not in sys.modules))
 """
 
 
@@ -50,19 +52,29 @@ def install(tmp_path):
     return Install(tmp_path)
 
 
-def test_eight_cold_processes_compile_once(install):
-    processes = [install.start() for _ in range(8)]
-    assert sorted(p.communicate()[0].strip() for p in processes) == ["2 0"] + ["2 1"] * 7
+def test_cold_processes_share_a_cache_that_spares_later_ones_numba(install):
+    processes = [install.start() for _ in range(4)]
+    assert [p.communicate()[0].split()[0] for p in processes] == ["2"] * 4
+    assert install.run() == "2 1"
+
+
+def test_other_compiler_settings_get_other_code(install, monkeypatch):
+    assert install.run() == "2 0"
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    assert [install.run(), install.run()] == ["2 0", "2 1"]
 
 
 def test_a_changed_import_and_a_damaged_entry_are_compiled_again(install):
     assert install.run() == "2 0"
     install.set_step(5)
     assert install.run() == "6 0"
-    for entry in install.cache.rglob("*.nbc"):
+    for entry in install.cache.rglob("add-*"):
         entry.write_bytes(entry.read_bytes()[:100])
-    assert [install.run() for _ in range(3)] == ["6 0", "6 0", "6 1"]
-    assert not list((install.folder / "quickset").rglob("*.nb?"))
+    assert [install.run() for _ in range(2)] == ["6 0", "6 1"]
+
+
+def is_caching():
+    return cache.cached("name", "same", lambda: b"1") == cache.cached("name", "same", lambda: b"2")
 
 
 @pytest.fixture
@@ -79,9 +91,10 @@ def places(tmp_path, monkeypatch):
 def test_unusable_places_are_passed_over_and_then_nothing_is_cached(places):
     for place in places:
         assert cache.cache_root().parent == place
+        assert is_caching()
         shutil.rmtree(place)
         place.touch()  # unlike permissions, a file in the way stops root too
-    assert cache.compile_cached(lambda: 0, lambda use_cache: use_cache) is False
+    assert not is_caching()
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX permissions")
@@ -95,4 +108,4 @@ def test_a_cache_that_fills_up_or_vanishes_is_done_without(places, monkeypatch):
     shutil.rmtree(root)
     root.touch()
     monkeypatch.setattr(cache, "cache_root", lambda: root)
-    assert cache.compile_cached(lambda: 0, lambda use_cache: use_cache) is False
+    assert not is_caching()

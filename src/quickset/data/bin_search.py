@@ -10,10 +10,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from quickset.data.matrix import Matrix
-from quickset.runtime.intrinsics import array_at, clear, copy_items, prefetch
+from quickset.runtime.intrinsics import (
+    array_at,
+    as_written,
+    clear,
+    copy_items,
+    one_if,
+    prefetch,
+    stack_array,
+)
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
-from quickset.runtime.machine import as_written, one_if, stack_array
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
 from quickset.runtime.vectors import convert, load, splat, store, total, where

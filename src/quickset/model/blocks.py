@@ -13,14 +13,29 @@ from quickset.model.request import (
     extra_layout,
     packed_request,
     read_slot,
-    request_kernel,
     source_of,
 )
 from quickset.model.slots import look_up_encoding
-from quickset.runtime.intrinsics import array_at, atomic_add, call, clear, view
+from quickset.runtime.intrinsics import (
+    array_at,
+    as_written,
+    atomic_add,
+    call,
+    clear,
+    stack_array,
+    start_of,
+    view,
+)
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.machine import as_written, data_address, stack_array, start_of
-from quickset.runtime.memory import CACHE_LINE, Bytes, Float64s, Int32s, Int64s, Struct
+from quickset.runtime.memory import (
+    CACHE_LINE,
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    data_address,
+)
 from quickset.runtime.threads import map_threads
 from quickset.runtime.vectors import convert, load, splat, store, where
 
@@ -70,7 +85,7 @@ class Blocks:
         plan.layout_at = plan.encodings_at + n_encodings * BLOCK
         self._scratch_words, self._run = (
             plan.layout_at + 3 * len(slots.feature),
-            request_kernel(_score),
+            _score.raw,
         )
 
     def score(

@@ -18,10 +18,9 @@ from quickset.model.program import (
     Int8s,
     Program,
 )
-from quickset.runtime.intrinsics import prefetch
+from quickset.runtime.intrinsics import as_written, prefetch, stack_array
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES, gather, lookup, lookup_planes
-from quickset.runtime.machine import as_written, stack_array
 from quickset.runtime.memory import Float64s, Int32s, UInt16s
 from quickset.runtime.vectors import Vector, convert, load, reinterpret, splat, store, where
 

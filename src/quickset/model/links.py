@@ -4,12 +4,11 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
-from quickset.runtime.intrinsics import clear, copy_items
+from quickset.runtime.intrinsics import as_written, clear, copy_items, stack_array
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.limits import MAX_CLASSES
 from quickset.runtime.lookups import interleave, join
-from quickset.runtime.machine import as_written, data_address, stack_array
-from quickset.runtime.memory import Float64s
+from quickset.runtime.memory import Float64s, data_address
 from quickset.runtime.threads import map_threads, thread_count
 from quickset.runtime.vector_math import EXP_LIMIT, exp, log
 from quickset.runtime.vectors import Vector, load, splat, store, where

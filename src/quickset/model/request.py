@@ -3,18 +3,16 @@
 Building a Struct takes longer than scoring a row, so a request is packed in one go.
 """
 
-import ctypes
 import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from quickset.data.bin_search import read_value
 from quickset.data.matrix import Matrix
-from quickset.runtime.kernels import Kernel, inline
-from quickset.runtime.machine import as_written, data_address
-from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
+from quickset.runtime.intrinsics import as_written
+from quickset.runtime.kernels import inline
+from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct, data_address
 
 
 class Request(Struct):
@@ -35,11 +33,6 @@ class Request(Struct):
 
 
 _pack = struct.Struct(f"{Request.dtype.itemsize // 8}q").pack
-
-
-def request_kernel(kernel: Kernel) -> Callable[..., None]:
-    """`kernel.raw` for a kernel whose first argument is a packed Request."""
-    return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *kernel.raw.argtypes[1:])(kernel.address)
 
 
 def extra_layout(matrix: Matrix) -> np.ndarray | None:

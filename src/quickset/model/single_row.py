@@ -14,10 +14,16 @@ from quickset.model.model import Model
 from quickset.model.request import Request
 from quickset.model.scorer import scorer_of
 from quickset.model.walk import STACK_VALUES, Paths, walk
-from quickset.runtime.intrinsics import call, copy_struct
-from quickset.runtime.kernels import kernel
+from quickset.runtime.intrinsics import (
+    array_of_object,
+    call,
+    copy_struct,
+    stack_array,
+    stack_struct,
+    start_of,
+)
+from quickset.runtime.kernels import LEADING_ARGUMENTS, kernel
 from quickset.runtime.limits import MAX_CLASSES
-from quickset.runtime.machine import array_of_object, stack_array, stack_struct, start_of
 from quickset.runtime.memory import Struct
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -64,7 +70,7 @@ def shortcut_for(model: Model) -> Shortcut:
     plan = _Plan(request=request, paths=paths, n_answers=n_answers, walk=walk.address, link=link)
     # The call is too short to be worth releasing the GIL.
     kinds = ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p, ctypes.py_object
-    run = ctypes.PYFUNCTYPE(None, *kinds)(_answer.address)
+    run = _answer.bound(ctypes.PYFUNCTYPE(None, *LEADING_ARGUMENTS, *kinds)(_answer.address))
 
     def shortcut(X: Any) -> np.ndarray | None:
         if type(X) is not np.ndarray or X.shape != shape:

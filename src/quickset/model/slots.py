@@ -4,8 +4,8 @@ import numpy as np
 
 from quickset.model.forest import LEAF, starts_of
 from quickset.model.model import Model
+from quickset.runtime.intrinsics import as_written
 from quickset.runtime.kernels import inline
-from quickset.runtime.machine import as_written
 from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
 
 

@@ -7,12 +7,11 @@ drop out. No step waits for the one before it, and none branches on the data.
 import numpy as np
 
 from quickset.model.forest import LEAF, Forest
-from quickset.model.request import Request, read_slot, request_kernel
+from quickset.model.request import Request, read_slot
 from quickset.model.slots import Slots, look_up_encoding
-from quickset.runtime.intrinsics import copy_items, prefetch, view
+from quickset.runtime.intrinsics import as_written, copy_items, one_if, prefetch, stack_array, view
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.machine import as_written, data_address, one_if, stack_array
-from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
+from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct, data_address
 
 WALKERS = 256
 STACK_VALUES, FEWEST_ROWS = 4096, 8  # how much of the input is copied at a time
@@ -58,7 +57,7 @@ def _paths_of(forest: Forest, slots: Slots, bias: np.ndarray) -> Paths:
 
 class Walker:
     def __init__(self, forest: Forest, slots: Slots, bias: np.ndarray) -> None:
-        self.paths, self._run = _paths_of(forest, slots, bias), request_kernel(walk)
+        self.paths, self._run = _paths_of(forest, slots, bias), walk.raw
         self._row_size = len(slots.feature) + 1
 
     def walk(self, request: bytes) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickset.model.forest import Forest, join_forests
+from quickset.runtime.kernels import LEADING_ARGUMENTS
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
 from quickset.training import rounds
@@ -16,7 +17,7 @@ from quickset.training.quantiles import group_quantiles, whole_weights
 from quickset.training.state import HISTOGRAMS, MAX, QUANTILES, RESTING, TRAIN, VALIDATE
 from quickset.training.wiring import MOST_TREES, build_engine
 
-_EXCHANGE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
+_EXCHANGE = ctypes.CFUNCTYPE(None, *LEADING_ARGUMENTS, ctypes.c_int64, ctypes.c_int64)
 # A kernel cannot see Ctrl-C, so it returns after about this many rows times features.
 CELLS_PER_CALL = 10**8
 SEARCH_ROWS = 4000  # the search of a tree costs about as much as this many rows
@@ -38,7 +39,7 @@ class Booster:
         self.trees_per_call = int(np.clip(CELLS_PER_CALL // cells, 1, MOST_TREES))
         if plan.data.peers.size > 1:
             booster = weakref.proxy(self)  # a cycle would keep the rows until a full collection
-            self._callback = _EXCHANGE(lambda what, count: booster._exchange(what, count))
+            self._callback = _EXCHANGE(lambda *args: booster._exchange(*args[-2:]))
             engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         if plan.options["measures"]:
             self.measure()

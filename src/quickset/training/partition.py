@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from quickset.runtime.compaction import compacted, count_ones, picked
-from quickset.runtime.intrinsics import array_at, call, copy_items, view
+from quickset.runtime.intrinsics import array_at, call, copy_items, stack_array, view
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.machine import stack_array
+from quickset.runtime.lookups import compacted, count_ones, picked
 from quickset.runtime.memory import Bytes, Int32s, UInt16s
 from quickset.runtime.vectors import convert, lane_bits, lane_numbers, load, splat, store
 from quickset.training.state import BLOCK_ROWS, Engine, Split

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from quickset.runtime.compaction import CAN_COMPACT
 from quickset.runtime.kernels import Kernel
+from quickset.runtime.lookups import CAN_COMPACT
 from quickset.training import (
     category_search,
     exact_search,

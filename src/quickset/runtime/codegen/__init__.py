@@ -1,0 +1,1 @@
+"""Teaching Numba our primitives, and compiling. A process whose kernels are cached skips this."""
