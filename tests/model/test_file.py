@@ -1,7 +1,7 @@
 import datetime as dt
-import hashlib
 import json
 import pickle
+import zlib
 from dataclasses import fields, is_dataclass, replace
 from decimal import Decimal
 from pathlib import Path
@@ -69,7 +69,7 @@ def assert_same(found, expected):
 def file_of(header, arrays, version=VERSION):
     size = PREAMBLE.size + len(header) + len(arrays) + CHECKSUM_BYTES
     body = PREAMBLE.pack(MAGIC, version, size, len(header)) + header + arrays
-    return body + hashlib.sha256(body).digest()
+    return body + zlib.crc32(body).to_bytes(4, "little")
 
 
 def parts_of(data):

@@ -1,13 +1,13 @@
 """The model file: a preamble, a JSON header, raw arrays and a checksum. It holds only data."""
 
 import datetime as dt
-import hashlib
 import json
 import math
 import os
 import re
 import struct
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
@@ -25,7 +25,7 @@ from quickset.runtime.limits import MAX_MODEL_BYTES
 MAGIC = b"QUICKSET"
 VERSION = 1
 PREAMBLE = struct.Struct("<8sQQQ")  # magic, version, bytes in the file, bytes in the header
-CHECKSUM_BYTES = 32
+CHECKSUM_BYTES = 4
 ALIGNMENT = 8
 
 _PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
@@ -65,17 +65,21 @@ def load_model(path: str | os.PathLike[str]) -> Model:
         with open(path, "rb", buffering=0) as file:
             _header_size(file.read(PREAMBLE.size), os.fstat(file.fileno()).st_size)
             file.seek(0)
-            return model_from_bytes(file.readall())
+            # NumPy asks for large pages, which a big file fills sooner than those of `bytes`.
+            return _model_in(np.fromfile(file, np.uint8).data.toreadonly())
     except ModelError as error:
         raise ModelError(f"Cannot load {os.fspath(path)}. {error}") from None
 
 
 def model_from_bytes(data: bytes) -> Model:
     """The model's arrays are read-only views of `data`."""
-    content = memoryview(bytes(data))
+    return _model_in(memoryview(bytes(data)))
+
+
+def _model_in(content: memoryview) -> Model:
     header_end = PREAMBLE.size + _header_size(content[: PREAMBLE.size].tobytes(), len(content))
     body = content[:-CHECKSUM_BYTES]
-    if hashlib.sha256(body).digest() != content[-CHECKSUM_BYTES:]:
+    if _checksum([body]) != content[-CHECKSUM_BYTES:]:
         raise ModelError("The model file is damaged: its checksum does not match.")
     try:
         header = json.loads(str(body[PREAMBLE.size : header_end], "utf-8"))
@@ -158,8 +162,9 @@ class _ArrayReader:
         self.unread -= size
         if self.unread < 0 or start + size > len(self.content):
             raise ModelError("An array runs past the end of the file.")
-        array = np.frombuffer(self.content[start : start + size], dtype).reshape(shape)
-        return np.require(array, dtype.newbyteorder("="), "A")
+        array = np.ndarray(shape, dtype, self.content, start)
+        is_usable = array.flags.aligned and dtype.isnative
+        return array if is_usable else array.astype(dtype.newbyteorder("="))
 
 
 def _file_parts(model: Model) -> list[Any]:
@@ -170,10 +175,15 @@ def _file_parts(model: Model) -> list[Any]:
     size = PREAMBLE.size + len(header) + arrays.size + CHECKSUM_BYTES
     _check_size(size)
     parts = [PREAMBLE.pack(MAGIC, VERSION, size, len(header)), header, *arrays.parts]
-    checksum = hashlib.sha256()
+    return [*parts, _checksum(parts)]
+
+
+def _checksum(parts: Iterable[Any]) -> bytes:
+    """It guards against accidents only, and a cryptographic hash would double a load's time."""
+    checksum = 0
     for part in parts:
-        checksum.update(part)
-    return [*parts, checksum.digest()]
+        checksum = zlib.crc32(part, checksum)
+    return checksum.to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _plain(value: Any) -> Any:

@@ -1,12 +1,14 @@
 """Everything that must hold before a model reaches kernels, which do not check bounds."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, get_args
 
 import numpy as np
 
 from quickset.data.schema import Column, Kind, Schema
 from quickset.model.forest import LEAF, NODE_FIELDS, Forest
+from quickset.model.inspection import splits_by_depth
 from quickset.model.model import Link, Model
 from quickset.runtime.errors import ModelError
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH, MAX_LEVELS, MAX_ROUNDS
@@ -41,13 +43,11 @@ def _require(holds: Any, message: str) -> None:
 
 
 def _require_array(array: Any, name: str, dtype: Any, ndim: int = 1) -> None:
-    _require(
-        isinstance(array, np.ndarray)
-        and array.dtype == dtype
-        and array.ndim == ndim
-        and array.flags.c_contiguous,
-        f"The model's {name} must be a contiguous {ndim}-D array of {np.dtype(dtype).name}.",
-    )
+    is_typed = isinstance(array, np.ndarray) and array.dtype == dtype
+    if not (is_typed and array.ndim == ndim and array.flags.c_contiguous):
+        raise ModelError(
+            f"The model's {name} must be a contiguous {ndim}-D array of {np.dtype(dtype).name}."
+        )
 
 
 def _require_numbers(array: Any, name: str, length: int | None = None) -> None:
@@ -176,7 +176,7 @@ def _check_sizes(forest: Forest, n_outputs: int) -> None:
 
 def _refuse(forest: Forest, faulty: np.ndarray, fault: str | Callable[[int], str]) -> None:
     """`faulty` is a mask over all nodes, or node numbers."""
-    nodes = np.flatnonzero(faulty) if faulty.dtype == bool else faulty
+    nodes = faulty.nonzero()[0] if faulty.dtype == bool else faulty
     if len(nodes):
         node = int(nodes[0])
         tree = np.searchsorted(forest.tree_starts, node, "right") - 1
@@ -184,27 +184,25 @@ def _refuse(forest: Forest, faulty: np.ndarray, fault: str | Callable[[int], str
         raise ModelError(f"Tree {tree}, node {node - forest.tree_starts[tree]}: {text}.")
 
 
-def _roots(forest: Forest) -> np.ndarray:
-    return np.repeat(forest.tree_starts[:-1].astype(np.int32), np.diff(forest.tree_starts))
-
-
 def _check_children(forest: Forest) -> None:
     """Children after their parent and one parent each: together these make a tree."""
-    sizes = np.diff(forest.tree_starts).astype(np.int32)
-    roots, size = _roots(forest), np.repeat(sizes, sizes)
-    position = np.arange(len(roots), dtype=np.int32) - roots
+    firsts, sizes = forest.tree_starts[:-1], np.diff(forest.tree_starts)
+    roots = np.repeat(firsts.astype(np.int32), sizes)
+    position = np.arange(len(roots), dtype=np.int32)
+    position -= roots
     is_split = forest.feature != LEAF
     reached = position == 0
     for side, child in (("left", forest.left), ("right", forest.right)):
         _refuse(forest, ~is_split & (child != LEAF), f"it is a leaf but has a {side} child")
-        outside = (child < 0) | (child >= size)
-        _refuse(forest, is_split & outside, f"its {side} child is not in the tree")
+        if (np.maximum.reduceat(child, firsts) >= sizes).any() or (is_split & (child < 0)).any():
+            outside = (child < 0) | (child >= np.repeat(sizes, sizes))
+            _refuse(forest, is_split & outside, f"its {side} child is not in the tree")
         _refuse(
             forest,
             is_split & (child <= position),
             f"its {side} child does not come after it, which could make a cycle",
         )
-        reached[roots + np.maximum(child, 0)] = True
+        reached[np.add(roots, child * is_split, dtype=np.intp)] = True
     if not reached.all() or 2 * np.count_nonzero(is_split) + forest.n_trees != len(roots):
         children = [(roots + child)[is_split] for child in (forest.left, forest.right)]
         _refuse(forest, np.bincount(np.concatenate(children)) > 1, "it has more than one parent")
@@ -212,16 +210,9 @@ def _check_children(forest: Forest) -> None:
 
 
 def _check_depth(forest: Forest) -> None:
-    if np.diff(forest.tree_starts).max(initial=0) <= 2 * MAX_DEPTH:
-        return
-    roots, splits = _roots(forest), np.flatnonzero(forest.feature != LEAF)
-    ancestor = roots.copy()
-    for child in (forest.left, forest.right):
-        ancestor[roots[splits] + child[splits]] = splits
-    depth = (np.arange(len(roots)) != roots).astype(np.int32)
-    while (ancestor != roots).any():  # each pass doubles the distance to the ancestor
-        depth, ancestor = depth + depth[ancestor], ancestor[ancestor]
-    _refuse(forest, depth > MAX_DEPTH, f"it is deeper than the limit of {MAX_DEPTH:,}")
+    if np.diff(forest.tree_starts).max(initial=0) > 2 * MAX_DEPTH:
+        for _, left, _ in islice(splits_by_depth(forest), MAX_DEPTH, None):
+            _refuse(forest, left, f"it is deeper than the limit of {MAX_DEPTH:,}")
 
 
 def _check_nodes(model: Model) -> None:
