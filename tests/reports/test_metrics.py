@@ -7,6 +7,7 @@ from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.prediction import raw_scores
 from quickset.reports import evaluation
 from quickset.reports.metrics import METRICS, main_metric, metrics_of
+from quickset.reports.ranking import Ranking
 from quickset.reports.report import Evaluation, build_report
 from quickset.runtime.errors import DataError
 
@@ -70,6 +71,20 @@ def test_binary_curves_agree_with_scikit_learn(weight):
     np.testing.assert_allclose(
         report.main.max_f1_matrix, sk.confusion_matrix(y, p >= best, **given)
     )
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("by_themselves", [False, True])
+def test_a_ranking_tells_apart_scores_that_differ_in_their_last_bit(by_themselves, weighted):
+    rng = np.random.default_rng(4)
+    near = 1 + np.finfo(float).eps * rng.integers(50, size=290)
+    scores = rng.permutation([*near, *-near, *rng.normal(size=16), 0.0, -0.0, 5e-324, 1e3])
+    rates, weight = scores if by_themselves else Y, WEIGHT if weighted else np.ones(600)
+    ranking = Ranking.of(scores, weight if weighted else None, rates)
+    np.testing.assert_array_equal(ranking.scores, np.unique(scores)[::-1])
+    reaches = scores >= ranking.scores[:, None]
+    np.testing.assert_allclose(ranking.rows, reaches @ weight)
+    np.testing.assert_allclose(ranking.outcomes, reaches @ (weight * rates), atol=1e-9)
 
 
 def test_gains_count_the_positives_among_the_highest_scores():
@@ -159,6 +174,7 @@ def test_weights_equal_repeated_rows_in_any_batches(n_classes, monkeypatch):
     repeated = Evaluation("a", y.repeat(counts), raw_scores(model, X).repeat(counts, axis=0))
     expected = metrics_of(model, repeated)
     monkeypatch.setattr(evaluation, "BATCH_VALUES", 250)
+    monkeypatch.setattr(evaluation, "CACHED_ROWS", 70)
     check(metrics_of(model, Evaluation("b", y, weight=counts, table=X)), **expected)
 
 

@@ -11,7 +11,7 @@ from quickset.data.table import Table, as_table
 from quickset.data.vector import Vector
 from quickset.explain.columns import column_index
 from quickset.model.model import Model
-from quickset.reports.curves import equal_edges, rates_by
+from quickset.reports.curves import bands_of, equal_edges, rates_by
 from quickset.reports.evaluation import Outcomes
 from quickset.reports.results import Columns, columns_of
 
@@ -78,10 +78,7 @@ def _bands(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
     present = ~missing if missing.any() else slice(None)
     values = np.ascontiguousarray(column.data[present])
     edges = equal_edges(values, volume[present], MOST_BANDS)
-    bands = np.zeros(len(values), np.uint8)
-    for edge in edges:  # faster than a search, for so few
-        bands += values >= edge
-    groups[present] = bands
+    groups[present] = bands = bands_of(values, edges)
     starts = np.append(values.min(), edges)
     ends = starts.copy()
     np.maximum.at(ends, bands, values)

@@ -6,8 +6,9 @@ import numpy as np
 
 from quickset.data.levels import level_text
 from quickset.model.model import Model
-from quickset.reports.evaluation import Outcomes, Ranking, quantile_levels
-from quickset.reports.metrics import gain_points, has_lorenz_curve, metrics_from, roc_points
+from quickset.reports.evaluation import Outcomes, quantile_levels
+from quickset.reports.metrics import metrics_from
+from quickset.reports.ranking import Ranking
 from quickset.reports.results import Columns, ConfusionMatrix, Scores, columns_of
 from quickset.runtime.hashing import hashed
 
@@ -24,7 +25,7 @@ def class_names(model: Model) -> list[str]:
 
 
 def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = True) -> Scores:
-    basics = name, len(outcomes.target), float(outcomes.weight.sum()), metrics_from(model, outcomes)
+    basics = name, len(outcomes.target), float(outcomes.total_weight), metrics_from(model, outcomes)
     if not detailed:
         return Scores(*basics)
     with np.errstate(all="ignore"):
@@ -47,7 +48,7 @@ def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = T
 def _confusion(
     names: list[str], outcomes: Outcomes, labels: Any, threshold: float | None
 ) -> ConfusionMatrix:
-    weight = None if (outcomes.weight == 1).all() else outcomes.weight
+    weight = outcomes.weight if outcomes.is_weighted else None
     cells, places = outcomes.target * len(names) + labels, None
     if len(names) ** 2 > len(cells):
         places, cells = np.unique(cells, return_inverse=True)
@@ -68,10 +69,10 @@ def _spaced(*rising: np.ndarray) -> np.ndarray:
 
 
 def _binary_tables(ranking: Ranking) -> dict[str, Columns]:
-    false_rate, true_rate = roc_points(ranking)
+    false_rate, true_rate = ranking.roc_points()
     shown = _spaced(false_rate, true_rate)
     cut = shown[1:] - 1
-    taken, caught = gain_points(ranking)
+    taken, caught = ranking.gain_points()
     found = np.interp(GAIN_SHARES, taken, caught)
     last = np.searchsorted(taken[1:], GAIN_SHARES).clip(max=len(ranking.scores) - 1)
     return {
@@ -130,19 +131,27 @@ def equal_edges(values: np.ndarray, weight: np.ndarray, n_groups: int) -> np.nda
     return distinct[1:][np.diff(groups) > 0]
 
 
+def bands_of(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """How many edges each value reaches. For so few, comparing is quicker than searching."""
+    bands = np.zeros(len(values), np.uint8)
+    for edge in edges:
+        bands += values >= edge
+    return bands
+
+
 def rates_by(outcomes: Outcomes, groups: np.ndarray, n_groups: int = 0) -> dict[str, np.ndarray]:
     """Each group's weight, and its actual and expected means, per unit of any exposure."""
-    volume = np.bincount(groups, outcomes.volume, n_groups)
+    volume = np.bincount(groups, outcomes.uneven_volume, n_groups).astype(np.float64)
     with np.errstate(all="ignore"):
         return {"weight": volume} | {
-            name: np.bincount(groups, outcomes.weight * getattr(outcomes, name), n_groups) / volume
+            name: np.bincount(groups, outcomes.weighted(getattr(outcomes, name)), n_groups) / volume
             for name in ("actual", "expected")
         }
 
 
 def _calibration(outcomes: Outcomes) -> Columns:
     edges = equal_edges(outcomes.rates, outcomes.volume, CALIBRATION_GROUPS)
-    return columns_of(**rates_by(outcomes, np.searchsorted(edges, outcomes.rates, side="right")))
+    return columns_of(**rates_by(outcomes, bands_of(outcomes.rates, edges)))
 
 
 def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
@@ -152,15 +161,17 @@ def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
     tables = {"residual_sample": sample}
     if np.isfinite(residuals).all():
         tables["residuals"] = _histogram(residuals, outcomes.weight)
-    if has_lorenz_curve(outcomes):
-        taken, caught = gain_points(outcomes.ranking)
+    if outcomes.has_lorenz_curve:
+        taken, caught = outcomes.ranking.gain_points()
         shown = _spaced(taken, caught)[::-1]
-        perfect = np.interp(taken[shown], *gain_points(outcomes.perfect_ranking))
+        perfect = np.interp(taken[shown], *outcomes.perfect_ranking.gain_points())
         tables["lorenz"] = columns_of(
             share=1 - taken[shown], model=1 - caught[shown], perfect=1 - perfect
         )
     if outcomes.quantiles is not None:
-        below = [outcomes.mean(outcomes.actual <= column) for column in outcomes.quantiles.T]
+        below = [
+            outcomes.mean(np.less_equal, outcomes.actual, each) for each in outcomes.quantiles.T
+        ]
         tables["quantiles"] = columns_of(level=quantile_levels(model), below=below)
     return tables
 

@@ -1,5 +1,6 @@
 """A named set of rows with known targets, and what a model made of them."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from quickset.data.encoding import encode, row_count
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores
+from quickset.reports.ranking import Ranking
 from quickset.runtime.errors import DataError
 
 TRAINING, VALIDATION, HOLDOUT = "training", "validation", "holdout"
 OUT_OF_FOLD, NEW_DATA = "out-of-fold", "new data"
 BATCH_VALUES = 2**22  # scores held at a time, so that many classes need little memory
+CACHED_ROWS = 2**14  # averaged at a time, so that intermediate results stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,22 +44,6 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
-    """Totals down a list of rows in falling order of score, at each distinct score."""
-
-    scores: np.ndarray
-    rows: np.ndarray  # the weight of the rows with at least this score
-    outcomes: np.ndarray  # their weighted outcomes
-
-    @classmethod
-    def of(cls, scores: np.ndarray, weight: np.ndarray, outcomes: np.ndarray) -> "Ranking":
-        order = np.argsort(-scores)
-        ordered = scores[order]
-        ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1]), len(order) - 1)
-        return cls(ordered[ends], weight[order].cumsum()[ends], outcomes[order].cumsum()[ends])
-
-
-@dataclass(frozen=True, eq=False)
 class Outcomes:
     """The rows that count, each reduced to a few numbers.
 
@@ -68,6 +55,7 @@ class Outcomes:
     kept: slice | np.ndarray  # among the evaluation's rows
     target: np.ndarray
     weight: np.ndarray
+    is_weighted: bool  # otherwise every weight is 1
     actual: np.ndarray
     expected: np.ndarray
     exposure: np.ndarray | None = None
@@ -75,26 +63,57 @@ class Outcomes:
     truth: np.ndarray | None = None  # the probability given to the true class
     quantiles: np.ndarray | None = None  # (rows, levels)
 
-    def mean(self, values: Any) -> float:
-        return float((values * self.weight).sum() / self.weight.sum())
+    def mean(self, formula: Callable[..., np.ndarray], *columns: np.ndarray) -> np.float64:
+        """The weighted mean over the rows of `formula(*columns)`."""
+        total = 0.0
+        for first in range(0, len(self.weight), CACHED_ROWS):
+            rows = slice(first, first + CACHED_ROWS)
+            values = formula(*(column[rows] for column in columns))
+            # Unlike `dot`, it adds in the same order on any number of threads.
+            total += np.einsum("i,i", values, self.weight[rows])
+        return total / self.total_weight
+
+    @cached_property
+    def total_weight(self) -> np.float64:
+        return self.weight.sum() if self.is_weighted else np.float64(len(self.weight))
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return self.weight * values if self.is_weighted else values
+
+    @cached_property
+    def actual_range(self) -> tuple[float, float]:
+        return float(self.actual.min()), float(self.actual.max())
+
+    @property
+    def has_lorenz_curve(self) -> bool:
+        lowest, highest = self.actual_range
+        return lowest >= 0 and highest > 0
 
     @cached_property
     def volume(self) -> np.ndarray:
         """What rates are per: weight times exposure."""
-        return self.weight if self.exposure is None else self.weight * self.exposure
+        return self.weight if self.exposure is None else self.weighted(self.exposure)
+
+    @property
+    def uneven_volume(self) -> np.ndarray | None:
+        """None where each row's is 1, since counting is quicker than adding."""
+        return self.volume if self.is_weighted or self.exposure is not None else None
 
     @cached_property
     def rates(self) -> np.ndarray:
         return self.expected if self.exposure is None else self.expected / self.exposure
 
     @cached_property
+    def actual_rates(self) -> np.ndarray:
+        return self.actual if self.exposure is None else self.actual / self.exposure
+
+    @cached_property
     def ranking(self) -> Ranking:
-        return Ranking.of(self.rates, self.volume, self.weight * self.actual)
+        return Ranking.of(self.rates, self.uneven_volume, self.actual_rates)
 
     @cached_property
     def perfect_ranking(self) -> Ranking:
-        rates = self.actual if self.exposure is None else self.actual / self.exposure
-        return Ranking.of(rates, self.volume, self.weight * self.actual)
+        return Ranking.of(self.actual_rates, self.uneven_volume, self.actual_rates)
 
 
 def rows_of(values: Any, rows: slice | np.ndarray) -> Any:
@@ -122,29 +141,39 @@ def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
     target = np.asarray(evaluation.target, np.intp if is_classifier else np.float64)
     weight = _per_row(evaluation, "weight", len(target))
     exposure = _per_row(evaluation, "exposure", len(target))
-    counts = (target >= 0 if is_classifier else ~np.isnan(target)) & (weight > 0) & (exposure > 0)
+    counts = target >= 0 if is_classifier else ~np.isnan(target)
+    for given in (weight, exposure):
+        if given is not None:
+            counts &= given > 0
     if not counts.any():
         raise DataError(f"The {evaluation.name} rows hold none with both a target and weight.")
     kept = slice(None) if counts.all() else np.flatnonzero(counts)
     parts = [_reduced(model, part, target[rows]) for rows, part in _batches(model, evaluation)]
-    found = {name: np.concatenate([part[name] for part in parts])[kept] for name in parts[0]}
-    found.setdefault("actual", target[kept])
-    given_exposure = None if evaluation.exposure is None else exposure[kept]
-    return Outcomes(kept, target[kept], weight[kept], exposure=given_exposure, **found)
+    found = {name: _joined([part[name] for part in parts])[kept] for name in parts[0]}
+    target, weight = target[kept], rows_of(weight, kept)
+    found.setdefault("actual", target)
+    is_weighted = weight is not None and bool((weight != 1).any())
+    weight = weight if is_weighted else np.broadcast_to(1.0, len(target))
+    return Outcomes(kept, target, weight, is_weighted, exposure=rows_of(exposure, kept), **found)
 
 
-def _per_row(evaluation: Evaluation, name: str, n_rows: int) -> np.ndarray:
-    given = getattr(evaluation, name)
-    values = np.asarray(1.0 if given is None else given, np.float64)
-    if values.shape not in ((), (n_rows,)) or not (np.isfinite(values) & (values >= 0)).all():
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
+
+
+def _per_row(evaluation: Evaluation, name: str, n_rows: int) -> np.ndarray | None:
+    if (given := getattr(evaluation, name)) is None:
+        return None
+    values = np.asarray(given, np.float64)
+    if values.shape not in ((), (n_rows,)) or not ((values >= 0) & (values < np.inf)).all():
         raise DataError(
             f"The {name} of the {evaluation.name} rows must be a finite number, at least 0, "
             f"for each of the {n_rows:,}."
         )
-    return np.full(n_rows, values) if values.ndim == 0 else values
+    return np.broadcast_to(values, n_rows)
 
 
-def _batches(model: Model, evaluation: Evaluation) -> Any:
+def _batches(model: Model, evaluation: Evaluation) -> Iterator[tuple[slice, np.ndarray]]:
     given = evaluation.raw if evaluation.predictions is None else evaluation.predictions
     if given is None and evaluation.table is None:
         raise DataError(f"The {evaluation.name} rows need predictions, raw scores or a table.")
@@ -159,7 +188,8 @@ def _batches(model: Model, evaluation: Evaluation) -> Any:
             extras = {k: rows_of(getattr(evaluation, k), rows) for k in ("offset", "exposure")}
             yield rows, predictions(model, raw_scores(model, columns.take(rows), **extras))
         elif evaluation.predictions is None:
-            yield rows, predictions(model, np.reshape(given[rows], (-1, model.n_outputs)))
+            raw = np.asarray(given[rows], np.float64).reshape(-1, model.n_outputs)
+            yield rows, predictions(model, raw)
         else:
             yield rows, np.asarray(given[rows], np.float64)
 

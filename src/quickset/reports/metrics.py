@@ -1,18 +1,13 @@
 """Single-number scores of a set of rows. All honour weights; one with no meaning is None."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from quickset.model.model import Model
-from quickset.reports.evaluation import (
-    Evaluation,
-    Outcomes,
-    Ranking,
-    loss_of,
-    outcomes_of,
-    quantile_levels,
-)
+from quickset.reports.evaluation import Evaluation, Outcomes, loss_of, outcomes_of, quantile_levels
 
 Metrics = dict[str, float | None]
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -74,22 +69,22 @@ def metrics_from(model: Model, outcomes: Outcomes) -> Metrics:
             found = _regression(model, outcomes)
         else:
             found = _classification(outcomes, len(model.classes))
-    return {name: finite(found[name]) for name in METRICS if name in found}
+    return {name: _finite(found[name]) for name in METRICS if name in found}
 
 
-def finite(value: Any) -> float | None:
+def _finite(value: Any) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
 def _classification(outcomes: Outcomes, n_classes: int) -> dict[str, Any]:
     truth: Any = outcomes.truth
     labels: Any = outcomes.labels
-    target, weight = outcomes.target, outcomes.weight
+    target, weight = outcomes.target, outcomes.weight if outcomes.is_weighted else None
     actual, predicted = (np.bincount(codes, weight, n_classes) for codes in (target, labels))
-    right = np.bincount(target, weight * (target == labels), n_classes)
+    right = np.bincount(target, outcomes.weighted(target == labels), n_classes)
     shares = actual[actual > 0] / actual.sum()
-    log_loss = outcomes.mean(-np.log(np.maximum(truth, SMALLEST_PROBABILITY)))
-    error = outcomes.mean(target != labels)
+    log_loss = outcomes.mean(lambda p: -np.log(np.maximum(p, SMALLEST_PROBABILITY)), truth)
+    error = outcomes.mean(np.not_equal, target, labels)
     f1 = 2 * right / (actual + predicted)
     found = {
         "log_loss": log_loss,
@@ -97,7 +92,7 @@ def _classification(outcomes: Outcomes, n_classes: int) -> dict[str, Any]:
         "accuracy": 1 - error,
         "balanced_accuracy": np.nanmean(right / actual),
         "f1": f1[1] if n_classes == 2 else np.nanmean(f1),
-        "mse": outcomes.mean((1 - truth) ** 2),
+        "mse": outcomes.mean(lambda p: (1 - p) ** 2, truth),
         "deviance": 2 * log_loss,
         "deviance_explained": 1 + log_loss / (shares * np.log(shares)).sum(),
     }
@@ -107,7 +102,7 @@ def _classification(outcomes: Outcomes, n_classes: int) -> dict[str, Any]:
     if not actual.all():
         return found | dict.fromkeys(("auc", "average_precision", "ks", "gini"), np.nan)
     ranking = outcomes.ranking
-    false_rate, true_rate = roc_points(ranking)
+    false_rate, true_rate = ranking.roc_points()
     auc = np.trapezoid(true_rate, false_rate)
     return found | {
         "auc": auc,
@@ -117,79 +112,78 @@ def _classification(outcomes: Outcomes, n_classes: int) -> dict[str, Any]:
     }
 
 
-def roc_points(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """False and true positive rates, from (0, 0)."""
-    return _shares(ranking.rows - ranking.outcomes), _shares(ranking.outcomes)
-
-
-def gain_points(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
-    """The share of outcomes caught against the share of rows taken, highest scores first."""
-    return _shares(ranking.rows), _shares(ranking.outcomes)
-
-
-def _shares(totals: np.ndarray) -> np.ndarray:
-    return np.append(0.0, totals / totals[-1])
-
-
-def has_lorenz_curve(outcomes: Outcomes) -> bool:
-    return bool(outcomes.actual.min() >= 0 < outcomes.actual.max())
-
-
-def _gini(ranking: Ranking) -> Any:
-    taken, caught = gain_points(ranking)
-    return 2 * np.trapezoid(caught, taken) - 1
-
-
 def _regression(model: Model, outcomes: Outcomes) -> dict[str, Any]:
-    actual, errors = outcomes.actual, outcomes.actual - outcomes.expected
-    mse, mean = np.float64(outcomes.mean(errors**2)), outcomes.mean(actual)
-    varies = actual.min() < actual.max()
+    actual, expected = outcomes.actual, outcomes.expected
+    mse = outcomes.mean(lambda y, fitted: (y - fitted) ** 2, actual, expected)
+    mean = outcomes.mean(np.asarray, actual)
+    lowest, highest = outcomes.actual_range
+    variance = outcomes.mean(lambda y: (y - mean) ** 2, actual) if lowest < highest else np.nan
     found = {
         "mse": mse,
         "rmse": np.sqrt(mse),
-        "mae": outcomes.mean(np.abs(errors)),
-        "r2": 1 - mse / outcomes.mean((actual - mean) ** 2) if varies else np.nan,
+        "mae": outcomes.mean(lambda y, fitted: np.abs(y - fitted), actual, expected),
+        "r2": 1 - mse / variance,
     }
     found |= _deviances(model, outcomes) or {"deviance": mse}
-    if has_lorenz_curve(outcomes):
-        found["gini"] = _gini(outcomes.ranking)
-        ideal = _gini(outcomes.perfect_ranking) if varies or outcomes.exposure is not None else 0
+    if outcomes.has_lorenz_curve:
+        found["gini"] = outcomes.ranking.gini()
+        can_be_ranked = lowest < highest or outcomes.exposure is not None
+        ideal = outcomes.perfect_ranking.gini() if can_be_ranked else 0
         found["normalised_gini"] = found["gini"] / ideal
         if outcomes.quantiles is None:
-            found["actual_over_expected"] = np.float64(mean) / outcomes.mean(outcomes.expected)
-    if (quantiles := outcomes.quantiles) is not None:
-        is_above_lowest = actual >= quantiles[:, 0] if quantiles.shape[1] > 1 else True
-        found["coverage"] = outcomes.mean(is_above_lowest & (actual <= quantiles[:, -1]))
+            found["actual_over_expected"] = mean / outcomes.mean(np.asarray, expected)
+    if outcomes.quantiles is not None:
+        found["coverage"] = outcomes.mean(_is_covered, actual, outcomes.quantiles)
     return found
+
+
+def _is_covered(y: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    is_above_lowest = y >= quantiles[:, 0] if quantiles.shape[1] > 1 else True
+    return is_above_lowest & (y <= quantiles[:, -1])
 
 
 def _deviances(model: Model, outcomes: Outcomes) -> dict[str, Any]:
     """The mean of the training loss, and how much of the best constant's it removes."""
-    loss, actual, weight = loss_of(model), outcomes.actual, outcomes.weight
+    loss, actual, fitted = loss_of(model), outcomes.actual, outcomes.expected
+    formula: Callable[..., np.ndarray]
     if loss == "huber" and "huber_delta" in model.chosen:
-        errors = np.abs(actual - outcomes.expected)
-        inner = np.minimum(errors, model.chosen["huber_delta"])
-        return {"deviance": outcomes.mean(inner * (errors - inner / 2))}
+        formula = partial(_huber, delta=model.chosen["huber_delta"])
+        return {"deviance": outcomes.mean(formula, actual, fitted)}
     if loss in ("quantile", "absolute_error"):
         levels = np.array(quantile_levels(model) or [0.5])
-        fitted = outcomes.expected[:, None] if outcomes.quantiles is None else outcomes.quantiles
+        formula = partial(_pinball, levels=levels, scale=1 if loss == "quantile" else 2)
+        fitted = fitted[:, None] if outcomes.quantiles is None else outcomes.quantiles
+        weight = outcomes.weight if outcomes.is_weighted else None
         constant = np.quantile(actual, levels, method="inverted_cdf", weights=weight)
-        scale = 1 if loss == "quantile" else 2
-        losses = [scale * _pinball(actual[:, None] - each, levels) for each in (fitted, constant)]
     elif loss in ("poisson", "gamma", "tweedie"):
         power = {"poisson": 1, "gamma": 2}.get(loss) or model.params.get("tweedie_power", 1.5)
-        exposure = np.ones(len(actual)) if outcomes.exposure is None else outcomes.exposure
-        scaled = weight * exposure ** (1 - power)
-        constant = exposure * (scaled * actual).sum() / (scaled * exposure).sum()
-        losses = [_tweedie(actual, each, power) for each in (outcomes.expected, constant)]
+        formula, constant = partial(_tweedie, power=power), _best_means(outcomes, power)
     else:
         return {}
-    deviance, null = (np.float64(outcomes.mean(each)) for each in losses)
+    deviance = outcomes.mean(formula, actual, fitted)
+    null = outcomes.mean(formula, actual, np.broadcast_to(constant, fitted.shape))
     return {"deviance": deviance, "deviance_explained": 1 - deviance / null}
 
 
-def _pinball(errors: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    return (errors * (levels - (errors < 0))).mean(axis=1)
+def _best_means(outcomes: Outcomes, power: float) -> Any:
+    """What the constant rate with the least Tweedie deviance predicts."""
+    actual, exposure = outcomes.actual, outcomes.exposure
+    if exposure is None:
+        return outcomes.mean(np.asarray, actual)
+    scale = exposure ** (1 - power)
+    claimed, exposed = (outcomes.mean(np.multiply, scale, each) for each in (actual, exposure))
+    return exposure * (claimed / exposed)
+
+
+def _huber(y: np.ndarray, fitted: np.ndarray, delta: float) -> np.ndarray:
+    errors = np.abs(y - fitted)
+    inner = np.minimum(errors, delta)
+    return inner * (errors - inner / 2)
+
+
+def _pinball(y: np.ndarray, fitted: np.ndarray, levels: np.ndarray, scale: float) -> np.ndarray:
+    errors = y[:, None] - fitted
+    return scale * (errors * (levels - (errors < 0))).mean(axis=1)
 
 
 def _tweedie(y: np.ndarray, mean: np.ndarray, power: float) -> np.ndarray:
