@@ -1,5 +1,7 @@
+import csv
 import datetime as dt
 import gzip
+import io
 import subprocess
 import sys
 
@@ -11,7 +13,8 @@ from numpy.testing import assert_array_equal
 
 from quickset.data import text_file
 from quickset.data.encoding import encode, learn_schema
-from quickset.data.files import ReadOptions, find_column, read_batches, read_table
+from quickset.data.files import ReadOptions, read_batches, read_table
+from quickset.data.names import find_column
 from quickset.data.schema import Column, Schema
 from quickset.data.targets import codes_of, labels_of
 from quickset.runtime.errors import DataError, ParameterError
@@ -65,6 +68,8 @@ SPELLINGS = {
     "separator after data only": PLAIN.replace("\n", ",\n").replace(",\n", "\n", 1),
     "spaces after commas": PLAIN.replace(",", ", ").replace(",  ", ", "),
     "aligned": 'n  price\tname\n1  2.5 "Lee, A"\n2  ?\tBo\n 3  -1.25 Cy \n4  1000.5   Dé\n',
+    "single quotes": PLAIN.replace('"', "'"),
+    "pipes": PLAIN.replace(",", "|").replace('"Lee| A"', "Lee, A"),
     "combining accent": PLAIN.replace("é", "e\u0301"),
 }
 
@@ -73,6 +78,12 @@ SPELLINGS = {
 def test_one_table_however_it_is_saved(saved, spelling):
     table = read_table(saved(SPELLINGS[spelling]))
     assert (table.names, table.head()) == (["n", "price", "name"], ROWS)
+
+
+def test_apostrophes_and_backslashes(saved):
+    assert read_table(saved("a,b\n'007,1\n'008,2\n"))["a"].tolist() == ["'007", "'008"]
+    assert read_table(saved('a,b\n"say \\"hi\\", go",1\n'))["a"].tolist() == ['say "hi", go']
+    assert read_table(saved('a,b\n"C:\\dir\\",1\n'))["a"].tolist() == ["C:\\dir\\"]
 
 
 def test_gzip_encodings_and_awkward_paths(saved):
@@ -227,6 +238,11 @@ def test_scoring_reads_numbers_and_dates_as_the_schema_says(column):
         column(["1", "x"], schema=numbers)
 
 
+def test_a_predictor_can_keep_its_text(saved):
+    batches = read_batches(saved("a,b\n1.50,1\n"), schema=Schema((Column("a"),)), verbatim=["A"])
+    assert next(batches).original("a").to_pylist() == ["1.50"]
+
+
 def test_scoring_files_without_a_header(saved):
     labelled = saved("1,a,5\n0,b,6\n1,a,7\n")
     schema, matrix = learn_schema(read_table(labelled).drop(["x0"]))
@@ -269,6 +285,40 @@ def test_quotes_and_line_breaks_far_into_a_file(saved, monkeypatch):
     assert read_table(path)["b"].tolist() == ["x"] * 1000 + ['say "hi",\nthen go'] * 2000
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_blocks_are_never_cut_inside_quotes(saved, monkeypatch, line_end):
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 1)
+    cells = ['12"', '"a,"', '"\n"', '""', '"""\n,""\n"', '",\n1,2\n"', 'b""', "c", '"d"e"']
+    rows = np.random.default_rng(0).choice(cells, (9000, 2))
+    text = line_end.join(["a,b", *["x,y"] * 400, *(",".join(row) for row in rows), "x,y"])
+    expected = [row for row in csv.reader(io.StringIO(text, newline="")) if any(row)][1:]
+    schema = Schema((Column("a", "category"),))
+    table = read_table(saved(text), schema=schema, n_jobs=2)
+    found = zip(table.original("a").to_pylist(), table.original("b").to_pylist(), strict=True)
+    assert [[a or "", b or ""] for a, b in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("later", "last"),
+    [
+        (["NA", "", " 7 "], 7.0),
+        (["-9", "-9.0"], None),
+        (["$1,200.50"], 1200.5),
+        ([f"word{i}" for i in range(900)], "word899"),
+    ],
+)
+def test_decimals_that_later_turn_into_something_else(column, monkeypatch, later, last):
+    monkeypatch.setattr(text_file, "BLOCK_BYTES", 1)
+    values = column(["2.50"] * 20_000 + later, missing=["-9"])
+    assert values[-1] == last and len(values) == 20_000 + len(later)
+    assert set(values[:20_000]) == {"2.50" if isinstance(last, str) else 2.5}
+
+
+def test_a_row_of_missing_values_is_a_row_but_an_empty_one_is_not(saved):
+    table = read_table(saved("a,b\n0.5,1.5\nNA,NA\n,\n2.5,3.5\n"))
+    assert table.head() == [[0.5, 1.5], [None, None], [2.5, 3.5]]
+
+
 def test_a_wide_file(saved):
     X = np.random.default_rng(0).normal(size=(4, 1500))
     text = pd.DataFrame(X).add_prefix("c").to_csv(index=False, sep=";")
@@ -282,7 +332,7 @@ def test_a_wide_file(saved):
         ("a.csv", "a,b,c\n1,2,3\n4,5\n6,7,8\n", "line 3 has 2 fields"),
         ("a.csv", "a,b,c\n1,2\n4,5,6\n6,7,8\n", "line 2 has 2 fields"),
         ("a.csv", "a,b\n" + "1,2\n" * 400 + "1,2,3\n", "line 402 has 3 fields"),
-        ("a.csv", "a,b\n" + "1,x\n" * 400 + '2,"y\n3,z\n', "never closed"),
+        ("a.csv", "a,b\n" + "1,x\n" * 400 + '2,"y\n3,z\n', "line 402 is never closed"),
         ("a.csv", "id,n\n1,2\n2,3\nTotal,5\n", "totals"),
         ("a.csv", b"a,b\n" + b"1,x\n" * 9000 + b"2,\xe9\n", "encoding"),
         ("a.csv.gz", gzip.compress(PLAIN.encode(), mtime=0)[:-12], "a.csv.gz"),

@@ -42,6 +42,19 @@ def one_chunk(array: Any) -> pa.Array:
     return array.combine_chunks()
 
 
+def text_ends(texts: pa.Array) -> np.ndarray:
+    """Where in its buffer the first text starts, and each one ends."""
+    dtype = np.dtype(np.int32 if texts.type == pa.string() else np.int64)
+    return np.frombuffer(texts.buffers()[1], dtype, texts.offset + len(texts) + 1)[texts.offset :]
+
+
+def is_filled(cells: pa.Array) -> np.ndarray:
+    """Of floats or texts: whether each is neither missing nor empty."""
+    if pa.types.is_floating(cells.type):
+        return ~np.isnan(to_numpy(cells))
+    return np.diff(text_ends(cells)) > 0
+
+
 def blanked(texts: pa.Array, where: np.ndarray) -> pa.Array:
     """The texts with nulls at the rows marked."""
     return texts.take(from_numpy(np.arange(len(texts)), where)) if where.any() else texts

@@ -1,17 +1,17 @@
-"""One column's text within one batch, and what each spelling makes of it."""
+"""One column's cells within one batch, and what each spelling makes of it."""
 
 from collections.abc import Collection
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quickset.data.arrow import blanked, from_numpy, from_strings, one_chunk, to_numpy
+from quickset.data.arrow import blanked, from_numpy, from_strings, is_filled, one_chunk, to_numpy
 from quickset.data.dates import clock_seconds, read_dates
 from quickset.data.vector import EXACT_INTEGERS, Vector, object_array
+from quickset.runtime.lazy import lazy
 
 POINT, COMMA, CLOCK, TRUTH = "1234.5", "1234,5", "18:30", "true"
 PROBE = 64
@@ -47,35 +47,58 @@ def _positions(coded: pa.Array) -> np.ndarray:
     return np.where(to_numpy(pc.is_valid(coded)), positions, -1) if coded.null_count else positions
 
 
+def _without_sentinels(numbers: np.ndarray, tokens: Collection[str]) -> np.ndarray:
+    """A token such as -200 also stands for -200.0."""
+    for token in tokens:
+        if token[-1:].isdigit():
+            with suppress(ValueError):
+                numbers = np.where(numbers == float(token), np.nan, numbers)
+    return numbers
+
+
+class Floats:
+    """A column that Arrow parsed as it read the file, so there is no text to look at."""
+
+    def __init__(self, numbers: pa.ChunkedArray, tokens: Collection[str]) -> None:
+        self._numbers, self._tokens, self._n_rows = numbers, tokens, len(numbers)
+
+    def __len__(self) -> int:
+        return self._n_rows
+
+    @lazy
+    def values(self) -> np.ndarray:
+        numbers, self._numbers = one_chunk(self._numbers), None
+        return _without_sentinels(to_numpy(numbers), self._tokens)
+
+
 class Cells:
     """A column of plain numbers is converted at once; any other, one distinct text at a time."""
 
     def __init__(self, text: Any, tokens: Collection[str], date_format: str | None) -> None:
-        self._text = text
+        self._text, self._n_rows = text, len(text)
         self._tokens = tokens
         self._date_format = date_format
         self._numbers: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
-        return len(self._text)
+        return self._n_rows
 
-    @property
+    @lazy
     def text(self) -> pa.Array:
-        """Joined on first use, one column at a time, so the file is never in memory twice."""
-        if isinstance(self._text, pa.ChunkedArray):
-            self._text = one_chunk(self._text)
-            if len(self._text) > MANY_ROWS:
-                pa.default_memory_pool().release_unused()
-        return self._text
+        """With null for an empty cell. Joined on first use, so no file is in memory twice."""
+        text, self._text = one_chunk(self._text), None
+        if len(text) > MANY_ROWS:
+            pa.default_memory_pool().release_unused()
+        return blanked(text, ~is_filled(text))
 
-    @cached_property
+    @lazy
     def plain(self) -> tuple[pa.Array, np.ndarray] | None:
         """The text without its missing tokens, and as floats, if Arrow can read it all."""
         for cleaning in (False, True):
             with suppress(pa.ArrowInvalid):
                 self._cleaned(self.text[:PROBE], cleaning).cast(pa.float64())
                 text = self._cleaned(self.text, cleaning)
-                return text, self._without_sentinels(to_numpy(text.cast(pa.float64())))
+                return text, _without_sentinels(to_numpy(text.cast(pa.float64())), self._tokens)
         return None
 
     def _cleaned(self, text: pa.Array, cleaning: bool) -> pa.Array:
@@ -84,15 +107,7 @@ class Cells:
     def _without_tokens(self, text: pa.Array) -> pa.Array:
         return blanked(text, to_numpy(pc.is_in(text, from_strings(list(self._tokens)))))
 
-    def _without_sentinels(self, numbers: np.ndarray) -> np.ndarray:
-        """A token such as -200 also stands for -200.0."""
-        for token in self._tokens:
-            if token[-1:].isdigit():
-                with suppress(ValueError):
-                    numbers = np.where(numbers == float(token), np.nan, numbers)
-        return numbers
-
-    @cached_property
+    @lazy
     def _coded(self) -> tuple[pa.Array, np.ndarray]:
         coded = self.text.dictionary_encode()
         tidied = self._without_tokens(tidy(coded.dictionary))
@@ -115,7 +130,7 @@ class Cells:
         levels = object_array(self.distinct.to_pylist())
         return Vector("category", self.codes, levels=levels, typing="declared")
 
-    @cached_property
+    @lazy
     def dates(self) -> dict[str, np.ndarray]:
         return read_dates(self.distinct, self._date_format)
 
@@ -145,7 +160,8 @@ class Cells:
             text, values = self.plain
         else:
             text = None
-            values = self._without_sentinels(np.append(self.numbers(spelling), np.nan))[self.codes]
+            distinct = _without_sentinels(self.numbers(spelling), self._tokens)
+            values = np.append(distinct, np.nan)[self.codes]
         if not is_whole:
             return Vector("number", values)
         missing = np.isnan(values)

@@ -42,8 +42,10 @@ class Reading:
     is_whole: bool = False
 
 
-def shown_decimal(columns: Iterable[Evidence]) -> str | None:
-    """The one decimal mark that the columns of numbers leave possible, if there is one."""
+def decimal_of(option: str | None, columns: Iterable[Evidence]) -> str | None:
+    """The decimal mark that was set, or else the only one that the columns leave possible."""
+    if option is not None:
+        return POINT if option == "." else COMMA
     shown = set()
     for evidence in columns:
         best = evidence.best([POINT, COMMA])

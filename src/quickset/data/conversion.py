@@ -17,7 +17,7 @@ from quickset.data.levels import (
     unpadded,
 )
 from quickset.data.schema import Column
-from quickset.data.vector import Vector, value_type_error
+from quickset.data.vector import Vector, row_in_words, value_type_error
 from quickset.runtime.errors import DataError
 
 EXACT_IN_FLOAT32 = 2**24
@@ -118,7 +118,7 @@ def _by_level(column: Column, vector: Vector) -> np.ndarray:
 
 def wrong_value(column: Column, row: int, value: Any) -> DataError:
     return DataError(
-        f"Column {column.name!r} holds {reprlib.repr(value)} in row {row + 1:,}, "
+        f"Column {column.name!r} holds {reprlib.repr(value)} in {row_in_words(row)}, "
         f"which is not {EXPECTED[column.kind]}."
     )
 

@@ -1,11 +1,10 @@
-"""How a text file is laid out: DuckDB's sniffer is shown its first lines."""
+"""How a text file is laid out, judged from its first lines."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from quickset.data.levels import MISSING_TOKENS
@@ -17,9 +16,9 @@ from quickset.runtime.limits import MAX_COLUMNS
 SAMPLE_LINES = 300
 SAMPLE_CHARACTERS = 1 << 17
 MOST_TITLE_ROWS = 30
-# Beyond this, the sniffer would take seconds; the first columns tell it as much.
-SNIFFED_CHARACTERS = 4096
+SEPARATORS = "\t;|,"  # the comma is last, as the likeliest to be part of a value
 _NUMERIC = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*(e[-+]?[0-9]+)?", re.I)
+_TYPED = re.compile(rf"(?P<number>{_NUMERIC.pattern})|(?P<time>\d+[-/:]\d.*)|true|false", re.I)
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Dialect:
     quote: str = '"'
     escape: str | None = None
 
-    def split(self, lines: Iterable[str]) -> Any:
+    def split(self, lines: Iterable[str], strict: bool = False) -> Any:
         """A `csv.reader` of the lines, which ignores blanks that follow a separator."""
         if self.separator == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
@@ -40,12 +39,16 @@ class Dialect:
             quotechar=self.quote,
             escapechar=self.escape,
             skipinitialspace=True,
+            strict=strict,
         )
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The data starts after `skip` lines. `header` is None if there is none."""
+    """The data starts after `skip` lines. `header` is None if there is none.
+
+    `sample` holds the first rows of data.
+    """
 
     dialect: Dialect
     skip: int
@@ -53,10 +56,11 @@ class Layout:
     header: list[str] | None
     used_width: int
     is_padded: bool
+    sample: list[list[str]]
 
 
 def first_lines(lines: Iterator[str], skip: int) -> list[str]:
-    """The lines to sniff, with those to skip made blank so that the others keep their numbers."""
+    """The lines to judge by, with those to skip made blank so that none changes its number."""
     sample, size, filled = [], 0, 0
     for number, line in enumerate(lines):
         sample.append(line if number >= skip and line.strip() else "\n")
@@ -66,9 +70,9 @@ def first_lines(lines: Iterator[str], skip: int) -> list[str]:
     return sample
 
 
-def find_layout(lines: list[str], options: ReadOptions, known: list[str], scratch: Path) -> Layout:
-    """`known` holds column names, any of which marks a header. `scratch` is a file to use."""
-    dialect = _dialect(lines, options, scratch)
+def find_layout(lines: list[str], options: ReadOptions, known: list[str]) -> Layout:
+    """`known` holds column names, any of which marks a header."""
+    dialect = _dialect([line for line in lines if line != "\n"], options.separator)
     reader = dialect.split(lines)
     records = [([cell.strip() for cell in row], reader.line_num) for row in reader]
     starts = [0, *(end for _, end in records)]
@@ -84,70 +88,57 @@ def find_layout(lines: list[str], options: ReadOptions, known: list[str], scratc
     has_header = options.header
     if has_header is None:
         is_known = max(match_columns(list(set(filter(_is_word, rows[0]))), known), default=-1) >= 0
-        has_header = is_known or _has_header(rows, width, options, scratch)
-    padded_quote = f"{dialect.separator} +{dialect.quote}".replace("|", r"\|")
-    is_padded = dialect.separator == " " or (
-        dialect.separator in ",;|\t" and any(re.search(padded_quote, line) for line in lines)
-    )
+        has_header = is_known or _has_header(rows, width, options)
+    padded_quote = f"{re.escape(dialect.separator)} +{dialect.quote}"
+    is_padded = dialect.separator == " " or bool(re.search(padded_quote, "".join(lines)))
     used = max(len(row) - next(i for i, cell in enumerate(row[::-1]) if cell) for row in rows)
     header = _header(rows, width) if has_header else None
     width = len(header) if header else width
-    return Layout(dialect, starts[first + has_header], width, header, used, is_padded)
+    sample = [row for row in rows[has_header:] if len(row) == width]
+    return Layout(dialect, starts[first + has_header], width, header, used, is_padded, sample)
 
 
-def _sniff(text: str, scratch: Path, settings: str, values: list[Any]) -> tuple[Any, ...] | None:
-    import duckdb
-
-    scratch.write_text(text, encoding="utf-8", newline="\n")
-    query = (
-        "SELECT Delimiter, Quote, Escape, HasHeader, len(Columns) "
-        f"FROM sniff_csv(?, comment = '', {settings})"
-    )
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config={**offline, "threads": 1}) as connection:
-        try:
-            return connection.execute(query, [str(scratch), *values]).fetchone()
-        except duckdb.Error:
-            return None
-
-
-def _dialect(lines: list[str], options: ReadOptions, scratch: Path) -> Dialect:
-    filled = [line for line in lines if line != "\n"]
-    blanks = Dialect(" ")
-    if options.separator == " " or not filled:
-        return blanks
-    sniffed = _sniffed_dialect(filled, options.separator, scratch)
-    if options.separator is not None:
-        return sniffed or Dialect(options.separator)
-    # The sniffer does not know of columns that are aligned with spaces and tabs.
-    if sniffed is None or sniffed.separator == "\t":
-        has_numbers = any(map(_NUMERIC.fullmatch, next(blanks.split(filled[-1:]), [])))
-        to_beat = _regularity(sniffed, filled) if sniffed else 0.5
-        if has_numbers and _regularity(blanks, filled) > to_beat:
+def _dialect(lines: list[str], separator: str | None) -> Dialect:
+    """The separator is the one that gives the most lines the same number of fields."""
+    blanks, text = Dialect(" "), "".join(lines)
+    if separator is not None:
+        return blanks if separator == " " else _with_quoting(separator, lines)
+    candidates = [_with_quoting(each, lines) for each in SEPARATORS if each in text]
+    shares = {each: _regularity(each, lines) for each in candidates}
+    top = max([0.3, *shares.values()])
+    best = [each for each in candidates if shares[each] == top]
+    if len(best) > 1:
+        best.sort(key=lambda each: _debris(each, lines))
+    if lines and (not best or best[0].separator == "\t"):
+        has_numbers = any(map(_NUMERIC.fullmatch, next(blanks.split(lines[-1:]), [])))
+        if has_numbers and _regularity(blanks, lines) > (top if best else 0.5):
             return blanks
-    return sniffed or Dialect()
+    return best[0] if best else Dialect()
 
 
-def _sniffed_dialect(lines: list[str], separator: str | None, scratch: Path) -> Dialect | None:
-    shown = lines
-    if max(map(len, lines)) > SNIFFED_CHARACTERS:
-        shown = [line[:SNIFFED_CHARACTERS].rstrip() + "\n" for line in lines[:MOST_TITLE_ROWS]]
-    given = [separator] if separator else []
-    # Each later attempt tolerates more: ragged rows, which are reported when they are read.
-    attempts = [(lines, "ignore_errors = false")] if shown is lines else []
-    for sample, tolerance in (
-        *attempts,
-        (shown, "ignore_errors = true"),
-        (shown, "null_padding = true"),
-    ):
-        settings = f"all_varchar = true, {tolerance}" + ", delim = ?" * len(given)
-        found = _sniff("".join(sample), scratch, settings, given)
-        if found and found[4] > 1:
-            quote = "'" if found[1] == "'" else '"'
-            dialect = Dialect(found[0], quote, "\\" if found[2] == "\\" else None)
-            if _regularity(dialect, lines) >= 0.3:
-                return dialect
-    return None
+def _with_quoting(separator: str, lines: list[str]) -> Dialect:
+    """Single quotes and backslash escapes, as Weka and Spark write, need every line to fit them."""
+    text, usual = "".join(lines), Dialect(separator)
+    opening = set(re.findall(rf"""(?m)(?:^|{re.escape(separator)}) *(["'])""", text))
+    quote = "'" if opening == {"'"} else '"'
+    escapes = [None, "\\"] if f"\\{quote}" in text else [None]
+    candidates = (Dialect(separator, quote, escape) for escape in escapes)
+    return next((each for each in candidates if _fits(each, lines)), usual)
+
+
+def _fits(dialect: Dialect, lines: list[str]) -> bool:
+    try:
+        list(dialect.split(lines, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _debris(dialect: Dialect, lines: list[str]) -> float:
+    """The share of cells that hold a quote or another separator, and are not numbers."""
+    marks = {*SEPARATORS, '"'} - {dialect.separator}
+    cells = [cell for row in dialect.split(lines) for cell in row]
+    return sum(not marks.isdisjoint(cell) and _is_word(cell) for cell in cells) / len(cells)
 
 
 def _regularity(dialect: Dialect, lines: list[str]) -> float:
@@ -180,11 +171,10 @@ def _title_rows(rows: list[list[str]], width: int) -> int:
     return 0
 
 
-def _has_header(rows: list[list[str]], width: int, options: ReadOptions, scratch: Path) -> bool:
+def _has_header(rows: list[list[str]], width: int, options: ReadOptions) -> bool:
     first, body = rows[0], [row for row in rows[1:] if len(row) == width]
     if len(first) != width or _is_numbering(first, body):
         return True
-    # The sniffer takes any first row of text for a header, even one that is like the rest.
     gaps = {*MISSING_TOKENS, *options.missing}
     is_new = [
         _is_word(cell) and cell not in gaps and all(row[i] != cell for row in body)
@@ -194,16 +184,15 @@ def _has_header(rows: list[list[str]], width: int, options: ReadOptions, scratch
         return False
     if all(new and not cell[0].isdigit() for new, cell in zip(is_new, first, strict=True) if cell):
         return True
+    # Some cells of the first row could be data, so the columns that have a type decide.
+    types = [{_type_of(row[i]) for row in body if row[i] not in gaps} for i in range(width)]
+    typed = [i for i, found in enumerate(types) if len(found) == 1 and found != {"text"}]
+    return not typed or any(is_new[i] and _type_of(first[i]) not in types[i] for i in typed)
 
-    def shown(cell: str) -> str:
-        """All numbers look alike, or 2.5 above whole numbers would pass for a name."""
-        return "" if cell in gaps else "0" if _NUMERIC.fullmatch(cell) else " ".join(cell.split())
 
-    columns = sorted(range(width), key=lambda i: not is_new[i])
-    columns = columns if width <= 200 else columns[:100] + columns[-100:]
-    text = "".join("\t".join(shown(row[i]) for i in columns) + "\n" for row in [first, *body])
-    found = _sniff(text, scratch, "delim = ?, quote = '', skip = 0", ["\t"])
-    return not found or bool(found[3])
+def _type_of(cell: str) -> str:
+    found = _TYPED.fullmatch(cell)
+    return (found.lastgroup or "truth") if found else "text"
 
 
 def _is_numbering(first: list[str], body: list[list[str]]) -> bool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from quickset.data.arrow import from_numpy
-from quickset.data.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, matches
+from quickset.data.arrow import from_numpy, text_ends
+from quickset.data.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, Floats, matches
 
 FEW_WORDS = 5
-_GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
 _CODE = r"^(0\d+|\d{20,})$"
 
 
@@ -50,9 +50,34 @@ class Evidence:
     doubt: tuple[str, int] | None = None
     has_codes: bool = False
 
-    def add(self, cells: Cells, first_row: int, wants_dates: bool = False) -> None:
-        if wants_dates or not cells.plain or not self._add_plain(cells, first_row):
+    def add(self, cells: Cells | Floats, first_row: int, wants_dates: bool = False) -> None:
+        if isinstance(cells, Floats):
+            self._add_floats(cells.values, first_row)
+        elif wants_dates or not cells.plain or not self._add_plain(cells, first_row):
             self._add_distinct(cells, first_row, wants_dates)
+
+    def joined(self, later: "Evidence") -> "Evidence":
+        """The evidence of these rows and of later ones."""
+        both = Evidence(
+            present=self.present + later.present,
+            first_texts=_extend(dict(self.first_texts), later.first_texts),
+            doubt=self.doubt or later.doubt,
+            has_codes=self.has_codes or later.has_codes,
+        )
+        for spelling in self.fits | later.fits:
+            a, b = self.fits.get(spelling, Fit()), later.fits.get(spelling, Fit())
+            ends = min(a.low, b.low), max(a.high, b.high)
+            both.fits[spelling] = Fit(a.hits + b.hits, *ends, a.has_fraction or b.has_fraction)
+            ours, theirs = (each.misfits.get(spelling, each.first_texts) for each in (self, later))
+            both.misfits[spelling] = _extend(dict(ours), theirs)
+        return both
+
+    def _add_floats(self, values: np.ndarray, first_row: int) -> None:
+        is_missing = np.isnan(values)
+        if present := len(values) - int(np.count_nonzero(is_missing)):
+            self._fit(POINT).add(values, present)
+            row = int(is_missing.argmin())
+            self._finish(present, {str(values[row]): first_row + row}, {POINT})
 
     def _add_plain(self, cells: Cells, first_row: int) -> bool:
         """The common case, without patterns. False if it needs a closer look."""
@@ -61,20 +86,18 @@ class Evidence:
         present = len(values) - int(np.count_nonzero(np.isnan(values)))
         if not present:
             return True
-        data = np.frombuffer(text.buffers()[2], np.uint8)
-        offset_type = np.dtype(np.int32 if text.type == pa.string() else np.int64)
-        ends = np.frombuffer(text.buffers()[1], offset_type, text.offset + len(text) + 1)
-        ends = ends[text.offset :]
+        data, ends = np.frombuffer(text.buffers()[2], np.uint8), text_ends(text)
         points = _first_points(data, ends)
         has_point = len(points) > 0
-        if has_point and all(_GROUPED.fullmatch(text[int(row)].as_py()) for row in points):
+        if has_point and all(GROUPED.fullmatch(text[int(row)].as_py()) for row in points):
             return False  # 1.234 may be thousands
-        for spelling in (POINT,) if has_point else (POINT, COMMA):
+        fitted = (POINT,) if has_point else (POINT, COMMA)
+        for spelling in fitted:
             self._fit(spelling).add(values, present)
         if not self.has_codes and not self.fits[POINT].has_fraction:
             self.has_codes = _has_codes(text, data, ends, has_point)
         row = int(np.isnan(values).argmin())
-        self._finish(present, {text[row].as_py(): first_row + row}, {POINT, COMMA}, has_point)
+        self._finish(present, {text[row].as_py(): first_row + row}, set(fitted))
         return True
 
     def _fit(self, spelling: str) -> Fit:
@@ -83,14 +106,10 @@ class Evidence:
             self.misfits[spelling] = dict(self.first_texts)
         return self.fits[spelling]
 
-    def _finish(
-        self, present: int, texts: dict[str, int], fitted: set[str], has_point: bool = False
-    ) -> None:
+    def _finish(self, present: int, texts: dict[str, int], fitted: set[str]) -> None:
         """Note the batch's first `texts` against every spelling that fitted none of it."""
         self.present += present
         others = [each for name, each in self.misfits.items() if name not in fitted]
-        if has_point and COMMA in self.misfits:
-            others.append(self.misfits[COMMA])
         for examples in (self.first_texts, *others):
             _extend(examples, texts)
 
@@ -119,6 +138,9 @@ class Evidence:
             self.has_codes = self.has_codes or bool(matches(cells.distinct, _CODE).any())
         self._finish(int(counts.sum()), examples(counts > 0), set(readings))
 
+    def is_all(self, spelling: str) -> bool:
+        return self.fits.get(spelling, Fit()).hits == self.present
+
     def best(self, spellings: list[str]) -> list[str]:
         """Those of `spellings` that fit the most cells."""
         hits = Counter({name: self.fits[name].hits for name in spellings if name in self.fits})
@@ -136,10 +158,11 @@ def _readings(cells: Cells, wants_dates: bool) -> dict[str, np.ndarray]:
     return {name: values for name, values in readings.items() if not np.isnan(values).all()}
 
 
-def _extend(examples: dict[str, int], more: dict[str, int]) -> None:
+def _extend(examples: dict[str, int], more: dict[str, int]) -> dict[str, int]:
     for text, row in more.items():
         if len(examples) <= FEW_WORDS:
             examples.setdefault(text, row)
+    return examples
 
 
 def _first_points(data: np.ndarray, ends: np.ndarray) -> np.ndarray:

@@ -1,14 +1,10 @@
 """Reading and writing tables. Arrow is imported only once a file is involved."""
 
 import os
-import shutil
-import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
-from quickset.data.names import find_column
 from quickset.data.paths import is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
@@ -16,18 +12,11 @@ from quickset.data.table import Table, as_table
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import thread_count
 
-__all__ = [
-    "ReadOptions",
-    "Table",
-    "find_column",
-    "list_files",
-    "read_batches",
-    "read_table",
-    "write_batches",
-]
+__all__ = ["ReadOptions", "read_batches", "read_table", "write_batches"]
 
 DEFAULT_OPTIONS = ReadOptions()
 BATCH_CELLS = 1 << 21
+BatchSize = Callable[[int], int | None]  # rows, given the number of columns; None is all
 
 
 def read_table(
@@ -52,16 +41,20 @@ def read_batches(
     schema: Schema | None = None,
     *,
     batch_rows: int | None = None,
+    verbatim: Sequence[str] = (),
     n_jobs: int | None = None,
 ) -> Iterator[Table]:
-    """`read_table` in batches, by default of two million cells. There is always at least one."""
+    """`read_table` in batches, by default of two million cells. There is always at least one.
+
+    `verbatim` names any of the schema's columns whose `Table.original` must be the file's text.
+    """
     if batch_rows is not None and batch_rows < 1:
         raise ParameterError(f"batch_rows must be 1 or more, not {batch_rows}.", "batch_rows")
 
     def size(n_columns: int) -> int:
         return batch_rows or max(BATCH_CELLS // max(n_columns, 8), 256)
 
-    return _tables(source, options, schema, size, n_jobs)
+    return _tables(source, options, schema, size, n_jobs, verbatim)
 
 
 def write_batches(
@@ -78,7 +71,12 @@ def write_batches(
 
 
 def _tables(
-    source: Any, options: ReadOptions, schema: Schema | None, size: Any, n_jobs: int | None
+    source: Any,
+    options: ReadOptions,
+    schema: Schema | None,
+    size: BatchSize,
+    n_jobs: int | None,
+    verbatim: Sequence[str] = (),
 ) -> Iterator[Table]:
     sources = source if isinstance(source, list | tuple) and source else [source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
@@ -92,22 +90,11 @@ def _tables(
         for table in parquet_tables(paths, root, size):
             yield _corrected(table, options)
         return
-    from quickset.data.text_file import TextFile
+    from quickset.data.text_file import text_files
     from quickset.data.text_table import TextTable
 
-    scratch = Path(mkdtemp(prefix="quickset-"))
-    try:
-        files: list[TextFile] = []
-        known = schema.names if schema else []
-        for index, path in enumerate(paths):
-            files.append(TextFile(path, options, known, scratch / f"{index}.csv"))
-            known = files[0].layout.header or known
-        text = TextTable(files, options, schema, thread_count(n_jobs))
-    except BaseException:
-        shutil.rmtree(scratch, ignore_errors=True)
-        raise
-    # A batch may read the files again, for a column that is first used after the last batch.
-    weakref.finalize(text, shutil.rmtree, scratch, ignore_errors=True)
+    files = text_files(paths, options, schema.names if schema else [])
+    text = TextTable(files, options, schema, thread_count(n_jobs), verbatim)
     yield from text.tables(size(len(text.names)))
 
 
@@ -119,7 +106,7 @@ def _corrected(table: Table, options: ReadOptions) -> Table:
     return corrected(table, options)
 
 
-def _slices(table: Table, size: Any) -> Iterator[Table]:
+def _slices(table: Table, size: BatchSize) -> Iterator[Table]:
     n_rows = size(len(table.names))
     if n_rows is None or len(table) <= n_rows:
         yield table

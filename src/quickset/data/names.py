@@ -49,6 +49,17 @@ def match_columns(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
     return positions
 
 
+def column_order(wanted: Sequence[str], names: Sequence[str], path: object) -> list[int]:
+    """Where a later file holds the columns of the first."""
+    if list(names) == list(wanted):
+        return list(range(len(names)))
+    order = match_columns(names, wanted)
+    if -1 in order or len(names) != len(wanted):
+        odd = sorted(set(names) ^ set(wanted))
+        raise DataError(f"{path} and the first file have different columns: {listing(odd)}.")
+    return order
+
+
 def refuse_duplicates(names: Sequence[str], wanted: Sequence[str]) -> None:
     counts = Counter(names)
     repeated = [name for name in dict.fromkeys(wanted) if counts[name] > 1]

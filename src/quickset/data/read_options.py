@@ -1,10 +1,11 @@
 """The options for reading a file. The command line and the web form derive from them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from quickset.runtime.errors import ParameterError, suggestion
+from quickset.data.names import find_columns
+from quickset.runtime.errors import DataError, ParameterError, suggestion
 
 COLUMN_TYPES = ("number", "category", "boolean", "datetime")
 SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -63,6 +64,13 @@ class ReadOptions:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             _refuse("encoding", self.encoding, "the name of an encoding, such as cp1252")
+
+    def types_among(self, names: Sequence[str]) -> list[tuple[int, str]]:
+        """The position and kind of each column in `types`."""
+        try:
+            return [(find_columns(names, [name])[0], kind) for name, kind in self.types]
+        except DataError as error:
+            raise ParameterError(f"types: {error}", "types") from None
 
 
 def _several(values: Any) -> list[Any]:

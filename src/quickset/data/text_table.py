@@ -1,5 +1,6 @@
 """Text files as typed Tables, with the same types however the rows are batched."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -8,47 +9,60 @@ from typing import Any
 import pyarrow as pa
 
 from quickset.data.batching import rebatched
-from quickset.data.cells import COMMA, POINT, Cells
+from quickset.data.cells import POINT, Cells, Floats
 from quickset.data.column_types import (
     AmbiguityError,
     Context,
     convert,
     decide,
+    decimal_of,
     known_levels,
-    shown_decimal,
     warn_of_lookalikes,
 )
-from quickset.data.evidence import Evidence
-from quickset.data.levels import MISSING_TOKENS
-from quickset.data.names import find_columns, match_columns, positional_names
+from quickset.data.evidence import GROUPED, Evidence
+from quickset.data.levels import MISSING_TOKENS, NUMBER, number_in
+from quickset.data.names import column_order, find_columns, match_columns, positional_names
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Column, Schema
 from quickset.data.table import Deferred, Table
-from quickset.data.text_file import TextFile
+from quickset.data.text_file import NotFloatsError, TextFile
 from quickset.data.vector import Vector
-from quickset.runtime.errors import DataError, ParameterError, listing
+from quickset.runtime.errors import DataError, listing
 from quickset.runtime.threads import map_threads
+
+SAMPLE_ROWS = 50
+_FRACTION = re.compile(r"[-+]?[0-9]*\.[0-9]*[1-9][0-9]*([eE]-[0-9]+)?")
+Batch = tuple[int, list[Cells | Floats]]  # the number of its first row, and its columns
 
 
 class TextTable:
     """Types come from the evidence of every row, which takes a pass of its own if there are
     several batches. A schema's columns need that pass only when they meet an ambiguous value.
+
+    Columns that begin with plain decimals are parsed as floats at once, unless `verbatim` asks
+    for their text. If one proves to hold anything else, the rows are parsed again as text.
     """
 
     def __init__(
-        self, files: list[TextFile], options: ReadOptions, schema: Schema | None, n_threads: int
+        self,
+        files: list[TextFile],
+        options: ReadOptions,
+        schema: Schema | None,
+        n_threads: int,
+        verbatim: Sequence[str] = (),
     ) -> None:
         self._files, self._options, self._schema = files, options, schema
         self._n_threads = n_threads
         self._orders = [column_order(files[0].names, file.names, file.path) for file in files]
-        self._starts: dict[int, str] = {}
+        self._starts: dict[int, str] = {}  # each file's name, by the number of its first row
         self.names = list(files[0].names)
         self._columns = self._match(schema) if schema else {}
-        self._kinds: dict[int, str] = dict(set_types(self.names, options))
+        self._kinds: dict[int, str] = dict(options.types_among(self.names))
         self._tokens = [self._missing_tokens(i) for i in range(len(self.names))]
         for position, column in self._columns.items():
             self._kinds[position] = column.kind
-        self._evidence = [Evidence() for _ in self.names]
+        self._floats = self._likely_floats(verbatim)
+        self.evidence = [Evidence() for _ in self.names]
         self._is_complete = False
 
     def _match(self, schema: Schema) -> dict[int, Column]:
@@ -76,66 +90,117 @@ class TextTable:
             usual = {x for x in MISSING_TOKENS if x not in self._columns[position].codes}
         return usual | set(self._options.missing)
 
-    def _pieces(self) -> Iterator[pa.RecordBatch]:
-        row = 0
-        for file, order in zip(self._files, self._orders, strict=True):
-            self._starts[row] = file.path.name
-            for batch in file.batches():
-                row += batch.num_rows
-                yield pa.RecordBatch.from_arrays(batch.select(order).columns, self.names)
+    def _likely_floats(self, verbatim: Sequence[str]) -> set[int]:
+        """The columns whose first rows are numbers, one of which only a decimal point explains."""
+        rows = self._files[0].layout.sample[:SAMPLE_ROWS]
+        sentinels = set(map(number_in, self._options.missing))
 
-    def _batches(self, n_rows: int | None) -> Iterator[tuple[int, list[Cells]]]:
-        schema = pa.schema([(name, pa.string()) for name in self.names])
-        row = 0
-        for columns in rebatched(self._pieces(), schema, n_rows):
-            date_format = self._options.date_format
-            cells = [Cells(columns[i], each, date_format) for i, each in enumerate(self._tokens)]
-            columns.clear()
-            first_row, row = row, row + len(cells[0])
-            yield first_row, cells
+        def is_fraction(cell: str) -> bool:
+            is_decimal = _FRACTION.fullmatch(cell) and not GROUPED.fullmatch(cell)
+            return bool(is_decimal) and float(cell) % 1 > 0 and float(cell) not in sentinels
 
-    def _survey(self, first_row: int, cells: list[Cells], positions: Iterable[int]) -> None:
-        def add(position: int) -> None:
-            kind = self._kinds.get(position)
-            if kind != "category":
-                self._evidence[position].add(cells[position], first_row, kind == "datetime")
+        def is_likely(position: int) -> bool:
+            cells = [row[position] for row in rows if row[position] not in self._tokens[position]]
+            return any(map(is_fraction, cells)) and all(map(NUMBER.fullmatch, cells))
 
-        map_threads(add, positions, self._n_threads)
-
-    def _survey_all(self, batches: Iterable[tuple[int, list[Cells]]]) -> None:
-        self._evidence = [Evidence() for _ in self.names]
-        for first_row, cells in batches:
-            self._survey(first_row, cells, range(len(cells)))
-        self._is_complete = True
-        self._context = self._new_context()
-
-    def _new_context(self) -> Context:
-        decimal = {".": POINT, ",": COMMA, None: None}[self._options.decimal]
-        # Those who write decimal commas separate with semicolons, and seldom with commas.
-        separator = self._files[0].layout.dialect.separator
-        trusts_points = separator == "," or (self._is_complete and separator != ";")
-        place = partial(_place, self._starts)
-        return Context(decimal or shown_decimal(self._evidence), trusts_points, place)
+        as_text = set(match_columns(self.names, verbatim))
+        if -1 in as_text:
+            return set()
+        as_text |= {i for i, kind in self._kinds.items() if kind != "number"}
+        as_text |= {i for i, column in self._columns.items() if column.origin}
+        wanted = self._columns if self._schema else range(len(self.names))
+        return set(filter(is_likely, set(wanted) - as_text))
 
     def tables(self, n_rows: int | None) -> Iterator[Table]:
         """Batches of `n_rows`, or one of all the rows."""
-        batches = self._batches(n_rows)
         self._n_rows = n_rows
+        batches = self._batches(n_rows, range(len(self._files)))
         ahead = list(islice(batches, 2))
         self._only = list(ahead) if len(ahead) == 1 else None
         if self._schema is None:
             self._finish_survey()
+            if not self._floats and any(isinstance(each, Floats) for each in ahead[0][1]):
+                ahead, batches = [], self._batches(n_rows, range(len(self._files)))
         while batch := (ahead.pop(0) if ahead else next(batches, None)):
-            first_row, cells = batch
             if not self._is_complete:
-                self._survey(first_row, cells, self._columns)
+                self._survey(batch, self._columns)
                 self._context = self._new_context()
+            yield self._table(batch[1])
+
+    def survey_file(self, index: int, n_rows: int, first_row: int) -> None:
+        """Add one file to `evidence`, for a table whose other files are read elsewhere."""
+        for batch in self._batches(n_rows, [index], first_row):
+            self._survey(batch, range(len(self.names)))
+
+    def adopt(self, evidence: list[Evidence], starts: dict[int, str]) -> None:
+        """Take the evidence of every row, and each file's name by the number of its first row."""
+        self.evidence, self._is_complete = evidence, True
+        self._starts.update(starts)
+        self._context = self._new_context()
+        self._floats = {i for i in self._floats if evidence[i].is_all(POINT)}
+
+    def file_tables(self, index: int, n_rows: int, first_row: int) -> Iterator[Table]:
+        """The batches of one file, once evidence is adopted."""
+        for _, cells in self._batches(n_rows, [index], first_row):
             yield self._table(cells)
+
+    def _batches(self, n_rows: int | None, files: Sequence[int], row: int = 0) -> Iterator[Batch]:
+        n_given = 0
+        try:
+            for batch in self._parsed(n_rows, files, row, self._floats):
+                n_given += 1
+                yield batch
+            return
+        except NotFloatsError:
+            self._floats = set()
+        yield from islice(self._parsed(n_rows, files, row, set()), n_given, None)
+
+    def _parsed(
+        self, n_rows: int | None, files: Sequence[int], row: int, floats: set[int]
+    ) -> Iterator[Batch]:
+        def pieces(row: int) -> Iterator[pa.RecordBatch]:
+            for index in files:
+                file, order = self._files[index], self._orders[index]
+                self._starts[row] = file.path.name
+                for batch in file.batches([order[i] for i in floats], self._n_threads):
+                    row += batch.num_rows
+                    yield batch.select(order).rename_columns(self.names)
+
+        def cells_of(position: int, column: pa.ChunkedArray) -> Cells | Floats:
+            if position in floats:
+                return Floats(column, self._tokens[position])
+            return Cells(column, self._tokens[position], self._options.date_format)
+
+        types = [pa.float64() if i in floats else pa.string() for i in range(len(self.names))]
+        schema = pa.schema(list(zip(self.names, types, strict=True)))
+        for columns in rebatched(pieces(row), schema, n_rows):
+            cells = [cells_of(*each) for each in enumerate(columns)]
+            columns.clear()
+            first_row, row = row, row + len(cells[0])
+            yield first_row, cells
+
+    def _survey(self, batch: Batch, positions: Iterable[int]) -> None:
+        def add(position: int) -> None:
+            kind = self._kinds.get(position)
+            if kind != "category":
+                self.evidence[position].add(batch[1][position], batch[0], kind == "datetime")
+
+        map_threads(add, positions, self._n_threads)
 
     def _finish_survey(self) -> None:
         if not self._is_complete:
-            self._survey_all(self._only or self._batches(self._n_rows))
+            self.evidence = [Evidence() for _ in self.names]
+            for batch in self._only or self._batches(self._n_rows, range(len(self._files))):
+                self._survey(batch, range(len(self.names)))
             self._only = None
+            self.adopt(self.evidence, {})
+
+    def _new_context(self) -> Context:
+        # Those who write decimal commas separate with semicolons, and seldom with commas.
+        separator = self._files[0].layout.dialect.separator
+        trusts_points = separator == "," or (self._is_complete and separator != ";")
+        decimal = decimal_of(self._options.decimal, self.evidence)
+        return Context(decimal, trusts_points, partial(_place, self._starts))
 
     def _table(self, cells: list[Any]) -> Table:
         n_rows = len(cells[0])
@@ -154,7 +219,7 @@ class TextTable:
             self._finish_survey()
             vectors = self._by_schema(cells)
         columns.update(zip(self._columns, vectors, strict=True))
-        texts = {name: each.text for name, each in zip(names, cells, strict=True)}
+        texts = {names[i]: each.text for i, each in enumerate(cells) if isinstance(each, Cells)}
         return Table(names, list(columns.values()), n_rows, texts=texts)
 
     def _is_filler(self, position: int) -> bool:
@@ -163,24 +228,28 @@ class TextTable:
         is_nameless = (
             not layout.header[position] if layout.header else position >= layout.used_width
         )
-        return is_nameless and (self._schema is None and not self._evidence[position].present)
+        return is_nameless and (self._schema is None and not self.evidence[position].present)
 
-    def _by_schema(self, cells: list[Cells]) -> list[Vector]:
+    def _by_schema(self, batch: list[Cells | Floats]) -> list[Vector]:
         def read(position: int) -> Vector:
-            column = self._columns[position]
+            column, cells = self._columns[position], batch[position]
+            if isinstance(cells, Floats):
+                return Vector("number", cells.values)
             if column.kind == "category":
-                return known_levels(column, cells[position], self._context.decimal)
-            reading = decide(column.name, self._evidence[position], column.kind, self._context)
+                return known_levels(column, cells, self._context.decimal)
+            reading = decide(column.name, self.evidence[position], column.kind, self._context)
             if reading.kind == "number" and not column.origin:
-                return cells[position].number_vector(reading.spelling, is_whole=False)
-            return convert(cells[position], reading)
+                return cells.number_vector(reading.spelling, is_whole=False)
+            return convert(cells, reading)
 
         return map_threads(read, self._columns, self._n_threads)
 
-    def _inferred(self, position: int, cells: Cells) -> Vector:
+    def _inferred(self, position: int, cells: Cells | Floats) -> Vector:
+        if isinstance(cells, Floats):
+            return Vector("number", cells.values)
         self._finish_survey()
         name, kind = self.names[position], self._kinds.get(position)
-        reading = decide(name, self._evidence[position], kind, self._context)
+        reading = decide(name, self.evidence[position], kind, self._context)
         vector = convert(cells, reading)
         if vector.kind == "category" and self._schema is None:
             warn_of_lookalikes(name, vector)
@@ -189,23 +258,4 @@ class TextTable:
 
 def _place(starts: dict[int, str], row: int) -> str:
     start = max(each for each in starts if each <= row)
-    return f"data row {row - start + 1:,} of {starts[start]}"
-
-
-def set_types(names: Sequence[str], options: ReadOptions) -> list[tuple[int, str]]:
-    """The position and kind of each column in `options.types`."""
-    try:
-        return [(find_columns(names, [name])[0], kind) for name, kind in options.types]
-    except DataError as error:
-        raise ParameterError(f"types: {error}", "types") from None
-
-
-def column_order(wanted: Sequence[str], names: Sequence[str], path: object) -> list[int]:
-    """Where a later file holds the columns of the first."""
-    if list(names) == list(wanted):
-        return list(range(len(names)))
-    order = match_columns(names, wanted)
-    if -1 in order or len(names) != len(wanted):
-        odd = sorted(set(names) ^ set(wanted))
-        raise DataError(f"{path} and the first file have different columns: {listing(odd)}.")
-    return order
+    return f"data row {row - start + 1:,} (counting from 1) of {starts[start]}"

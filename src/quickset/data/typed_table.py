@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from quickset.data.arrow import from_numpy, from_strings
 from quickset.data.batching import rebatched
-from quickset.data.cells import COMMA, POINT, Cells
-from quickset.data.column_types import Context, convert, decide
+from quickset.data.cells import Cells
+from quickset.data.column_types import Context, convert, decide, decimal_of
 from quickset.data.evidence import Evidence
 from quickset.data.levels import MISSING_TOKENS, level_text, number_in
+from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
 from quickset.data.table import Table
-from quickset.data.text_table import column_order, set_types
-from quickset.data.vector import Vector, of_array
+from quickset.data.vector import Vector, of_array, row_in_words
 from quickset.runtime.errors import DataError
 
 
@@ -75,7 +75,7 @@ def corrected(table: Table, options: ReadOptions) -> Table:
     changes = {}
     if options.missing:
         changes = {i: _blanked(each, options.missing) for i, each in enumerate(table.columns())}
-    for position, kind in set_types(table.names, options):
+    for position, kind in options.types_among(table.names):
         vector = changes[position] if options.missing else table.column(position)
         changes[position] = _retyped(table.names[position], vector, kind, options)
     return table.replacing(changes)
@@ -103,6 +103,5 @@ def _retyped(name: str, vector: Vector, kind: str, options: ReadOptions) -> Vect
     text = levels.take(from_numpy(coded.data, coded.data < 0))
     cells, evidence = Cells(text, MISSING_TOKENS, options.date_format), Evidence()
     evidence.add(cells, 0, wants_dates=kind == "datetime")
-    decimal = {".": POINT, ",": COMMA, None: None}[options.decimal]
-    context = Context(decimal, True, lambda row: f"row {row + 1:,}")
+    context = Context(decimal_of(options.decimal, ()), True, row_in_words)
     return convert(cells, decide(name, evidence, kind, context))

@@ -171,10 +171,15 @@ def _plain_values(values: Sequence[Any], name: str) -> list[Any]:
     return result
 
 
+def row_in_words(row: int) -> str:
+    """Arrays count rows from 0 and files from 1, so every message says which it means."""
+    return f"row {row:,} (counting from 0)"
+
+
 def value_type_error(name: str, row: int, value: Any) -> ValueTypeError:
     return ValueTypeError(
-        f"Column {name!r} holds {reprlib.repr(value)} in row {row + 1:,}. Each value in the "
-        "argument must be a string, a real number, a boolean or a date."
+        f"Column {name!r} holds {reprlib.repr(value)} in {row_in_words(row)}. Each value in "
+        "the argument must be a string, a real number, a boolean or a date."
     )
 
 

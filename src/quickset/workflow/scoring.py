@@ -62,7 +62,9 @@ class Scoring:
 
     def batches(self, source: Source) -> Iterator[dict[str, Any]]:
         source = as_in_training(source, self.model)
-        tables = read_batches(source.data, source.options, self.model.schema, n_jobs=self.n_jobs)
+        tables = read_batches(
+            source.data, source.options, self.model.schema, verbatim=self.keep, n_jobs=self.n_jobs
+        )
         return map(self.columns, tables)
 
     def columns(self, table: Table) -> dict[str, Any]:
