@@ -9,13 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import typer.main
 from pyarrow import csv as arrow_csv
 from tables import classes_of, mixed
 
 import quickset
-from quickset.cli import main
-from quickset.cli.app import build_app
+from quickset.cli import app, main
 from quickset.data import files
 from quickset.model.file import model_bytes
 from quickset.training.parameters import PARAMETERS
@@ -62,11 +60,10 @@ def test_train_prints_the_schema_and_a_summary_and_writes_what_was_asked(cli):
 
 def test_every_option_is_a_flag(cli):
     for command in ("train", "grid"):
-        flags = {
-            o for p in typer.main.get_command(build_app()).commands[command].params for o in p.opts
-        }
+        flags = {o for p in app.quickset.commands[command].params for o in p.opts}
         assert set(map(flag_of, everything_for(command))) <= flags >= set(map(flag_of, PARAMETERS))
-        assert "--learning-rate" in cli(f"{command} --help")
+        printed = cli(f"{command} --help")
+        assert "--learning-rate VALUE" in printed and "--header / --no-header  " in printed
     assert cli("--version") == f"quickset {quickset.__version__}\n"
 
 

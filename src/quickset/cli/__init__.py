@@ -1,10 +1,20 @@
 """The command line. Its modules import nothing heavy until a command runs."""
 
+import gc
+import os
 from collections.abc import Sequence
+
+OBJECTS_PER_COLLECTION = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
+    """Run one command, and return its exit status. Without `arguments`, it owns the process."""
+    if arguments is None:
+        gc.set_threshold(OBJECTS_PER_COLLECTION)  # imports make many objects but no garbage
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as NumPy loads
     from quickset.cli.app import run
 
-    return run(arguments)
+    status = run(arguments)
+    if arguments is None:
+        gc.freeze()  # or exit would trace and free every module, one object at a time
+    return status

@@ -2,43 +2,37 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
-from quickset.cli.flags import ModelArgument, OverwriteOption, WorkspaceOption, given_fields
+from quickset.cli.display import say
+from quickset.cli.flags import column_names, command, flag, overwrite_flag, workspace_flag
 from quickset.runtime.errors import ParameterError
 
 FORMATS = ("java", "c", "onnx")
 
 
+@command("import")
+@click.argument("source", metavar="FILE", type=Path)
+@flag("--output", "-o", metavar="FILE", help="By default, FILE's name with .qs.")
+@flag("--feature-names", multiple=True, metavar="A,B", help="All columns, if the file names none.")
+@flag(
+    "--categories", metavar="JSON", help="Each column's levels in code order, if not in the file."
+)
+@flag("--destination", metavar="NAME", help="The name to keep it under in the workspace.")
+@workspace_flag
+@overwrite_flag
 def import_(
-    source: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A model saved by XGBoost, LightGBM or CatBoost.")
-    ],
-    output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default, FILE's name with .qs."),
-    ] = None,
-    feature_names: Annotated[
-        list[str] | None,
-        typer.Option(metavar="A,B", help="The names of all columns, if the file has none."),
-    ] = None,
-    categories: Annotated[
-        str | None,
-        typer.Option(
-            metavar="JSON",
-            help="Each category column's levels in code order, if the file has none.",
-        ),
-    ] = None,
-    destination: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The name to keep it under in the workspace.")
-    ] = None,
-    workspace: WorkspaceOption = None,
-    overwrite: OverwriteOption = False,
+    source: Path,
+    output: str | None,
+    feature_names: tuple[str, ...],
+    categories: str | None,
+    destination: str | None,
+    workspace: str | None,
+    overwrite: bool,
 ) -> None:
     """Convert an XGBoost, LightGBM or CatBoost model file."""
-    from quickset.cli.display import say
     from quickset.interop.importers import import_model
     from quickset.model.file import save_model
     from quickset.workflow.locating import check_output
@@ -47,16 +41,16 @@ def import_(
     is_named = bool(destination or (workspace and not output))
     file = output or (None if is_named else f"{source.stem}.qs")
     path = file and check_output(file, "output", [source], overwrite)
-    names = given_fields({"ignored_columns": feature_names}).get("ignored_columns")
+    names = column_names(feature_names) or None
     model = import_model(source, feature_names=names, categories=_levels(categories))
     say(f"Imported {model.forest.n_trees:,} trees on {len(model.schema):,} columns.")
     if is_named:
         name = destination or name_from(source.stem)
         Workspace(workspace).add_model(name, model, overwrite=overwrite)
-        say(f"Model in the workspace: {name}", "bold green")
+        say(f"Model in the workspace: {name}", "green")
     if path:
         save_model(model, path)
-        say(f"Model: {path}", "bold green")
+        say(f"Model: {path}", "green")
 
 
 def _levels(text: str | None) -> Any:
@@ -67,22 +61,16 @@ def _levels(text: str | None) -> Any:
         raise ParameterError(message) from None
 
 
-def export(
-    model: ModelArgument,
-    output: Annotated[
-        str,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Such as Churn.java, churn.c or churn.onnx."
-        ),
-    ],
-    format: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help=f"{', '.join(FORMATS)}; by default, from the suffix."),
-    ] = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Write a model as standalone Java, C or ONNX."""
-    from quickset.cli.display import say
+@command()
+@click.argument("model")
+@flag("--output", "-o", required=True, metavar="FILE", help="Such as Churn.java or churn.onnx.")
+@flag("--format", metavar="NAME", help=f"{', '.join(FORMATS)}; by default, from the suffix.")
+@workspace_flag
+def export(model: str, output: str, format: str | None, workspace: str | None) -> None:
+    """Write a model as standalone Java, C or ONNX.
+
+    MODEL is a model file, or a name in the workspace.
+    """
     from quickset.cli.files import check_derived, model_and_file, workspace_to_read
     from quickset.interop.exporters import export_model
 
@@ -94,4 +82,4 @@ def export(
     if chosen == "c":
         check_derived(path.with_suffix(".h"), "output", [file])
     for written in export_model(opened, chosen, path):
-        say(f"Wrote {written}", "bold green")
+        say(f"Wrote {written}", "green")

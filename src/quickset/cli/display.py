@@ -1,58 +1,73 @@
-"""What commands print. Everything is a Rich Text of visible characters, never markup."""
+"""What commands print: only visible characters, never markup. Rich loads only for tables."""
 
+import os
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
-from rich.console import Console
-from rich.text import Text
+import click
 
 from quickset.cli.flags import with_flag_names
 from quickset.reports.wording import shortened, visible
 
 if TYPE_CHECKING:
-    from quickset.data.schema import Schema
+    from rich.console import Console
 
-SHOWN_COLUMNS, SHOWN_LEVELS = 60, 4
+    from quickset.data.schema import Schema
+    from quickset.workflow.leaderboard import Leaderboard
+
+SHOWN_COLUMNS, SHOWN_LEVELS, SHOWN_CANDIDATES = 60, 4, 30
 PIPED_WIDTH = 160
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
     plain = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not plain.is_terminal:
         plain.width = PIPED_WIDTH
     return plain
 
 
-def say(message: str = "", style: str = "", stderr: bool = False) -> None:
+def say(message: str = "", colour: str | None = None, stderr: bool = False) -> None:
     """Not wrapped, so that a path or a command can be copied whole."""
-    console(stderr).print(Text(visible(message), style), soft_wrap=True)
+    click.echo(_styled(visible(message), colour), sys.stderr if stderr else sys.stdout)
 
 
 def complain(kind: str, message: str) -> None:
-    style = "bold red" if kind == "Error" else "bold yellow"
-    text = Text.assemble((f"{kind}: ", style), visible(message))
-    _paragraph(console(stderr=True), text)
+    _paragraph(kind, "red" if kind == "Error" else "yellow", message, sys.stderr)
 
 
 def show_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        text = Text.assemble(("Note: ", "bold yellow"), visible(with_flag_names(note)))
-        _paragraph(console(), text)
+        _paragraph("Note", "yellow", with_flag_names(note), sys.stdout)
 
 
-def _paragraph(screen: Console, text: Text) -> None:
+def _paragraph(label: str, colour: str, message: str, stream: TextIO) -> None:
     """Wrapped at words on a terminal, and one line in a log."""
-    screen.print(text, soft_wrap=not screen.is_terminal, overflow="fold")
+    text = f"{label}: {visible(message)}"
+    if stream.isatty():
+        width = shutil.get_terminal_size().columns
+        text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
+    click.echo(_styled(f"{label}:", colour) + text[len(label) + 1 :], stream)
+
+
+def _styled(text: str, colour: str | None) -> str:
+    is_plain = colour is None or os.environ.get("NO_COLOR")
+    return text if is_plain else click.style(text, colour, bold=True)
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from rich.table import Column, Table
+    from rich.text import Text
 
     columns = [Column(Text(visible(name)), overflow="fold") for name in header]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(shortened("" if cell is None else str(cell), 60)) for cell in row))
-    say(title, "bold cyan")
+    say(title, "cyan")
     console().print(table)
     say()
 
@@ -71,3 +86,13 @@ def show_schema(schema: "Schema", n_rows: int) -> None:
         rows.append([f"{len(rest):,} more", ", ".join(sorted({each.kind for each in rest})), ""])
     title = f"{n_rows:,} training rows and {len(schema):,} predictors"
     show_table(title, ["Column", "Type", "Levels"], rows)
+
+
+def show_leaderboard(board: "Leaderboard", shown_notes: list[str]) -> None:
+    header, *rows = board.cells(SHOWN_CANDIDATES)
+    width = len(header) - (header[-1] == "failure")
+    say()
+    show_table(board.caption, header[:width], [row[:width] for row in rows])
+    show_notes(note for note in board.notes if note not in shown_notes)
+    for error in dict.fromkeys(each.error for each in board.failed):
+        complain("Warning", f"A candidate failed: {error}")

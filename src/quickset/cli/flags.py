@@ -1,80 +1,84 @@
 """Command-line flags, derived from the declared options and parameters."""
 
-import inspect
 import re
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-import typer
+import click
 
 from quickset.training.parameters import Parameter
-from quickset.workflow.commands import flag_of, is_switch
-from quickset.workflow.options import READ_OPTIONS, everything_for
-from quickset.workflow.values import text_of
+from quickset.workflow.commands import arguments_from, flag_of, is_switch
+from quickset.workflow.options import OPTIONS, READ_OPTIONS, everything_for
+from quickset.workflow.values import text_of, value_from_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 INTERRUPTED = 130
 SHORT = {"response": "-r", "output": "-o", "workspace": "-w"}
-METAVARS = {"table": "FILE", "texts": "TEXT", "columns": "A,B", "path": "PATH"}
+METAVARS = {"table": "FILE", "texts": "TEXT", "columns": "A,B"}
+# A checkpoint can turn these on, so there must be a way to turn them off.
+_INHERITED_SWITCHES = ("balance_classes", "prediction_intervals")
 
-ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A model file, or a name in the workspace.")
-]
-DataArgument = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="DATA",
-        help="CSV, xlsx or Parquet files, a folder, a glob, or a name in the workspace.",
-    ),
-]
-WorkspaceOption = Annotated[
-    str | None,
-    typer.Option("--workspace", "-w", metavar="PATH", help="A folder of named data and models."),
-]
-OverwriteOption = Annotated[
-    bool, typer.Option("--overwrite", help="Replace a result that exists already.")
-]
-QuietOption = Annotated[bool, typer.Option("--quiet", "-q", help="Print only errors and warnings.")]
+
+class Flag(click.Option):
+    """An option that the help lists under a heading."""
+
+    def __init__(self, *names: Any, heading: str = "Options", **settings: Any) -> None:
+        super().__init__(*names, **settings)
+        self.heading = heading
+
+
+class DeclaredFlag(Flag):
+    """Its value is text, or None if it was left out."""
+
+    def __init__(self, _names: Any, parameter: Parameter) -> None:
+        meaning, flag = getattr(parameter, "meaning", None), flag_of(parameter.name)
+        settings: dict[str, Any] = {"is_flag": True, "default": None}
+        if not is_switch(parameter):
+            metavar = METAVARS.get(meaning or "", (meaning or "value").upper())
+            settings = {"metavar": "ADDRESS" if parameter.name == "scheduler" else metavar}
+            settings["multiple"] = meaning in ("texts", "columns", "table")
+        elif parameter.default is not False or parameter.name in _INHERITED_SWITCHES:
+            flag = f"{flag}/--no-{flag[2:]}"
+        names = [flag, *filter(None, [SHORT.get(parameter.name)])]
+        super().__init__(names, heading=parameter.group, **settings)
+        self._parameter = parameter
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        self.help = _help(self._parameter)  # worded only when asked for, to start sooner
+        return super().get_help_record(ctx)
+
+
+class Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for option in self.get_params(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
+                sections.setdefault(getattr(option, "heading", "Options"), []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+command = partial(click.command, cls=Command, no_args_is_help=True)
+flag = partial(click.option, cls=Flag)
+data_argument = click.argument("data", nargs=-1, required=True)
+workspace_flag = flag(
+    "--workspace", "-w", metavar="PATH", help="A folder of named data and models."
+)
+overwrite_flag = flag("--overwrite", is_flag=True, help="Replace a result that exists already.")
+quiet_flag = flag("--quiet", "-q", is_flag=True, help="Print only errors and warnings.")
 
 
 def with_flags(declared: Mapping[str, Parameter]) -> Callable[[Function], Function]:
-    """Show Typer one keyword for each declaration, in place of the function's `**fields`."""
+    """Give a command one flag for each declaration."""
 
     def decorate(function: Function) -> Function:
-        *own, _ = inspect.signature(function).parameters.values()
-        arguments = [each for each in own if each.kind is not each.KEYWORD_ONLY]
-        flags = [_flag(parameter) for parameter in declared.values()]
-        signature = inspect.Signature([*arguments, *flags, *own[len(arguments) :]])
-        function.__signature__ = signature  # type: ignore[attr-defined]
-        function.__annotations__ = {k: v.annotation for k, v in signature.parameters.items()}
+        for parameter in reversed(list(declared.values())):
+            function = click.option(cls=DeclaredFlag, parameter=parameter)(function)
         return function
 
     return decorate
-
-
-def _flag(parameter: Parameter) -> inspect.Parameter:
-    meaning, flag = getattr(parameter, "meaning", None), flag_of(parameter.name)
-    names = [flag, *filter(None, [SHORT.get(parameter.name)])]
-    kind: Any = list[str] if meaning in ("texts", "columns", "table") else str
-    metavar: str | None = METAVARS.get(meaning or "", (meaning or "value").upper())
-    metavar = "ADDRESS" if parameter.name == "scheduler" else metavar
-    if is_switch(parameter):
-        has_opposite = parameter.default is not False or parameter.name in _INHERITED_SWITCHES
-        kind, metavar, names = bool, None, [f"{flag}/--no-{flag[2:]}" if has_opposite else flag]
-    option = typer.Option(
-        *names,
-        metavar=metavar,
-        help=_help(parameter),
-        show_default=False,
-        rich_help_panel=parameter.group,
-    )
-    annotation = Annotated[kind | None, option]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(parameter.name, keyword, default=None, annotation=annotation)
-
-
-# A checkpoint can turn these on, so there must be a way to turn them off.
-_INHERITED_SWITCHES = ("balance_classes", "prediction_intervals")
 
 
 def _help(parameter: Parameter) -> str:
@@ -87,27 +91,26 @@ def _help(parameter: Parameter) -> str:
 
 
 def given_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the flags that were left out. Lists of columns may be repeated."""
-    from quickset.workflow.values import value_from_text
-
-    declared = everything_for("train") | everything_for("grid")
-    given = {name: value for name, value in fields.items() if value not in (None, [], ())}
+    """Without the flags that were left out, and with the values of a repeated flag joined."""
+    given = {name: value for name, value in fields.items() if value not in (None, ())}
     for name, value in given.items():
-        meaning = getattr(declared.get(name), "meaning", None)
-        if meaning == "columns":
-            given[name] = [x for text in value for x in value_from_text(declared[name], text)]
-        elif meaning == "table":
-            given[name] = one_or_all(value)
+        if isinstance(value, tuple):
+            meaning = getattr(OPTIONS.get(name), "meaning", "texts")
+            joins: dict[str, Any] = {"columns": column_names, "table": one_or_all, "texts": list}
+            given[name] = joins[meaning](value)
     return given
 
 
+def column_names(texts: Iterable[str]) -> list[str]:
+    """From comma lists."""
+    return [name for text in texts for name in value_from_text(OPTIONS["ignored_columns"], text)]
+
+
 def read_options_from(fields: Mapping[str, Any]) -> dict[str, Any]:
-    from quickset.workflow.commands import arguments_from
-
-    return arguments_from("train", given_fields({k: fields[k] for k in READ_OPTIONS}))
+    return arguments_from("train", given_fields({name: fields[name] for name in READ_OPTIONS}))
 
 
-def one_or_all(paths: list[str]) -> str | list[str]:
+def one_or_all(paths: Sequence[str]) -> str | list[str]:
     return paths[0] if len(paths) == 1 else list(paths)
 
 

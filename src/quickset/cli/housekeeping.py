@@ -2,11 +2,19 @@
 
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
-from quickset.cli.flags import OverwriteOption, WorkspaceOption, read_options_from, with_flags
+from quickset.cli.display import complain, say, show_leaderboard, show_table
+from quickset.cli.flags import (
+    command,
+    flag,
+    overwrite_flag,
+    read_options_from,
+    with_flags,
+    workspace_flag,
+)
 from quickset.runtime.errors import ParameterError
 from quickset.workflow.options import READ_OPTIONS
 
@@ -16,15 +24,14 @@ if TYPE_CHECKING:
 KINDS: dict[str, Any] = {"data": "data", "model": "models", "grid": "grids"}
 
 
-def list_(
-    grid: Annotated[
-        str | None, typer.Argument(metavar="[GRID]", help="Show this grid's leaderboard instead.")
-    ] = None,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """List a workspace's data sets, models and grids."""
-    from quickset.cli.display import say, show_table
-    from quickset.cli.training import show_leaderboard
+@command("list", no_args_is_help=False)
+@click.argument("grid", required=False)
+@workspace_flag
+def list_(grid: str | None, workspace: str | None) -> None:
+    """List a workspace's data sets, models and grids.
+
+    With GRID, show that grid's leaderboard instead.
+    """
     from quickset.workflow.workspace import Workspace
 
     shelf = Workspace(workspace, create=False)
@@ -35,7 +42,7 @@ def list_(
         ("models", "Models", ["Response", "Rounds", "Score"], _model_cells),
         ("grids", "Grids", ["Candidates", "Best model"], _grid_cells),
     ]
-    say(f"Workspace {shelf.folder}", "bold")
+    say(f"Workspace {shelf.folder}")
     say()
     for kind, title, header, cells in tables:
         rows = [[each.name, *cells(each), _when(each)] for each in shelf.entries(kind)]
@@ -62,39 +69,38 @@ def _grid_cells(entry: "Entry") -> list[Any]:
     return [f"{len(candidates):,}", candidates[0]["name"]]
 
 
+@command()
+@click.argument("source", metavar="FILE")
+@flag("--name", metavar="NAME", help="By default, from the file's name.")
+@workspace_flag
+@overwrite_flag
 @with_flags(READ_OPTIONS)
 def add(
-    source: Annotated[str, typer.Argument(metavar="FILE", help="A table, or a model file.")],
-    *,
-    name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, from the file's name.")
-    ] = None,
-    workspace: WorkspaceOption = None,
-    overwrite: OverwriteOption = False,
-    **fields: Any,
+    source: str, name: str | None, workspace: str | None, overwrite: bool, **fields: Any
 ) -> None:
     """Copy a data set or a model into a workspace, under a name."""
-    from quickset.cli.display import say, show_table
     from quickset.cli.files import is_model_file
     from quickset.workflow.workspace import Workspace, name_from
 
     shelf, name = Workspace(workspace), name or name_from(Path(source).name.partition(".")[0])
     if is_model_file(Path(source)):
         shelf.add_model(name, source, overwrite=overwrite)
-        return say(f"Model in the workspace: {name}", "bold green")
+        return say(f"Model in the workspace: {name}", "green")
     details = shelf.add_data(name, source, overwrite=overwrite, **read_options_from(fields)).details
     rows = [[x["name"], x["kind"] or x["problem"], x["missing"]] for x in details["columns"]]
     show_table(f"{details['n_rows']:,} rows", ["Column", "Type", "Missing"], rows)
-    say(f"Data set in the workspace: {name}", "bold green")
+    say(f"Data set in the workspace: {name}", "green")
 
 
-def remove(
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="data, model or grid.")],
-    name: Annotated[str, typer.Argument(metavar="NAME", help="Its name in the workspace.")],
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Delete a data set, a model or a grid from a workspace."""
-    from quickset.cli.display import say
+@command()
+@click.argument("kind")
+@click.argument("name")
+@workspace_flag
+def remove(kind: str, name: str, workspace: str | None) -> None:
+    """Delete a data set, a model or a grid from a workspace.
+
+    KIND is data, model or grid.
+    """
     from quickset.workflow.workspace import Workspace
 
     if kind not in KINDS:
@@ -103,9 +109,9 @@ def remove(
     say(f"Removed {kind} {name}.")
 
 
+@command(no_args_is_help=False)
 def warmup() -> None:
     """Compile the kernels now, so that no later command waits."""
-    from quickset.cli.display import complain, say
     from quickset.cli.progress import TerminalWatcher
     from quickset.runtime.cache import cache_root
     from quickset.workflow.warmup import warmup_jobs

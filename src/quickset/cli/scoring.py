@@ -1,75 +1,84 @@
 """`quickset predict` and `quickset report`."""
 
+import shutil
 import sys
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
+from quickset.cli.display import complain, console, say
 from quickset.cli.flags import (
-    DataArgument,
-    ModelArgument,
-    QuietOption,
-    WorkspaceOption,
+    column_names,
+    command,
+    data_argument,
+    flag,
     given_fields,
     one_or_all,
+    quiet_flag,
     read_options_from,
     with_flags,
+    workspace_flag,
 )
+from quickset.reports.wording import visible
 from quickset.runtime.errors import ParameterError
 from quickset.workflow.options import OPTIONS, READ_OPTIONS
 
+if TYPE_CHECKING:
+    from quickset.workflow.scoring import Scoring
 
-def _per_row(role: str) -> Any:
+Batches = Iterator[dict[str, Any]]
+
+
+def _per_row_flag(role: str) -> Any:
     text = f"The {role}: a column, or one number for all rows. By default, the model's column."
-    return typer.Option(f"--{role}", f"--{role}-column", metavar="VALUE", help=text)
+    return flag(f"--{role}", f"--{role}-column", metavar="VALUE", help=text)
 
 
-OffsetOption = Annotated[str | None, _per_row("offset")]
-ExposureOption = Annotated[str | None, _per_row("exposure")]
-IterationsOption = Annotated[
-    int | None, typer.Option(metavar="N", help="Use only the first N rounds; 0 is all.")
-]
-JobsOption = Annotated[int | None, typer.Option(metavar="N", help="Threads; by default all cores.")]
+_iterations_flag = flag(
+    "--n-iterations", type=int, metavar="N", help="Use only the first N rounds; 0 is all."
+)
+_jobs_flag = flag("--n-jobs", type=int, metavar="N", help="Threads; by default all cores.")
 
 
+@command()
+@click.argument("model")
+@data_argument
+@flag("--output", "-o", metavar="FILE", help="CSV or Parquet; by default, print CSV.")
+@flag("--keep", multiple=True, metavar="A,B", help="Columns to carry through, such as an id.")
+@flag(
+    "--reasons",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Add each row's N most influential columns.",
+)
+@flag("--interval", type=float, metavar="SHARE", help="Add bounds that cover this, such as 0.9.")
+@_iterations_flag
+@_per_row_flag("offset")
+@_per_row_flag("exposure")
+@flag("--strict", is_flag=True, help="Fail on a level that training did not see.")
+@workspace_flag
+@_jobs_flag
+@quiet_flag
 @with_flags(READ_OPTIONS)
 def predict(
-    model: ModelArgument,
-    data: DataArgument,
-    *,
-    output: Annotated[
-        str | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="CSV or Parquet; by default, print CSV."
-        ),
-    ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="A,B", help="Columns to carry through unchanged, such as an id."),
-    ] = None,
-    reasons: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Add each row's N most influential columns.")
-    ] = 0,
-    interval: Annotated[
-        float | None,
-        typer.Option(metavar="SHARE", help="Add bounds that cover this share, such as 0.9."),
-    ] = None,
-    n_iterations: IterationsOption = None,
-    offset: OffsetOption = None,
-    exposure: ExposureOption = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Fail on a level that training did not see.")
-    ] = False,
-    workspace: WorkspaceOption = None,
-    n_jobs: JobsOption = None,
-    quiet: QuietOption = False,
+    model: str,
+    data: Sequence[str],
+    output: str | None,
+    keep: Sequence[str],
+    workspace: str | None,
+    quiet: bool,
     **fields: Any,
 ) -> None:
-    """Score a table, of any size, with a model."""
-    from quickset.cli.display import complain, say
+    """Score a table, of any size, with a model.
+
+    MODEL is a model file. DATA is CSV, xlsx or Parquet files, a folder or a glob. Either can be
+    a name in the workspace.
+    """
     from quickset.cli.files import check_table, model_and_file, workspace_to_read
-    from quickset.cli.progress import TerminalWatcher
     from quickset.data.files import write_batches
     from quickset.workflow.locating import source_of
     from quickset.workflow.scoring import Scoring
@@ -77,35 +86,38 @@ def predict(
     shelf = workspace_to_read(workspace)
     opened, file = model_and_file(model, shelf)
     source = source_of(one_or_all(data), read_options_from(fields), shelf)
-    path = None if output in (None, "-") else check_table(output, "output", [file, *source.files])
-    kept = given_fields({"ignored_columns": keep}).get("ignored_columns", ())
-    scoring = Scoring(
-        opened, kept, n_iterations, reasons, interval, offset, exposure, strict, n_jobs
-    )
+    target = None if output == "-" else output
+    path = target and check_table(target, "output", [file, *source.files])
+    settings = {name: value for name, value in fields.items() if name not in READ_OPTIONS}
+    scoring = Scoring(opened, column_names(keep), **settings)
+    batches = _with_progress(scoring.batches(source), scoring, quiet)
+    if path:
+        write_batches(path, batches, n_jobs=scoring.n_jobs)
+    else:
+        _print_csv(batches, scoring.n_jobs)
+    if scoring.unseen_note:
+        complain("Warning", f"{scoring.unseen_note} They were scored as missing.")
+    if path and not quiet:
+        say(f"Scored {scoring.n_rows:,} rows: {path}", "green")
 
-    def batches() -> Any:
+
+def _with_progress(batches: Batches, scoring: "Scoring", quiet: bool) -> Batches:
+    """A table of one batch is scored in less time than a progress bar takes to load."""
+    yield next(batches)
+    if (second := next(batches, None)) is not None:
+        from quickset.cli.progress import TerminalWatcher
+
         with TerminalWatcher("Scoring", quiet) as watcher:
-            for batch in scoring.batches(source):
+            for batch in chain([second], batches):
                 yield batch
                 watcher.counted(scoring.n_rows)
 
-    if path is None:
-        _print_csv(batches(), n_jobs)
-    else:
-        write_batches(path, batches(), n_jobs=n_jobs)
-    if scoring.unseen_note:
-        complain("Warning", f"{scoring.unseen_note} They were scored as missing.")
-    if path is not None and not quiet:
-        say(f"Scored {scoring.n_rows:,} rows: {path}", "bold green")
 
-
-def _print_csv(batches: Any, n_jobs: int | None) -> None:
+def _print_csv(batches: Batches, n_jobs: int | None) -> None:
     """By way of a file, so that an error leaves no partial table in a pipe."""
-    import shutil
     from tempfile import TemporaryDirectory
 
     from quickset.data.files import write_batches
-    from quickset.reports.wording import visible
 
     with TemporaryDirectory(prefix="quickset-") as folder:
         write_batches(path := Path(folder, "scores.csv"), batches, n_jobs=n_jobs)
@@ -117,33 +129,34 @@ def _print_csv(batches: Any, n_jobs: int | None) -> None:
         sys.stdout.flush()
 
 
-_REPORT_OPTIONS = {name: OPTIONS[name] for name in ("response", "weight_column", "report_by")}
-
-
-@with_flags(_REPORT_OPTIONS | READ_OPTIONS)
+@command()
+@click.argument("model")
+@click.argument("data", nargs=-1)
+@flag("--output", "-o", metavar="FILE", help="Write it as .html, .json or .txt.")
+@_iterations_flag
+@_per_row_flag("offset")
+@_per_row_flag("exposure")
+@workspace_flag
+@_jobs_flag
+@quiet_flag
+@with_flags({name: OPTIONS[name] for name in ("response", "weight_column", "report_by")})
+@with_flags(READ_OPTIONS)
 def report(
-    model: ModelArgument,
-    data: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[DATA]", help="Rows with the response. A model in a workspace needs none."
-        ),
-    ] = None,
-    *,
-    output: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Write it as .html, .json or .txt."),
-    ] = None,
-    n_iterations: IterationsOption = None,
-    offset: OffsetOption = None,
-    exposure: ExposureOption = None,
-    workspace: WorkspaceOption = None,
-    n_jobs: JobsOption = None,
-    quiet: QuietOption = False,
+    model: str,
+    data: Sequence[str],
+    output: str | None,
+    n_iterations: int | None,
+    offset: str | None,
+    exposure: str | None,
+    workspace: str | None,
+    n_jobs: int | None,
+    quiet: bool,
     **fields: Any,
 ) -> None:
-    """Show a model's report, or write it as one HTML file."""
-    from quickset.cli.display import console, say
+    """Show a model's report, or write it as one HTML file.
+
+    MODEL is a model file, and DATA rows with the response. A model in a workspace needs no DATA.
+    """
     from quickset.cli.files import check_report, model_and_file, workspace_to_read
     from quickset.workflow.locating import entry_for, source_of
     from quickset.workflow.scoring import Scoring, report_on
@@ -171,4 +184,4 @@ def report(
     if not quiet:
         console().print(result)
         if path:
-            say(f"Report: {path}", "bold green")
+            say(f"Report: {path}", "green")

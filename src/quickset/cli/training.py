@@ -1,17 +1,24 @@
 """`quickset train`, `quickset grid` and `quickset example`."""
 
+import os
+import shlex
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
+from quickset.cli.display import console, say, show_leaderboard, show_notes
 from quickset.cli.flags import (
     INTERRUPTED,
-    DataArgument,
-    QuietOption,
+    command,
+    data_argument,
+    flag,
     given_fields,
     one_or_all,
+    quiet_flag,
     with_flags,
 )
 from quickset.runtime.errors import ParameterError
@@ -19,46 +26,31 @@ from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS, arguments_fro
 from quickset.workflow.options import Command, everything_for
 
 if TYPE_CHECKING:
-    from quickset.workflow.leaderboard import Leaderboard
     from quickset.workflow.run import Run
 
 DEFAULT_MODEL = Path("model.qs")
-SHOWN_CANDIDATES = 30
+
+_result_file = partial(flag, metavar="FILE", heading="Results")
+_report_flag = _result_file("--report", help="Also write the report, as .html, .json or .txt.")
+_algorithm_flag = flag(
+    "--algorithm", metavar="NAME", help=f"{ALGORITHM_HELP} One of {', '.join(ALGORITHMS)}."
+)
 
 
-def _result_file(flag: str, help: str) -> Any:
-    return typer.Option(flag, metavar="FILE", help=help, rich_help_panel="Results")
-
-
-AlgorithmOption = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME",
-        help=f"{ALGORITHM_HELP} One of {', '.join(ALGORITHMS)}.",
-        show_default=False,
-        rich_help_panel="Algorithm",
-    ),
-]
-ReportOption = Annotated[
-    str | None, _result_file("--report", "Also write the report, as .html, .json or .txt.")
-]
-
-
+@command()
+@data_argument
+@_algorithm_flag
+@quiet_flag
 @with_flags(everything_for("train"))
+@_report_flag
+@_result_file("--oof-output", help="Write each row's fold and its prediction there.")
 def train(
-    data: DataArgument,
-    *,
-    algorithm: AlgorithmOption = ALGORITHMS[0],
-    report: ReportOption = None,
-    oof_output: Annotated[
-        str | None, _result_file("--oof-output", "Write each row's fold and its prediction there.")
-    ] = None,
-    quiet: QuietOption = False,
-    **fields: Any,
+    data: Sequence[str], report: str | None, oof_output: str | None, quiet: bool, **fields: Any
 ) -> None:
     """Train a model on a table, and report how well it does.
 
-    Ctrl-C stops the fit and saves the trees so far.
+    DATA is CSV, xlsx or Parquet files, a folder, a glob, or a name in the workspace. Ctrl-C stops
+    the fit and saves the trees so far.
     """
     from quickset.cli.files import check_report, check_table
     from quickset.cli.progress import TerminalWatcher
@@ -68,7 +60,7 @@ def train(
 
     if is_grid(given := given_fields(fields)):
         raise ParameterError("Some parameter has several values: use 'quickset grid' for that.")
-    arguments = arguments_from("train", given | {"algorithm": algorithm})
+    arguments = arguments_from("train", given)
     if not {"output", "destination", "workspace", "overwrite_checkpoint"} & arguments.keys():
         arguments["output"] = DEFAULT_MODEL if "overwrite" in given else free_path(DEFAULT_MODEL)
     used = _files_used("train", data, arguments)
@@ -91,17 +83,15 @@ def train(
     _finish(written, quiet, run.was_stopped)
 
 
+@command()
+@data_argument
+@_algorithm_flag
+@quiet_flag
 @with_flags(everything_for("grid"))
+@_report_flag
+@_result_file("--leaderboard", help="Write the leaderboard, as CSV or Parquet.")
 def grid(
-    data: DataArgument,
-    *,
-    algorithm: AlgorithmOption = ALGORITHMS[0],
-    leaderboard: Annotated[
-        str | None, _result_file("--leaderboard", "Write the leaderboard, as CSV or Parquet.")
-    ] = None,
-    report: ReportOption = None,
-    quiet: QuietOption = False,
-    **fields: Any,
+    data: Sequence[str], leaderboard: str | None, report: str | None, quiet: bool, **fields: Any
 ) -> None:
     """Train on combinations of parameters, and rank them.
 
@@ -113,7 +103,7 @@ def grid(
     from quickset.data.paths import PARQUET, TEXT, format_suffix
     from quickset.workflow.grid import grid as search
 
-    arguments = arguments_from("grid", given_fields(fields) | {"algorithm": algorithm})
+    arguments = arguments_from("grid", given_fields(fields))
     if not leaderboard and format_suffix(Path(arguments.get("output", ""))) in (*TEXT, *PARQUET):
         leaderboard = arguments.pop("output")
     used = _files_used("grid", data, arguments)
@@ -138,16 +128,13 @@ def grid(
     _finish(written, quiet, board.was_stopped)
 
 
-def example(
-    folder: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FOLDER]", help="A new folder; by default quickset-example."),
-    ] = None,
-) -> None:
-    """Train and report on a generated table of subscribers."""
-    import shlex
+@command(no_args_is_help=False)
+@click.argument("folder", required=False, type=Path)
+def example(folder: Path | None) -> None:
+    """Train and report on a generated table of subscribers.
 
-    from quickset.cli.display import say
+    FOLDER is a new folder for the files; by default, quickset-example.
+    """
     from quickset.data.files import write_batches
     from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
     from quickset.workflow.locating import free_path
@@ -160,18 +147,17 @@ def example(
     folder.mkdir(parents=True, exist_ok=True)
     write_batches(data, [churn_table()])
     flags = f"--response {RESPONSE} --ignored-columns {IDENTIFIER} --holdout-fraction 0.2".split()
-    command = ["quickset", "train", data, *flags, "--output", model, "--report", report]
-    say(f"$ {shlex.join(command)}", "bold")
+    words = [data, *flags, "--output", model, "--report", report]
+    say(f"$ quickset train {shlex.join(words)}", "cyan")
     say()
-    options: dict[str, Any] = {"ignored_columns": [IDENTIFIER], "holdout_fraction": 0.2}
-    train([data], response=RESPONSE, output=model, report=report, **options)
+    train.invoke(train.make_context("train", words))
     say()
     say("Open the report in a browser, and score rows with:")
-    command = ["quickset", "predict", model, data, "--keep", IDENTIFIER, "--output", scores]
-    say(shlex.join(command), "bold")
+    words = [model, data, "--keep", IDENTIFIER, "--output", scores]
+    say(f"quickset predict {shlex.join(words)}", "cyan")
 
 
-def _files_used(command: Command, data: list[str], arguments: dict[str, Any]) -> list[Any]:
+def _files_used(name: Command, data: Sequence[str], arguments: dict[str, Any]) -> list[Any]:
     """Also lets names stand for what is in the default workspace."""
     from quickset.workflow.request import request_from
     from quickset.workflow.workspace import Workspace, has_default_workspace, is_valid_name
@@ -181,13 +167,11 @@ def _files_used(command: Command, data: list[str], arguments: dict[str, Any]) ->
         is_valid_name(x) and not Path(str(x)).exists() for x in named
     ):
         arguments.setdefault("workspace", Workspace())
-    others = [arguments.get(name) for name in ("output", "checkpoint", "resume_file")]
-    return [*request_from(command, one_or_all(data), arguments).input_files, *others]
+    others = [arguments.get(each) for each in ("output", "checkpoint", "resume_file")]
+    return [*request_from(name, one_or_all(data), arguments).input_files, *others]
 
 
 def _room_to_resume(beside: Any) -> dict[str, Any]:
-    import os
-
     folder = Path(beside or DEFAULT_MODEL).expanduser().parent
     return {"resume_file": folder} if os.access(folder, os.W_OK) else {}
 
@@ -198,8 +182,6 @@ def _written(run: "Run") -> list[str]:
 
 
 def _show_run(run: "Run", shown_notes: list[str]) -> None:
-    from quickset.cli.display import console, say, show_notes
-
     report = run.make_report(effects=False)
     say()
     console().print(replace(report, notes=[]))
@@ -207,22 +189,8 @@ def _show_run(run: "Run", shown_notes: list[str]) -> None:
     show_notes(note for note in report.notes if note not in shown_notes)
 
 
-def show_leaderboard(board: "Leaderboard", shown_notes: list[str]) -> None:
-    from quickset.cli.display import complain, say, show_notes, show_table
-
-    header, *rows = board.cells(SHOWN_CANDIDATES)
-    width = len(header) - (header[-1] == "failure")
-    say()
-    show_table(board.caption, header[:width], [row[:width] for row in rows])
-    show_notes(note for note in board.notes if note not in shown_notes)
-    for error in dict.fromkeys(each.error for each in board.failed):
-        complain("Warning", f"A candidate failed: {error}")
-
-
 def _finish(written: list[str], quiet: bool, was_stopped: bool) -> None:
-    from quickset.cli.display import say
-
     for line in written if was_stopped or not quiet else ():
-        say(line, "bold green")
+        say(line, "green")
     if was_stopped:
-        raise typer.Exit(INTERRUPTED)
+        raise click.exceptions.Exit(INTERRUPTED)

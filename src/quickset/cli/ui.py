@@ -1,27 +1,41 @@
 """`quickset ui`."""
 
 from importlib.util import find_spec
-from typing import Annotated
 
-import typer
+import click
 
-from quickset.cli.flags import WorkspaceOption
+from quickset.cli.flags import command, flag, workspace_flag
 from quickset.runtime.errors import QuicksetError
 
 NEEDED = ("fastapi", "python_multipart", "uvicorn")
 
 
+@command(no_args_is_help=False)
+@workspace_flag
+@flag(
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="By default 8642, or any that is free.",
+)
+@flag("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@flag("--allow-host", multiple=True, help="Another name by which browsers reach the server.")
+@flag(
+    "--max-upload",
+    type=click.FloatRange(0.001, 1e9),
+    default=1000,
+    show_default=True,
+    metavar="MB",
+    help="The largest upload.",
+)
+@flag("--open", "open_browser", is_flag=True, help="Open the page at once.")
 def ui(
-    workspace: WorkspaceOption = None,
-    port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="By default 8642, or any that is free.")
-    ] = None,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, typer.Option(help="Another name by which browsers reach the server.")
-    ] = None,
-    max_upload: Annotated[float, typer.Option(min=0.001, max=1e9, help="In megabytes.")] = 1000,
-    open_browser: Annotated[bool, typer.Option("--open", help="Open the page at once.")] = False,
+    workspace: str | None,
+    port: int | None,
+    host: str,
+    allow_host: tuple[str, ...],
+    max_upload: float,
+    open_browser: bool,
 ) -> None:
     """Upload data, train, compare and download models in a browser."""
     if not all(map(find_spec, NEEDED)):
@@ -29,4 +43,4 @@ def ui(
     from quickset.web.server import serve
     from quickset.workflow.workspace import Workspace
 
-    serve(Workspace(workspace), host, port, allow_host or (), round(max_upload * 1e6), open_browser)
+    serve(Workspace(workspace), host, port, allow_host, round(max_upload * 1e6), open_browser)
