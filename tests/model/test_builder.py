@@ -18,6 +18,12 @@ def add_stump(builder, feature, test, low, high, label=None, covers=(None, None)
     builder.add_leaf_node(tree, root, 0, low, covers[0])
 
 
+def test_an_infinite_gain_is_refused():
+    builder = ModelBuilder(1, 1)
+    with pytest.raises(ModelError, match="Tree 0, node 0: gain must be finite"):
+        builder.add_split_node(builder.create_tree(3), None, None, 0, 0.5, gain=np.inf)
+
+
 @pytest.mark.parametrize("default_left", [False, True])
 def test_an_ordered_split_sends_its_own_value_left(default_left):
     builder = ModelBuilder(2, 1, base_score=10)

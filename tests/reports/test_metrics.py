@@ -136,6 +136,15 @@ def test_regression_agrees_with_scikit_learn(params, deviance, explained, option
     assert METRICS[main_metric(model.model_)].higher_is_better is False
 
 
+@pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "absolute_error"])
+def test_a_constant_target_leaves_nothing_to_explain(loss):
+    model = QuicksetRegressor(**SMALL, loss=loss).fit(X, np.exp(Y)).model_
+    for value in (0.1, 3.0, 123.4):
+        found = metrics_of(model, Evaluation("new", np.full(600, value), weight=WEIGHT, table=X))
+        assert found["deviance"] > 0
+        assert found["deviance_explained"] is found["r2"] is found["normalised_gini"] is None
+
+
 def test_huber_deviance_is_the_training_loss():
     model = QuicksetRegressor(**SMALL, loss="huber", score_each_iteration=True).fit(X, Y).model_
     check(

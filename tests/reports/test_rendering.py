@@ -1,5 +1,6 @@
 import html
 import re
+from dataclasses import replace
 from io import StringIO
 
 import numpy as np
@@ -10,6 +11,7 @@ from tables import classes_of, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset.model.model import Roles
 from quickset.reports.report import Evaluation, build_report
 
 MARKUP = "</script><b id=x>'\"&"
@@ -23,7 +25,8 @@ def report():
     codes = classes_of(y, 2)
     model = QuicksetClassifier(n_estimators=5).fit(frame, np.array([MARKUP, CODES])[codes]).model_
     rows = [Evaluation("training", codes, table=frame)]
-    return build_report(model, rows, title=MARKUP + CODES, by=["colour"], notes=[CODES])
+    model = replace(model, roles=Roles(response=MARKUP + CODES))
+    return build_report(model, rows, by=["colour"], notes=[CODES])
 
 
 def printed(report, width):
@@ -71,7 +74,7 @@ def test_the_page_draws_with_no_network_and_no_markup(report, tmp_path):
         page.goto((tmp_path / "report.html").as_uri())
         page.wait_for_selector("[data-drawn]")
         assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 15
-        assert page.locator("h1").inner_text().startswith(MARKUP)
+        assert page.locator("h1").inner_text().startswith(f"Model of {MARKUP}")
         assert page.locator("#x, svg a").count() == 0
         assert "<a href=y>z</a>" in page.locator("#actual .xtick").all_text_contents()
         assert page.locator("#confusion .right").first.inner_text() == str(

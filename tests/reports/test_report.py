@@ -201,7 +201,10 @@ def test_odd_columns():
     report = survives(report_of(estimator, frame, Y))
     assert report.actual_expected["endless"]["group"] == ["-inf", "1", "inf", "(missing)"]
     assert report.actual_expected["flag"]["group"] == ["false", "true"]
-    survives(report_of(estimator, encode(estimator.model_.schema, frame), Y))
+    matrix = encode(estimator.model_.schema, frame)
+    huge = survives(report_of(estimator, matrix, Y)).actual_expected["huge"]
+    assert huge == report.actual_expected["huge"]
+    assert huge["group"][0].startswith(f"{2**60} to ")
 
 
 def test_saving(tmp_path):

@@ -149,6 +149,8 @@ class ModelBuilder:
             _fail(tree, number, f"default_left must be true or false, not {default_left!r}")
         node = _Node(feature, missing_left=bool(default_left))
         node.gain = _number(tree, number, "gain", gain)
+        if np.isinf(node.gain):
+            _fail(tree, number, f"gain must be finite, not {gain!r}")
         if feature in self._levels:
             node.levels = self._left_levels(tree, number, feature, feature_value)
         else:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -130,8 +130,8 @@ def _condition(model: Model, node: int) -> str:
 
 def _threshold_text(column: Column, threshold: float) -> str:
     if column.kind == "datetime" and -6e10 < column.origin + threshold < 2.5e11:  # years 1 to 9999
-        moment = datetime.fromtimestamp(column.origin + threshold, UTC)
-        return str(moment.replace(tzinfo=None)).removesuffix(" 00:00:00")
+        moment = datetime(1970, 1, 1) + timedelta(seconds=column.origin + threshold)
+        return str(moment).removesuffix(" 00:00:00")
     if column.origin and np.isfinite(threshold):
         return str(column.origin + int(np.floor(threshold)))
     return f"{threshold:.6g}" if abs(threshold) < 1e5 else f"{threshold:.15g}"

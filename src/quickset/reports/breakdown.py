@@ -28,34 +28,36 @@ def readable(model: Model, table: Any) -> Table | Matrix:
 
 def actual_expected(model: Model, table: Table | Matrix, name: str, outcomes: Outcomes) -> Columns:
     """Ordered columns are cut into bands of equal weight; the rarest levels are put together."""
-    column = _column(model, table, name)[outcomes.kept]
+    column, origin = _column(model, table, name)
+    column = column[outcomes.kept]
     if column.kind in ("category", "boolean"):
         labels, groups = _levels(column.coded(), outcomes.volume)
     else:
-        labels, groups = _bands(column, outcomes.volume)
+        labels, groups = _bands(column, outcomes.volume, origin)
     rates = rates_by(outcomes, np.where(groups < 0, len(labels), groups), len(labels) + 1)
     filled = np.flatnonzero(rates["weight"])
     shown = [[*labels, MISSING][group] for group in filled]
     return {"group": shown} | columns_of(**{key: values[filled] for key, values in rates.items()})
 
 
-def _column(model: Model, table: Table | Matrix, name: str) -> Vector:
+def _column(model: Model, table: Table | Matrix, name: str) -> tuple[Vector, int]:
+    """The values, and what they are counted from: encoded integers beyond 2**53 are offsets."""
     schema = model.schema
     if isinstance(table, Table) and name not in schema.names:
-        return table[name]
+        return table[name], 0
     index = column_index(schema, name)
     column = schema.columns[index]
     if isinstance(table, Table):
         given = table[name] if table.named and schema.named else table.column(index)
-        return given.coded() if column.kind == "category" else given
+        return given.coded() if column.kind == "category" else given, 0
     codes = table.column(index)
     if column.kind == "datetime":
         elapsed = np.round(codes * 1e6).astype("timedelta64[us]")
-        return Vector("datetime", np.datetime64(int(column.origin), "s") + elapsed)
+        return Vector("datetime", np.datetime64(int(column.origin), "s") + elapsed), 0
     if column.kind == "number":
-        return Vector("number", codes + float(column.origin) if column.origin else codes)
+        return Vector("number", codes), int(column.origin)
     levels = ("false", "true") if column.kind == "boolean" else (*column.levels, "(unseen)")
-    return Vector("category", np.nan_to_num(codes, nan=-1).astype(np.intp), levels=levels)
+    return Vector("category", np.nan_to_num(codes, nan=-1).astype(np.intp), levels=levels), 0
 
 
 def _levels(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -70,7 +72,7 @@ def _levels(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
     return [*labels, f"({len(present) - len(common):,} others)"], groups[codes]
 
 
-def _bands(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
+def _bands(column: Vector, volume: np.ndarray, origin: int) -> tuple[list[str], np.ndarray]:
     groups = np.full(len(column), -1)
     missing = column.is_missing()
     if missing.all():
@@ -82,7 +84,10 @@ def _bands(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
     starts = np.append(values.min(), edges)
     ends = starts.copy()
     np.maximum.at(ends, bands, values)
-    texts = _distinct_texts(np.append(starts, ends), len(starts))
+    limits = np.append(starts, ends)
+    if origin:
+        limits = np.array([origin + round(x) if np.isfinite(x) else x for x in limits], object)
+    texts = _distinct_texts(limits, len(starts))
     ranges = zip(texts[: len(starts)], texts[len(starts) :], strict=True)
     return [low if low == high else f"{low} to {high}" for low, high in ranges], groups
 

@@ -37,7 +37,6 @@ def results_of(
     by: Sequence[str],
     effects: bool,
     notes: Sequence[str],
-    title: str | None,
 ) -> Results:
     judged = {each.name: (each, outcomes_of(model, each)) for each in evaluations}
     if not judged or len(judged) < len(evaluations):
@@ -58,7 +57,7 @@ def results_of(
             )
     response = model.roles.response
     return Results(
-        title=title or (f"Model of {response}" if response else "Model report"),
+        title=f"Model of {response}" if response else "Model report",
         task="regression" if model.classes is None else "classification",
         response=response,
         classes=class_names(model) or None,

@@ -80,14 +80,9 @@ class Outcomes:
     def weighted(self, values: np.ndarray) -> np.ndarray:
         return self.weight * values if self.is_weighted else values
 
-    @cached_property
-    def actual_range(self) -> tuple[float, float]:
-        return float(self.actual.min()), float(self.actual.max())
-
     @property
     def has_lorenz_curve(self) -> bool:
-        lowest, highest = self.actual_range
-        return lowest >= 0 and highest > 0
+        return bool(self.actual.min() >= 0 and self.actual.any())
 
     @cached_property
     def volume(self) -> np.ndarray:

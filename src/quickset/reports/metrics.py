@@ -116,8 +116,7 @@ def _regression(model: Model, outcomes: Outcomes) -> dict[str, Any]:
     actual, expected = outcomes.actual, outcomes.expected
     mse = outcomes.mean(lambda y, fitted: (y - fitted) ** 2, actual, expected)
     mean = outcomes.mean(np.asarray, actual)
-    lowest, highest = outcomes.actual_range
-    variance = outcomes.mean(lambda y: (y - mean) ** 2, actual) if lowest < highest else np.nan
+    variance = outcomes.mean(lambda y: (y - mean) ** 2, actual) if _varies(actual) else np.nan
     found = {
         "mse": mse,
         "rmse": np.sqrt(mse),
@@ -127,8 +126,7 @@ def _regression(model: Model, outcomes: Outcomes) -> dict[str, Any]:
     found |= _deviances(model, outcomes) or {"deviance": mse}
     if outcomes.has_lorenz_curve:
         found["gini"] = outcomes.ranking.gini()
-        can_be_ranked = lowest < highest or outcomes.exposure is not None
-        ideal = outcomes.perfect_ranking.gini() if can_be_ranked else 0
+        ideal = outcomes.perfect_ranking.gini() if _varies(outcomes.actual_rates) else 0
         found["normalised_gini"] = found["gini"] / ideal
         if outcomes.quantiles is None:
             found["actual_over_expected"] = mean / outcomes.mean(np.asarray, expected)
@@ -162,7 +160,13 @@ def _deviances(model: Model, outcomes: Outcomes) -> dict[str, Any]:
         return {}
     deviance = outcomes.mean(formula, actual, fitted)
     null = outcomes.mean(formula, actual, np.broadcast_to(constant, fitted.shape))
-    return {"deviance": deviance, "deviance_explained": 1 - deviance / null}
+    explained = 1 - deviance / null if _varies(outcomes.actual_rates) else np.nan
+    return {"deviance": deviance, "deviance_explained": explained}
+
+
+def _varies(values: np.ndarray) -> bool:
+    """Otherwise a constant is perfect, and a comparison with it would divide by rounding error."""
+    return bool((values != values[0]).any())
 
 
 def _best_means(outcomes: Outcomes, power: float) -> Any:

@@ -71,7 +71,6 @@ def build_report(
     by: Sequence[str] = (),
     effects: bool = True,
     notes: Sequence[str] = (),
-    title: str | None = None,
 ) -> Report:
     """The headline figures come from the last evaluation that is neither training nor
     out-of-fold; failing that from the out-of-fold one, and failing that from the training one.
@@ -82,5 +81,5 @@ def build_report(
     errors replayed from a table, on a sample if that is large: score_each_iteration avoids it.
     """
     by = [by] if isinstance(by, str) else by
-    results = results_of(model, evaluations, folds, fold_history, by, effects, notes, title)
+    results = results_of(model, evaluations, folds, fold_history, by, effects, notes)
     return Report(**fields_of(results))
