@@ -121,3 +121,11 @@ def test_a_resume_file_of_other_work_is_left_alone(tmp_path):
         with pytest.raises(ParameterError, match="not the resume file"):
             quickset.train(data, resume_file=path, **options | changes)
     assert path.read_bytes() == saved
+
+
+def test_a_checkpoint_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    X, y = mixed(200)
+    quickset.train(X.assign(y=y), "y", n_estimators=2, output="~/m.qs")
+    quickset.train(X.assign(y=y), checkpoint="~/m.qs", overwrite_checkpoint=True)
+    assert quickset.load(tmp_path / "m.qs").n_estimators_ == 4

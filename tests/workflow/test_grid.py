@@ -1,3 +1,4 @@
+import pickle
 import threading
 
 import numpy as np
@@ -175,3 +176,15 @@ def test_a_grid_from_a_checkpoint():
 def test_h2o_options_make_a_grid():
     board = quickset.grid(DATA, "y", **quickset.params_from("h2o", ntrees="4, 2", min_rows="5:6"))
     assert len(board) == 4 and set(board.best.params) == {"n_estimators", "min_samples_leaf"}
+
+
+def test_a_pickled_leaderboard_keeps_its_scores_and_trained_runs():
+    X, y = numeric(200)
+    board = quickset.grid(pd.DataFrame(X).assign(y=y), "y", n_estimators=[2, 4], n_folds=2)
+    best = board.best.run
+    copy = pickle.loads(pickle.dumps(board))
+    assert copy.record() == board.record()
+    assert model_bytes(copy.best.model_) == model_bytes(best.model_)
+    with pytest.raises(QuicksetError, match="pickled leaderboard has no rows"):
+        _ = copy[1].model
+    assert board[1].model.n_estimators_ == 2

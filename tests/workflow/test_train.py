@@ -1,3 +1,7 @@
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +10,10 @@ from tables import classes_of, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset.model.file import model_bytes
 from quickset.model.model import Roles
 from quickset.runtime.errors import DataError, ParameterError, QuicksetError
+from quickset.workflow import shelved_rows
 from quickset.workflow.watching import Watcher
 
 
@@ -347,3 +353,89 @@ def test_a_holdout_judges_the_default_model_without_choosing_it():
     np.testing.assert_array_equal(run.model.predict(X), alone.predict(X))
     judged = quickset.evaluate(run.model, frame[400:]).metrics
     assert judged["rmse"] == pytest.approx(run.report.metrics["rmse"])
+
+
+QUICK_DEFAULT = {"n_estimators": "auto", "effort": 0.3}
+
+
+def noisy(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(n_rows, 5)), columns=list("abcde"))
+    return data.assign(y=data.a * data.b + data.c + rng.normal(size=n_rows))
+
+
+@pytest.mark.parametrize("classifies", [False, True])
+def test_a_default_fit_leads_with_scores_that_hold_on_new_rows(classifies):
+    data, new = (
+        each.assign(y=each.y > 0) if classifies else each for each in (noisy(1500), noisy(9000, 1))
+    )
+    run = train(data, **QUICK_DEFAULT)
+    estimator = (QuicksetClassifier if classifies else QuicksetRegressor)(effort=0.3)
+    expected = estimator.fit(data.drop(columns="y"), data.y).model_
+    np.testing.assert_array_equal(run.model_.forest.value, expected.forest.value)
+    assert (run.model_.params, run.model_.chosen) == (expected.params, expected.chosen)
+    assert run.metrics_rows == run.report.rows == "out-of-fold"
+    assert run.report.metrics == run.metrics
+    assert run.report.main.n_rows == len(data)
+    assert not any("flatter" in note for note in run.report.notes)
+    truth = quickset.evaluate(run.model, new).metrics["mse"]
+    assert run.metrics["mse"] == pytest.approx(truth, rel=0.12)
+    assert run.report.evaluations["training"].metrics["mse"] < 0.85 * truth
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_one_trial_fold_judges_a_large_default_fit(tmp_path, monkeypatch, streams):
+    monkeypatch.setattr(shelved_rows, "SAMPLE_ROWS", (5000, 5000))
+    data = noisy(9000).assign(base=np.arange(9000) % 7 * 10, w=np.arange(9000) % 3 + 1)
+    data.assign(y=data.y + data.base).to_csv(tmp_path / "rows.csv", index=False)
+    roles = {"offset_column": "base", "weight_column": "w", "report_by": "w"}
+    run = train(tmp_path / "rows.csv", low_memory=streams, **roles, **QUICK_DEFAULT)
+    assert run.report.main.n_rows == pytest.approx(1250 if streams else 2250, rel=0.1)
+    trial_loss = run.model.chosen_params_["members"][0]["trial_score"]
+    assert run.metrics["mse"] == pytest.approx(trial_loss, rel=0.1 if streams else 1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"callbacks": [lambda progress: progress.iteration == 2]},
+        {"callbacks": [lambda progress: progress.iteration == 2 and not progress.stage]},
+        {"prediction_intervals": True},
+    ],
+)
+def test_trials_do_not_speak_for_a_model_that_differs_from_them(options):
+    run = train(noisy(200), **QUICK_DEFAULT, **options)
+    assert run.metrics_rows == "training"
+    assert not any("out-of-fold" in note for note in run.notes)
+
+
+def test_a_pickled_run_keeps_its_results_and_not_its_rows(tmp_path):
+    frame(2).to_csv(path := tmp_path / "rows.csv", index=False)
+    run = train(path, n_folds=3, keep_splits=True)
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(run))))
+    assert model_bytes(copy.model.model_) == model_bytes(run.model_)
+    assert list(map(model_bytes, copy.fold_models_)) == list(map(model_bytes, run.fold_models_))
+    assert copy.report.to_json() == run.report.to_json()
+    for name in ("metrics", "metrics_rows", "fold_metrics", "notes", "shell_line"):
+        assert getattr(copy, name) == getattr(run, name)
+    np.testing.assert_array_equal(copy.oof_predictions, run.oof_predictions)
+    assert copy.splits[1].holdout["a"].tolist() == run.splits[1].holdout["a"].tolist()
+    with pytest.raises(ParameterError, match="also uses that file"):
+        copy.save(path, overwrite=True)
+    many = noisy(50_000)
+    assert len(pickle.dumps(train(many))) < many.memory_usage().sum() / 10
+
+
+def test_a_run_is_saved_after_its_data_file_is_gone(tmp_path):
+    frame().to_csv(path := tmp_path / "rows.csv", index=False)
+    run = train(path, callbacks=[lambda _: path.unlink(missing_ok=True)])
+    run.save(tmp_path / "m.qs")
+    assert quickset.load(tmp_path / "m.qs").n_estimators_ == 8
+
+
+def test_training_from_a_file_imports_no_library_that_it_does_not_use(tmp_path):
+    frame(2).to_csv(tmp_path / "rows.csv", index=False)
+    code = "import sys, quickset; quickset.train('rows.csv', 'y', n_estimators=2, output='m.qs')"
+    command = [sys.executable, "-c", f"{code}.metrics; print(*sys.modules)"]
+    modules = subprocess.check_output(command, cwd=tmp_path, text=True).split()
+    assert not {"sklearn", "pandas", "scipy.sparse", "plotly", "jinja2", "dask"} & set(modules)

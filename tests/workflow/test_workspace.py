@@ -132,3 +132,21 @@ def test_processes_racing_for_names(tmp_path):
     assert sum(map(len, won.values())) == 10 and len(shelf.names("grids")) == 10 + 40 + 1
     for me, names in won.items():
         assert all(shelf.entry("grids", name).details["by"] == me for name in names)
+
+
+def test_a_misspelt_kind_is_not_an_empty_list(shelf):
+    with pytest.raises(ParameterError, match="kind must be one of"):
+        shelf.names("model")
+
+
+def test_an_entry_of_another_workspace_is_not_taken_for_its_namesake(shelf, tmp_path):
+    X, y = mixed(200)
+    data, other = X.assign(y=y), Workspace(tmp_path / "other")
+    for workspace, size in ((shelf, 2), (other, 5)):
+        quickset.train(data, "y", n_estimators=size, workspace=workspace, destination="m")
+    options = {"checkpoint": other.entry("models", "m"), "n_estimators": 1}
+    assert quickset.train(data, workspace=shelf, **options).model.n_estimators_ == 6
+    for workspace in (shelf, None):
+        with pytest.raises(ParameterError, match="in a file or in the workspace"):
+            quickset.train(data, workspace=workspace, overwrite_checkpoint=True, **options)
+    assert shelf.model("m").n_estimators_ == 2

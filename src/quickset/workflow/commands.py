@@ -32,13 +32,17 @@ def is_switch(parameter: Parameter) -> bool:
     return parameter.kind is bool and set(parameter.choices) <= {None}
 
 
+def filled_in(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value not in (None, "", [], ())}
+
+
 def arguments_from(command: Command, fields: Mapping[str, Any]) -> dict[str, Any]:
     """Keywords for `train` or `grid`, from flags or a form. None and "" mean not given.
 
     A field may be text or already a value. The field `algorithm` is one of ALGORITHMS.
     """
     declared, given = everything_for(command), {}
-    fields = {name: value for name, value in fields.items() if value not in (None, "", [], ())}
+    fields = filled_in(fields)
     algorithm = str(fields.pop("algorithm", ALGORITHMS[0])).lower()
     if algorithm not in ALGORITHMS:
         message = f"algorithm must be one of {', '.join(ALGORITHMS)}; got {algorithm!r}."
@@ -57,7 +61,7 @@ def arguments_from(command: Command, fields: Mapping[str, Any]) -> dict[str, Any
 
 def is_grid(fields: Mapping[str, Any]) -> bool:
     """Whether some model parameter has several values."""
-    given = {k: v for k, v in fields.items() if k in PARAMETERS and v not in (None, "", [], ())}
+    given = {name: value for name, value in filled_in(fields).items() if name in PARAMETERS}
     return any(len(grid_values(PARAMETERS[name], value)) > 1 for name, value in given.items())
 
 

@@ -12,16 +12,17 @@ from quickset.reports.metrics import METRICS
 from quickset.runtime.errors import ParameterError, listing, suggestion
 from quickset.training.parameters import storable
 from quickset.workflow.commands import python_line, shell_line
+from quickset.workflow.journal import Journal
 from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.loading import load_rows
-from quickset.workflow.options import OPTIONS
+from quickset.workflow.options import GRID_ONLY
 from quickset.workflow.placing import Place
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.resuming import resume_path, work_id
 from quickset.workflow.rows import Rows
 from quickset.workflow.run import Run
 from quickset.workflow.saving import Destination, deliver, destination_of
-from quickset.workflow.search import Journal, Search
+from quickset.workflow.search import Search
 from quickset.workflow.space import Space
 from quickset.workflow.stages import Stages, checked_params
 from quickset.workflow.train import settle_seed
@@ -96,11 +97,14 @@ def _destination(request: Request) -> Destination:
 
 def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
     classes = rows.data.classes
-    unusable = ONLY_FOR_NUMBERS | ({"gini"} | ONLY_FOR_TWO_CLASSES if _is_many(classes) else set())
     if classes is None:
         unusable = ONLY_FOR_CLASSES | ONLY_FOR_TWO_CLASSES
-    if classes is None and SHAPES_OF_LOSS & space.axes.keys():
-        unusable = unusable | {"deviance", "deviance_explained"}  # each loss has its own
+        if SHAPES_OF_LOSS & space.axes.keys():
+            unusable |= {"deviance", "deviance_explained"}  # each loss has its own
+    elif len(classes) > 2:
+        unusable = ONLY_FOR_NUMBERS | ONLY_FOR_TWO_CLASSES | {"gini"}
+    else:
+        unusable = ONLY_FOR_NUMBERS
     usable = [k for k, v in METRICS.items() if v.higher_is_better is not None and k not in unusable]
     if wanted is None:
         loss = space.fixed.get("loss", "auto")
@@ -110,10 +114,6 @@ def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
         message = f"sort_by cannot be {wanted!r} here.{suggestion(wanted, usable)}"
         raise ParameterError(f"{message} It is one of {', '.join(usable)}.", "sort_by")
     return wanted
-
-
-def _is_many(classes: np.ndarray | None) -> bool:
-    return classes is not None and len(classes) > 2
 
 
 def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np.ndarray]:
@@ -170,7 +170,7 @@ def _leaderboard(
 def _train(request: Request, search: Search, watcher: Watcher, candidate: Candidate) -> Run:
     """The run that `train` gives with a candidate's parameters and the grid's folds."""
     rows, space, folds = search.rows, search.space, search.folds
-    options = request.options | {k: v.default for k, v in OPTIONS.items() if v.only == "grid"}
+    options = request.options | GRID_ONLY
     if len(folds) > 1 and rows.fold_numbers is None:
         options["n_folds"] = len(folds)
     own = replace(request, options=options, params=space.fixed | candidate.params)

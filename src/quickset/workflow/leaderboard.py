@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from quickset.reports.report import Report
     from quickset.workflow.run import Run
 
-SHOWN_METRICS = ("log_loss", "auc", "error", "deviance", "rmse", "mae", "r2")
+BRIEF_FOR_CLASSES, BRIEF_FOR_NUMBERS = ("log_loss", "auc", "error"), ("rmse", "mae", "r2")
 
 
 @dataclass(eq=False)
@@ -41,9 +41,17 @@ class Candidate:
 
     @cached_property
     def run(self) -> "Run":
-        if self.error is not None or self.train is None:
-            raise QuicksetError(f"The candidate {self.params} has no model: {self.error}")
-        return self.train(self)
+        if self.error is None and self.train is not None:
+            return self.train(self)
+        remedy = "Train it with its params."
+        if self.name is not None:
+            remedy = f"Its model is {self.name!r} in the workspace."
+        reason = self.error or f"a stored or pickled leaderboard has no rows. {remedy}"
+        raise QuicksetError(f"The candidate {self.params} has no model: {reason}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """With its run if that is trained, but without the rows to train it on."""
+        return vars(self) | {"train": None}
 
     @property
     def model(self) -> "Estimator":
@@ -127,7 +135,7 @@ class Leaderboard(Sequence[Candidate]):
             columns[name] = _one_type(name, [each.record()["params"][name] for each in self])
         found = [name for name in METRICS if any(name in each.metrics for each in self)]
         if brief:
-            shown = SHOWN_METRICS[:3] if "log_loss" in found else SHOWN_METRICS[4:]
+            shown = BRIEF_FOR_CLASSES if "log_loss" in found else BRIEF_FOR_NUMBERS
             found = [name for name in shown if name in found]
         for name in dict.fromkeys([self.sort_by, *found]):
             columns[name] = [each.metrics.get(name) for each in self]

@@ -25,7 +25,7 @@ from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
 from quickset.workflow.locating import Source, changed_options, column_named, columns_named
-from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS
+from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS, SCORED_ROLES
 from quickset.workflow.placing import Place
 from quickset.workflow.request import Request
 from quickset.workflow.response import choose_task
@@ -33,7 +33,6 @@ from quickset.workflow.rows import Rows
 from quickset.workflow.watching import NoteWarning
 
 Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
-SCORED_ROLES = ROLE_OPTIONS[:4]
 
 
 def load_rows(request: Request, place: Place) -> Rows:

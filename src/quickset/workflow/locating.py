@@ -61,11 +61,13 @@ def source_of(given: Any, read: Mapping[str, Any], workspace: Workspace | None =
 def open_model(given: Any, workspace: Workspace | None = None) -> Model:
     """From a file, a name, a fitted estimator, a run or a grid's candidate."""
     if (entry := entry_for(given, "models", workspace)) is not None:
-        return load_model(entry.path) if workspace is None else workspace.raw_model(entry.name)
+        if workspace is not None and workspace.holds(entry):
+            return workspace.raw_model(entry.name)
+        given = entry.path
     if isinstance(given, str | os.PathLike):
-        if not os.path.isfile(given):
+        if not (path := Path(given).expanduser()).is_file():
             raise ParameterError(f"There is no model file {os.fspath(given)}.")
-        return load_model(given)
+        return load_model(path)
     model = getattr(given, "model_", given)
     if not isinstance(model, Model):
         kind = type(given).__name__

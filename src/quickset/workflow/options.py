@@ -16,10 +16,8 @@ from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 Command = Literal["train", "grid"]
 Meaning = Literal["column", "columns", "table", "model", "name", "path", "text", "texts"]
 MAX_FOLDS = 1_000
-ROLE_OPTIONS = (
-    "response", "weight_column", "offset_column", "exposure_column",
-    "fold_column", "group_column", "time_column",
-)  # fmt: skip
+SCORED_ROLES = ("response", "weight_column", "offset_column", "exposure_column")
+ROLE_OPTIONS = (*SCORED_ROLES, "fold_column", "group_column", "time_column")
 
 
 @dataclass(frozen=True)
@@ -140,6 +138,7 @@ _DECLARED = (
 # fmt: on
 
 OPTIONS = {option.name: option for option in _DECLARED}
+GRID_ONLY = {name: option.default for name, option in OPTIONS.items() if option.only == "grid"}
 READ_OPTIONS = {
     each.name: Option(
         each.name,

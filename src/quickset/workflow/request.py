@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from quickset.data.read_options import ReadOptions
@@ -46,10 +47,7 @@ class Request:
     params: dict[str, Any]  # model parameters that were given or inherited, not yet checked
     workspace: Workspace | None
     checkpoint: Model | None
-
-    @property
-    def input_files(self) -> list[Any]:
-        return [*self.source.files, *(self.validation.files if self.validation else ())]
+    input_files: list[Path]  # which no result may replace
 
     def repeated(self, params: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """The data and keywords, as plain values, that give the same result with `params`."""
@@ -81,17 +79,11 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
         params = _inherited(checkpoint, params) | params
     if options["response"] is None:
         raise ParameterError("Give the response: the column to predict.", "response")
-    validation = options["validation"]
-    return Request(
-        data,
-        source_of(data, read, workspace),
-        None if validation is None else source_of(validation, read, workspace),
-        options,
-        read,
-        params,
-        workspace,
-        checkpoint,
-    )
+    source, validation = source_of(data, read, workspace), None
+    if options["validation"] is not None:
+        validation = source_of(options["validation"], read, workspace)
+    files = [file.absolute() for each in (source, validation) if each for file in each.files]
+    return Request(data, source, validation, options, read, params, workspace, checkpoint, files)
 
 
 def documented(command: Command) -> Callable[[Function], Function]:

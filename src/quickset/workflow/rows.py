@@ -88,9 +88,9 @@ class Rows:
 
     def split(self, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The places in the training table of the rows that a fold trains on, and holds out."""
-        return self.input_rows(fold == TRAIN), self.input_rows(fold == VALIDATE)
+        return self._input_rows(fold == TRAIN), self._input_rows(fold == VALIDATE)
 
-    def input_rows(self, mask: np.ndarray) -> np.ndarray:
+    def _input_rows(self, mask: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(mask[: self.data.n_train])
         return rows if self.data.kept is None else self.data.kept[rows]
 
@@ -117,6 +117,14 @@ class Rows:
             weight[rows] = 1.0 if whole.weight is None else whole.weight[rows]
             parts.append(replace(whole.part(f"fold {number}", rows), predictions=predicted))
         return replace(whole, predictions=pooled, weight=weight), parts
+
+    def scored_by_trials(self, model: Model, rows: np.ndarray, raw: np.ndarray) -> Evaluation:
+        """Of these training rows, which have these raw scores from trees that never saw them."""
+        order = np.argsort(rows)
+        whole, rows = self._part(OUT_OF_FOLD, 0), rows[order]
+        if len(rows) < self.data.n_train:
+            whole = replace(whole.part(OUT_OF_FOLD, rows), table=whole.table.take(rows))
+        return replace(whole, predictions=predictions(model, raw[order]))
 
     def every_prediction(
         self, pooled: np.ndarray, models: Sequence[Model], folds: Sequence[np.ndarray]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quickset.data.table import Table
-from quickset.model.file import save_model
+from quickset.model.file import model_bytes, model_from_bytes, save_model
 from quickset.reports.evaluation import Evaluation
 from quickset.reports.metrics import Metrics, metrics_of
 from quickset.workflow.commands import python_line, shell_line
@@ -20,6 +20,13 @@ from quickset.workflow.stages import Stages
 if TYPE_CHECKING:
     from quickset.estimators.exchange import Estimator
     from quickset.reports.report import Report
+
+# What a pickle holds in place of the rows, the fit and the request that they come from.
+RESULTS = (
+    "report", "metrics", "metrics_rows", "fold_metrics", "oof_predictions", "splits",
+    "python_line", "shell_line", "notes", "was_stopped", "was_interrupted", "name", "path",
+    "folds_path", "_n_jobs", "_input_files",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +63,16 @@ class Run:
         self.request, self._rows, self._validation = request, stages.rows, stages.validation
         self.fold_models_ = [] if stages.validation is None else stages.validation.models
         self._folds = stages.folds if self.fold_models_ else []
-        self._n_jobs = stages.params["n_jobs"]
+        self._trials, self._n_jobs = stages.trials, stages.params["n_jobs"]
+        self._input_files = request.input_files
+
+    def __getstate__(self) -> dict[str, Any]:
+        models = [model_bytes(model) for model in (self.model_, *self.fold_models_)]
+        return {name: getattr(self, name) for name in RESULTS} | {"models": models}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.model_, *self.fold_models_ = map(model_from_bytes, state["models"])
+        vars(self).update({name: state[name] for name in RESULTS})
 
     def __repr__(self) -> str:
         rounds, response = self.model_.forest.n_iterations, self.model_.roles.response
@@ -101,7 +117,7 @@ class Run:
         """Of the rows that `metrics_rows` names: pooled over the folds, if there are any."""
         return metrics_of(self.model_, self._judged or self._training)
 
-    @property
+    @cached_property
     def metrics_rows(self) -> str:
         return (self._judged or self._training).name
 
@@ -116,27 +132,28 @@ class Run:
 
         NaN where none did. None without folds.
         """
-        predicted = self._out_of_fold[0].predictions if self._folds else None
-        if predicted is None:
+        if not self._folds:
             return None
+        predicted: Any = self._out_of_fold[0].predictions
         return self._rows.every_prediction(predicted, self.fold_models_, self._folds)
 
     @cached_property
     def splits(self) -> list[Split]:
         return [Split(*self._rows.split(fold), self._rows.whole_table) for fold in self._folds]
 
-    @property
+    @cached_property
     def python_line(self) -> str:
         return python_line("train", *self.request.repeated(self.request.params))
 
-    @property
+    @cached_property
     def shell_line(self) -> str:
         return shell_line("train", *self.request.repeated(self.request.params))
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model file."""
-        self.path = check_output(path, "path", self.request.input_files, overwrite)
-        save_model(self.model_, self.path)
+        target = check_output(path, "path", self._input_files, overwrite)
+        save_model(self.model_, target)
+        self.path = target
 
     def score_rows(self) -> None:
         """Do now what reads the caller's frame or cluster, which may change after `train`."""
@@ -154,8 +171,10 @@ class Run:
     def _judged(self) -> Evaluation | None:
         if self._folds:
             return self._out_of_fold[0]
-        has_held_out = self._rows.held_name is not None
-        return self._rows.held_out(self.model_, self._n_jobs) if has_held_out else None
+        if self._rows.held_name is not None:
+            return self._rows.held_out(self.model_, self._n_jobs)
+        scored = self._trials and self._trials()
+        return self._rows.scored_by_trials(self.model_, *scored) if scored else None
 
     def _estimator(self, model: Any) -> "Estimator":
         from quickset.estimators.exchange import estimator_of

@@ -43,6 +43,8 @@ def destination_of(request: Request) -> Destination:
     path, name, overwrite = options["output"], options["destination"], options["overwrite"]
     checkpoint = options["checkpoint"]
     stored = entry_for(checkpoint, "models", workspace)
+    if stored and not (workspace and workspace.holds(stored)):
+        stored = None
     if options["overwrite_checkpoint"]:
         path, name = _in_place_of_checkpoint(request, stored.name if stored else None)
         overwrite = True

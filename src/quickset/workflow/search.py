@@ -1,12 +1,9 @@
-"""Fitting and scoring a grid's candidates, several at a time, and remembering the results."""
+"""Fitting and scoring a grid's candidates, several at a time."""
 
-import json
-import os
 import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,39 +17,14 @@ from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Progress
 from quickset.training.parameters import AUTO
 from quickset.training.session import CELLS_PER_THREAD
+from quickset.workflow.journal import Journal
 from quickset.workflow.leaderboard import Candidate
-from quickset.workflow.resuming import foreign_file
 from quickset.workflow.rows import Rows
 from quickset.workflow.space import Space
 from quickset.workflow.stages import checked_params
 from quickset.workflow.watching import Watcher
 
 FITS_PER_LANE = 4
-
-
-class Journal:
-    """A grid's resume file: its identity, then one line of JSON for each scored candidate."""
-
-    def __init__(self, path: Path, identity: str) -> None:
-        self.path, self._heading = path, f"quickset grid {identity}".encode()
-        self.records: dict[int, dict[str, Any]] = {}
-        if not path.exists() or not path.stat().st_size:
-            return
-        with path.open("rb") as file:
-            if file.readline(len(self._heading) + 1).rstrip() != self._heading:
-                raise foreign_file(path)
-            for line in file:
-                try:
-                    index, self.records[index] = json.loads(line)
-                except ValueError:  # cut short by a kill or a full disk
-                    continue
-
-    def add(self, index: int, candidate: Candidate) -> None:
-        with self.path.open("ab") as file:
-            heading = b"" if file.tell() else self._heading
-            file.write(heading + b"\n" + json.dumps([index, candidate.record()]).encode())
-            file.flush()
-            os.fsync(file.fileno())
 
 
 class _Abandoned(Exception):
@@ -79,11 +51,10 @@ class Search:
     _recording: threading.Lock = field(default_factory=threading.Lock)
 
     def run(self, indexes: list[int], parallelism: Any) -> None:
-        for index in indexes if self.journal else ():
-            if self.journal and (record := self.journal.records.get(index)):
-                self._keep(
-                    index, replace(Candidate(**record), params=self.space.combination(index))
-                )
+        records = {} if self.journal is None else self.journal.records
+        for index in filter(records.__contains__, indexes):
+            recorded = Candidate(**records[index])
+            self._keep(index, replace(recorded, params=self.space.combination(index)))
         fits = self.space.fits([index for index in indexes if index not in self.done])
         n_threads = self.rows.thread_count(self.space.fixed.get("n_jobs"))
         wanted = self._at_once(parallelism, n_threads, len(fits))
@@ -114,7 +85,7 @@ class Search:
         is_long = n_fits >= FITS_PER_LANE * n_threads
         return n_threads if is_long else n_threads // max(1, len(self.folds))
 
-    def _is_over(self, _: Progress | None = None) -> bool:
+    def _is_over(self) -> bool:
         self.was_interrupted |= self.watcher.should_stop()
         is_late = self.deadline is not None and time.monotonic() > self.deadline
         return self.was_interrupted or (is_late and self._has_score)

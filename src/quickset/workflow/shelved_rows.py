@@ -50,6 +50,11 @@ class ShelvedRows(Rows):
         sample, rows = self._sample
         return sample.out_of_fold(models, [fold[rows] for fold in folds], n_jobs)
 
+    def scored_by_trials(self, model: Model, rows: np.ndarray, raw: np.ndarray) -> Evaluation:
+        sample, sampled = self._sample
+        _, in_sample, in_rows = np.intersect1d(sampled, rows, True, return_indices=True)
+        return sample.scored_by_trials(model, in_sample, raw[in_rows])
+
     def every_prediction(
         self, pooled: np.ndarray, models: Sequence[Model], folds: Sequence[np.ndarray]
     ) -> np.ndarray:
@@ -122,6 +127,5 @@ def _drawn(data: Dataset, span: slice, limit: int) -> tuple[np.ndarray, np.ndarr
         draws = uniform(0, Purpose.BIN_SAMPLE, np.arange(start, start + len(own)))
         chosen.append(start + np.flatnonzero(draws < rates[own]))
     rows = np.concatenate(chosen)
-    return rows, (counts / np.maximum(np.bincount(strata[rows], minlength=len(counts)), 1))[
-        strata[rows]
-    ]
+    factors = counts / np.maximum(np.bincount(strata[rows], minlength=len(counts)), 1)
+    return rows, factors[strata[rows]]

@@ -8,9 +8,11 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
+from quickset.training.automatic import HeldOut
 from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Callback, Interrupted, Progress
 from quickset.training.parameters import AUTO, PARAMETERS, Task, check_parameters
+from quickset.workflow import trial_scores
 from quickset.workflow.resuming import ResumeFile, as_one_fit, shifted
 from quickset.workflow.rows import Rows
 from quickset.workflow.watching import Watcher
@@ -39,8 +41,8 @@ def check_early(given: Mapping[str, Any]) -> None:
             raise ParameterError(f"{error}{hint}", name) from None
 
 
-def folds_choose_size(params: Mapping[str, Any]) -> bool:
-    stops = isinstance(params["early_stopping_rounds"], int) or params["time_limit"] is not None
+def _folds_choose_size(params: Mapping[str, Any]) -> bool:
+    stops = _stops_early(params) or params["time_limit"] is not None
     return stops and params["n_estimators"] != AUTO
 
 
@@ -48,7 +50,7 @@ def _stops_early(params: Mapping[str, Any]) -> bool:
     return isinstance(params["early_stopping_rounds"], int)
 
 
-def without_folds(params: Mapping[str, Any], n_rounds: int | None = None) -> dict[str, Any]:
+def _without_folds(params: Mapping[str, Any], n_rounds: int | None = None) -> dict[str, Any]:
     """The parameters of the fit on all rows; `n_rounds` is the size that the folds chose."""
     if params["n_estimators"] == AUTO:
         return dict(params)
@@ -73,6 +75,7 @@ class Stages:
     watcher: Watcher = field(default_factory=Watcher)
     resume: ResumeFile | None = None
     validation: CrossValidation | None = None
+    trials: HeldOut | None = None  # if they are all there is to judge the model by
     was_stopped: bool = False  # by a callback, the watcher or Ctrl-C
     was_interrupted: bool = False  # by the last two
     notes: list[str] = field(default_factory=list)
@@ -86,10 +89,10 @@ class Stages:
                     f"The {self.rows.held_name} rows also chose the number of rounds, which "
                     "flatters their scores a little."
                 )
-        elif folds_choose_size(self.params):
+        elif _folds_choose_size(self.params):
             self._fit_sized_by_folds()
         else:
-            self._fit(self._with_time(without_folds(self.params), 1))
+            self._fit(self._with_time(_without_folds(self.params), 1))
             if not self.was_stopped:
                 self._cross_validate()
             if self.validation is None:
@@ -106,7 +109,7 @@ class Stages:
             return
         n_rounds = self.validation.n_rounds
         self.notes.append(f"The folds chose {n_rounds:,} rounds, and all rows were then refitted.")
-        self._fit(without_folds(self.params, n_rounds))
+        self._fit(_without_folds(self.params, n_rounds))
         if self.model.forest.n_iterations != n_rounds:
             self.validation = None
 
@@ -134,7 +137,7 @@ class Stages:
 
         self.watcher.started(FITTING)
         try:
-            model = self.rows.fit(left, start or self.checkpoint, [after_round])
+            model = self._grown(left, start or self.checkpoint, [after_round])
         except Interrupted as interruption:
             self.was_stopped = self.was_interrupted = True
             model = _having_trees(interruption.model, self.checkpoint)
@@ -143,6 +146,16 @@ class Stages:
             self.notes.append(f"Training was stopped, and keeps {_rounds(self.model):,} rounds.")
         if resume is not None and (self.was_stopped or self.folds):
             resume.save(self.model, is_complete=not self.was_stopped)
+
+    def _grown(
+        self, params: dict[str, Any], start: Model | None, callbacks: Sequence[Callback]
+    ) -> Model:
+        if self.folds or start is not None or not trial_scores.can_judge(self.rows, params):
+            return self.rows.fit(params, start, callbacks)
+        model, self.trials = trial_scores.fit_keeping_trials(self.rows, params, callbacks)
+        if self.trials is not None:
+            self.notes.append(trial_scores.NOTE)
+        return model
 
     def _cross_validate(self) -> Model | None:
         """Sets `validation`, or else returns what there is of the first model."""

@@ -130,7 +130,7 @@ class Workspace:
     def entries(self, kind: Kind) -> list[Entry]:
         """Newest first. A damaged entry is left out here, and raises when asked for by name."""
         found = []
-        for record in (self.folder / kind).glob("*/entry.json"):
+        for record in self._shelf(kind).glob("*/entry.json"):
             try:
                 found.append(self.entry(kind, record.parent.name))
             except QuicksetError:
@@ -142,6 +142,10 @@ class Workspace:
 
     def has(self, kind: Kind, name: Any) -> bool:
         return is_valid_name(name) and (self._home(kind, name) / "entry.json").is_file()
+
+    def holds(self, entry: Entry) -> bool:
+        """Whether it is this workspace's, and not a namesake from another."""
+        return entry.folder.parent == self._home(entry.kind, entry.name)
 
     def entry(self, kind: Kind, name: str) -> Entry:
         home = self._home(kind, name)
@@ -298,10 +302,13 @@ class Workspace:
         board.name = entry.name
         return board
 
-    def _home(self, kind: Kind, name: str) -> Path:
+    def _shelf(self, kind: Kind) -> Path:
         if kind not in NOUNS:
             raise ParameterError(f"kind must be one of {listing(list(NOUNS))}.", "kind")
-        return self.folder / kind / check_name(name).lower()
+        return self.folder / kind
+
+    def _home(self, kind: Kind, name: str) -> Path:
+        return self._shelf(kind) / check_name(name).lower()
 
     def _lock(self) -> FileLock:
         return FileLock(self.folder / ".lock")
