@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, Json
 
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.web.site import Site, TheSite
-from quickset.web.submission import given_fields, listed
+from quickset.web.submission import listed
 from quickset.web.uploads import name_of, received
-from quickset.workflow.commands import arguments_from
+from quickset.workflow.commands import arguments_from, filled_in
 from quickset.workflow.options import READ_OPTIONS
 from quickset.workflow.workspace import Entry
 
@@ -44,7 +44,7 @@ def _description(site: Site, entry: Entry) -> dict[str, Any]:
 def read_options(fields: dict[str, Any]) -> dict[str, Any]:
     for name in fields.keys() - READ_OPTIONS.keys():
         raise ParameterError(f"Unknown option {name!r}.{suggestion(name, READ_OPTIONS)}", name)
-    given = arguments_from("train", given_fields(fields))
+    given = arguments_from("train", fields)
     for name, value in given.items():
         if READ_OPTIONS[name].meaning == "texts":
             given[name] = listed(value, name)
@@ -81,7 +81,7 @@ def describe_data(site: TheSite, name: str) -> dict[str, Any]:
 def correct_data(site: TheSite, name: str, reading: Reading) -> dict[str, Any]:
     """Correct columns' types, or how the file is read."""
     types = dict(site.workspace.entry("data", name).read_options.types) | reading.types
-    changes = {"types": given_fields(types)} | read_options(reading.options)
+    changes = {"types": filled_in(types)} | read_options(reading.options)
     return _description(site, site.workspace.set_read_options(name, **changes))
 
 

@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from quickset.web.forms import DECLARED
 from quickset.web.jobs import Job
 from quickset.web.site import TheSite
-from quickset.web.submission import check_submission, command_for, given_fields
+from quickset.web.submission import check_submission, command_for
+from quickset.workflow.commands import filled_in
 
 router = APIRouter(prefix="/api")
 LISTED_JOBS = 50
@@ -30,7 +31,7 @@ class Training(BaseModel):
 @router.post("/jobs", status_code=202, tags=["Jobs"])
 def start_job(site: TheSite, training: Training) -> Job:
     """Train a model or a grid. Jobs run one at a time, in order."""
-    fields = given_fields(training.options)
+    fields = filled_in(training.options)
     command = command_for(fields)
     check_submission(site.workspace, command, training.data, fields)
     return site.jobs.start(command, training.data, fields)

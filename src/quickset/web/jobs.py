@@ -4,6 +4,8 @@
               status.json    how far it is; written only by the job's process
               stop           present while a stop is asked for; holds the reason
               log.txt        the process's output
+              pid.json       its process id, and
+              exit.json      its exit code; both written by the server that started it
               lock           held for as long as the process lives
 
 The server keeps no state, so a new one finds every job as it is, even one that is still running.
@@ -79,6 +81,9 @@ class JobFolder:
     def write(self, name: str, content: Any) -> None:
         with replacing(self.path / name) as draft:
             draft.write_text(json.dumps(content), encoding="utf-8")
+
+    def save_status(self, status: Status) -> None:
+        self.write("status.json", asdict(status))
 
     def lock(self) -> FileLock:
         return FileLock(self.path / "lock")
@@ -181,7 +186,3 @@ class Jobs:
         if not _ID.fullmatch(job_id) or not (self.folder / job_id / "request.json").is_file():
             raise UnknownNameError(f"There is no job {job_id!r}.")
         return JobFolder(self.folder / job_id)
-
-
-def save_status(folder: JobFolder, status: Status) -> None:
-    folder.write("status.json", asdict(status))

@@ -14,13 +14,13 @@ from quickset.web.forms import model_form, reading_form, values_from
 from quickset.web.jobs import Job
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
-from quickset.workflow.options import ROLE_OPTIONS, options_for
+from quickset.workflow.options import GRID_ONLY, SCORED_ROLES
 
 router = APIRouter(include_in_schema=False)
 COLUMNS_PER_PAGE = 50
 SHOWN_CANDIDATES = 200
 # A longer model inherits its parameters, and folds cannot judge it.
-CONTINUED = (*ROLE_OPTIONS[:4], "ignored_columns", "validation", "holdout_fraction")
+CONTINUED = (*SCORED_ROLES, "ignored_columns", "validation", "holdout_fraction")
 
 
 @router.get("/")
@@ -89,8 +89,7 @@ def train_form(
 def _candidate_values(site: Site, grid: str, rank: int) -> tuple[Any, dict[str, Any]]:
     details = site.workspace.entry("grids", grid).details
     candidate = details["candidates"][(rank - 1) % len(details["candidates"])]
-    unused = options_for("grid").keys() - options_for("train").keys()
-    arguments = {k: v for k, v in details["arguments"].items() if k not in unused}
+    arguments = {k: v for k, v in details["arguments"].items() if k not in GRID_ONLY}
     return details["data"], values_from(arguments | candidate["params"])
 
 

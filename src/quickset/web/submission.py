@@ -23,10 +23,6 @@ HIDDEN = {name for name, option in OPTIONS.items() if option.meaning == "path"} 
 }
 
 
-def given_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value not in (None, "", [])}
-
-
 def listed(value: Any, name: str) -> list[str]:
     """The texts of a list, or of a comma list."""
     if isinstance(value, str):

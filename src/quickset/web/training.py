@@ -8,11 +8,11 @@ from typing import Any
 
 from quickset.reports.wording import setting
 from quickset.training.loop import Progress
-from quickset.web.jobs import JobFolder, Status, save_status
+from quickset.web.jobs import JobFolder, Status
 from quickset.web.submission import arguments_for
 from quickset.workflow.grid import DEFAULT_FOLDS, grid
 from quickset.workflow.leaderboard import Candidate, Leaderboard
-from quickset.workflow.options import options_for
+from quickset.workflow.options import GRID_ONLY
 from quickset.workflow.train import train
 from quickset.workflow.watching import Watcher
 from quickset.workflow.workspace import Entry, Workspace
@@ -71,7 +71,7 @@ class JobWatcher(Watcher):
             self._is_stopping = self.folder.stop_file.exists()
             self._saved = time.monotonic()
             self.status.seconds = self._saved - self._started
-            save_status(self.folder, self.status)
+            self.folder.save_status(self.status)
 
     def _plot(self, name: str, progress: Progress, score: str) -> None:
         """A full curve drops every other point, and then takes them half as often."""
@@ -133,7 +133,7 @@ def _train_one(
     if not stop_file.exists() or stop_file.stat().st_size:  # a shutdown, not the Stop button
         return
     stop_file.unlink()
-    unused = options_for("grid").keys() - options_for("train").keys() | {"destination", "overwrite"}
+    unused = {*GRID_ONLY, "destination", "overwrite"}
     own = {name: value for name, value in arguments.items() if name not in unused}
     if not any(own.get(way) for way in WAYS_TO_JUDGE):
         own["n_folds"] = DEFAULT_FOLDS

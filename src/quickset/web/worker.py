@@ -9,7 +9,7 @@ import traceback
 from pathlib import Path
 
 from quickset.runtime.errors import QuicksetError
-from quickset.web.jobs import JobFolder, Jobs, Status, save_status
+from quickset.web.jobs import JobFolder, Jobs, Status
 
 NICENESS = 5  # pages come before training
 SECONDS_PER_LOOK = 0.2
@@ -21,7 +21,7 @@ def main(folder: JobFolder) -> None:
         try:
             _wait_for_earlier_jobs(folder, status)
             status.state, status.stage = "running", "Reading the data"
-            save_status(folder, status)
+            folder.save_status(status)
             from quickset.web.training import run_job
 
             run_job(folder, status)
@@ -36,7 +36,7 @@ def main(folder: JobFolder) -> None:
             status.state, status.error = "failed", f"{type(error).__name__}: {error}"
         if folder.stop_file.exists() and (reason := folder.stop_file.read_text(encoding="utf-8")):
             status.notes.append(reason)
-        save_status(folder, status)
+        folder.save_status(status)
 
 
 def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:
@@ -45,7 +45,7 @@ def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:
     earlier = [JobFolder(jobs.folder / each) for each in jobs.ids() if each < folder.path.name]
     status.stage = "Waiting for an earlier job"
     if earlier := [each for each in earlier if each.is_alive()]:
-        save_status(folder, status)
+        folder.save_status(status)
     while earlier := [each for each in earlier if each.is_alive()]:
         if folder.stop_file.exists():
             raise KeyboardInterrupt
