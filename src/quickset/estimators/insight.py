@@ -1,14 +1,20 @@
-"""The estimators' methods for looking into a fitted model."""
+"""The estimators' methods for looking into a fitted model.
+
+Each imports what it needs, so that a process that only fits or predicts starts sooner.
+"""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from quickset.estimators.base import QuicksetEstimator
-from quickset.explain import dependence, importance, shap
-from quickset.model import drawing, inspection
 from quickset.model.prediction import leaf_indices
+
+if TYPE_CHECKING:
+    from quickset.explain.dependence import Dependence, Interactions
+    from quickset.model.drawing import Drawing
+    from quickset.model.inspection import Node
 
 
 class InspectableEstimator(QuicksetEstimator):
@@ -25,6 +31,8 @@ class InspectableEstimator(QuicksetEstimator):
 
         With `interactions`, (rows, columns + 1, columns + 1[, classes]).
         """
+        from quickset.explain import shap
+
         values = (shap.interaction_values if interactions else shap.contributions)(
             self._model,
             self._encoded(X),
@@ -38,23 +46,27 @@ class InspectableEstimator(QuicksetEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the total gain."""
-        return importance.relative_importance(self._model)
+        from quickset.explain.importance import relative_importance
+
+        return relative_importance(self._model)
 
     def importance(self, kind: str = "total_gain") -> np.ndarray:
         """Per column: 'weight', 'total_cover', 'cover', 'total_gain' or 'gain'."""
-        return importance.importance(self._model, kind)
+        from quickset.explain.importance import importance
 
-    def partial_dependence(self, X: Any, columns: Any, **options: Any) -> dependence.Dependence:
+        return importance(self._model, kind)
+
+    def partial_dependence(self, X: Any, columns: Any, **options: Any) -> "Dependence":
         """The mean prediction over a grid of one or two columns."""
-        return dependence.partial_dependence(self._model, X, columns, n_jobs=self.n_jobs, **options)
+        from quickset.explain.dependence import partial_dependence
 
-    def interaction_strength(
-        self, X: Any, columns: Any = None, **options: Any
-    ) -> dependence.Interactions:
+        return partial_dependence(self._model, X, columns, n_jobs=self.n_jobs, **options)
+
+    def interaction_strength(self, X: Any, columns: Any = None, **options: Any) -> "Interactions":
         """Pairs of columns, ranked by how far their joint effect is from additive."""
-        return dependence.interaction_strength(
-            self._model, X, columns, n_jobs=self.n_jobs, **options
-        )
+        from quickset.explain.dependence import interaction_strength
+
+        return interaction_strength(self._model, X, columns, n_jobs=self.n_jobs, **options)
 
     def apply(self, X: Any, n_iterations: int | None = None) -> np.ndarray:
         """The node that each row ends in: (rows, trees)."""
@@ -63,17 +75,23 @@ class InspectableEstimator(QuicksetEstimator):
 
     def traverse(
         self, tree: int, order: str = "depth", descend: Callable[..., Any] | None = None
-    ) -> Iterator[inspection.Node]:
+    ) -> Iterator["Node"]:
         """One tree's nodes in 'depth' or 'breadth' order, skipping where `descend` is false."""
-        return inspection.traverse(self._model, tree, order, descend)
+        from quickset.model.inspection import traverse
+
+        return traverse(self._model, tree, order, descend)
 
     def trees_to_frame(self, backend: str = "pandas") -> Any:
         """One row for each node, as a 'pandas', 'polars' or 'pyarrow' frame."""
         import narwhals
 
-        columns = inspection.tree_columns(self._model)
+        from quickset.model.inspection import tree_columns
+
+        columns = tree_columns(self._model)
         plain = {name: v.tolist() if v.dtype == object else v for name, v in columns.items()}
         return narwhals.from_dict(plain, backend=backend).to_native()  # type: ignore[arg-type]
 
-    def draw_tree(self, tree: int = 0, max_depth: int | None = None) -> drawing.Drawing:
-        return drawing.draw_tree(self._model, tree, max_depth)
+    def draw_tree(self, tree: int = 0, max_depth: int | None = None) -> "Drawing":
+        from quickset.model.drawing import draw_tree
+
+        return draw_tree(self._model, tree, max_depth)
