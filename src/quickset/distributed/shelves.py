@@ -120,6 +120,10 @@ class ShelvedTable(Table):
     def visit(self, function: Visit) -> list[Any]:
         return self.shelf.visit(function, self.names, self.mask)
 
+    def batches(self) -> Iterator[Table]:
+        """Read by this process."""
+        return self.shelf.reader.tables(self.names, self.mask)
+
     def loaded(self) -> Table:
         return Table(self.names, _columns(self.shelf, self.names, self.mask), named=self.named)
 

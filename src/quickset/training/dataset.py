@@ -11,8 +11,10 @@ import numpy as np
 from quickset.data.binning import BinRules, Bins, choose_bins, sample_rows
 from quickset.data.encoding import encode, learn_schema, take_rows
 from quickset.data.matrix import Matrix
+from quickset.data.names import match_columns
 from quickset.data.panels import BinnedRows, Storage, bin_rows
 from quickset.data.schema import Schema
+from quickset.data.table import Table
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.lazy import lazy
@@ -29,7 +31,10 @@ from quickset.training.outcomes import (
 from quickset.training.parameters import Task
 from quickset.training.peers import ALONE, Peers
 
-__all__ = ["Dataset", "Observations", "assemble", "check_same_columns", "prepare", "reject_rows"]
+__all__ = ["Dataset", "Observations", "assemble", "check_same_columns", "prepare"]
+
+Chunks = Callable[[], Iterable[Matrix]]  # the rows in order, afresh at each call
+Features = tuple[Schema, Chunks, bool]  # and whether they are sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,7 @@ class Dataset:
 
     schema: Schema
     classes: np.ndarray | None
-    chunks: Callable[[], Iterable[Matrix]]  # the rows in order, afresh at each call
+    chunks: Chunks
     n_train: int
     target: np.ndarray  # numbers, or positions in `classes`
     weight: np.ndarray | None = None
@@ -140,40 +145,44 @@ class Dataset:
         return choose_bins(self.schema, Matrix.stacked(pieces), self.total_train, rules, n_threads)
 
 
+def _in_memory(tables: list[Any], schema: Schema | None, categorical_features: Any) -> Features:
+    if schema is None:
+        schema, first = learn_schema(tables[0], categorical_features)
+    else:
+        first = encode(schema, tables[0])
+    chunks = [first, *(encode(schema, table) for table in tables[1:])]
+    return schema, lambda: chunks, first.is_sparse
+
+
 def prepare(
     training: Observations,
     task: Task,
     options: Mapping[str, Any],
     validation: Observations | None = None,
     checkpoint: Model | None = None,
+    features_of: Callable[[list[Any], Schema | None, Any], Features] = _in_memory,
 ) -> Dataset:
-    """Check and encode rows held in memory. A checkpoint's columns and classes must be theirs."""
+    """Check and encode rows. A checkpoint's columns and classes must be theirs."""
     tables: list[Any] = []
     parts = [read_outcomes([training], task, tables.append)]
-    if checkpoint is None:
-        schema, features = learn_schema(tables[0], options["categorical_features"])
-    else:
-        schema = checkpoint.schema
-        check_same_columns(schema, tables[0])
-        features = encode(schema, tables[0])
-    chunks = [features]
     if validation is not None:
         parts.append(read_outcomes([validation], task, tables.append, which="validation "))
-        chunks.append(encode(schema, tables[1]))
-    return assemble(schema, lambda: chunks, parts, options, checkpoint, features.is_sparse)
+    schema = None if checkpoint is None else checkpoint.schema
+    if schema is not None:
+        check_same_columns(schema, tables[0])
+    features = features_of(tables, schema, options["categorical_features"])
+    return assemble(features, parts, options, checkpoint)
 
 
 def assemble(
-    schema: Schema,
-    chunks: Callable[[], Iterable[Matrix]],
+    features: Features,
     parts: Sequence[Outcomes],
     options: Mapping[str, Any],
     checkpoint: Model | None,
-    is_sparse: bool,
     peers: Peers = ALONE,
 ) -> Dataset:
     """`parts` are the training rows' outcomes and perhaps the validation rows'."""
-    given, classes = parts[0], None
+    (schema, chunks, is_sparse), given, classes = features, parts[0], None
     if not isinstance(given.y, np.ndarray):
         n_rows = peers.count(len(given.y))
         classes = checked_classes(given.y.classes, n_rows, options["n_classes"], checkpoint)
@@ -194,10 +203,14 @@ def assemble(
 
 
 def check_same_columns(before: Schema, X: Any) -> None:
-    now = learn_schema(take_rows(X, np.arange(1)))[0]
+    """Names are matched as they are in prediction, but no column may be added."""
+    now = X if isinstance(X, Table) else learn_schema(take_rows(X, np.arange(1)))[0]
     if before.named and now.named:
-        changed = sorted(set(before.names) ^ set(now.names))
-        if changed:
+        found = match_columns(now.names, before.names)
+        absent = [name for name, place in zip(before.names, found, strict=True) if place < 0]
+        added = [now.names[place] for place in sorted(set(range(len(now.names))) - set(found))]
+        if changed := absent + added:
             raise DataError(f"The columns differ from the checkpoint's: {listing(changed)}.")
-    elif len(before) != len(now):
-        raise DataError(f"The data has {len(now)} columns, but the checkpoint has {len(before)}.")
+    elif len(before) != len(now.names):
+        message = f"The data has {len(now.names)} columns, but the checkpoint has {len(before)}."
+        raise DataError(message)

@@ -50,7 +50,7 @@ def prepare_pieces(
             yield from _encoded(schema, *source)
 
     is_sparse = any(peers.gather(survey.is_sparse))
-    return assemble(schema, chunks, parts, options, checkpoint, is_sparse, peers)
+    return assemble((schema, chunks, is_sparse), parts, options, checkpoint, peers)
 
 
 class Survey:
