@@ -119,6 +119,15 @@ def test_files_with_other_columns_are_refused(tmp_path, kind):
         train(tmp_path, response="label", low_memory=True)
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_files_may_spell_the_names_in_another_case(tmp_path, kind):
+    for name, part in (("a", TABLE[:700]), ("b", TABLE[700:].rename(columns=str.upper))):
+        getattr(part, f"to_{kind}")(tmp_path / f"{name}.{kind}", index=False)
+    getattr(TABLE, f"to_{kind}")(whole := tmp_path / f"whole.{kind}", index=False)
+    run = train(str(tmp_path / f"?.{kind}"), response="label", low_memory=True)
+    assert_same(run, train(whole, response="label", low_memory=True))
+
+
 @pytest.mark.parametrize(("kind", "name"), [("csv", "holdout"), ("parquet", "folds")])
 def test_workers_share_the_files(client, folders, streamed, kind, name):
     expected = train(folders / kind, **RUNS[name])
@@ -142,7 +151,7 @@ def test_a_bad_cell_is_placed_as_one_process_would(client, tmp_path, streamed):
         texts = np.where((PLACE == 7) & (number == 2), "oops", Y.astype(str))
         pd.DataFrame({"x": texts, "y": Y}).to_csv(tmp_path / f"{number}.csv", index=False)
     streamed()
-    with pytest.raises(DataError, match=r"data row 8 of 2.csv has 'oops'"):
+    with pytest.raises(DataError, match=r"data row 8 .counting from 1. of 2.csv has 'oops'"):
         train(tmp_path, response="y", scheduler=client)
 
 

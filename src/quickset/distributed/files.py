@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.files import BATCH_CELLS
+from quickset.data.names import column_order
 from quickset.data.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
@@ -122,13 +123,13 @@ class _ParquetReader(Reader):
         pa.default_memory_pool().release_unused()  # the fit that follows needs it
 
     def _tables(self, index: int, n_rows: int | None = None) -> Iterator[Table]:
-        from quickset.data.text_table import column_order
         from quickset.data.typed_table import corrected, parquet_tables
 
         files, path = self._files, self._files.paths[index]
         for table in parquet_tables([path], files.root, lambda width: n_rows or batch_rows(width)):
-            column_order(self.names or table.names, table.names, path)
-            yield corrected(table, files.options)
+            names = self.names or table.names
+            columns = [table.natives[place] for place in column_order(names, table.names, path)]
+            yield corrected(Table(names, columns, len(table)), files.options)
 
 
 class _TextReader(Reader):
