@@ -133,8 +133,8 @@ def run_memory(n_rows: int, n_trees: int, flags: list[str]) -> None:
 def run_traffic(n_rows: int, n_trees: int) -> None:
     from quickset.distributed.driver import run_job
     from quickset.distributed.partitions import Partitions
-    from quickset.training.dataset import Observations
     from quickset.training.fitting import fit_model
+    from quickset.training.outcomes import Observations
     from quickset.training.parameters import check_parameters
     from quickset.training.streaming import prepare_pieces
 

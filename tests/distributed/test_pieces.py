@@ -9,9 +9,10 @@ from thread_peers import cut, on_threads
 from quickset.data import binning
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
-from quickset.training.dataset import Observations, prepare
+from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import make_folds
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 from quickset.training.streaming import prepare_pieces
 

@@ -14,9 +14,10 @@ from quickset.distributed.partitions import Partitions
 from quickset.distributed.tasks import Shift
 from quickset.model.model import Model
 from quickset.training.calibration import options_needing_held_out
-from quickset.training.dataset import Dataset, Observations
+from quickset.training.dataset import Dataset
 from quickset.training.fitting import fit_model
 from quickset.training.loop import Callback, Interrupted
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import AUTO, Task, storable
 from quickset.training.streaming import prepare_pieces
 
@@ -37,7 +38,7 @@ def fit_partitions(
         own, held, *_ = *(source.computed() for source in sources), None
         data = prepare_pieces(own, task, options, held, checkpoint)
         return fit_model(data, options, checkpoint, callbacks)
-    job, params = partial(_fit, task, seeded(options), checkpoint), storable(options)
+    job, params = partial(_fit, task, _seeded(options), checkpoint), storable(options)
     try:
         return replace(run_job(client, job, sources, callbacks, resumes(options))[0], params=params)
     except Interrupted as interruption:
@@ -48,7 +49,7 @@ def fit_partitions(
         raise
 
 
-def seeded(options: Mapping[str, Any]) -> dict[str, Any]:
+def _seeded(options: Mapping[str, Any]) -> dict[str, Any]:
     """A fresh seed is drawn once, so that a second attempt grows the same trees."""
     is_fresh = options["random_state"] is None
     return {**options, "random_state": secrets.randbits(63)} if is_fresh else dict(options)

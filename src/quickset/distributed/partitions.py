@@ -15,7 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from quickset.data.frames import vector_of
 from quickset.distributed.sources import Share, Source, runs
 from quickset.runtime.errors import DataError
-from quickset.training.dataset import Observations
+from quickset.training.outcomes import Observations
 
 Key = tuple[str, int]
 

@@ -47,14 +47,14 @@ class _Predictor:
         names: list[str],
         empty: np.ndarray,
     ) -> None:
-        self.estimator, self._method, self._args, self._fixed = estimator, method, args, fixed
+        self._estimator, self._method, self._args, self._fixed = estimator, method, args, fixed
         self._names, self._empty = names, empty
 
     def predict(self, X: Any, *columns: Any) -> np.ndarray:
         if not X.shape[0]:
             return self._empty
         per_row = dict(zip(self._names, columns, strict=True))
-        return getattr(self.estimator, self._method)(X, *self._args, **self._fixed, **per_row)
+        return getattr(self._estimator, self._method)(X, *self._args, **self._fixed, **per_row)
 
 
 def _array(predictor: Any, X: Any, columns: list[list[Any]], sample: np.ndarray) -> Any:
@@ -63,17 +63,13 @@ def _array(predictor: Any, X: Any, columns: list[list[Any]], sample: np.ndarray)
     parts = parts_of(X)
     sizes = X.chunks[0] if hasattr(X, "numblocks") else [np.nan] * len(parts)
     graph, keys = applied(
-        _predict, list(zip([predictor] * len(parts), parts, *columns, strict=True))
+        _Predictor.predict, list(zip([predictor] * len(parts), parts, *columns, strict=True))
     )
     name, rest = f"{keys[0][0]}-blocks", sample.shape[1:]
     layer: dict[Any, Any] = {(name, index, *[0] * len(rest)): key for index, key in enumerate(keys)}
     dependencies = {**graph.dependencies, name: {keys[0][0]}}
     graph = HighLevelGraph({**graph.layers, name: layer}, dependencies)
     return da.Array(graph, name, (tuple(sizes), *zip(rest)), meta=sample)
-
-
-def _predict(predictor: _Predictor, X: Any, *columns: Any) -> np.ndarray:
-    return predictor.predict(X, *columns)
 
 
 def _frame(predictor: Any, X: Any, columns: Mapping[str, Any], sample: np.ndarray) -> Any:

@@ -6,6 +6,7 @@ The first worker speaks to the client and shares the answer, so that all stop at
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from quickset.distributed.links import DaskPeers
@@ -121,13 +122,7 @@ class Listener:
         return None
 
     def _hear(self, rounds: Rounds, fetch: Callable[[], Model]) -> None:
-        fetched: list[Model] = []
-
-        def model() -> Model:
-            if not fetched:
-                fetched.append(fetch())
-            return fetched[0]
-
+        model = cache(lambda: fetch())  # which sees `fetch` change, below
         seconds = time.monotonic() - self._started
         for n_calls, progress in rounds.items():
             if n_calls > self._n_heard:
