@@ -111,6 +111,7 @@ def test_names_and_positions_mean_the_same_column():
         ({"monotonic_cst": {"town": 1}}, "'town', a category"),
         ({"monotonic_cst": {"a": 1, 0: -1}}, "'a' twice"),
         ({"monotonic_cst": {"a": 1}}, "three or more classes"),
+        ({"interaction_cst": [[True, False]]}, "True, which is not"),
         ({"interaction_cst": ["a", "b"]}, "list of lists"),
         ({"interaction_cst": [["a", "z"]]}, "'z', which is not"),
     ],

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Literal
+from typing import Any, Literal
 
 from quickset.runtime.errors import ParameterError, suggestion
 
@@ -64,11 +64,12 @@ class Schema:
         """JSON and the command line spell positions as text, but a name comes first."""
         return {str(i): i for i in range(len(self))} | {n: i for i, n in enumerate(self.names)}
 
-    def position(self, column: object, option: str) -> int:
+    def position(self, column: Any, option: str) -> int:
         """Of a column that `option` gives by name or position."""
         if isinstance(column, str) and column in self._positions:
             return self._positions[column]
-        if isinstance(column, Integral) and 0 <= int(column) < len(self):
+        is_number = isinstance(column, Integral) and not isinstance(column, bool)
+        if is_number and 0 <= column < len(self):
             return int(column)
         hint = suggestion(column, self.names)
         raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
