@@ -13,6 +13,7 @@ import xgboost as xgb
 from sklearn import ensemble
 from sklearn.linear_model import LinearRegression
 
+import quickset
 from quickset.explain.importance import importance, relative_importance
 from quickset.explain.shap import contributions, interaction_values
 from quickset.interop.importers import import_model, missing_range
@@ -252,6 +253,29 @@ def test_lightgbm_names_with_spaces():
         import_model(source, feature_names=["a"])
     with pytest.raises(ParameterError, match="Did you mean 'town'"):
         import_model(source, categories={"twon": []})
+
+
+def test_training_continues_on_the_names_that_lightgbm_respelt():
+    frame = FRAME.rename(columns={"size": "floor area"})
+    start = quickset.import_model(lg().fit(frame, FRAME_Y))
+    model = quickset.QuicksetRegressor(n_estimators=5).fit(frame, FRAME_Y, checkpoint=start)
+    assert model.score(frame, FRAME_Y) > start.score(frame, FRAME_Y)
+    with pytest.raises(DataError, match=r"checkpoint's: 'band', 'grade'\."):
+        model.fit(frame.rename(columns={"band": "grade"}), FRAME_Y, checkpoint=start)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"feature_names": 4}, "feature_names must be a list"),
+        ({"feature_names": set("abcd")}, "in order"),
+        ({"categories": {"town": set(FRAME["town"].cat.categories)}}, "'town' must be a list"),
+        ({"categories": {"town": FRAME["town"].cat.categories[:1]}}, "'town' has 1 levels"),
+    ],
+)
+def test_names_and_levels_must_be_whole_and_in_order(options, message):
+    with pytest.raises((ParameterError, ModelError), match=message):
+        import_model(lg().fit(FRAME, FRAME_Y), **options)
 
 
 @pytest.mark.parametrize("policy", ["SymmetricTree", "Depthwise"])

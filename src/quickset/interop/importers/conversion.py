@@ -12,6 +12,7 @@ from quickset.model.forest import Forest
 from quickset.model.inspection import splits_by_depth
 from quickset.model.model import Model
 from quickset.model.validation import validate
+from quickset.runtime.errors import ModelError
 
 
 def converted(foreign: Foreign) -> Model:
@@ -53,16 +54,21 @@ def _schema(foreign: Foreign) -> tuple[Schema, dict[int, np.ndarray]]:
     """Also, for each category, the source's code for each of its levels."""
     given = foreign.columns
     columns, codes = [Column(given.name(index)) for index in range(given.count)], {}
-    named: dict[int, list[np.ndarray]] = {i: [np.array(c, int)] for i, c in foreign.coded.items()}
+    split_on: dict[int, set[int]] = {index: set() for index in {*given.levels, *foreign.coded}}
     for tree in foreign.trees:
         for node, levels in tree.left_levels.items():
-            named.get(tree.feature[node], []).append(levels)
-    for index in {*given.levels, *named}:
+            split_on.get(tree.feature[node], set()).update(levels.tolist())
+    for index, used in split_on.items():
         if index in given.levels:
             texts = level_texts(given.name(index), given.levels[index])
             codes[index] = np.arange(len(texts))
+            if max(used, default=-1) >= len(texts):
+                raise ModelError(
+                    f"Column {given.name(index)!r} has {len(texts):,} levels, but the trees use "
+                    f"the code {max(used)}. Give them all, in the order of their codes."
+                )
         else:
-            codes[index] = np.unique(np.concatenate(named[index]))
+            codes[index] = np.array(sorted(used.union(foreign.coded[index])), int)
             texts = level_texts(given.name(index), codes[index].tolist())
         columns[index] = Column(
             given.name(index), "category", texts, codes_unseen=index in foreign.unseen_goes_right

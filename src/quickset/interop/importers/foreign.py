@@ -59,7 +59,7 @@ class Hints:
         if not 1 <= count <= MAX_COLUMNS:
             raise ModelError(f"A model must have 1 to {MAX_COLUMNS:,} columns, not {count:,}.")
         names = recorded if self.feature_names is None else self.feature_names
-        if self.feature_names is not None and (isinstance(names, str) or len(names) != count):
+        if self.feature_names is not None and len(names) != count:
             raise ParameterError(f"feature_names must hold {count:,} names.", "feature_names")
         names = None if names is None else [str(name) for name in names]
         if names is not None and len(names) != count:
@@ -69,11 +69,8 @@ class Hints:
         for column, values in self.categories.items():
             index = positions.get(column, column)
             if not isinstance(index, int | np.integer) or not 0 <= index < count:
-                hint = suggestion(column, positions)
-                raise ParameterError(
-                    f"categories: the model has no column {column!r}.{hint}",
-                    "categories",
-                )
+                problem = f"the model has no column {column!r}.{suggestion(column, positions)}"
+                raise ParameterError(f"categories: {problem}", "categories")
             levels[int(index)] = values
         return Columns(count, names, levels)
 

@@ -41,10 +41,8 @@ def read_object(source: Any, hints: Hints) -> Foreign:
     columns = hints.columns(source.n_features_in_, getattr(source, "feature_names_in_", None))
     is_exact = "BaseGradientBoosting" in kinds
     trees, intercept = _exact(source, scale) if is_exact else _binned(source, scale, columns)
-    starts, classes = (
-        np.arange(0, len(trees) + 1, len(intercept)),
-        getattr(source, "classes_", None),
-    )
+    starts = np.arange(0, len(trees) + 1, len(intercept))
+    classes = getattr(source, "classes_", None)
     foreign = Foreign(LIBRARY, columns, trees, starts, intercept * scale, link, classes)
     if is_exact:
         foreign.threshold = 0.5

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,10 @@ def import_model(
     """
     if not isinstance(categories, Mapping | None):
         raise ParameterError("categories must map each column to its levels.", "categories")
+    if feature_names is not None:
+        _require_list(feature_names, "feature_names", "feature_names")
+    for column, levels in (categories or {}).items():
+        _require_list(levels, f"The levels of {column!r}", "categories")
     hints = Hints(feature_names, categories or {})
     if not isinstance(source, str | os.PathLike):
         return converted(_read_object(source, hints))
@@ -48,6 +52,11 @@ def import_model(
         raise ModelError(
             f"{source} is damaged, or is not a model from {FILES} ({cause})."
         ) from error
+
+
+def _require_list(values: Any, subject: str, option: str) -> None:
+    if isinstance(values, str | set | frozenset) or not isinstance(values, Collection):
+        raise ParameterError(f"{subject} must be a list, in order; got {values!r:.60}.", option)
 
 
 def _read_object(source: Any, hints: Hints) -> Foreign:
