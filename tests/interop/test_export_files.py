@@ -41,7 +41,7 @@ def test_main_scores_a_csv(java):
         writer = csv.DictWriter(file, names, quoting=csv.QUOTE_ALL)
         writer.writeheader()
         writer.writerows(row | {"id": i, "prior": 0.25} for row, i in zip(rows, ids, strict=True))
-        file.write("\n")
+        file.write("\n,,,,\n")
     result = java.main("rows.csv", "scores.csv", "--keep", "id", check=True)
 
     header, *found = records((java.folder / "scores.csv").read_bytes())
@@ -57,11 +57,14 @@ def test_main_scores_a_csv(java):
 def test_main_reads_the_standard_input_by_position_for_an_array_model(tmp_path):
     model = replace(random_model(0, n_categories=0), schema=Schema.of_numbers(4))
     text = b"a;b;c;d\r1;-2.5e-1;NA;\r0;0;0;0"
-    result = Java(model, tmp_path).main("-", "--separator", ";", input=text, check=True)
+    java = Java(model, tmp_path)
+    result = java.main("-", "--separator", ";", input=text, check=True)
     rows = raw_rows(model, np.array([[1, -0.25, np.nan, np.nan], [0, 0, 0, 0]]))
     header, *found = records(result.stdout)
     assert header == ["prediction"]
     np.testing.assert_allclose(np.array(found, float), python_scores(model, rows).predictions)
+    assert java.main("-", input=b"0,1,2,3\n1,2,3,4", check=True).stdout.count(b"\n") == 2
+    assert b"must name the columns" in java.main("-", input=b"1,2,,4\n1,2,3,4").stderr
 
 
 HEADER = b"number0,number1,category0,prior\n"
@@ -71,6 +74,7 @@ HEADER = b"number0,number1,category0,prior\n"
     ("text", "message"),
     [
         (b"", "empty"),
+        (HEADER.replace(b",", b";"), "--separator"),
         (b"number0,category0,prior\n1,x,0\n", "no column 'number1'"),
         (b"number0,number1,category0\n1,2,x\n", "no column 'prior'"),
         (b"number0," + HEADER, "More than one column is called 'number0'"),

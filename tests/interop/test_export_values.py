@@ -28,10 +28,10 @@ from random_models import random_model, random_rows
 from quickset.data.conversion import encode_value
 from quickset.data.levels import MISSING_TOKENS, level_text
 from quickset.data.schema import Column, Schema
-from quickset.interop.exporters import class_name_for, export_model, java_source
-from quickset.interop.exporters.java import JAVA_TYPES
+from quickset.interop.exporters import class_name_for, export_model
+from quickset.interop.exporters.java import JAVA_TYPES, java_source
 from quickset.model.model import Encoding
-from quickset.runtime.errors import DataError, ModelError, ParameterError
+from quickset.runtime.errors import DataError, ModelError
 
 RNG = np.random.default_rng(0)
 DOUBLES = (RNG.normal(size=60) * 10.0 ** RNG.integers(-30, 30, 60)).tolist()
@@ -270,5 +270,4 @@ def test_class_names():
     assert [class_name_for(name) for name in names[:-1]] == wanted
     assert all(class_name_for(class_name_for(name)) == class_name_for(name) for name in names)
     assert "public final class Churn " in java_source(random_model(0), "Churn")
-    with pytest.raises(ParameterError, match="Use 'a_b'"):
-        java_source(random_model(0), "a{b")
+    assert "\nfinal class a_b " in java_source(random_model(0), "a{b")

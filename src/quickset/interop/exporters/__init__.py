@@ -10,7 +10,7 @@ from quickset.model.model import Model
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ParameterError, listing, suggestion
 
-__all__ = ["FORMATS", "class_name_for", "export_model", "java_source"]
+__all__ = ["FORMATS", "class_name_for", "export_model"]
 
 FORMATS = ("java", "c", "onnx")
 
@@ -29,8 +29,7 @@ def export_model(model: Model, format: str, path: str | os.PathLike[str]) -> lis
             f"The compiler needs a file name that ends in .{chosen}, not {path.name!r}.", "path"
         )
     if chosen == "java":
-        name = class_name_for(path.stem)
-        files = {path: java_source(model, name, public=name == path.stem).encode("ascii")}
+        files = {path: java_source(model, path.stem).encode("ascii")}
     elif chosen == "c":
         source, header = c_sources(model, prefix_for(path.stem))
         files = {path: source.encode("ascii"), path.with_suffix(".h"): header.encode("ascii")}

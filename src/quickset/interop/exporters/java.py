@@ -11,7 +11,6 @@ from quickset.interop.exporters.rules import check_size
 from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes, texts_of
 from quickset.model.forest import starts_of
 from quickset.model.model import Model
-from quickset.runtime.errors import ParameterError
 
 # A class file limits each string and each method to 64 KiB, and its constants to 65,535.
 CHUNK_CHARACTERS, CHUNKS_PER_CLASS = 16_000, 500
@@ -54,13 +53,9 @@ def class_name_for(text: str) -> str:
     return name
 
 
-def java_source(model: Model, class_name: str, *, public: bool = True) -> str:
-    """ASCII source for Java 8 and later. Only a file named after a public class can hold it."""
-    if class_name_for(class_name) != class_name:
-        raise ParameterError(
-            f"{class_name!r} cannot name a Java class. Use {class_name_for(class_name)!r}.",
-            "class_name",
-        )
+def java_source(model: Model, file_stem: str) -> str:
+    """ASCII source for Java 8 and later. A class can be public only in a file of its own name."""
+    class_name = class_name_for(file_stem)
     texts = [text.encode("utf-16-le", "surrogatepass") for text in texts_of(model)]
     tables = scorer_tables(model) | {"text_starts": starts_of([len(text) // 2 for text in texts])}
     sections = [*map(table_bytes, tables.values()), b"".join(texts)]
@@ -72,7 +67,7 @@ def java_source(model: Model, class_name: str, *, public: bool = True) -> str:
         model,
         partial(_qualified, class_name) if class_name in JAVA_TYPES else None,
         name=class_name,
-        public=public,
+        public=class_name == file_stem,
         has_lists=len(tables["lists"]) > 0,
         n_features=len(tables["features"]),
         n_ordered=tables["searching"].max(initial=0),
