@@ -17,9 +17,8 @@ from quickset.model.assembly import summed_upwards
 from quickset.model.forest import LEAF
 from quickset.model.inspection import splits_by_depth, trees_of_nodes
 from quickset.model.model import Model
+from quickset.runtime.intrinsics import as_written, one_if
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.intrinsics import as_written
-from quickset.runtime.intrinsics import one_if
 from quickset.runtime.memory import Bytes, Float64s, Struct, aligned_zeros
 from quickset.runtime.vectors import load, splat, store, where
 
