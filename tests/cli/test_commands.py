@@ -16,9 +16,12 @@ import quickset
 from quickset.cli import app, main
 from quickset.data import files
 from quickset.model.file import model_bytes
+from quickset.runtime.errors import DataError
 from quickset.training.parameters import PARAMETERS
 from quickset.workflow.commands import flag_of
+from quickset.workflow.locating import source_of
 from quickset.workflow.options import everything_for
+from quickset.workflow.scoring import Scoring
 
 X, Y = mixed(600)
 IDS = [f"{row:05}" for row in range(600)]
@@ -157,6 +160,39 @@ def test_unseen_levels_are_reported_or_refused(cli):
     assert "'colour' (7)" in cli("predict m.qs new.parquet -o s.parquet")
     assert "'colour' (7)" in cli("predict m.qs new.parquet -o t.csv --strict", status=1)
     assert len(pd.read_parquet("s.parquet")) == 600 and not Path("t.csv").exists()
+
+
+def test_strict_scoring_accepts_the_rare_levels_that_training_forgot():
+    rows = X.assign(shop=["main"] * 300 + [f"s{i}" for i in range(300)])
+    scoring = Scoring(quickset.QuicksetRegressor(n_estimators=2).fit(rows, Y).model_, strict=True)
+    assert len(next(scoring.batches(source_of(rows, {})))["prediction"]) == 600
+    with pytest.raises(DataError, match=r"training: 'colour' \(600\)\."):
+        next(scoring.batches(source_of(rows.assign(colour="mauve"), {})))
+
+
+def test_an_error_counts_rows_from_the_start_of_the_file(cli, monkeypatch):
+    cli(f"{TRAIN} -o m.qs")
+    monkeypatch.setattr(files, "BATCH_CELLS", 1)
+    rows = DATA.assign(a=["0.5"] * 599 + ["oops"])
+    rows.to_parquet("new.parquet")
+    rows.to_csv("new.csv", index=False)
+    assert "'oops' in row 599 (counting from 0)" in cli("predict m.qs new.parquet", status=1)
+    assert "row 600 (counting from 1) of new.csv" in cli("predict m.qs new.csv", status=1)
+
+
+def test_an_ignored_column_of_lists_does_no_harm_with_missing_values(cli):
+    DATA.assign(id=[[1, 2]] * 600).to_parquet("lists.parquet")
+    cli(f"{TRAIN} --missing 0 -o m.qs".replace("rows.csv", "lists.parquet"))
+    assert "600 rows" in cli("predict m.qs lists.parquet -o s.csv")
+
+
+def test_output_survives_a_locale_that_lacks_its_letters(cli):
+    DATA.assign(y=DATA.y + "ż").to_csv("rows.csv", index=False)
+    for line in (f"{TRAIN} -o m.qs", "predict m.qs rows.csv"):
+        command = [sys.executable, "-m", "quickset", *line.split()]
+        ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+        done = subprocess.run(command, env=ascii_only, capture_output=True, check=True)
+    assert done.stdout.decode().startswith("prediction,p_noż,p_yesż\n")
 
 
 def test_exposure_comes_from_the_models_column_or_must_be_given(cli):
@@ -302,7 +338,11 @@ def modules_after(*lines):
 
 def test_commands_import_only_what_they_need(cli):
     assert not {"numpy", "numba", "rich"} & modules_after("--help")
-    assert not {"sklearn", "plotly"} & modules_after(f"{TRAIN} -o m.qs", "predict m.qs rows.csv")
+    lines = f"{TRAIN} -o m.qs --overwrite", "predict m.qs rows.csv -o s.csv"
+    modules_after(*lines)  # compiles whatever is not cached yet
+    heavy = {"sklearn", "scipy", "pandas", "plotly", "jinja2"}
+    assert not heavy & modules_after(lines[0])
+    assert not {*heavy, "rich"} & modules_after(lines[1])
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

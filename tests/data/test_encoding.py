@@ -255,9 +255,9 @@ def test_without_names_columns_match_by_position():
 def test_text_in_a_number_column():
     schema = Schema((Column("age"),))
     assert_array_equal(encoded(schema, {"age": [" 1e2", "NA", 3]})[:, 0], [100, NAN, 3])
-    with pytest.raises(DataError, match="'age' holds 'old' in row 1 .counting from 0."):
+    with pytest.raises(DataError, match=r"'age' holds 'old' in row 1 .counting from 0."):
         encode(schema, {"age": ["1", "old"]})
-    with pytest.raises(DataError, match="'age' holds '2020-01-01' in row 1"):
+    with pytest.raises(DataError, match="'age' holds '2020-01-01' in row 0"):
         encode(schema, {"age": [dt.date(2020, 1, 1)]})
 
 

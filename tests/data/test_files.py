@@ -69,6 +69,7 @@ SPELLINGS = {
     "spaces after commas": PLAIN.replace(",", ", ").replace(",  ", ", "),
     "aligned": 'n  price\tname\n1  2.5 "Lee, A"\n2  ?\tBo\n 3  -1.25 Cy \n4  1000.5   Dé\n',
     "single quotes": PLAIN.replace('"', "'"),
+    "padded single quotes": PLAIN.replace('"Lee, A"', " 'Lee, A' "),
     "pipes": PLAIN.replace(",", "|").replace('"Lee| A"', "Lee, A"),
     "combining accent": PLAIN.replace("é", "e\u0301"),
 }
@@ -117,6 +118,11 @@ def test_xlsx(tmp_path):
         ("1,2.5,ann\n2,3,bob\n3,4,cy\n", ["x0", "x1", "x2"], 3),
         ("1,5;2\n2,5;3\n7;4\n", ["x0", "x1"], 3),
         ("p,x\ne,x\np,y\n", ["x0", "x1"], 3),
+        ("ann,p,x\nbob,e,x\ncy,p,y\n", ["x0", "x1", "x2"], 3),
+        ("y,colour\ny,red\nn,blue\n", ["y", "colour"], 2),
+        ("1,inf,0.2,7\n0,0.5,0.1,3\n", ["x0", "x1", "x2", "x3"], 2),
+        ("1,#DIV/0!,0.2,7\n0,0.5,0.1,3\n", ["x0", "x1", "x2", "x3"], 2),
+        ("y,400.5,401,401.5\n0,0.5,0.1,3\n", ["y", "400.5", "401", "401.5"], 1),
         ("city,size\nBern,small\n", ["city", "size"], 1),
         ("y,2019,2020\n1,5,6\n0,7,8\n", ["y", "2019", "2020"], 2),
         ("0,1,2\n.5,.25,.1\n", ["0", "1", "2"], 1),
@@ -198,14 +204,14 @@ def test_types_and_missing_options(column):
     frame = pd.DataFrame({"a": [1, -9], "b": ["1,5", "x"], "c": [3, 4]})
     table = read_table(frame, ReadOptions(missing=["-9", "x"], types=["b=number", "c=category"]))
     assert table.head() == [[1, 1.5, 3], [None, None, 4]]
-    assert table.kinds() == {"a": "number", "b": "number", "c": "category"}
-    assert table.missing_counts() == {"a": 1, "b": 1, "c": 0}
+    assert [each.kind for each in table.columns()] == ["number", "number", "category"]
 
 
 def test_a_column_in_doubt_does_no_harm_once_dropped(saved):
     table = read_table(saved("day,y\n01/02/2024,1\n01/03/2024,0\n"))
     assert table.drop(["day"]).head() == [[1], [0]]
-    assert list(table.problems()) == ["day"]
+    with pytest.raises(DataError, match="date_format"):
+        table["day"]
     assert labels_of(table["Y "], "y")[0].dtype == np.int64
 
 

@@ -39,7 +39,7 @@ def test_labels_match_by_value():
 def test_errors_name_the_column_and_the_value():
     with pytest.raises(DataError, match=r"churn.*'maybe'"):
         codes_of(np.array(["no", "yes"]), ["maybe"], "churn")
-    with pytest.raises(DataError, match="'weight' holds 'heavy' in row 1 .counting from 0."):
+    with pytest.raises(DataError, match=r"'weight' holds 'heavy' in row 1 .counting from 0."):
         numbers_of([1, "heavy"], "weight")
     with pytest.raises(DataError, match=r"weight.*\(3, 2\)"):
         numbers_of(np.ones((3, 2)), "weight")

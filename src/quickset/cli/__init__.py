@@ -1,7 +1,9 @@
 """The command line. Its modules import nothing heavy until a command runs."""
 
 import gc
+import io
 import os
+import sys
 from collections.abc import Sequence
 
 OBJECTS_PER_COLLECTION = 50_000
@@ -12,6 +14,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         gc.set_threshold(OBJECTS_PER_COLLECTION)  # imports make many objects but no garbage
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin as NumPy loads
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a name's letters
     from quickset.cli.app import run
 
     status = run(arguments)

@@ -32,15 +32,15 @@ class DeclaredFlag(Flag):
     """Its value is text, or None if it was left out."""
 
     def __init__(self, _names: Any, parameter: Parameter) -> None:
-        meaning, flag = getattr(parameter, "meaning", None), flag_of(parameter.name)
+        meaning, name = getattr(parameter, "meaning", None), flag_of(parameter.name)
         settings: dict[str, Any] = {"is_flag": True, "default": None}
         if not is_switch(parameter):
             metavar = METAVARS.get(meaning or "", (meaning or "value").upper())
             settings = {"metavar": "ADDRESS" if parameter.name == "scheduler" else metavar}
             settings["multiple"] = meaning in ("texts", "columns", "table")
         elif parameter.default is not False or parameter.name in _INHERITED_SWITCHES:
-            flag = f"{flag}/--no-{flag[2:]}"
-        names = [flag, *filter(None, [SHORT.get(parameter.name)])]
+            name = f"{name}/--no-{name[2:]}"
+        names = [name, *filter(None, [SHORT.get(parameter.name)])]
         super().__init__(names, heading=parameter.group, **settings)
         self._parameter = parameter
 

@@ -121,11 +121,12 @@ def _print_csv(batches: Batches, n_jobs: int | None) -> None:
 
     with TemporaryDirectory(prefix="quickset-") as folder:
         write_batches(path := Path(folder, "scores.csv"), batches, n_jobs=n_jobs)
-        with path.open(encoding="utf-8", newline="") as file:
-            if sys.stdout.isatty():
-                sys.stdout.writelines(visible(line.removesuffix("\n")) + "\n" for line in file)
-            else:
-                shutil.copyfileobj(file, sys.stdout)
+        if sys.stdout.isatty():
+            with path.open(encoding="utf-8", newline="") as lines:
+                sys.stdout.writelines(visible(line.removesuffix("\n")) + "\n" for line in lines)
+        else:
+            with path.open("rb") as file:  # UTF-8, whatever the locale
+                shutil.copyfileobj(file, sys.stdout.buffer)
         sys.stdout.flush()
 
 

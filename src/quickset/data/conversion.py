@@ -17,8 +17,7 @@ from quickset.data.levels import (
     unpadded,
 )
 from quickset.data.schema import Column
-from quickset.data.vector import Vector, row_in_words, value_type_error
-from quickset.runtime.errors import DataError
+from quickset.data.vector import CellError, Vector, value_type_error
 
 EXACT_IN_FLOAT32 = 2**24
 EXPECTED = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
@@ -112,15 +111,13 @@ def _by_level(column: Column, vector: Vector) -> np.ndarray:
         is_bad[position], table[position] = value is None, value
     if is_bad.any():
         row = int(is_bad[vector.data].argmax())
-        raise wrong_value(column, row, vector[row : row + 1].tolist()[0])
+        raise _wrong_value(column, row, vector[row : row + 1].tolist()[0])
     return table.take(vector.data)
 
 
-def wrong_value(column: Column, row: int, value: Any) -> DataError:
-    return DataError(
-        f"Column {column.name!r} holds {reprlib.repr(value)} in {row_in_words(row)}, "
-        f"which is not {EXPECTED[column.kind]}."
-    )
+def _wrong_value(column: Column, row: int, value: Any) -> CellError:
+    problem = f", which is not {EXPECTED[column.kind]}."
+    return CellError(column.name, row, reprlib.repr(value), problem)
 
 
 def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> float:
@@ -136,7 +133,7 @@ def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> f
     if column.kind != "category":
         number = _CONVERTERS[column.kind](column, value)
         if number is None:
-            raise wrong_value(column, 0, value)
+            raise _wrong_value(column, 0, value)
         return number
     text = level_text(value)
     code = column.codes.get(text if text in column.codes else unpadded(text))

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from quickset.data.levels import MISSING_TOKENS
+from quickset.data.levels import MISSING_TOKENS, number_in
 from quickset.data.names import match_columns
 from quickset.data.read_options import ReadOptions
 from quickset.runtime.errors import DataError
@@ -89,8 +89,8 @@ def find_layout(lines: list[str], options: ReadOptions, known: list[str]) -> Lay
     if has_header is None:
         is_known = max(match_columns(list(set(filter(_is_word, rows[0]))), known), default=-1) >= 0
         has_header = is_known or _has_header(rows, width, options)
-    padded_quote = f"{re.escape(dialect.separator)} +{dialect.quote}"
-    is_padded = dialect.separator == " " or bool(re.search(padded_quote, "".join(lines)))
+    text, padded_quote = "".join(lines), f"{re.escape(dialect.separator)} +{dialect.quote}"
+    is_padded = dialect.separator == " " or bool(re.search(padded_quote, text))
     used = max(len(row) - next(i for i, cell in enumerate(row[::-1]) if cell) for row in rows)
     header = _header(rows, width) if has_header else None
     width = len(header) if header else width
@@ -119,6 +119,8 @@ def _dialect(lines: list[str], separator: str | None) -> Dialect:
 def _with_quoting(separator: str, lines: list[str]) -> Dialect:
     """Single quotes and backslash escapes, as Weka and Spark write, need every line to fit them."""
     text, usual = "".join(lines), Dialect(separator)
+    if "'" not in text and '\\"' not in text:
+        return usual
     opening = set(re.findall(rf"""(?m)(?:^|{re.escape(separator)}) *(["'])""", text))
     quote = "'" if opening == {"'"} else '"'
     escapes = [None, "\\"] if f"\\{quote}" in text else [None]
@@ -127,8 +129,9 @@ def _with_quoting(separator: str, lines: list[str]) -> Dialect:
 
 
 def _fits(dialect: Dialect, lines: list[str]) -> bool:
+    unpadded = (re.sub(f"{dialect.quote} +", dialect.quote, line) for line in lines)
     try:
-        list(dialect.split(lines, strict=True))
+        list(dialect.split(unpadded, strict=True))
     except csv.Error:
         return False
     return True
@@ -180,14 +183,20 @@ def _has_header(rows: list[list[str]], width: int, options: ReadOptions) -> bool
         _is_word(cell) and cell not in gaps and all(row[i] != cell for row in body)
         for i, cell in enumerate(first)
     ]
-    if not any(is_new):
+    # Numbers that name columns, such as wavelengths, are in order. Others are data, even beside
+    # one stray word, which must be reported and not lost with its row.
+    numbers = [number for number in map(number_in, first) if number is not None]
+    is_ordered = sorted(numbers) in (numbers, numbers[::-1])
+    if sum(is_new) <= (0 if is_ordered else 1):
         return False
     if all(new and not cell[0].isdigit() for new, cell in zip(is_new, first, strict=True) if cell):
         return True
-    # Some cells of the first row could be data, so the columns that have a type decide.
+    # Some cells of the first row could be data, so the columns that have a type decide, if any.
     types = [{_type_of(row[i]) for row in body if row[i] not in gaps} for i in range(width)]
     typed = [i for i, found in enumerate(types) if len(found) == 1 and found != {"text"}]
-    return not typed or any(is_new[i] and _type_of(first[i]) not in types[i] for i in typed)
+    if not typed:
+        return 2 * sum(is_new) >= sum(map(bool, first))
+    return any(is_new[i] and _type_of(first[i]) not in types[i] for i in typed)
 
 
 def _type_of(cell: str) -> str:

@@ -137,7 +137,8 @@ def _column(name: str, summary: ColumnSummary | None) -> Column:
         levels = [text for text, count in summary.counts.items() if count > 1]
     if len(levels) > MAX_LEVELS:
         raise DataError(f"Column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
-    return Column(name, "category", sorted_levels(levels))
+    forgot_levels = len(levels) < len(summary.counts)
+    return Column(name, "category", sorted_levels(levels), forgot_levels=forgot_levels)
 
 
 def _origin(name: str, bounds: list[int]) -> int:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 
 from quickset.data.frames import frame_columns, library_of, vector_of
 from quickset.data.names import find_column, find_columns, positional_names
-from quickset.data.schema import Kind
 from quickset.data.vector import Vector
 from quickset.runtime.errors import DataError
 
@@ -26,12 +26,12 @@ class Deferred:
             try:
                 self._state = compute()
             except DataError as error:
-                self._state = DataError(str(error))  # the traceback would keep the file's text
+                self._state = copy(error)  # without the traceback, which holds the file's text
 
     def get(self) -> Vector:
         self.prepare()
         if isinstance(self._state, DataError):
-            raise DataError(str(self._state))
+            raise copy(self._state)
         return self._state
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,7 +92,7 @@ class Table:
         native = self.natives[self.names.index(name)]
         return native if library_of(native) == "pyarrow" else self[name]
 
-    def replacing(self, columns: Mapping[int, Vector]) -> Table:
+    def replacing(self, columns: Mapping[int, Vector | Deferred]) -> Table:
         """With other values at some positions."""
         natives = [columns.get(position, each) for position, each in enumerate(self.natives)]
         return Table(self.names, natives, len(self), named=self.named, texts=self.texts)
@@ -132,22 +132,6 @@ class Table:
         """The first rows as plain values: None where missing, and dates as ISO text."""
         columns = [column[:n_rows].tolist() for column in self.columns()]
         return [list(row) for row in zip(*columns, strict=True)]
-
-    def problems(self) -> dict[str, str]:
-        """The message of each column that cannot be used. Drop these to look at the others."""
-        messages = {}
-        for position, name in enumerate(self.names):
-            try:
-                self.column(position)
-            except DataError as error:
-                messages[name] = str(error)
-        return messages
-
-    def kinds(self) -> dict[str, Kind]:
-        return {name: self.column(i).kind for i, name in enumerate(self.names)}
-
-    def missing_counts(self) -> dict[str, int]:
-        return {name: int(self.column(i).is_missing().sum()) for i, name in enumerate(self.names)}
 
 
 def as_table(X: Any) -> Table:

@@ -138,8 +138,8 @@ class TextFile:
                 yield row
             elif any(map(str.strip, row)):
                 raise DataError(
-                    f"line {layout.skip + reader.line_num:,} has {len(row):,} fields where the "
-                    f"table has {layout.width:,}: "
+                    f"line {layout.skip + reader.line_num:,} has {len(row):,} "
+                    f"field{'s' * (len(row) > 1)} where the table has {layout.width:,}: "
                     f"{reprlib.repr(layout.dialect.separator.join(row))}. Correct or delete it, "
                     "or set separator or skip_rows if the table was misread."
                 )

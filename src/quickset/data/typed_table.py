@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from quickset.data.evidence import Evidence
 from quickset.data.levels import MISSING_TOKENS, level_text, number_in
 from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
-from quickset.data.table import Table
+from quickset.data.table import Deferred, Table
 from quickset.data.vector import Vector, of_array, row_in_words
 from quickset.runtime.errors import DataError
 
@@ -71,14 +72,17 @@ def _explaining(path: Path) -> Iterator[None]:
 
 
 def corrected(table: Table, options: ReadOptions) -> Table:
-    """The table with the options `missing` and `types` applied."""
-    changes = {}
-    if options.missing:
-        changes = {i: _blanked(each, options.missing) for i, each in enumerate(table.columns())}
-    for position, kind in options.types_among(table.names):
-        vector = changes[position] if options.missing else table.column(position)
-        changes[position] = _retyped(table.names[position], vector, kind, options)
-    return table.replacing(changes)
+    """With the options `missing` and `types` applied to each column as it is first used."""
+    kinds = dict(options.types_among(table.names))
+
+    def column(position: int) -> Vector:
+        vector = table.column(position)
+        vector = _blanked(vector, options.missing) if options.missing else vector
+        kind = kinds.get(position)
+        return _retyped(table.names[position], vector, kind, options) if kind else vector
+
+    changed = range(len(table.names)) if options.missing else kinds
+    return table.replacing({i: Deferred(partial(column, i)) for i in changed})
 
 
 def _blanked(vector: Vector, tokens: Iterable[str]) -> Vector:

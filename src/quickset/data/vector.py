@@ -16,7 +16,18 @@ from quickset.runtime.errors import DataError
 EXACT_INTEGERS = 2**53
 
 
-class ValueTypeError(DataError, TypeError):
+class CellError(DataError):
+    """A value that its column cannot take. The `row` counts from 0."""
+
+    def __init__(self, name: str, row: int, shown: str, problem: str) -> None:
+        super().__init__(name, row, shown, problem)
+        self.name, self.row, self.shown, self.problem = name, row, shown, problem
+
+    def __str__(self) -> str:
+        return f"Column {self.name!r} holds {self.shown} in {row_in_words(self.row)}{self.problem}"
+
+
+class ValueTypeError(CellError, TypeError):
     """A cell that holds something other than one value, such as a list."""
 
 
@@ -92,7 +103,9 @@ def _printable(value: Any) -> Any:
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sorted distinct values and each row's position; small integers are counted, not sorted."""
-    if values.dtype.kind in "biuf" and len(values) > 1000:
+    if len(values) <= 1000:
+        return np.unique(values, return_inverse=True)
+    if values.dtype.kind in "biuf":
         low, high = values.min().item(), values.max().item()
         if -(2**24) < low <= high < 2**24 and high - low <= len(values):
             steps = values.astype(np.intp)
@@ -177,10 +190,8 @@ def row_in_words(row: int) -> str:
 
 
 def value_type_error(name: str, row: int, value: Any) -> ValueTypeError:
-    return ValueTypeError(
-        f"Column {name!r} holds {reprlib.repr(value)} in {row_in_words(row)}. Each value in "
-        "the argument must be a string, a real number, a boolean or a date."
-    )
+    rule = ". Each value in the argument must be a string, a real number, a boolean or a date."
+    return ValueTypeError(name, row, reprlib.repr(value), rule)
 
 
 def _moments(values: Sequence[Any]) -> np.ndarray:

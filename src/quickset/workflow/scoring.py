@@ -1,7 +1,7 @@
 """Scoring a table batch by batch, and judging a model on new rows."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns, positional_names
 from quickset.data.table import Table
 from quickset.data.targets import codes_of, numbers_of
+from quickset.data.vector import CellError, row_in_words
 from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
@@ -36,7 +37,8 @@ class Scoring:
     """Turns tables into columns of predictions, counting rows and unseen levels as it goes.
 
     `offset` and `exposure` are a column's name or one number for all rows; by default, the
-    columns that the model was trained with. `strict` makes an unseen level an error.
+    columns that the model was trained with. `strict` makes an unseen level an error, except in a
+    column that forgot its rarest levels, where a new one cannot be told from those.
     """
 
     model: Model
@@ -65,7 +67,11 @@ class Scoring:
         tables = read_batches(
             source.data, source.options, self.model.schema, verbatim=self.keep, n_jobs=self.n_jobs
         )
-        return map(self.columns, tables)
+        try:
+            yield from map(self.columns, tables)
+        except CellError as error:
+            error.row += self.n_rows
+            raise
 
     def columns(self, table: Table) -> dict[str, Any]:
         """The kept columns, the predictions, any interval, and any reasons."""
@@ -96,15 +102,23 @@ class Scoring:
         elif not schema.named and len(table.names) > len(schema):
             table = table.drop(name for name in others if name in table)
         features = encode(schema, table, self.unseen)
-        if self.strict and any(self.unseen.values()):
-            raise DataError(f"{self.unseen_note} Strict scoring refuses them.")
+        if self.strict:
+            complete = [each.name for each in schema.columns if not each.forgot_levels]
+            if counts := self._unseen_counts(complete):
+                message = f"Values at levels that were unseen in training: {counts}."
+                raise DataError(f"{message} Strict scoring refuses them.")
         return features, extras
 
     @property
     def unseen_note(self) -> str | None:
-        counts = [f"{name!r} ({count:,})" for name, count in self.unseen.items() if count]
-        found = f"Values at levels that were unseen in training, or too rare: {', '.join(counts)}."
+        counts = self._unseen_counts(self.unseen)
+        found = f"Values at levels that were unseen in training, or too rare: {counts}."
         return found if counts else None
+
+    def _unseen_counts(self, names: Iterable[str]) -> str:
+        return ", ".join(
+            f"{name!r} ({self.unseen[name]:,})" for name in names if self.unseen.get(name)
+        )
 
     def _per_row(self, table: Table, given: str | float, role: str, used: list[str]) -> Any:
         if not isinstance(given, str):
@@ -121,7 +135,7 @@ class Scoring:
         is_bad = ~np.isfinite(values) | ((values < 0) & (role == "exposure"))
         for row in np.flatnonzero(is_bad)[:1]:
             found = "missing" if np.isnan(values[row]) else values[row]
-            place = f"row {self.n_rows + row:,} (counting from 0)"
+            place = row_in_words(self.n_rows + int(row))
             raise DataError(f"The {role} column {given!r} is {found} in {place}.")
         return values
 
