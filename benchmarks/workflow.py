@@ -3,9 +3,11 @@
 python benchmarks/workflow.py [folds] [grid] [scoring] [files]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import pandas as pd
 from timing import THREADS, duration, race, report
 
 import quickset
+from quickset.data.files import write_batches
 
 FOLDS = 5
 OURS = {"max_depth": 6, "learning_rate": 0.1, "min_samples_leaf": 20, "n_jobs": THREADS}
@@ -32,11 +35,10 @@ PEER_SCRIPTS = {
         "import xgboost as peer; p = peer.Booster(model_file='peer.ubj').inplace_predict(rows)",
     ),
 }
-READ = "import pandas as pd; rows = pd.read_csv('rows.csv', engine='pyarrow'); y = rows.pop('y')\n"
-WRITE = (
-    "\npd.DataFrame({'prediction': (p >= 0.5) * 1, 'p_0': 1 - p, 'p_1': p})"
-    ".to_csv('peer.csv', index=False)"
-)
+# pandas reads with Arrow, which is its fastest way.
+READ = {"csv": "read_csv('rows.csv', engine='pyarrow')", "parquet": "read_parquet('rows.parquet')"}
+WRITE = {"csv": "to_csv('peer.csv', index=False)", "parquet": "to_parquet('peer.parquet')"}
+SCORES = "pd.DataFrame({'prediction': (p >= 0.5) * 1, 'p_0': 1 - p, 'p_1': p})"
 
 
 def table(n_rows: int, n_columns: int) -> pd.DataFrame:
@@ -113,36 +115,41 @@ def scoring(n_rows: int, n_columns: int) -> None:
     print(f"scoring each iteration, {case}: {extra:+.1%} on {duration(seconds['plain'])}")
 
 
-def files(n_rows: int, n_columns: int) -> None:
-    """New processes, from a CSV file to a model file and to a CSV file of scores."""
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in OURS.items()]
-    ours = (
-        ["train", "rows.csv", "-r", "y", "-o", "m.qs", "--overwrite", "--n-estimators=100", *flags],
-        ["predict", "m.qs", "rows.csv", "-o", "scores.csv"],
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        from quickset.data.files import write_batches
+def files(n_rows: int, n_columns: int, suffix: str) -> None:
+    """New processes, from a table's file to a model file and to a file of scores.
 
-        write_batches(Path(folder, "rows.csv"), [table(n_rows, n_columns)])
+    Each runs once untimed, so that all start with compiled bytecode and kernels, as when installed.
+    """
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in OURS.items()]
+    flags += ["--response=y", "--n-estimators=100", "--overwrite"]
+    ours = (
+        ["train", f"rows.{suffix}", "-o", "m.qs", *flags],
+        ["predict", "m.qs", f"rows.{suffix}", "-o", f"scores.{suffix}", f"--n-jobs={THREADS}"],
+    )
+    read = f"import pandas as pd; rows = pd.{READ[suffix]}; y = rows.pop('y')"
+    with tempfile.TemporaryDirectory() as folder:
+        write_batches(Path(folder, f"rows.{suffix}"), [table(n_rows, n_columns)])
+        settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
 
         def process(*words: str):
             command = [sys.executable, *words]
-            return lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            run = partial(subprocess.run, command, cwd=folder, env=settings, capture_output=True)
+            run(check=True)
+            return partial(run, check=True)
 
         for step, words in enumerate(ours):
             runners = {"quickset": process("-m", "quickset", *words)}
             for peer, scripts in PEER_SCRIPTS.items():
-                runners[peer] = process("-c", READ + scripts[step] + WRITE * step)
-            report(f"{words[0]} from CSV, {n_rows:,} x {n_columns}", race(runners, repeats=2)[0])
-        seconds, _ = race({"help": process("-m", "quickset", "--help")}, repeats=5)
-        print(f"quickset --help: {duration(seconds['help'])}")
+                write = f"{SCORES}.{WRITE[suffix]}" if words[0] == "predict" else ""
+                runners[peer] = process("-c", "\n".join([read, scripts[step], write]))
+            report(f"{words[0]}, {suffix}, {n_rows:,} x {n_columns}", race(runners)[0])
 
 
 CASES = {
     "folds": (folds, [(5_000, 20), (50_000, 28)]),
     "grid": (grid, [(10_000, 20)]),
     "scoring": (scoring, [(20_000, 20), (300_000, 28)]),
-    "files": (files, [(300_000, 28)]),
+    "files": (files, [(n, 28, suffix) for n in (5_000, 300_000) for suffix in READ]),
 }
 
 if __name__ == "__main__":
