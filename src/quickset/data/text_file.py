@@ -221,15 +221,16 @@ def _ends_in_quotes(lines: bytes, dialect: Dialect, starts_in_quotes: bool) -> b
     """Looks back from the end. A quote that follows a separator opens or closes a field; after
     any other, such as that of 12", no field is open. Doubled quotes change nothing.
     """
-    quote, field_starts = dialect.quote.encode(), dialect.separator.encode() + b"\r\n"
-    if quote not in lines:
-        return starts_in_quotes
-    lines, is_flipped = lines.replace(quote * 2, b""), False
-    at = len(lines)
-    while (at := lines.rfind(quote, 0, at)) >= 0:
-        if at and lines[at - 1] not in field_starts:
-            return is_flipped
-        is_flipped = not is_flipped
+    quote, field_starts = ord(dialect.quote), dialect.separator.encode() + b"\r\n"
+    at, is_flipped = len(lines), False
+    while (last := lines.rfind(quote, 0, at)) >= 0:
+        at = last
+        while at and lines[at - 1] == quote:
+            at -= 1
+        if (last - at) % 2 == 0:
+            if at and lines[at - 1] not in field_starts:
+                return is_flipped
+            is_flipped = not is_flipped
     return is_flipped != starts_in_quotes
 
 
