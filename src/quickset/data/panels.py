@@ -54,6 +54,17 @@ class BinnedPanel:
         """Features are in descending order of bins, so a tile's first is its tallest."""
         return np.cumsum([0] + [feature.bins.count * LANES for feature in self.features[::LANES]])
 
+    @property
+    def common_cells(self) -> np.ndarray:
+        """For each lane of a sparse panel's tiles, the cell of its common bin."""
+        bins = [feature.bins.common_bin for feature in self.features if self.is_sparse]
+        tiles, lanes = np.divmod(np.arange(-(-len(bins) // LANES) * LANES), LANES)
+        return (
+            self.tile_starts[tiles]
+            + np.pad(np.int64(bins), (0, len(lanes) - len(bins))) * LANES
+            + lanes
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class BinnedRows:
@@ -136,7 +147,7 @@ class _Writer:
         self.place = {f: i for group in self.groups.values() for i, f in enumerate(group)}
         for panel in panels:
             if not panel.is_sparse:
-                lanes = -(-len(panel.features) // LANES) * LANES
+                lanes = 1 << (len(panel.features) - 1).bit_length()  # no row straddles a line
                 size = panel.features[0].bins.code_size
                 panel.codes = aligned_zeros(storage.n_rows * lanes, f"u{size}").reshape(-1, lanes)
                 for lane, feature in enumerate(panel.features):

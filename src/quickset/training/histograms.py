@@ -5,76 +5,33 @@ cells, which stay in cache, and flushes them into wide cumulative planes before 
 overflow. Whoever completes a panel's histogram scans it at once.
 """
 
-from functools import cache
-from typing import Any
-
 import numpy as np
 
-from quickset.data.panels import LANES, PANEL_FEATURES
-from quickset.runtime.intrinsics import atomic_add, atomic_read, call, copy_items, prefetch, view
-from quickset.runtime.kernels import Kernel, inline, kernel
-from quickset.runtime.memory import Int64s, UInt16s
+from quickset.data.panels import LANES
+from quickset.runtime.intrinsics import atomic_add, atomic_read, call, copy_items, view
+from quickset.runtime.kernels import inline, kernel
+from quickset.runtime.memory import Int64s, UInt32s
 from quickset.runtime.team import wait_a_moment
 from quickset.runtime.vectors import load, splat, store
+from quickset.training.accumulation import LOOK_AHEAD
 from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Panel, Search
 from quickset.training.sums import part_of, rows_of
 
-AHEAD = 32  # rows between a prefetch and its use, in a full panel
+LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
 
 
 @inline
-def _fetch(codes: Any, width: int, words: Int64s, row: int) -> None:
-    prefetch(codes, row * width)
-    prefetch(codes, row * width + width - 1)
-    prefetch(words, row)
+def _fill_common_bins(panel: Panel, cells: Int64s, tile: int) -> None:
+    """In a sparse panel, each feature's common bin holds what its other bins do not."""
+    rest = splat(cells[panel.n_cells], 8)
+    for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
+        rest -= load(cells, i, 8)
+    for lane in range(LANES):
+        cells[panel.common_cells[tile * LANES + lane]] += rest[lane]
 
 
-@cache
-def dense_accumulator(code_size: int) -> Kernel:
-    code_type = {1: np.uint8, 2: np.uint16, 4: np.uint32}[code_size]
-
-    @kernel
-    def accumulate(panel: Panel, first: int, rows: UInt16s, words: Int64s, cells: Int64s) -> None:
-        tile_starts = panel.tile_starts
-        width = (len(tile_starts) - 1) * LANES
-        codes = view(panel.codes, code_type)[first * width :]
-        n_full, n_rest = len(panel.features) >> 3, len(panel.features) & 7
-        last_tile, last = cells[tile_starts[n_full] :], len(rows) - 1
-        lead = AHEAD * PANEL_FEATURES // width
-        for i in range(min(lead, len(rows))):
-            _fetch(codes, width, words, rows[i])
-        for i in range(len(rows)):
-            _fetch(codes, width, words, rows[min(i + lead, last)])
-            word, at = words[rows[i]], np.int64(rows[i]) * width
-            for tile in range(n_full):
-                start = tile_starts[tile]
-                for lane in range(LANES):
-                    cells[start + np.int64(codes[at + lane]) * LANES + lane] += word
-                at += LANES
-            for lane in range(LANES - 1):
-                if lane == n_rest:
-                    break
-                last_tile[np.int64(codes[at + lane]) * LANES + lane] += word
-
-    return accumulate
-
-
-@kernel
-def accumulate_sparse(
-    panel: Panel, first: int, rows: UInt16s, words: Int64s, cells: Int64s
-) -> None:
-    starts, entries, last = panel.row_starts[first:], view(panel.codes, np.uint32), len(rows) - 1
-    for i in range(len(rows)):
-        prefetch(starts, rows[min(i + AHEAD, last)])
-        prefetch(words, rows[min(i + AHEAD, last)])
-        prefetch(entries, starts[rows[min(i + AHEAD // 2, last)]])
-        word, row = words[rows[i]], np.int64(rows[i])
-        for entry in range(starts[row], starts[row + 1]):
-            cells[entries[entry]] += word
-
-
-@kernel
-def flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, adds: int) -> None:
+@inline
+def _flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, adds: int) -> None:
     """Unpack pass number `step` into the planes of `out`, leaving the cells zero."""
     units, n_cells = engine.units, panel.n_cells
     count_bits, h_per_row = units.count_bits, -units.h_is_count
@@ -83,6 +40,8 @@ def flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, a
     high, low = out[2 * n_cells if is_weight else 0 :], out[n_cells:]
     has_high, has_low, low_mask = g_shift < 63, g_shift > 0, ~(-1 << g_shift)
     for tile in range(len(panel.tile_starts) - 1):
+        if len(panel.row_starts):
+            _fill_common_bins(panel, cells, tile)
         running = splat(0, 8)
         for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
             running += load(cells, i, 8)
@@ -95,6 +54,18 @@ def flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, a
                 h = ((running & low_mask) >> WORD_COUNT_BITS) + (n & h_per_row)
                 hc = (h << count_bits) + n
                 store(low, i, hc + load(low, i, 8) if adds else hc)
+    cells[n_cells] = 0
+
+
+@kernel
+def sum_rows(
+    engine: Engine, panel: Panel, listed: UInt32s, out: Int64s, adds: int, thread: int
+) -> None:
+    """Write, or add to `out`, the histogram of up to WORD_ROWS rows."""
+    rows, cells = engine.rows, part_of(engine.search.packed, thread, engine.board.n_threads)
+    for step in range(engine.units.n_passes):
+        call(panel.accumulate, panel, listed, rows.words[step * rows.stride :], cells)
+        _flush(engine, panel, cells, out, step, adds)
 
 
 @inline
@@ -116,23 +87,30 @@ def build(engine: Engine, task: int, thread: int) -> None:
     job_index, part = search.tasks[2 * piece], search.tasks[2 * piece + 1]
     job, panel = search.jobs[job_index], search.panels[panel_index]
     histogram = histogram_of(search, engine.tree.nodes[job.built].slot, panel)
-    cells, out = part_of(search.packed, thread, n_threads), histogram
-    if job.n_parts > 1 or job.is_fleeting:
-        out = own_histogram(engine, thread, panel)
-    first_block = part * rows.n_blocks // job.n_parts
-    for step in range(engine.units.n_passes):
-        room, n_flushes = WORD_ROWS, 0
-        for block in range(first_block, (part + 1) * rows.n_blocks // job.n_parts):
-            first, waiting = block * rows.block_size, rows_of(engine, 2 * block, job.built)
-            words = rows.words[step * rows.stride + first :]
-            while len(waiting):
-                if room == 0:
-                    call(engine.steps.flush, engine, panel, cells, out, step, n_flushes)
-                    room, n_flushes = WORD_ROWS, 1
-                taken = min(room, len(waiting))
-                call(panel.accumulate, panel, first, waiting[:taken], words, cells)
-                room, waiting = room - taken, waiting[taken:]
-        call(engine.steps.flush, engine, panel, cells, out, step, n_flushes)
+    out = own_histogram(engine, thread, panel) if job.n_parts > 1 or job.is_fleeting else histogram
+    listed = view(part_of(search.listed_rows, thread, n_threads), np.uint32)
+    n_listed = n_sums = 0
+    for block in range(
+        part * rows.n_blocks // job.n_parts, (part + 1) * rows.n_blocks // job.n_parts
+    ):
+        waiting = rows_of(engine, 2 * block, job.built)
+        while len(waiting):
+            if n_listed == WORD_ROWS:
+                call(
+                    engine.steps.sum_rows,
+                    engine,
+                    panel,
+                    listed[: n_listed + LOOK_AHEAD],
+                    out,
+                    n_sums,
+                    thread,
+                )
+                n_listed, n_sums = 0, 1
+            taken = min(WORD_ROWS - n_listed, len(waiting))
+            for i in range(taken):
+                listed[n_listed + i] = block * rows.block_size + waiting[i]
+            n_listed, waiting = n_listed + taken, waiting[taken:]
+    call(engine.steps.sum_rows, engine, panel, listed[: n_listed + LOOK_AHEAD], out, n_sums, thread)
 
     pair, turn = job_index * len(search.panels) + panel_index, 1
     if job.n_parts > 1:

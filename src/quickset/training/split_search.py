@@ -49,23 +49,6 @@ def found_at(search: Search, position: int, place: int) -> Split:
     return search.found[position * (len(search.panels) + len(search.presorted)) + place]
 
 
-@inline
-def _fill_common_bins(search: Search, panel: Panel, node: Node, histogram: Int64s) -> None:
-    """A sparse panel leaves out each feature's common bin: it holds the rest of the node."""
-    for tile in range(len(panel.tile_starts) - 1):
-        start, stop = panel.tile_starts[tile], panel.tile_starts[tile + 1]
-        common = splat(0, 8)
-        for lane in range(min(LANES, len(panel.features) - tile * LANES)):
-            common_bin = search.features[panel.features[tile * LANES + lane]].common_bin
-            common = where(lane_numbers(8) == lane, start + common_bin * LANES, common)
-        for plane in range(search.n_planes):
-            cells = histogram[plane * panel.n_cells :]
-            whole = node.g if plane == 0 else node.hc if plane == 1 else node.w
-            rest = whole - load(cells, stop - LANES, 8)
-            for i in range(start, stop, LANES):
-                store(cells, i, load(cells, i, 8) + where(common <= i, rest, 0))
-
-
 @kernel
 def scan(engine: Engine, pair: int, thread: int) -> None:
     """Finish one panel of a job's two histograms, and search both."""
@@ -75,8 +58,6 @@ def scan(engine: Engine, pair: int, thread: int) -> None:
     built = histogram_of(search, nodes[job.built].slot, panel)
     if job.is_fleeting:
         built = own_histogram(engine, thread, panel)
-    if len(panel.row_starts):
-        _fill_common_bins(search, panel, nodes[job.built], built)
     for side in range(1 if job.derived == NONE else 2):
         node, position = nodes[job.derived if side else job.built], 2 * job_index + side
         kept, best = histogram_of(search, node.slot, panel), found_at(search, position, place)

@@ -48,7 +48,9 @@ class Panel(Struct):
     features: Int64s  # by lane
     has_categories: int
     codes: Bytes
-    row_starts: Int64s  # empty unless sparse
+    width: int  # codes in a dense row
+    row_starts: Int64s  # empty unless sparse, like the next
+    common_cells: Int64s  # by lane
     accumulate: int
 
 
@@ -191,6 +193,7 @@ class Search(Struct):
     allowed: Bytes  # (2 * jobs + 1, features); empty when all features always are
     sides: Bytes  # (2 * jobs, category bins): where each level went
     n_sides: int
+    listed_rows: Int64s  # per thread
     packed: Int64s  # per thread
     merging: Int64s  # per thread
     sorting: Int64s  # per thread
@@ -238,7 +241,7 @@ class Steps(Struct):
     find_splits: int
     choose_features: int
     build: int
-    flush: int
+    sum_rows: int
     scan: int
     scan_numbers: int
     scan_categories: int

@@ -49,7 +49,7 @@ def steps_for(plan: Plan, rules: Rules, search: Search) -> Steps:
         "find_splits": growing.find_splits,
         "choose_features": len(search.allowed) and choose_features,
         "build": histograms.build,
-        "flush": histograms.flush,
+        "sum_rows": histograms.sum_rows,
         "scan": split_search.scan,
         "scan_numbers": split_search.number_scanner(
             score, bool(rules.split_noise or rules.split_jitter)

@@ -12,6 +12,7 @@ from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
 from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.team import Board
 from quickset.training import (
+    accumulation,
     category_search,
     exact_search,
     gradients,
@@ -250,6 +251,7 @@ def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) ->
         allowed=np.zeros((n_positions + 1) * len(features) * has_masks, np.uint8),
         sides=np.zeros(n_positions * side_starts[-1], np.uint8),
         n_sides=side_starts[-1],
+        listed_rows=per_thread(histograms.LISTED_ROWS // 2),
         packed=per_thread(panel_cells),
         merging=per_thread(n_planes * panel_cells),
         sorting=per_thread(category_search.SCRATCH_PER_BIN * most_sides),
@@ -288,9 +290,9 @@ def _feature(feature: BinnedFeature, direction: int, first_side: int) -> Feature
 
 
 def _panel(panel: BinnedPanel, first_cell: int, places: dict[BinnedFeature, int]) -> Panel:
-    accumulate = histograms.accumulate_sparse
+    accumulate = accumulation.accumulate_sparse
     if not panel.is_sparse:
-        accumulate = histograms.dense_accumulator(panel.codes.itemsize)
+        accumulate = accumulation.dense_accumulator(panel.codes.itemsize)
     return Panel(
         first_cell=first_cell,
         n_cells=panel.tile_starts[-1],
@@ -298,6 +300,8 @@ def _panel(panel: BinnedPanel, first_cell: int, places: dict[BinnedFeature, int]
         features=np.array([places[feature] for feature in panel.features], np.int64),
         has_categories=any(feature.bins.is_category for feature in panel.features),
         codes=panel.codes.view(np.uint8),
+        width=panel.codes.shape[-1],
         row_starts=panel.row_starts,
+        common_cells=panel.common_cells,
         accumulate=accumulate.address,
     )
