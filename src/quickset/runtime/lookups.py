@@ -13,7 +13,7 @@ from quickset.runtime.vectors import Vector
 REGISTER_BYTES = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
 BYTE_PAGE = 64 if has_feature("avx512vbmi") else 16
 FLOAT_PAGE = {64: 32, 32: 8, 16: 128}[REGISTER_BYTES]  # the last by one load for each lane
-CAN_COMPACT = has_feature("avx512vbmi2")
+CAN_COMPACT = has_feature("avx512vbmi2") and BYTE_PAGE == 64
 
 
 @primitive
@@ -54,8 +54,8 @@ def interleave(even: Vector, odd: Vector) -> Vector:
 
 
 @primitive
-def compacted(vector: Vector, mask: Vector) -> Vector:
-    """Of 32 uint16s, the masked ones in order and then arbitrary ones. Needs CAN_COMPACT."""
+def compacted(vector: Vector, bits: int) -> Vector:
+    """Of 32 uint16s, those whose bit is set and then arbitrary ones. Needs CAN_COMPACT."""
 
 
 @primitive

@@ -149,7 +149,7 @@ class Booster:
         spans = rows.ranges[::2, leaves].astype(np.int64)
         firsts = np.arange(rows.n_blocks)[:, None] * rows.block_size + np.zeros_like(leaves)
         sizes = (spans[..., 1] - spans[..., 0]).ravel()
-        members = rows.order[0, ranges((firsts + spans[..., 0]).ravel(), sizes)]
+        members = rows.order[ranges((firsts + spans[..., 0]).ravel(), sizes)]
         members = members + np.repeat(firsts.ravel(), sizes)
         weights = np.ones(len(members))
         if len(rows.weight):

@@ -25,7 +25,14 @@ from quickset.runtime.vectors import (
 )
 from quickset.training.partition import row_flags, split_flagged
 from quickset.training.state import SUM, TRAIN, UNUSED, WORD_COUNT_BITS, Engine
-from quickset.training.sums import FULL_BITS, bits_for, partials_of, range_index, scale_for
+from quickset.training.sums import (
+    FULL_BITS,
+    bits_for,
+    fetch_ahead,
+    partials_of,
+    range_index,
+    scale_for,
+)
 
 COARSE_BITS = 12
 WORD_BITS = 62 - 2 * WORD_COUNT_BITS
@@ -83,6 +90,8 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
     phase = index * GOLDEN + mix(engine.tree.key, DITHER_STREAM)
     g_sum = h_sum = n_sum = w_sum = magnitude = n_faint = spread = splat(0, 8)
     for i in range(first, first + size, 8):
+        fetch_ahead(gradients, i)
+        fetch_ahead(words, i)
         drawn = load(roles, i, 8) == TRAIN
         if samples:
             drawn &= (mix(row_key, index) & 0xFFFFFFFF) < cutoff
@@ -91,6 +100,7 @@ def quantize(engine: Engine, block: int, thread: int) -> None:
         steps = gradient * g_scale
         g, h, n = nearest_integer(steps + dither), splat(0, 8), where(drawn, 1, 0)
         if not h_is_count:
+            fetch_ahead(hessians, i)
             h = where(drawn, nearest_integer(load(hessians, i, 8) * h_scale + dither), 0)
         if has_own_pass:
             store(words, i, g)

@@ -8,14 +8,22 @@ overflow. Whoever completes a panel's histogram scans it at once.
 import numpy as np
 
 from quickset.data.panels import LANES
-from quickset.runtime.intrinsics import atomic_add, atomic_read, call, copy_items, view
+from quickset.runtime.intrinsics import (
+    as_written,
+    atomic_add,
+    atomic_read,
+    call,
+    copy_items,
+    prefetch,
+    view,
+)
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Int64s, UInt32s
 from quickset.runtime.team import wait_a_moment
-from quickset.runtime.vectors import load, splat, store
+from quickset.runtime.vectors import convert, load, splat, store
 from quickset.training.accumulation import LOOK_AHEAD
-from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Panel, Search
-from quickset.training.sums import part_of, rows_of
+from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Job, Panel, Search
+from quickset.training.sums import fetch_ahead, part_of, range_index
 
 LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
 
@@ -80,37 +88,45 @@ def own_histogram(engine: Engine, thread: int, panel: Panel) -> Int64s:
     return mine[: panel.n_cells * engine.search.n_planes]
 
 
+@inline
+def _sum_part(engine: Engine, job: Job, part: int, panel: Panel, out: Int64s, thread: int) -> None:
+    """List the part's rows across blocks, so that prefetching never has to start afresh."""
+    rows, sum_rows = engine.rows, engine.steps.sum_rows
+    listed = view(part_of(engine.search.listed_rows, thread, engine.board.n_threads), np.uint32)
+    first_block, count, adds = part * rows.n_blocks // job.n_parts, 0, 0
+    for block in range(first_block, (part + 1) * rows.n_blocks // job.n_parts):
+        at, first = range_index(engine, 2 * block, job.built), block * rows.block_size
+        start, stop = first + rows.ranges[at], first + rows.ranges[at + 1]
+        if block + 1 < rows.n_blocks:
+            following = (
+                first + rows.block_size + rows.ranges[range_index(engine, 2 * block + 2, job.built)]
+            )
+            for i in range(0, min(stop - start, 1024), 32):
+                prefetch(rows.order, following + i)
+        while start < stop:
+            if count == WORD_ROWS:
+                call(sum_rows, engine, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
+                count, adds = 0, 1
+            taken = min(WORD_ROWS - count, stop - start)
+            for i in range(0, taken, 32):
+                as_written()
+                fetch_ahead(rows.order, start + i)
+                store(
+                    listed, count + i, convert(load(rows.order, start + i, 32), np.uint32) + first
+                )
+            count, start = count + taken, start + taken
+    call(sum_rows, engine, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
+
+
 @kernel
 def build(engine: Engine, task: int, thread: int) -> None:
-    search, rows, n_threads = engine.search, engine.rows, engine.board.n_threads
+    search = engine.search
     piece, panel_index = task // len(search.panels), task % len(search.panels)
     job_index, part = search.tasks[2 * piece], search.tasks[2 * piece + 1]
     job, panel = search.jobs[job_index], search.panels[panel_index]
     histogram = histogram_of(search, engine.tree.nodes[job.built].slot, panel)
     out = own_histogram(engine, thread, panel) if job.n_parts > 1 or job.is_fleeting else histogram
-    listed = view(part_of(search.listed_rows, thread, n_threads), np.uint32)
-    n_listed = n_sums = 0
-    for block in range(
-        part * rows.n_blocks // job.n_parts, (part + 1) * rows.n_blocks // job.n_parts
-    ):
-        waiting = rows_of(engine, 2 * block, job.built)
-        while len(waiting):
-            if n_listed == WORD_ROWS:
-                call(
-                    engine.steps.sum_rows,
-                    engine,
-                    panel,
-                    listed[: n_listed + LOOK_AHEAD],
-                    out,
-                    n_sums,
-                    thread,
-                )
-                n_listed, n_sums = 0, 1
-            taken = min(WORD_ROWS - n_listed, len(waiting))
-            for i in range(taken):
-                listed[n_listed + i] = block * rows.block_size + waiting[i]
-            n_listed, waiting = n_listed + taken, waiting[taken:]
-    call(engine.steps.sum_rows, engine, panel, listed[: n_listed + LOOK_AHEAD], out, n_sums, thread)
+    _sum_part(engine, job, part, panel, out, thread)
 
     pair, turn = job_index * len(search.panels) + panel_index, 1
     if job.n_parts > 1:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickset.runtime.intrinsics import call, prefetch
+from quickset.runtime.intrinsics import atomic_read, call, view
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Float64s, UInt16s
 from quickset.runtime.team import share
@@ -39,10 +39,13 @@ def _newton_step(rules: Rules, g: float, h: float) -> float:
 
 @inline
 def _block_of(engine: Engine, values: Float64s, block: int) -> Float64s:
-    """Fetched in order, which is several times quicker than as each leaf's rows come up."""
+    """Read in order first, which is several times quicker than as each leaf's rows come up.
+
+    So many prefetches at once would be dropped; the compiler cannot drop an atomic read.
+    """
     size = engine.rows.block_size
     for i in range(block * size, (block + 1) * size if size > CACHED_ROWS else 0, 8):
-        prefetch(values, i)
+        atomic_read(view(values, np.int64), i)
     return values[block * size :]
 
 

@@ -10,10 +10,12 @@ from functools import cache
 
 import numpy as np
 
+from quickset.runtime.intrinsics import prefetch
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.vector_math import exp, log
 from quickset.runtime.vectors import Vector, convert, load, splat, store, where
 from quickset.training.state import Rows
+from quickset.training.sums import fetch_ahead
 
 Pair = tuple[Vector, Vector]
 Formula = Callable[[Vector, Vector, float], Pair]
@@ -125,9 +127,12 @@ def derivative_kernel(derivatives: Formula) -> Kernel:
             scores, gradients = rows.scores[first:], rows.gradients[first:]
             hessians, skips_hessians = rows.hessians[first:], rows.has_unit_hessian
             for i in range(start, stop, 8):
+                fetch_ahead(scores, i)
+                fetch_ahead(gradients, i)
                 gradient, hessian = derivatives(_target_at(rows, i), load(scores, i, 8), setting)
                 store(gradients, i, gradient)
                 if not skips_hessians:
+                    fetch_ahead(hessians, i)
                     store(hessians, i, hessian)
 
     return fill_derivatives
@@ -160,6 +165,9 @@ def softmax_derivatives(rows: Rows, start: int, stop: int) -> None:
         for at in range(i, end, stride):
             top = max(top, load(scores, at, 8))
         for at in range(i, end, stride):
+            prefetch(scores, at + 32)
+            prefetch(gradients, at + 32)
+            prefetch(hessians, at + 32)
             odds = exp(load(scores, at, 8) - top)
             store(gradients, at, odds)
             whole += odds

@@ -4,59 +4,81 @@ import numpy as np
 
 from quickset.runtime.intrinsics import array_at, call, copy_items, stack_array, view
 from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import compacted, count_ones, picked
+from quickset.runtime.lookups import (
+    CAN_COMPACT,
+    compacted,
+    count_ones,
+    gather,
+    join,
+    lookup,
+    picked,
+)
 from quickset.runtime.memory import Bytes, Int32s, UInt16s
-from quickset.runtime.vectors import convert, lane_bits, lane_numbers, load, splat, store
+from quickset.runtime.vectors import Vector, lane_bits, load, splat, store, where
 from quickset.training.state import BLOCK_ROWS, Engine, Split
-from quickset.training.sums import part_of, range_index, rows_of
+from quickset.training.sums import fetch_ahead, part_of, range_index, rows_of
 
 TABLE_SIZE = 256
 MARK_WORDS = BLOCK_ROWS // 64 + 16
 WINDOW = 1024  # rows whose marks fit two vectors
 # Marking reads every code of a block, which pays when a node has this share of its rows.
-DENSE_SHARE = 48
+DENSE_SHARE = 24
+BY_TABLE = -1
+
+
+@inline
+def _goes_right(codes: Vector, rule: int, table: Bytes) -> Vector:
+    if rule != BY_TABLE:
+        return codes - (rule & 1) > (rule >> 1) - (rule & 1)
+    low = where(codes & 64 == 0, lookup(table, 0, codes), lookup(table, 64, codes))
+    high = where(codes & 64 == 0, lookup(table, 128, codes), lookup(table, 192, codes))
+    return where(codes < 128, low, high) != 0
+
+
+@inline
+def _split_by_vectors(
+    rows: UInt16s, codes: Bytes, rule: int, table: Bytes, spare: UInt16s
+) -> tuple[int, int]:
+    """Move rows 32 at a time. Returns how many it moved, and how many of them went right."""
+    count, n_right, marks = len(rows) & -32, 0, stack_array(MARK_WORDS, np.int64)
+    first_word, end_word = rows[0] >> 6, (rows[len(rows) - 1] >> 6) + 1
+    is_dense = count * DENSE_SHARE > (end_word - first_word) << 6
+    for word in range(first_word, end_word if is_dense else 0):
+        fetch_ahead(codes, word << 6)
+        marks[word] = lane_bits(_goes_right(load(codes, word << 6, 64), rule, table))
+    short_marks = view(marks, np.uint16)
+    for start in range(0, count, 32):
+        fetch_ahead(rows, start)
+        group, first = load(rows, start, 32), np.int64(rows[start]) >> 4
+        if is_dense and np.int64(rows[start + 31]) - (first << 4) < WINDOW:
+            low, high = load(short_marks, first, 32), load(short_marks, first + 32, 32)
+            bits = lane_bits((picked(low, (group >> 4) - first, high) >> (group & 15)) & 1 != 0)
+        else:
+            found = gather(codes, rows, start, 32)
+            bits = lane_bits(_goes_right(join(found, found), rule, table)) & (2**32 - 1)
+        store(rows, start - n_right, compacted(group, ~bits))
+        store(spare, n_right, compacted(group, bits))
+        n_right += count_ones(bits)
+    return count, n_right
 
 
 @kernel
-def split_range(engine: Engine, rows: UInt16s, codes: Bytes, thread: int, n_left: UInt16s) -> None:
-    """By the thread's table of which codes go right, with no branch on the data."""
-    goes_right = part_of(engine.flags, thread, engine.board.n_threads)
-    spare, n_right = part_of(engine.spare, thread, engine.board.n_threads), 0
-    for i in range(len(rows)):
+def split_rows(
+    engine: Engine, rows: UInt16s, codes: Bytes, rule: int, thread: int, n_left: UInt16s
+) -> None:
+    """`rule` is twice the cut, plus 1 if the missing code goes right too, or else BY_TABLE.
+
+    The thread's table then says which codes go right. Nothing branches on a row's side.
+    """
+    table = part_of(engine.flags, thread, engine.board.n_threads)
+    spare, n_done, n_right = part_of(engine.spare, thread, engine.board.n_threads), 0, 0
+    if CAN_COMPACT:
+        n_done, n_right = _split_by_vectors(rows, codes, rule, table, spare)
+    wrap, cut = rule & 1, (rule >> 1) - (rule & 1)
+    for i in range(n_done, len(rows)):
         row = rows[i]
         rows[i - n_right] = spare[n_right] = row
-        n_right += goes_right[codes[row]]
-    copy_items(rows[len(rows) - n_right :], spare[:n_right])
-    n_left[0] = len(rows) - n_right
-
-
-@kernel
-def split_densely(
-    engine: Engine, rows: UInt16s, codes: Bytes, thread: int, n_left: UInt16s, rule: int
-) -> None:
-    """By marking the rows that go right with a bit, and then moving 32 at a time.
-
-    `rule` is twice the cut, plus 1 if the missing code goes right too.
-    """
-    spare, n_right = part_of(engine.spare, thread, engine.board.n_threads), 0
-    marks, wrap = stack_array(MARK_WORDS, np.int64), rule & 1
-    for word in range(rows[0] >> 6, (rows[len(rows) - 1] >> 6) + 1):
-        marks[word] = lane_bits(load(codes, word << 6, 64) - wrap > (rule >> 1) - wrap)
-    short_marks = view(marks, np.uint16)
-    for start in range(0, len(rows), 32):
-        first = np.int64(rows[start]) >> 4
-        if start + 32 <= len(rows) and np.int64(rows[start + 31]) - (first << 4) < WINDOW:
-            group = load(rows, start, 32)
-            low, high = load(short_marks, first, 32), load(short_marks, first + 32, 32)
-            is_right = (picked(low, (group >> 4) - first, high) >> (group & 15)) & 1 != 0
-            store(rows, start - n_right, compacted(group, ~is_right))
-            store(spare, n_right, compacted(group, is_right))
-            n_right += count_ones(lane_bits(is_right))
-            continue
-        for i in range(start, min(start + 32, len(rows))):
-            row = np.int64(rows[i])
-            rows[i - n_right] = spare[n_right] = row
-            n_right += (marks[row >> 6] >> (row & 63)) & 1
+        n_right += table[codes[row]] if rule == BY_TABLE else (codes[row] - wrap) & 255 > cut
     copy_items(rows[len(rows) - n_right :], spare[:n_right])
     n_left[0] = len(rows) - n_right
 
@@ -64,12 +86,7 @@ def split_densely(
 @inline
 def split_flagged(engine: Engine, rows: UInt16s, thread: int, n_left: UInt16s) -> None:
     """By the thread's `row_flags`, which are 1 for rows that go right."""
-    if engine.steps.split_densely and len(rows) * DENSE_SHARE > engine.rows.block_size:
-        call(engine.steps.split_densely, engine, rows, row_flags(engine, thread), thread, n_left, 0)
-    else:
-        table = part_of(engine.flags, thread, engine.board.n_threads)
-        table[0], table[1] = 0, 1
-        call(engine.steps.split_range, engine, rows, row_flags(engine, thread), thread, n_left)
+    call(engine.steps.split_rows, engine, rows, row_flags(engine, thread), 0, thread, n_left)
 
 
 @inline
@@ -121,12 +138,8 @@ def flag_rows(engine: Engine, split: Split, first: int, rows: UInt16s, thread: i
 
 
 @inline
-def _write_table(engine: Engine, split: Split, is_category: int, table: Bytes) -> None:
-    missing_right = 1 - split.missing_left
-    for i in range(0, TABLE_SIZE, 64):
-        is_above = convert(convert(lane_numbers(64), np.uint8) + i > split.cut, np.uint8)
-        store(table, i, splat(np.uint8(missing_right), 64) if is_category else is_above)
-    table[0] = missing_right
+def _write_table(engine: Engine, split: Split, table: Bytes) -> None:
+    store(table, 0, splat(np.uint8(1 - split.missing_left), TABLE_SIZE))
     for i in range(split.levels_start, split.levels_stop):
         table[engine.tree.levels[i]] = split.missing_left
 
@@ -144,7 +157,9 @@ def partition(engine: Engine, task: int, thread: int) -> None:
             feature = engine.search.features[split.feature]
             # Columns are padded, so that a vector may run past the last row.
             codes = array_at(feature.code_address + first, rows.count - first + 64, np.uint8)
-            can_mark = steps.split_densely and not feature.is_category
+            rule = BY_TABLE if feature.is_category else 2 * split.cut + 1 - split.missing_left
+            if feature.is_category and feature.code_stride == 1:
+                _write_table(engine, split, table)
             for segment in range(2 * block, 2 * block + 2):
                 members, at = rows_of(engine, segment, node), range_index(engine, segment, node)
                 children = ranges[range_index(engine, segment, tree.nodes[node].left) :]
@@ -153,11 +168,7 @@ def partition(engine: Engine, task: int, thread: int) -> None:
                 elif feature.code_stride != 1:
                     call(steps.flag_rows, engine, split, first, members, thread)
                     split_flagged(engine, members, thread, children)
-                elif can_mark and len(members) * DENSE_SHARE > rows.block_size:
-                    rule = 2 * split.cut + 1 - split.missing_left
-                    call(steps.split_densely, engine, members, codes, thread, children, rule)
                 else:
-                    _write_table(engine, split, feature.is_category, table)
-                    call(steps.split_range, engine, members, codes, thread, children)
+                    call(steps.split_rows, engine, members, codes, rule, thread, children)
                 children[1] = children[2] = ranges[at] + children[0]
                 children[0], children[3] = ranges[at], ranges[at + 1]

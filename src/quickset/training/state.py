@@ -234,8 +234,7 @@ class Steps(Struct):
     project: int
     project_block: int
     quantize: int
-    split_range: int
-    split_densely: int
+    split_rows: int
     grow: int
     choose_batch: int
     find_splits: int

@@ -3,7 +3,6 @@
 from typing import Any
 
 from quickset.runtime.kernels import Kernel
-from quickset.runtime.lookups import CAN_COMPACT
 from quickset.training import (
     category_search,
     exact_search,
@@ -59,8 +58,7 @@ def steps_for(plan: Plan, rules: Rules, search: Search) -> Steps:
         "tag_rows": is_exact and exact_search.tag_rows,
         "scan_exactly": is_exact and exact_search.exact_scanner(score),
         "partition": partition.partition,
-        "split_range": partition.split_range,
-        "split_densely": CAN_COMPACT and partition.split_densely,
+        "split_rows": partition.split_rows,
         "flag_rows": (features["code_stride"] != 1).any() and partition.flag_rows,
         "fit_leaves": leaves.fit_leaves,
         "sum_leaves": leaves.sum_leaves,

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from quickset.runtime.intrinsics import call
+from quickset.runtime.intrinsics import call, prefetch, view
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Int64s, UInt16s
 from quickset.runtime.vectors import reinterpret
 from quickset.training.state import MAX, Engine
 
 FULL_BITS = 62
+FETCH_BYTES = 2048
 
 
 @inline
@@ -24,6 +25,12 @@ def scale_for(peak: float, bits: int) -> float:
     """The largest power of two that keeps `peak` within 2**bits."""
     exponent = ((reinterpret(peak, np.int64) - 1) >> 52) - 1022
     return reinterpret((min(bits - exponent, 600) + 1023) << 52, np.float64)
+
+
+@inline
+def fetch_ahead(array: Any, index: int) -> None:
+    """For a loop that reads in order, but too many arrays or too briefly for the processor to tell."""
+    prefetch(view(array[index:], np.uint8), FETCH_BYTES)
 
 
 @inline

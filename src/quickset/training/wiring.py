@@ -204,7 +204,7 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         gradients=planes(n_outputs + plan.shares_trees),
         hessians=planes(n_outputs + plan.shares_trees),
         words=planes(3, np.int64),  # passes that never run are never paged in
-        order=planes(1, np.uint16),
+        order=aligned_zeros(stride + 32, np.uint16),  # a vector may run past the end
         ranges=np.zeros((2 * n_blocks, max_nodes, 2), np.uint16),
         loss_settings=plan.loss.settings,
         score_shift=np.zeros(n_outputs) if shift is None else shift,

@@ -195,12 +195,13 @@ def _interleave(_: Any, even: Any, odd: Any) -> Any:
 
 
 @implements(lookups.compacted)
-def _compacted(_: Any, vector: Any, mask: Any) -> Any:
+def _compacted(_: Any, vector: Any, bits: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         name = "llvm.x86.avx512.mask.compress.v32i16"
-        return call_llvm(builder, name, vector.llvm, args[0], args[0], args[1])
+        mask = builder.bitcast(builder.trunc(args[1], INT32), ir.VectorType(ir.IntType(1), 32))
+        return call_llvm(builder, name, vector.llvm, args[0], args[0], mask)
 
-    return vector(vector, mask), codegen
+    return vector(vector, types.int64), codegen
 
 
 @implements(lookups.picked)
