@@ -9,12 +9,14 @@ import math
 import numpy as np
 
 from quickset.runtime.kernels import inline
-from quickset.runtime.vectors import Vector, reinterpret, where
+from quickset.runtime.target import has_feature
+from quickset.runtime.vectors import Vector, convert, reinterpret, where
 
 # Adding this rounds to a whole number, which then stands in the low bits; AVX2 has no
 # instruction that converts between int64 and float64.
 ROUNDER = 1.5 * 2.0**52
 ROUNDER_BITS = int(np.float64(ROUNDER).view(np.int64))
+_CAN_CONVERT = has_feature("avx512dq") or has_feature("neon")
 LN2_HIGH, LN2_LOW = 0.693147180369123816490, 1.90821492927058770002e-10
 LOG2_E = 1.4426950408889634
 EXP_LIMIT = 700.0
@@ -31,6 +33,8 @@ def nearest_integer(x: Vector) -> Vector:
 @inline
 def exact_float(n: Vector) -> Vector:
     """int64 as float64, for magnitudes under 2**51."""
+    if _CAN_CONVERT:
+        return convert(n, np.float64)
     return reinterpret(n + ROUNDER_BITS, np.float64) - ROUNDER
 
 

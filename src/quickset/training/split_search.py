@@ -31,6 +31,7 @@ from quickset.training.split_scores import (
 )
 from quickset.training.state import NOISE_MASK, NONE, Engine, Node, Panel, Search, Split
 
+TRIM = 8 * LANES
 Score = Callable[..., Vector]
 
 
@@ -86,6 +87,24 @@ def _wanted_lanes(search: Search, position: int, features: Int64s) -> tuple[int,
 
 
 @inline
+def _worth_scanning(
+    engine: Engine, node: Node, hcs: Int64s, start: int, stop: int, hc0: Vector, wanted: int
+) -> tuple[int, int]:
+    """A tile's cells, less those at each end where no wanted lane leaves enough rows a side."""
+    fewest, mask = engine.rules.min_rows, (1 << engine.units.count_bits) - 1
+    first = start + LANES
+    while stop - TRIM > first:
+        if lane_bits((load(hcs, stop - TRIM, 8) - hc0) & mask <= node.count - fewest) & wanted:
+            break
+        stop -= TRIM
+    while first + TRIM < stop:
+        if lane_bits((load(hcs, first + TRIM, 8) - hc0) & mask >= fewest) & wanted:
+            break
+        first += TRIM
+    return first, stop
+
+
+@inline
 def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
     """Fill in the winner's sums and cut. `cells` starts at its missing bin."""
     gs, hcs = cells, cells[panel.n_cells :]
@@ -134,9 +153,11 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                     break
                 skipped = missing_left - 1
                 g0, hc0 = load(gs, start, 8) & skipped, missing_hc & skipped
-                w0, tag = load(ws, start, 8) & skipped, splat(POSITION_MASK, 8)
+                first, end = _worth_scanning(engine, node, hcs, start, stop, hc0, wanted)
+                w0 = load(ws, start, 8) & skipped
+                tag = splat(POSITION_MASK + 1 - (first - start) // LANES, 8)
                 top = top_score = splat(0.0, 8)
-                for i in range(start + LANES, stop, LANES):
+                for i in range(first, end, LANES):
                     hc = load(hcs, i, 8) - hc0
                     g, h, w = as_floats(units, load(gs, i, 8) - g0, hc, load(ws, i, 8) - w0)
                     scores = heard = score_of(units, node, g, h, w, signs)
@@ -151,9 +172,11 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                     if is_noisy:
                         top_score = where(ranked_score > top, scores, top_score)
                     top = max(ranked_score, top)
-                for lane in range(LANES):
-                    score = rounded(top_score[lane] if is_noisy else top[lane])
-                    if wanted >> lane & 1 and beats(score, features[lane], best):
+                offered = top_score if is_noisy else top
+                contenders = wanted & lane_bits(offered >= best.score)
+                for lane in range(LANES if contenders else 0):
+                    score = rounded(offered[lane])
+                    if contenders >> lane & 1 and beats(score, features[lane], best):
                         best.score, best.feature = score, features[lane]
                         best.cut = ~reinterpret(top[lane], np.int64) & POSITION_MASK
                         best.missing_left, best_cell = missing_left, start + lane
