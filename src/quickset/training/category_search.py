@@ -9,9 +9,11 @@ from quickset.runtime.intrinsics import clear
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Bytes, Int64s
 from quickset.runtime.vectors import lane_numbers, reinterpret, splat, where
+from quickset.training.cells import as_sums, planes_of
 from quickset.training.split_scores import (
     as_floats,
     beats,
+    count_of,
     leaves_enough_rows,
     left_is_heavier,
     rounded,
@@ -65,21 +67,21 @@ def _merge_sort(unsorted: Int64s, room: Int64s) -> Int64s:
 
 @inline
 def _collect(
-    engine: Engine, node: Node, cells: Int64s, n_cells: int, sides: Bytes, groups: Int64s
+    engine: Engine, node: Node, cells: Int64s, panel: Panel, sides: Bytes, groups: Int64s
 ) -> int:
     """List the node's levels as (g, hc, w, bin), thin ones pooled last; return how many."""
-    count_mask, has_w = (1 << engine.units.count_bits) - 1, engine.search.n_planes == 3
+    gs, hcs, ws = planes_of(node, panel, cells)
     # Where rows are few, so that every level is thin, the larger ones still stand alone.
     thin = min(engine.rules.category_smoothing, node.count / 16)
     n_groups = g_before = hc_before = w_before = pooled_g = pooled_hc = pooled_w = 0
     for level in range(len(sides)):
         at = level * LANES
-        hc = cells[n_cells + at] - hc_before
-        if hc == 0:
+        if hcs[at] == hc_before:
             continue
-        g, w = cells[at] - g_before, cells[2 * n_cells + at] - w_before if has_w else 0
-        g_before, hc_before, w_before = g_before + g, hc_before + hc, w_before + w
-        if level and hc & count_mask < thin and engine.rules.category_mode == BY_MEAN:
+        g, hc = as_sums(engine, node, gs[at] - g_before, hcs[at] - hc_before)
+        w = ws[at] - w_before
+        g_before, hc_before, w_before = gs[at], hcs[at], ws[at]
+        if level and count_of(engine.units, hc) < thin and engine.rules.category_mode == BY_MEAN:
             pooled_g, pooled_hc, pooled_w = pooled_g + g, pooled_hc + hc, pooled_w + w
             sides[level] = POOLED
         else:
@@ -142,7 +144,7 @@ def category_scanner(score_of: Score) -> Kernel:
             sides = search.sides[position * search.n_sides + feature.first_side :][: feature.n_bins]
             clear(sides)
             cells = histogram[panel.tile_starts[lane >> 3] + (lane & 7) :]
-            size = _collect(engine, node, cells, panel.n_cells, sides, groups)
+            size = _collect(engine, node, cells, panel, sides, groups)
             keys = _order(engine, node, groups, groups[4 * size : 5 * size], groups[5 * size :])
             penalty = 0.0
             if mode == BY_MEAN and engine.rules.category_smoothing > 0:
@@ -160,7 +162,9 @@ def category_scanner(score_of: Score) -> Kernel:
                     sums = as_floats(units, splat(g, 1), splat(hc, 1), splat(w, 1))
                     score = score_of(units, node, sums[0], sums[1], sums[2], splat(0.0, 1))[0]
                     gain, score = score, rounded(score - penalty)
-                    if leaves_enough_rows(engine, node, hc) and beats(score, index, best):
+                    if leaves_enough_rows(engine, node, count_of(units, hc)) and beats(
+                        score, index, best
+                    ):
                         best.score, best.feature, best.g, best.hc, best.w = score, index, g, hc, w
                         best.gain, left_first, left_last = gain, sweep if kept else i, i
             if left_last >= 0:

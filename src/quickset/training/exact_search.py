@@ -9,7 +9,13 @@ from quickset.runtime.intrinsics import clear, prefetch
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Int64s
 from quickset.runtime.vectors import load, splat, store
-from quickset.training.split_scores import as_floats, leaves_enough_rows, left_is_heavier, rounded
+from quickset.training.split_scores import (
+    as_floats,
+    count_of,
+    leaves_enough_rows,
+    left_is_heavier,
+    rounded,
+)
 from quickset.training.split_search import Score, can_split, found_at, is_allowed
 from quickset.training.state import NONE, WORD_COUNT_BITS, Engine, Search
 from quickset.training.sums import part_of, rows_of
@@ -93,7 +99,8 @@ def exact_scanner(score_of: Score) -> Kernel:
                 left = before + load(walker, MISSING, 4) if missing_left else before
                 g, h, w = as_floats(units, splat(left[0], 1), splat(left[1], 1), splat(left[2], 1))
                 gain = score_of(units, node, g, h, w, sign)[0]
-                if rounded(gain) > best.score and leaves_enough_rows(engine, node, left[1]):
+                count = count_of(units, left[1])
+                if rounded(gain) > best.score and leaves_enough_rows(engine, node, count):
                     best.score, best.gain, best.feature = rounded(gain), gain, index
                     best.g, best.hc, best.w = left[0], left[1], left[2]
                     is_heavier = left_is_heavier(engine, node, left[1])

@@ -142,6 +142,8 @@ def _set_rules(engine: Engine) -> None:
     """Express the rules in the tree's units, and fill in its root."""
     rules, units, totals, root = engine.rules, engine.units, engine.totals, engine.tree.nodes[0]
     root.g, root.hc, root.w = totals[G], totals[HC], totals[W]
+    units.packed.g_shift, units.packed.h_mask = units.g_shift, ~(-1 << units.g_shift)
+    units.packed.h_shift = 0 if units.h_is_count else WORD_COUNT_BITS
     units.l1 = rules.l1 * units.g_scale
     # A floor keeps every denominator positive.
     units.l2 = max(rules.l2 * units.h_scale, 2.0**-40 if units.h_is_count else 0.5)
@@ -174,7 +176,7 @@ def prepare(engine: Engine) -> None:
         units.n_passes = engine.search.n_planes - (0 if is_last_try else 1)
         share(engine.board, engine.steps.quantize, engine, rows.n_blocks)
         call(engine.steps.combine, engine, SPREAD + 1, SUM)
-        n_drawn = engine.totals[HC] & ((1 << row_bits) - 1)
+        n_drawn = engine.totals[HC] & units.wide.count_mask
         if is_last_try or rules.always_coarse or 2 * engine.totals[N_FAINT] <= n_drawn:
             break
         units.g_scale *= 1 << max(0, SUM_BITS - bits_for(engine.totals[MAGNITUDE]))

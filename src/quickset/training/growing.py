@@ -12,9 +12,18 @@ from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.team import share
 from quickset.training.category_search import LEFT, RIGHT
 from quickset.training.exact_search import node_at
-from quickset.training.split_scores import beats, bounded_value
+from quickset.training.split_scores import beats, bounded_value, count_of
 from quickset.training.split_search import can_split, found_at
-from quickset.training.state import HISTOGRAMS, NONE, Engine, Node, Search, Split, Tree
+from quickset.training.state import (
+    HISTOGRAMS,
+    NONE,
+    WORD_ROWS,
+    Engine,
+    Format,
+    Node,
+    Search,
+    Split,
+)
 
 # Below these sizes, handing work to another thread costs more than it saves.
 ROWS_PER_PART = 1500
@@ -46,11 +55,17 @@ def _add_job(search: Search, built: int, derived: int) -> None:
 
 
 @inline
+def _format_for(engine: Engine, count: int) -> Format:
+    units = engine.units
+    return units.packed if units.n_passes == 1 and count <= WORD_ROWS else units.wide
+
+
+@inline
 def _describe(engine: Engine, node: Node) -> None:
     """Fill in what follows from a new node's sums."""
     units = engine.units
     h, g = float(node.hc >> units.count_bits), float(node.g)
-    node.left, node.slot, node.count = 0, NONE, node.hc & ((1 << units.count_bits) - 1)
+    node.left, node.slot, node.count = 0, NONE, count_of(units, node.hc)
     node.curvature = h + 2 * units.l2
     # A second leaf pays L2 again. The small extra keeps rounding from splitting a pure node.
     node.base_gain = -g * g / node.curvature * (units.l2 / (h + units.l2) + 2.0**-80)
@@ -153,6 +168,7 @@ def _make_children(engine: Engine, index: int) -> None:
         child = tree.nodes[node.left + side]
         child.parent, child.depth, child.key = index, node.depth + 1, mix(node.key, side)
         child.lower, child.upper = node.lower, node.upper
+        child.format = _format_for(engine, node.count)  # siblings must agree
         _describe(engine, child)
         h = float(child.hc >> units.count_bits)
         middle += 0.5 * bounded_value(units, node, float(child.g), h)
@@ -206,23 +222,12 @@ def choose_batch(engine: Engine) -> None:
         _plan_histograms(engine, tree.nodes[waiting[tree.n_open]])
 
 
-@inline
-def _rank_nodes(tree: Tree) -> None:
-    queue, size = tree.open_nodes, 1
-    queue[0] = 0
-    for rank in range(tree.n_nodes):
-        node = tree.nodes[queue[rank]]
-        node.rank = rank
-        if node.left:
-            queue[size], queue[size + 1] = node.left, node.left + 1
-            size += 2
-
-
 @kernel
 def grow(engine: Engine) -> None:
     search, tree, root = engine.search, engine.tree, engine.tree.nodes[0]
     root.depth, root.key, root.lower, root.upper = 0, tree.key, -np.inf, np.inf
     _describe(engine, root)
+    root.format = _format_for(engine, root.count)
     tree.n_nodes, tree.n_open, search.n_jobs = 1, 0, 0
     if can_split(engine, root):
         root.slot = _take_slot(search)
@@ -240,4 +245,3 @@ def grow(engine: Engine) -> None:
         share(engine.board, engine.steps.partition, engine, tree.n_batch_tasks)
     for place in range(tree.n_open):
         _release_slot(search, tree.nodes[tree.open_nodes[place]])
-    _rank_nodes(tree)

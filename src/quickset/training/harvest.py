@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from quickset.data.panels import BinnedRows
 from quickset.data.schema import Schema
 from quickset.model.forest import LEAF, NODE_FIELDS, Forest, join_forests, starts_of
 from quickset.runtime.errors import DataError
+from quickset.runtime.kernels import kernel
+from quickset.runtime.memory import Bytes, Float64s, Int32s, Int64s, Struct
 from quickset.training.state import Engine
 
 
@@ -16,6 +19,41 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The ranges `start` to `start + size`, end to end."""
     ends = np.cumsum(sizes)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+
+
+class _Harvest(Struct):
+    """Each node in the forest's order, which is breadth first so that batching cannot change it."""
+
+    source: Int64s  # its place in the engine's buffers
+    feature: Int64s
+    bound: Int64s  # the place of its threshold among its feature's bounds
+    missing_left: Bytes
+    left: Int32s
+    cover: Float64s
+    rows: Int64s
+    gain: Float64s
+    levels_start: Int64s
+    n_levels: Int64s
+
+
+@kernel
+def _gather_nodes(engine: Engine, out: _Harvest) -> None:
+    root = 0
+    for tree in range(engine.n_trees):
+        out.source[root], n_queued = root, 1
+        for at in range(root, root + engine.tree_sizes[tree]):
+            node, split = engine.node_buffer[out.source[at]], engine.split_buffer[out.source[at]]
+            out.cover[at], out.rows[at] = node.cover, node.count
+            out.feature[at] = out.left[at] = LEAF
+            if node.left:
+                out.feature[at], out.left[at], out.gain[at] = split.feature, n_queued, split.gain
+                out.bound[at], out.missing_left[at] = split.cut, split.missing_left
+                out.levels_start[at] = split.levels_start
+                out.n_levels[at] = split.levels_stop - split.levels_start
+                for side in range(2):
+                    out.source[root + n_queued + side] = root + node.left + side
+                n_queued += 2
+        root += engine.tree_sizes[tree]
 
 
 class Harvester:
@@ -32,41 +70,46 @@ class Harvester:
     def forest(self, engine: Engine, first_tree: int) -> Forest:
         """The trees now in the engine's buffers, as one iteration."""
         sizes, width = engine.tree_sizes[: engine.n_trees], engine.tree.leaf_width
-        roots = np.repeat(starts_of(sizes)[:-1], sizes)
-        ranks, order = engine.node_buffer["rank"][: len(roots)], np.empty(len(roots), np.int64)
-        order[roots + ranks] = np.arange(len(roots))
-        nodes, splits = engine.node_buffer.take(order), engine.split_buffer.take(order)
-        is_split = nodes["left"] > 0
-        feature = np.where(is_split, splits["feature"], LEAF)
-        is_ordered, first_bounds = self._is_ordered[feature], self._bound_starts[feature]
-        n_listed = np.where(is_split, splits["levels_stop"] - splits["levels_start"], 0)
-        listed = engine.level_buffer[ranges(splits["levels_start"], n_listed)]
-        listed = listed + np.repeat(first_bounds, n_listed)
-        first_levels = (self._bounds[listed - 1] + 0.5).astype(np.int64)
-        n_levels = (self._bounds[listed] + 0.5).astype(np.int64) - first_levels
-        left = ranks[roots + nodes["left"]].astype(np.int32)
-        values = engine.value_buffer[order]
+        arrays = _Harvest.annotations.items()
+        nodes = _Harvest(
+            **{name: np.zeros(sizes.sum(), get_args(kind)[1]) for name, kind in arrays}
+        )
+        _gather_nodes(engine, nodes)
+        values = engine.value_buffer.take(nodes.source, axis=0)
         if not np.isfinite(values).all():
             raise DataError("Training diverged. Lower learning_rate, or set max_leaf_step.")
-        trees = first_tree + np.arange(len(sizes))
+        first_bounds, trees = self._bound_starts[nodes.feature], first_tree + np.arange(len(sizes))
+        places = np.where(self._is_ordered[nodes.feature], first_bounds + nodes.bound, -1)
+        set_starts, set_levels = self._sets(engine, nodes, first_bounds)
         return Forest(
             iteration_starts=np.array([0, len(sizes)]),
             tree_starts=starts_of(sizes),
             tree_output=(trees * width % engine.rows.n_outputs).astype(np.int32),
-            feature=self._columns[feature],
-            threshold=np.where(
-                is_ordered, self._bounds[first_bounds + splits["cut"] * is_ordered], 0
-            ),
-            missing_left=is_split & (splits["missing_left"] > 0),
-            left=np.where(is_split, left, LEAF),
-            right=np.where(is_split, left + 1, LEAF),
+            feature=self._columns[nodes.feature],
+            threshold=self._bounds[places],
+            missing_left=nodes.missing_left.view(bool),
+            left=nodes.left,
+            right=nodes.left + (nodes.left != LEAF),
             value=values + 0.0,
-            cover=nodes["cover"].copy(),
-            rows=nodes["count"].copy(),
-            gain=np.where(is_split, splits["gain"], 0.0),
-            set_starts=starts_of(n_levels)[starts_of(n_listed)],
-            set_levels=ranges(first_levels, n_levels).astype(np.int32),
+            cover=nodes.cover,
+            rows=nodes.rows,
+            gain=nodes.gain,
+            set_starts=set_starts,
+            set_levels=set_levels,
         )
+
+    def _sets(
+        self, engine: Engine, nodes: _Harvest, first_bounds: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The levels in the listed bins: where each node's begin, and all of them."""
+        if not engine.tree.n_levels:
+            return np.zeros(len(first_bounds) + 1, np.int64), np.zeros(0, np.int32)
+        listed = engine.level_buffer[ranges(nodes.levels_start, nodes.n_levels)]
+        listed = listed + np.repeat(first_bounds, nodes.n_levels)
+        first_levels = (self._bounds[listed - 1] + 0.5).astype(np.int64)
+        counts = (self._bounds[listed] + 0.5).astype(np.int64) - first_levels
+        levels = ranges(first_levels, counts).astype(np.int32)
+        return starts_of(counts)[starts_of(nodes.n_levels)], levels
 
 
 def in_rounds(forest: Forest, trees_per_round: int, n_rounds: int) -> Forest:

@@ -1,7 +1,7 @@
 """Summing nodes' rows into histograms.
 
 A task takes one job, one panel and a run of blocks. It adds packed words in the thread's own
-cells, which stay in cache, and flushes them into wide cumulative planes before a field can
+cells, which stay in cache, and flushes them into cumulative planes before a field can
 overflow. Whoever completes a panel's histogram scans it at once.
 """
 
@@ -22,20 +22,33 @@ from quickset.runtime.memory import Int64s, UInt32s
 from quickset.runtime.team import wait_a_moment
 from quickset.runtime.vectors import convert, load, splat, store
 from quickset.training.accumulation import LOOK_AHEAD
-from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Job, Panel, Search
+from quickset.training.cells import histogram_of, own_histogram
+from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Job, Panel
 from quickset.training.sums import fetch_ahead, part_of, range_index
 
 LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
 
 
 @inline
-def _fill_common_bins(panel: Panel, cells: Int64s, tile: int) -> None:
+def _fill_common_bins(panel: Panel, cells: Int64s) -> None:
     """In a sparse panel, each feature's common bin holds what its other bins do not."""
-    rest = splat(cells[panel.n_cells], 8)
-    for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
-        rest -= load(cells, i, 8)
-    for lane in range(LANES):
-        cells[panel.common_cells[tile * LANES + lane]] += rest[lane]
+    for tile in range(len(panel.tile_starts) - 1):
+        rest = splat(cells[panel.n_cells], 8)
+        for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
+            rest -= load(cells, i, 8)
+        for lane in range(LANES):
+            cells[panel.common_cells[tile * LANES + lane]] += rest[lane]
+    cells[panel.n_cells] = 0
+
+
+@inline
+def _flush_packed(panel: Panel, cells: Int64s, out: Int64s) -> None:
+    for tile in range(len(panel.tile_starts) - 1):
+        running = splat(0, 8)
+        for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
+            running += load(cells, i, 8)
+            store(cells, i, splat(0, 8))
+            store(out, i, running)
 
 
 @inline
@@ -48,21 +61,20 @@ def _flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, 
     high, low = out[2 * n_cells if is_weight else 0 :], out[n_cells:]
     has_high, has_low, low_mask = g_shift < 63, g_shift > 0, ~(-1 << g_shift)
     for tile in range(len(panel.tile_starts) - 1):
-        if len(panel.row_starts):
-            _fill_common_bins(panel, cells, tile)
         running = splat(0, 8)
         for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
             running += load(cells, i, 8)
             store(cells, i, splat(0, 8))
             if has_high:
+                fetch_ahead(high, i)
                 g = running >> g_shift
                 store(high, i, g + load(high, i, 8) if adds else g)
             if has_low:
+                fetch_ahead(low, i)
                 n = running & WORD_ROWS
                 h = ((running & low_mask) >> WORD_COUNT_BITS) + (n & h_per_row)
                 hc = (h << count_bits) + n
                 store(low, i, hc + load(low, i, 8) if adds else hc)
-    cells[n_cells] = 0
 
 
 @kernel
@@ -73,19 +85,12 @@ def sum_rows(
     rows, cells = engine.rows, part_of(engine.search.packed, thread, engine.board.n_threads)
     for step in range(engine.units.n_passes):
         call(panel.accumulate, panel, listed, rows.words[step * rows.stride :], cells)
-        _flush(engine, panel, cells, out, step, adds)
-
-
-@inline
-def histogram_of(search: Search, slot: int, panel: Panel) -> Int64s:
-    start = (slot * search.n_cells + panel.first_cell) * search.n_planes
-    return search.slots[start : start + panel.n_cells * search.n_planes]
-
-
-@inline
-def own_histogram(engine: Engine, thread: int, panel: Panel) -> Int64s:
-    mine = part_of(engine.search.merging, thread, engine.board.n_threads)
-    return mine[: panel.n_cells * engine.search.n_planes]
+        if len(panel.row_starts):
+            _fill_common_bins(panel, cells)
+        if len(out) == panel.n_cells:
+            _flush_packed(panel, cells, out)
+        else:
+            _flush(engine, panel, cells, out, step, adds)
 
 
 @inline
@@ -124,8 +129,10 @@ def build(engine: Engine, task: int, thread: int) -> None:
     piece, panel_index = task // len(search.panels), task % len(search.panels)
     job_index, part = search.tasks[2 * piece], search.tasks[2 * piece + 1]
     job, panel = search.jobs[job_index], search.panels[panel_index]
-    histogram = histogram_of(search, engine.tree.nodes[job.built].slot, panel)
-    out = own_histogram(engine, thread, panel) if job.n_parts > 1 or job.is_fleeting else histogram
+    node = engine.tree.nodes[job.built]
+    histogram = histogram_of(search, node, panel)
+    out = own_histogram(engine, thread) if job.n_parts > 1 or job.is_fleeting else histogram
+    out = out[: node.format.n_planes * panel.n_cells]
     _sum_part(engine, job, part, panel, out, thread)
 
     pair, turn = job_index * len(search.panels) + panel_index, 1

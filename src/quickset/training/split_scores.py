@@ -51,9 +51,13 @@ def constrained_score(
 
 
 @inline
-def leaves_enough_rows(engine: Engine, node: Node, hc: Any) -> Any:
-    count, fewest = hc & ((1 << engine.units.count_bits) - 1), engine.rules.min_rows
-    return (count >= fewest) & (count <= node.count - fewest)
+def leaves_enough_rows(engine: Engine, node: Node, count: Any) -> Any:
+    return (count >= engine.rules.min_rows) & (count <= node.count - engine.rules.min_rows)
+
+
+@inline
+def count_of(units: Units, hc: int) -> int:
+    return hc & units.wide.count_mask
 
 
 @inline
@@ -78,4 +82,4 @@ def left_is_heavier(engine: Engine, node: Node, hc: int) -> bool:
     count_bits = engine.units.count_bits
     if len(engine.rows.weight):
         return 2 * (hc >> count_bits) >= node.hc >> count_bits
-    return 2 * (hc & ((1 << count_bits) - 1)) >= node.count
+    return 2 * count_of(engine.units, hc) >= node.count

@@ -10,6 +10,7 @@ from quickset.runtime.hashing import mix
 from quickset.runtime.intrinsics import call
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Int64s
+from quickset.runtime.vector_math import exact_float
 from quickset.runtime.vectors import (
     Vector,
     lane_bits,
@@ -20,7 +21,7 @@ from quickset.runtime.vectors import (
     store,
     where,
 )
-from quickset.training.histograms import histogram_of, own_histogram
+from quickset.training.cells import as_sums, decoded, histogram_of, own_histogram, planes_of
 from quickset.training.split_scores import (
     POSITION_MASK,
     as_floats,
@@ -30,6 +31,7 @@ from quickset.training.split_scores import (
     rounded,
 )
 from quickset.training.state import NOISE_MASK, NONE, Engine, Node, Panel, Search, Split
+from quickset.training.sums import fetch_ahead
 
 TRIM = 8 * LANES
 Score = Callable[..., Vector]
@@ -50,25 +52,39 @@ def found_at(search: Search, position: int, place: int) -> Split:
     return search.found[position * (len(search.panels) + len(search.presorted)) + place]
 
 
+@inline
+def _subtract(engine: Engine, node: Node, panel: Panel, sibling: Int64s, out: Int64s) -> None:
+    """The node's slot still holds its parent's histogram."""
+    kept, parent = histogram_of(engine.search, node, panel), engine.tree.nodes[node.parent]
+    if parent.format.n_planes == node.format.n_planes:
+        for i in range(0, node.format.n_planes * panel.n_cells, 8):
+            fetch_ahead(kept, i)
+            store(out, i, load(kept, i, 8) - load(sibling, i, 8))
+        return
+    g_shift, h_shift = node.format.g_shift, node.format.h_shift
+    for i in range(0, panel.n_cells, 8):
+        g, h, count = decoded(parent, load(kept, i, 8), load(kept, panel.n_cells + i, 8))
+        store(out, i, (g << g_shift) + (h << h_shift | count) - load(sibling, i, 8))
+
+
 @kernel
 def scan(engine: Engine, pair: int, thread: int) -> None:
     """Finish one panel of a job's two histograms, and search both."""
     search, steps, nodes = engine.search, engine.steps, engine.tree.nodes
     job_index, place = pair // len(search.panels), pair % len(search.panels)
     job, panel = search.jobs[job_index], search.panels[place]
-    built = histogram_of(search, nodes[job.built].slot, panel)
+    built = histogram_of(search, nodes[job.built], panel)
     if job.is_fleeting:
-        built = own_histogram(engine, thread, panel)
+        built = own_histogram(engine, thread)
     for side in range(1 if job.derived == NONE else 2):
         node, position = nodes[job.derived if side else job.built], 2 * job_index + side
-        kept, best = histogram_of(search, node.slot, panel), found_at(search, position, place)
-        histogram = built if job.is_fleeting else kept
+        histogram = built if job.is_fleeting else histogram_of(search, node, panel)
+        best = found_at(search, position, place)
         best.score = 0.0
         if not can_split(engine, node):
             continue
         if side:
-            for i in range(0, len(built), 8):
-                store(histogram, i, load(kept, i, 8) - load(built, i, 8))
+            _subtract(engine, node, panel, built, histogram)
         call(steps.scan_numbers, engine, panel, node, histogram, position, best)
         if panel.has_categories:
             call(steps.scan_categories, engine, panel, node, histogram, position, best, thread)
@@ -91,7 +107,7 @@ def _worth_scanning(
     engine: Engine, node: Node, hcs: Int64s, start: int, stop: int, hc0: Vector, wanted: int
 ) -> tuple[int, int]:
     """A tile's cells, less those at each end where no wanted lane leaves enough rows a side."""
-    fewest, mask = engine.rules.min_rows, (1 << engine.units.count_bits) - 1
+    fewest, mask = engine.rules.min_rows, node.format.count_mask
     first = start + LANES
     while stop - TRIM > first:
         if lane_bits((load(hcs, stop - TRIM, 8) - hc0) & mask <= node.count - fewest) & wanted:
@@ -107,15 +123,13 @@ def _worth_scanning(
 @inline
 def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
     """Fill in the winner's sums and cut. `cells` starts at its missing bin."""
-    gs, hcs = cells, cells[panel.n_cells :]
-    ws = cells[2 * panel.n_cells :] if engine.search.n_planes == 3 else gs
+    gs, hcs, ws = planes_of(node, panel, cells)
     at, skipped = best.cut * LANES, 1 - best.missing_left
-    best.g = gs[at] - skipped * gs[0]
-    best.hc = hcs[at] - skipped * hcs[0]
+    best.g, best.hc = as_sums(engine, node, gs[at] - skipped * gs[0], hcs[at] - skipped * hcs[0])
     best.w = ws[at] - skipped * ws[0]
     if hcs[0] == 0:
         best.missing_left = left_is_heavier(engine, node, best.hc)
-    if hcs[at] == node.hc:
+    if hcs[at] & node.format.count_mask == node.count:
         best.cut = engine.search.features[best.feature].n_bins - 1
     elif engine.rules.midway:
         last_empty = best.cut
@@ -137,8 +151,7 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
         engine: Engine, panel: Panel, node: Node, histogram: Int64s, position: int, best: Split
     ) -> None:
         search, units, rules = engine.search, engine.units, engine.rules
-        gs, hcs = histogram, histogram[panel.n_cells :]
-        ws = histogram[2 * panel.n_cells :] if search.n_planes == 3 else gs
+        gs, hcs, ws = planes_of(node, panel, histogram)
         noise = rules.noise[mix(node.key, panel.first_cell) & NOISE_MASK if is_noisy else 0 :]
         loudness, best_cell = rules.split_noise * units.noise_gain / node.curvature, 0
         for tile in range(len(panel.tile_starts) - 1):
@@ -158,10 +171,10 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                 tag = splat(POSITION_MASK + 1 - (first - start) // LANES, 8)
                 top = top_score = splat(0.0, 8)
                 for i in range(first, end, LANES):
-                    hc = load(hcs, i, 8) - hc0
-                    g, h, w = as_floats(units, load(gs, i, 8) - g0, hc, load(ws, i, 8) - w0)
-                    scores = heard = score_of(units, node, g, h, w, signs)
-                    is_valid = leaves_enough_rows(engine, node, hc)
+                    g, h, count = decoded(node, load(gs, i, 8) - g0, load(hcs, i, 8) - hc0)
+                    w = exact_float(load(ws, i, 8) - w0)
+                    scores = heard = score_of(units, node, exact_float(g), exact_float(h), w, signs)
+                    is_valid = leaves_enough_rows(engine, node, count)
                     if is_noisy:
                         is_valid &= scores > 0.0
                         shake = load(noise, i & NOISE_MASK, 8)

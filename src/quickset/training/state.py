@@ -2,8 +2,7 @@
 
 Sums are integers, so that their order cannot matter. `g` is a sum of scaled gradients, `hc` a sum
 of scaled hessians above a row count in the low `count_bits`, and `w` a sum of scaled weights,
-kept only when leaves have a minimum weight. A histogram has one plane of cells for each, and its
-cells are cumulative over bins.
+kept only when leaves have a minimum weight. A histogram's cells are cumulative over bins.
 
 Rows are cut into blocks. Each block lists its rows in two segments, those that this round learns
 from and those that are only scored, and every node owns a range of each segment.
@@ -54,12 +53,26 @@ class Panel(Struct):
     accumulate: int
 
 
+class Format(Struct):
+    """How a histogram holds its sums: in a plane each, or packed into one as words are.
+
+    Packing halves the memory that small nodes move, which is most of their time.
+    """
+
+    n_planes: int
+    g_shift: int
+    h_mask: int
+    h_shift: int
+    count_mask: int
+
+
 class Node(Struct):
     parent: int
     left: int  # 0 at a leaf; the right child follows the left
     depth: int
     key: int  # seeds this node's randomness
     slot: int
+    format: Format
     count: int
     g: int
     hc: int
@@ -69,7 +82,6 @@ class Node(Struct):
     lower: float  # monotone bounds
     upper: float
     cover: float
-    rank: int  # in breadth-first order, which batching cannot change
     first_residual: int  # where a leaf's rows are gathered, to find their quantile
 
 
@@ -134,6 +146,8 @@ class Units(Struct):
     g_scale: float
     h_scale: float
     w_scale: float
+    wide: Format
+    packed: Format  # serves only trees of one pass
     count_bits: int
     h_is_count: int
     n_passes: int

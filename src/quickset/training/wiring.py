@@ -29,8 +29,10 @@ from quickset.training.state import (
     BLOCK_ROWS,
     NOISE_MASK,
     TRAIN,
+    WORD_ROWS,
     Engine,
     Feature,
+    Format,
     Job,
     Node,
     Panel,
@@ -70,7 +72,9 @@ def build_engine(plan: Plan, board: Board) -> Engine:
     rows = _rows(plan, n_threads, tree.max_nodes)
     search = _search(plan, rules, rows, tree, n_threads)
     rules.is_constrained = bool(rules.l1 or rules.min_weight or search.features["direction"].any())
-    units = Units(count_bits=max(1, n_training.bit_length()))
+    bits = max(1, n_training.bit_length())
+    wide = Format(n_planes=search.n_planes, h_mask=-1, h_shift=bits, count_mask=2**bits - 1)
+    units = Units(count_bits=bits, wide=wide, packed=Format(n_planes=1, count_mask=WORD_ROWS))
     units.h_is_count = rules.ignores_hessian and plan.balance.weight is None
 
     def training_peak(values: np.ndarray) -> float:
