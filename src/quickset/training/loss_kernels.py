@@ -12,18 +12,20 @@ import numpy as np
 
 from quickset.runtime.intrinsics import prefetch
 from quickset.runtime.kernels import Kernel, inline, kernel
+from quickset.runtime.lookups import REGISTER_BYTES
+from quickset.runtime.memory import Float64s
 from quickset.runtime.vector_math import exp, log
 from quickset.runtime.vectors import Vector, convert, load, splat, store, where
 from quickset.training.state import Rows
-from quickset.training.sums import fetch_ahead
 
+LANES = REGISTER_BYTES // 2  # four registers, since each step of `exp` waits for the last
 Pair = tuple[Vector, Vector]
 Formula = Callable[[Vector, Vector, float], Pair]
 
 
 @inline
 def squared_derivatives(y: Vector, score: Vector, _: float) -> Pair:
-    return score - y, splat(1.0, 8)
+    return score - y, splat(1.0, LANES)
 
 
 @inline
@@ -38,7 +40,7 @@ def absolute_errors(y: Vector, score: Vector, _: float) -> Pair:
 
 @inline
 def quantile_derivatives(y: Vector, score: Vector, level: float) -> Pair:
-    return where(y > score, -level, where(y < score, 1 - level, 0.0)), splat(1.0, 8)
+    return where(y > score, -level, where(y < score, 1 - level, 0.0)), splat(1.0, LANES)
 
 
 @inline
@@ -112,10 +114,16 @@ def binary_errors(y: Vector, score: Vector, _: float) -> Pair:
 
 
 @inline
+def _fetch_lanes(values: Float64s, first: int) -> None:
+    for i in range(0, LANES, 8):
+        prefetch(values, first + i)
+
+
+@inline
 def _target_at(rows: Rows, first: int) -> Vector:
     if len(rows.labels):
-        return convert(load(rows.labels, first, 8), np.float64)
-    return load(rows.target, first, 8)
+        return convert(load(rows.labels, first, LANES), np.float64)
+    return load(rows.target, first, LANES)
 
 
 @cache
@@ -126,13 +134,15 @@ def derivative_kernel(derivatives: Formula) -> Kernel:
             first, setting = output * rows.stride, rows.loss_settings[output]
             scores, gradients = rows.scores[first:], rows.gradients[first:]
             hessians, skips_hessians = rows.hessians[first:], rows.has_unit_hessian
-            for i in range(start, stop, 8):
-                fetch_ahead(scores, i)
-                fetch_ahead(gradients, i)
-                gradient, hessian = derivatives(_target_at(rows, i), load(scores, i, 8), setting)
+            for i in range(start, stop, LANES):
+                _fetch_lanes(scores, i + 8 * LANES)
+                _fetch_lanes(gradients, i + 8 * LANES)
+                gradient, hessian = derivatives(
+                    _target_at(rows, i), load(scores, i, LANES), setting
+                )
                 store(gradients, i, gradient)
                 if not skips_hessians:
-                    fetch_ahead(hessians, i)
+                    _fetch_lanes(hessians, i + 8 * LANES)
                     store(hessians, i, hessian)
 
     return fill_derivatives
@@ -143,10 +153,12 @@ def error_kernel(errors: Formula) -> Kernel:
     @kernel
     def fill_errors(rows: Rows, start: int, stop: int) -> None:
         """Several outputs, which are quantiles, are averaged."""
-        for i in range(start, stop, 8):
-            y, loss_sum, square_sum = _target_at(rows, i), splat(0.0, 8), splat(0.0, 8)
+        for i in range(start, stop, LANES):
+            y, loss_sum, square_sum = _target_at(rows, i), splat(0.0, LANES), splat(0.0, LANES)
             for output in range(rows.n_outputs):
-                score = load(rows.scores, output * rows.stride + i, 8) + rows.score_shift[output]
+                score = (
+                    load(rows.scores, output * rows.stride + i, LANES) + rows.score_shift[output]
+                )
                 loss, square = errors(y, score, rows.loss_settings[output])
                 loss_sum, square_sum = loss_sum + loss, square_sum + square
             store(rows.gradients, i, loss_sum * (1 / rows.n_outputs))
@@ -160,20 +172,20 @@ def softmax_derivatives(rows: Rows, start: int, stop: int) -> None:
     """The setting is the factor on the hessian."""
     scores, gradients, hessians, stride = rows.scores, rows.gradients, rows.hessians, rows.stride
     factor, end = rows.loss_settings[0], rows.n_outputs * rows.stride
-    for i in range(start, stop, 8):
-        top, whole, label = load(scores, i, 8), splat(0.0, 8), _target_at(rows, i)
+    for i in range(start, stop, LANES):
+        top, whole, label = load(scores, i, LANES), splat(0.0, LANES), _target_at(rows, i)
         for at in range(i, end, stride):
-            top = max(top, load(scores, at, 8))
+            top = max(top, load(scores, at, LANES))
         for at in range(i, end, stride):
-            prefetch(scores, at + 32)
-            prefetch(gradients, at + 32)
-            prefetch(hessians, at + 32)
-            odds = exp(load(scores, at, 8) - top)
+            _fetch_lanes(scores, at + 2 * LANES)
+            _fetch_lanes(gradients, at + 2 * LANES)
+            _fetch_lanes(hessians, at + 2 * LANES)
+            odds = exp(load(scores, at, LANES) - top)
             store(gradients, at, odds)
             whole += odds
         share = 1.0 / whole
         for at in range(i, end, stride):
-            probability = load(gradients, at, 8) * share
+            probability = load(gradients, at, LANES) * share
             store(gradients, at, probability - where(label == 0.0, 1.0, 0.0))
             store(hessians, at, factor * probability * (1.0 - probability))
             label -= 1.0
@@ -182,14 +194,14 @@ def softmax_derivatives(rows: Rows, start: int, stop: int) -> None:
 @kernel
 def softmax_errors(rows: Rows, start: int, stop: int) -> None:
     scores, shifts, stride = rows.scores, rows.score_shift, rows.stride
-    for i in range(start, stop, 8):
-        top = truth = load(scores, i, 8) + shifts[0]
-        label, whole = _target_at(rows, i), splat(0.0, 8)
+    for i in range(start, stop, LANES):
+        top = truth = load(scores, i, LANES) + shifts[0]
+        label, whole = _target_at(rows, i), splat(0.0, LANES)
         for output in range(rows.n_outputs):
-            score = load(scores, output * stride + i, 8) + shifts[output]
+            score = load(scores, output * stride + i, LANES) + shifts[output]
             top, truth = max(top, score), where(label == float(output), score, truth)
         for output in range(rows.n_outputs):
-            whole += exp(load(scores, output * stride + i, 8) + shifts[output] - top)
+            whole += exp(load(scores, output * stride + i, LANES) + shifts[output] - top)
         wrong = 1.0 - exp(truth - top) / whole
         store(rows.gradients, i, log(whole) + (top - truth))
         store(rows.hessians, i, wrong * wrong)

@@ -21,6 +21,16 @@ NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal
 HUBER_DEVIATIONS = 1.345
 MOST_SCALING_STEPS = 100
 LARGEST_LOG_INTERCEPT = 40.0
+_FORMULAS = {
+    "log_loss": (formulas.binary_derivatives, formulas.binary_errors),
+    "squared_error": (formulas.squared_derivatives, formulas.squared_errors),
+    "absolute_error": (formulas.quantile_derivatives, formulas.absolute_errors),
+    "quantile": (formulas.quantile_derivatives, formulas.quantile_errors),
+    "huber": (formulas.huber_derivatives, formulas.huber_errors),
+    "poisson": (formulas.poisson_derivatives, formulas.poisson_errors),
+    "gamma": (formulas.gamma_derivatives, formulas.gamma_errors),
+    "tweedie": (formulas.tweedie_derivatives, formulas.tweedie_errors),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +57,7 @@ class Loss:
         """Gradients and hessians, shaped like `scores`: (outputs, rows)."""
         if self.function is not None:
             return _users_derivatives(self.function, target, scores)
-        count, padding = len(target), -len(target) % 8
+        count, padding = len(target), -len(target) % formulas.LANES
         padded = np.pad(np.ascontiguousarray(scores), ((0, 0), (0, padding)))
         rows = Rows(
             stride=count + padding,
@@ -76,9 +86,8 @@ def _users_derivatives(function: Any, target: np.ndarray, scores: np.ndarray) ->
     return gradients.T.reshape(scores.shape), hessians.T.reshape(scores.shape)
 
 
-def _pointwise(name: str, link: Link, settings: Any, formula: str = "", **traits: Any) -> Loss:
-    derivatives = getattr(formulas, f"{formula or name}_derivatives")
-    errors = getattr(formulas, f"{formula or name}_errors")
+def _pointwise(name: str, link: Link, settings: Any, **traits: Any) -> Loss:
+    derivatives, errors = _FORMULAS[name]
     kernels = formulas.derivative_kernel(derivatives), formulas.error_kernel(errors)
     return Loss(name, link, *kernels, np.array(settings, np.float64, ndmin=1), **traits)
 
@@ -93,7 +102,7 @@ def choose_loss(options: Mapping[str, Any], data: Dataset) -> Loss:
     if data.classes is None:
         loss = _regression_loss(name, options, data)
     elif len(data.classes) == 2:
-        loss = _pointwise("log_loss", "logit", 0, "binary")
+        loss = _pointwise("log_loss", "logit", 0)
     elif name == "binary_log_loss":
         message = f"The binary (bernoulli) log loss needs two classes, not {len(data.classes)}."
         raise ParameterError(message, "loss")
@@ -112,15 +121,13 @@ def choose_loss(options: Mapping[str, Any], data: Dataset) -> Loss:
 
 def _regression_loss(name: str, options: Mapping[str, Any], data: Dataset) -> Loss:
     if name in (AUTO, "squared_error"):
-        return _pointwise("squared_error", "identity", 0, "squared", flat_hessian=True)
+        return _pointwise("squared_error", "identity", 0, flat_hessian=True)
     if name == "huber":
         return _pointwise(name, "identity", _huber_delta(options, data), flat_hessian=True)
     if name in ("quantile", "absolute_error"):
         levels = _quantile_levels(options["quantile"] if name == "quantile" else 0.5)
         link: Link = "sorted" if len(levels) > 1 else "identity"
-        loss = _pointwise(name, link, levels, "quantile", flat_hessian=True, quantile_leaves=True)
-        absolute = formulas.error_kernel(formulas.absolute_errors)
-        return loss if name == "quantile" else replace(loss, errors=absolute)
+        return _pointwise(name, link, levels, flat_hessian=True, quantile_leaves=True)
     power = {"poisson": 1, "gamma": 2}.get(name, options["tweedie_power"])
     name = {1: "poisson", 2: "gamma"}.get(power, name)
     is_outside = data.target <= 0 if power == 2 else data.target < 0

@@ -22,7 +22,7 @@ def plain_score(units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign:
     """Written around the node's mean, so that a large mean cannot cancel the signal away."""
     left = h + units.l2
     excess = g - left * (node.g / node.curvature)
-    return excess * excess / (left * ((node.hc >> units.count_bits) - h + units.l2))
+    return excess * excess / (left * (node.curvature - left))
 
 
 @inline
