@@ -14,8 +14,7 @@ from quickset.explain.plan import Plan, plan_of
 from quickset.explain.quadrature import Rules, edge_terms
 from quickset.explain.walk import Trees, goes_left
 from quickset.model.assembly import summed_upwards
-from quickset.model.forest import LEAF
-from quickset.model.inspection import splits_by_depth, trees_of_nodes
+from quickset.model.forest import LEAF, splits_by_depth, trees_of_nodes
 from quickset.model.model import Model
 from quickset.runtime.intrinsics import as_written, one_if
 from quickset.runtime.kernels import inline, kernel

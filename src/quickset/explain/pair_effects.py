@@ -25,8 +25,7 @@ from quickset.explain.walk import (
     step_up,
     trees_of,
 )
-from quickset.model.forest import LEAF
-from quickset.model.inspection import node_depths
+from quickset.model.forest import LEAF, node_depths
 from quickset.model.model import Model
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Float64s, Int64s, Struct, aligned_zeros

@@ -8,8 +8,7 @@ from numpy.polynomial.legendre import leggauss
 from quickset.explain.columns import once_per_model
 from quickset.explain.quadrature import Rules
 from quickset.explain.walk import LANES, Trees, trees_of
-from quickset.model.forest import LEAF, starts_of
-from quickset.model.inspection import node_depths, splits_by_depth
+from quickset.model.forest import LEAF, node_depths, splits_by_depth, starts_of
 from quickset.model.model import Model
 
 

@@ -9,9 +9,14 @@ import numpy as np
 
 from quickset.data.levels import level_text
 from quickset.data.schema import Schema
-from quickset.model.forest import LEAF, NODE_FIELDS, Forest, starts_of
-from quickset.model.inspection import splits_by_depth
-from quickset.model.validation import FOREST_DTYPES
+from quickset.model.forest import (
+    FOREST_DTYPES,
+    LEAF,
+    NODE_FIELDS,
+    Forest,
+    splits_by_depth,
+    starts_of,
+)
 from quickset.runtime.errors import ModelError, listing
 
 

@@ -1,6 +1,6 @@
 """Trees as parallel arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -9,6 +9,12 @@ LEAF = -1
 NODE_FIELDS = (
     "feature", "threshold", "missing_left", "left", "right", "value", "cover", "rows", "gain",
 )  # fmt: skip
+FOREST_DTYPES = {
+    "iteration_starts": np.int64, "tree_starts": np.int64, "tree_output": np.int32,
+    "feature": np.int32, "threshold": np.float64, "missing_left": np.bool_, "left": np.int32,
+    "right": np.int32, "value": np.float64, "cover": np.float64, "rows": np.int64,
+    "gain": np.float64, "set_starts": np.int64, "set_levels": np.int32,
+}  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +92,28 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
 
 
 def empty_forest() -> Forest:
-    dtypes = {"missing_left": bool, "rows": np.int64} | dict.fromkeys(
-        ("tree_output", "feature", "left", "right", "set_levels"), np.int32
-    )
-    arrays = {field.name: np.zeros(0, dtypes.get(field.name, float)) for field in fields(Forest)}
-    arrays |= {name: np.zeros(1, np.int64) for name in arrays if name.endswith("_starts")}
+    arrays = {
+        name: np.zeros(int(name.endswith("_starts")), kind) for name, kind in FOREST_DTYPES.items()
+    }
     return Forest(**arrays | {"value": np.zeros((0, 1))})
+
+
+def trees_of_nodes(forest: Forest) -> np.ndarray:
+    return np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_starts))
+
+
+def splits_by_depth(forest: Forest) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """From the roots down, each depth's splits and their left and right children."""
+    nodes = roots = forest.tree_starts[:-1]
+    while (is_split := forest.feature[nodes] != LEAF).any():
+        nodes, roots = nodes[is_split], roots[is_split]
+        left, right = roots + forest.left[nodes], roots + forest.right[nodes]
+        yield nodes, left, right
+        nodes, roots = np.column_stack([left, right]).ravel(), np.repeat(roots, 2)
+
+
+def node_depths(forest: Forest) -> np.ndarray:
+    depths = np.zeros(len(forest.feature), np.int32)
+    for depth, (_, left, right) in enumerate(splits_by_depth(forest), 1):
+        depths[left] = depths[right] = depth
+    return depths

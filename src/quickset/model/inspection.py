@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.schema import Column
-from quickset.model.forest import LEAF, Forest
+from quickset.model.forest import LEAF, node_depths, trees_of_nodes
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, listing
 
@@ -175,24 +175,3 @@ def tree_columns(model: Model) -> dict[str, np.ndarray]:
         "rows": forest.rows.copy(),
         **{"value" if len(values) == 1 else f"value_{i}": part for i, part in enumerate(values)},
     }
-
-
-def trees_of_nodes(forest: Forest) -> np.ndarray:
-    return np.repeat(np.arange(forest.n_trees), np.diff(forest.tree_starts))
-
-
-def splits_by_depth(forest: Forest) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """From the roots down, each depth's splits and their left and right children."""
-    nodes = roots = forest.tree_starts[:-1]
-    while (is_split := forest.feature[nodes] != LEAF).any():
-        nodes, roots = nodes[is_split], roots[is_split]
-        left, right = roots + forest.left[nodes], roots + forest.right[nodes]
-        yield nodes, left, right
-        nodes, roots = np.column_stack([left, right]).ravel(), np.repeat(roots, 2)
-
-
-def node_depths(forest: Forest) -> np.ndarray:
-    depths = np.zeros(len(forest.feature), np.int32)
-    for depth, (_, left, right) in enumerate(splits_by_depth(forest), 1):
-        depths[left] = depths[right] = depth
-    return depths

@@ -7,18 +7,11 @@ from typing import Any, get_args
 import numpy as np
 
 from quickset.data.schema import Column, Kind, Schema
-from quickset.model.forest import LEAF, NODE_FIELDS, Forest
-from quickset.model.inspection import splits_by_depth
+from quickset.model.forest import FOREST_DTYPES, LEAF, NODE_FIELDS, Forest, splits_by_depth
 from quickset.model.model import Link, Model
 from quickset.runtime.errors import ModelError
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH, MAX_LEVELS, MAX_ROUNDS
 
-FOREST_DTYPES = {
-    "iteration_starts": np.int64, "tree_starts": np.int64, "tree_output": np.int32,
-    "feature": np.int32, "threshold": np.float64, "missing_left": np.bool_, "left": np.int32,
-    "right": np.int32, "value": np.float64, "cover": np.float64, "rows": np.int64,
-    "gain": np.float64, "set_starts": np.int64, "set_levels": np.int32,
-}  # fmt: skip
 MAX_NODES = 2**31 - 1
 _KINDS = get_args(Kind)
 

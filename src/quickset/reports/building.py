@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickset.explain.importance import importance_table
-from quickset.model.inspection import node_depths
+from quickset.model.forest import node_depths
 from quickset.model.model import Model
 from quickset.reports import effects as effect
 from quickset.reports.breakdown import actual_expected, readable

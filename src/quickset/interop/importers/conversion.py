@@ -8,8 +8,7 @@ from quickset.data.schema import Column, Schema
 from quickset.interop.importers.foreign import Foreign, ForeignTree
 from quickset.interop.importers.missing_range import with_missing_range
 from quickset.model.assembly import forest_of, level_texts, summed_upwards
-from quickset.model.forest import Forest
-from quickset.model.inspection import splits_by_depth
+from quickset.model.forest import Forest, splits_by_depth
 from quickset.model.model import Model
 from quickset.model.validation import validate
 from quickset.runtime.errors import ModelError

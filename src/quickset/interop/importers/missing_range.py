@@ -9,8 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from quickset.model.forest import LEAF, Forest, starts_of
-from quickset.model.inspection import splits_by_depth, trees_of_nodes
+from quickset.model.forest import LEAF, Forest, splits_by_depth, starts_of, trees_of_nodes
 from quickset.model.model import Model
 from quickset.runtime.errors import ModelError
 
