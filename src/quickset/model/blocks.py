@@ -6,7 +6,8 @@ import numpy as np
 
 from quickset.data.bin_search import bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.descent import add_numbers, add_vectors
+from quickset.model.descent import FEW_LANES, LANES, descender
+from quickset.model.leaf_sums import add_numbers, add_vectors
 from quickset.model.program import BLOCK, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.request import (
     Request,
@@ -69,6 +70,9 @@ class _SparseRows(Struct):
 class Blocks:
     def __init__(self, program: Program, bias: np.ndarray) -> None:
         slots, has_vectors = program.slots, program.leaf_width > 1
+        program.descenders = np.array(
+            [descender(n, w).address for n in (LANES, FEW_LANES) for w in (False, True)]
+        )
         n_encodings = slots.first_category - slots.first_encoding
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
         self._plan = plan = _Plan(

@@ -12,19 +12,17 @@ A split on a category starts from a column of zeros, and its *members* set the r
 is listed to 1. Trees with more than 256 leaves keep a second byte of the id.
 """
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from quickset.data.bin_search import MOST_EDGES, Searches, plan_searches
-from quickset.model.forest import LEAF, Forest, starts_of
+from quickset.model.forest import LEAF, Forest, node_depths, starts_of, trees_of_nodes
 from quickset.model.slots import Slots
 from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES
 from quickset.runtime.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
 
 BLOCK = 512
-GROUP = 4  # trees that take turns, so that no step has to wait for the one before it
 PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
 BYTE_IDS, MOST_LEAVES = 256, 65_536
 USES_PLANES = BYTE_PAGE == 64
@@ -32,7 +30,7 @@ OUTPUT_LANES = REGISTER_BYTES // 8
 
 Int8s = Annotated[np.ndarray, np.int8]
 # Columns of Program.steps, whose last row only marks the ends.
-FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, PLACE_IN_GROUP, IS_WIDE, STEP_WORDS = range(7)
+FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, STEP_WORDS = range(5)
 
 
 class Program(Struct):
@@ -44,7 +42,7 @@ class Program(Struct):
     page_slot: Int64s
     page_level: Int64s  # the first level of each page
     n_byte_columns: int
-    step_starts: Int64s  # each group's steps
+    step_starts: Int64s  # each tree's steps
     steps: Int32s
     picks: Int32s  # (four bytes of first id within the step - 1, byte column * BLOCK)
     members: Int32s  # (id within the step, the page's first byte column * BLOCK)
@@ -62,40 +60,31 @@ class Program(Struct):
     planes: Bytes
     tree_output: Int32s
     leaf_width: int
-
-
-@dataclass(frozen=True)
-class _Nodes:
-    """Per node, in the forest's order."""
-
-    tree: np.ndarray
-    depth: np.ndarray
-    left: np.ndarray  # counted from the start of the forest
-    right: np.ndarray
+    descenders: Int64s
 
 
 def program_of(forest: Forest, slots: Slots) -> Program:
     """Every tree must have at most MOST_LEAVES leaves."""
     program = Program(slots=slots, leaf_width=forest.leaf_width)
     program.tree_output = np.ascontiguousarray(forest.tree_output)
-    nodes, splits = _nodes_of(forest), np.flatnonzero(forest.feature != LEAF)
+    tree, depth = trees_of_nodes(forest), node_depths(forest)
+    splits, leaves = np.flatnonzero(forest.feature != LEAF), np.flatnonzero(forest.feature == LEAF)
     column, cut = _add_searches(program, forest, splits)
-    n_depths = int(nodes.depth.max(initial=0)) + 1
-    group, turn = np.divmod(nodes.tree[splits].astype(np.int64), GROUP)
-    level = (group * n_depths + nodes.depth[splits]) * GROUP + turn
+    n_depths = int(depth.max(initial=0)) + 1
+    level = tree[splits] * n_depths + depth[splits]
     order = _order(level * (len(program.searches.column) + 1) + column)
     splits, column, cut, level = splits[order], column[order], cut[order], level[order]
 
     ids = np.empty(len(forest.feature), np.int32)
     ids[splits] = _places_in_runs(level)
-    leaves = np.flatnonzero(forest.feature == LEAF)
-    leaves = leaves[_order(nodes.tree[leaves].astype(np.int64) * n_depths - nodes.depth[leaves])]
-    ids[leaves] = _places_in_runs(nodes.tree[leaves])
+    leaves = leaves[_order(tree[leaves] * n_depths - depth[leaves])]
+    ids[leaves] = _places_in_runs(tree[leaves])
     _add_leaves(program, forest, leaves)
-    children = ids[nodes.left[splits]], ids[nodes.right[splits]]
+    roots = forest.tree_starts[tree[splits]]
+    children = ids[roots + forest.left[splits]], ids[roots + forest.right[splits]]
     _add_tables(program, column == 0, cut, forest.missing_left[splits], *children)
     members = _add_members(program, forest, splits, ids[splits] % BYTE_PAGE)
-    _add_steps(program, ids[splits], nodes.tree[splits], column, members)
+    _add_steps(program, ids[splits], tree[splits], column, members)
     return program
 
 
@@ -113,16 +102,15 @@ def _add_steps(
         np.repeat(places[picked] - 1, 4).astype(np.int8).view(np.int32), column[picked] * BLOCK
     )
     firsts = np.append(np.flatnonzero(places == 0), len(places))
-    trees, n_groups = tree[firsts[:-1]], -(-len(program.tree_output) // GROUP)
     program.steps = _rows(
         firsts,
         np.append(split_ids, 0)[firsts],
         np.searchsorted(picked, firsts),
         np.searchsorted(members, firsts),
-        np.append(trees % GROUP, 0),
-        np.append(np.diff(program.leaf_starts)[trees] > BYTE_IDS, 0),
     )
-    program.step_starts = np.searchsorted(trees // GROUP, np.arange(n_groups + 1))
+    program.step_starts = np.searchsorted(
+        tree[firsts[:-1]], np.arange(len(program.tree_output) + 1)
+    )
 
 
 def _rows(*columns: np.ndarray) -> np.ndarray:
@@ -147,18 +135,6 @@ def _changes(values: np.ndarray) -> np.ndarray:
 def _places_in_runs(values: np.ndarray) -> np.ndarray:
     places = np.arange(len(values), dtype=np.int32)
     return places - np.maximum.accumulate(places * _changes(values))
-
-
-def _nodes_of(forest: Forest) -> _Nodes:
-    sizes, reached = np.diff(forest.tree_starts), forest.tree_starts[:-1]
-    roots = np.repeat(reached.astype(np.int32), sizes)
-    left, right = roots + forest.left, roots + forest.right
-    depth, level = np.zeros(len(roots), np.int32), 0
-    while len(reached):
-        depth[reached], level = level, level + 1
-        splits = reached.compress(forest.feature.take(reached) != LEAF)
-        reached = np.stack([left.take(splits), right.take(splits)], axis=1).ravel()
-    return _Nodes(np.repeat(np.arange(forest.n_trees, dtype=np.int32), sizes), depth, left, right)
 
 
 def _add_searches(

@@ -14,8 +14,8 @@ Vector = Any
 
 
 @primitive
-def load(array: Any, index: int, lanes: int) -> Vector:
-    """The items from `index` on."""
+def load(array: Any, index: int, lanes: int | Vector) -> Vector:
+    """The items from `index` on: a count of them, or as many as a vector has lanes."""
 
 
 @primitive

@@ -142,7 +142,8 @@ def _get_lane(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 
 @implements(vectors.load, literal=True)
 def _load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    vector = VectorType(array.item, lanes.literal_value)
+    count = lanes.lanes if isinstance(lanes, VectorType) else lanes.literal_value
+    vector = VectorType(array.item, count)
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         pointer = item_pointer(builder, array, args[0], args[1], WORD(vector.lanes))

@@ -1,0 +1,81 @@
+"""Adding each tree's leaves to the sums of a block of rows."""
+
+import numpy as np
+
+from quickset.model.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW
+from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, USES_PLANES, Int8s, Program
+from quickset.runtime.intrinsics import as_written, call, prefetch, stack_array
+from quickset.runtime.kernels import inline, kernel
+from quickset.runtime.lookups import gather, lookup_planes
+from quickset.runtime.memory import Float64s, UInt16s
+from quickset.runtime.vectors import convert, load, reinterpret, store
+
+
+@inline
+def _descend(program: Program, tree: int, columns: Int8s, count: int, ids: Int8s) -> None:
+    is_wide = program.leaf_starts[tree + 1] - program.leaf_starts[tree] > BYTE_IDS
+    row = 0
+    while row < count:
+        is_few = count - row <= 2 * FEW_LANES
+        call(program.descenders[2 * is_few + is_wide], program, tree, columns[row:], ids[row:])
+        row += 2 * (FEW_LANES if is_few else LANES)
+
+
+@inline
+def _join_ids(program: Program, tree: int, count: int, ids: Int8s, leaves: UInt16s) -> None:
+    is_wide = program.leaf_starts[tree + 1] - program.leaf_starts[tree] > BYTE_IDS
+    for row in range(0, count, 64):
+        as_written()
+        whole = convert(reinterpret(load(ids, LOW + row, 64), np.uint8), np.uint16)
+        if is_wide:
+            whole |= convert(load(ids, HIGH + row, 64), np.uint16) << 8
+        store(leaves, row, whole)
+
+
+@inline
+def _fetch_leaves(values: Float64s, start: int) -> None:
+    """Leaves are read in no order, so the processor would not fetch the next tree's by itself."""
+    for line in range(4):
+        prefetch(values, start + 8 * line)
+
+
+@kernel
+def add_numbers(program: Program, n_trees: int, columns: Int8s, count: int, sums: Float64s) -> None:
+    """For leaves of one value. `sums` is (outputs, BLOCK)."""
+    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
+    for tree in range(n_trees):
+        _descend(program, tree, columns, count, ids)
+        output, page = sums[program.tree_output[tree] * BLOCK :], program.plane_starts[tree]
+        n_pages, planes = program.plane_starts[tree + 1] - page, program.planes
+        if USES_PLANES and n_pages:
+            for row in range(0, count, 64):
+                as_written()
+                values = lookup_planes(planes, 8 * 64 * page, n_pages, load(ids, LOW + row, 64))
+                store(output, row, load(output, row, 64) + values)
+        else:
+            _join_ids(program, tree, count, ids, leaves)
+            table = program.leaf_values[program.leaf_starts[tree] :]
+            n_leaves = program.leaf_starts[tree + 1] - program.leaf_starts[tree]
+            for row in range(0, count, 16):
+                as_written()
+                if 2 * row < n_leaves:
+                    _fetch_leaves(table, n_leaves + 2 * row)
+                store(output, row, load(output, row, 16) + gather(table, leaves, row, 16))
+
+
+@kernel
+def add_vectors(program: Program, n_trees: int, columns: Int8s, count: int, sums: Float64s) -> None:
+    """`sums` is (BLOCK, outputs rounded up); the lanes past a leaf's end land in the padding."""
+    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
+    width = program.leaf_width
+    padded = (width + OUTPUT_LANES - 1) & -OUTPUT_LANES
+    for tree in range(n_trees):
+        _descend(program, tree, columns, count, ids)
+        _join_ids(program, tree, count, ids, leaves)
+        table = program.leaf_values[program.leaf_starts[tree] * width :]
+        for output in range(0, width, OUTPUT_LANES):
+            for row in range(count):
+                as_written()
+                values = load(table, leaves[row] * width + output, OUTPUT_LANES)
+                place = row * padded + output
+                store(sums, place, load(sums, place, OUTPUT_LANES) + values)
