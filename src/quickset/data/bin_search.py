@@ -23,13 +23,12 @@ from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import convert, load, splat, store, total, where
+from quickset.runtime.vectors import convert, lane_bits, load, splat, store, where
 
 MOST_EDGES = 254
 TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
 LANES = REGISTER_BYTES  # four registers, to hide each step's latency
 WINDOW = 4 * TILE
-LONG_ROW_BYTES = 2048
 VALUES_PER_TASK = 2**20
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 
@@ -131,16 +130,19 @@ def bin_of(searches: Searches, k: int, value: float) -> int:
 
 
 @inline
-def _fetch_ahead(address: int, stride: int, item_size: int, column: int) -> None:
-    """Prefetch this column's share of the cache lines that are read next."""
-    memory, count = array_at(address, 0, np.uint8), TILE * item_size // CACHE_LINE
-    start, step = TILE * stride, CACHE_LINE
-    if stride != item_size:  # the columns that share a line take some rows each
-        start = 2 * CACHE_LINE if stride > LONG_ROW_BYTES else start
-        start, step = start + column * count % TILE * stride, stride
+def _fetch_ahead(
+    address: int, rows_address: int, stride: int, item_size: int, k: int, n: int
+) -> None:
+    """Prefetch search k's share of the next tile. Rows are quickest read whole and in order."""
+    count, step = TILE * stride // CACHE_LINE, CACHE_LINE
+    if stride > n * CACHE_LINE:  # most of a row is not wanted
+        count, step = TILE, stride
+    elif stride != item_size:
+        count = count // n + 1
+        address = rows_address + k * count * CACHE_LINE
     for line in range(count):
         as_written()
-        prefetch(memory, start + line * step)
+        prefetch(array_at(address, 0, np.uint8), TILE * stride + line * step)
 
 
 @inline
@@ -174,8 +176,10 @@ def _read_rest(address: int, stride: int, item_size: int, done: int, values: Flo
 
 
 @inline
-def _search_tile(tree: Float32s, depth: int, values: Float32s, count: int, bins: Bytes) -> int:
-    """Returns how many values equal an edge."""
+def _search_tile(
+    tree: Float32s, depth: int, values: Float32s, count: int, bins: Bytes, is_rounded: bool
+) -> int:
+    """Returns non-zero if the values were rounded and one equals an edge."""
     ties = 0
     for row in range(0, count, LANES):
         value = load(values, row, LANES)
@@ -191,8 +195,11 @@ def _search_tile(tree: Float32s, depth: int, values: Float32s, count: int, bins:
                 page += FLOAT_PAGE
             passed = value > edge
             way = where(passed, way + ((1 << level) + (128 << (depth - level))), way)
-            next_edge = where(passed, next_edge, edge)
-        ties += total(where(value == next_edge, np.int32(1), 0))
+            if is_rounded:
+                as_written()
+                next_edge = where(passed, next_edge, edge)
+        if is_rounded:
+            ties |= lane_bits(value == next_edge)
         store(bins, row, convert(where(value == value, (way >> 8) + 1, 0), np.uint8))
     return ties
 
@@ -220,13 +227,15 @@ def bin_rows(
         count = min(TILE, n_rows - row)
         # A window reads past its column, so it stops three rows short of what may be the end.
         windowed, held, held_kind = min(TILE, max(n_rows - row - 3, 0) & -16), 0, 0
+        rows_address = 0
         for k in range(len(searches.column)):
             column = searches.column[k]
             stride, item_size = layout[3 * column + 1], layout[3 * column + 2]
             if not item_size:
                 continue
             address = layout[3 * column] + (first_row + row) * stride
-            _fetch_ahead(address, stride, item_size, column)
+            rows_address = address if stride != held_kind >> 4 else rows_address
+            _fetch_ahead(address, rows_address, stride, item_size, k, len(searches.column))
             # The window serves this column if it holds the same kind from 0 to 3 items earlier.
             kind, done, place = 16 * stride + item_size, 0, 0
             if stride <= item_size:
@@ -238,9 +247,10 @@ def bin_rows(
                 done, place = windowed, (address - held) // item_size
             values = window[place * TILE :]
             _read_rest(address, stride, item_size, done, values[:count])
-            trees = searches.rounded_down if item_size == 4 else searches.rounded
-            ties = _search_tile(trees[searches.start[k] :], searches.depth[k], values, count, bins)
-            if ties and item_size == 8:
+            tree = (searches.rounded if item_size == 8 else searches.rounded_down)[
+                searches.start[k] :
+            ]
+            if _search_tile(tree, searches.depth[k], values, count, bins, item_size == 8):
                 _settle_ties(searches, k, address, stride, bins[:count])
             if count == TILE:
                 store(out, k * out_stride + row, load(bins, 0, TILE))
