@@ -23,7 +23,7 @@ from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
 from quickset.runtime.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import convert, lane_bits, load, splat, store, where
+from quickset.runtime.vectors import Vector, convert, lane_bits, load, splat, store, where
 
 MOST_EDGES = 254
 TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
@@ -176,31 +176,58 @@ def _read_rest(address: int, stride: int, item_size: int, done: int, values: Flo
 
 
 @inline
+def _search_level(
+    tree: Float32s,
+    level: int,
+    depth: int,
+    value: Vector,
+    way: Vector,
+    next_edge: Vector,
+    is_rounded: bool,
+) -> tuple[Vector, Vector]:
+    """The way taken so far is in the low byte, and the number of edges passed is above it."""
+    as_written()
+    edge, page = lookup(tree, 1 << level, way), FLOAT_PAGE
+    while page < 1 << level:
+        as_written()
+        is_in_page = (way & (255 & -FLOAT_PAGE)) == page
+        edge = where(is_in_page, lookup(tree, (1 << level) + page, way), edge)
+        page += FLOAT_PAGE
+    passed = value > edge
+    way = where(passed, way + ((1 << level) + (128 << (depth - level))), way)
+    if is_rounded:
+        as_written()
+        next_edge = where(value > edge, next_edge, edge)
+    return way, next_edge
+
+
+@inline
+def _bins_of(value: Vector, way: Vector) -> Vector:
+    return convert(where(value == value, (way >> 8) + 1, 0), np.uint8)
+
+
+@inline
 def _search_tile(
     tree: Float32s, depth: int, values: Float32s, count: int, bins: Bytes, is_rounded: bool
 ) -> int:
-    """Returns non-zero if the values were rounded and one equals an edge."""
+    """Returns non-zero if the values were rounded and one equals an edge.
+
+    Two vectors take turns, since each level waits for the one before it.
+    """
     ties = 0
-    for row in range(0, count, LANES):
-        value = load(values, row, LANES)
-        # The way taken so far is in the low byte, and the number of edges passed is above it.
-        way, next_edge = splat(np.int32(0), LANES), splat(np.float32(np.nan), LANES)
+    for row in range(0, count, 2 * LANES):
+        first, second = load(values, row, LANES), load(values, row + LANES, LANES)
+        way = more_way = splat(np.int32(0), LANES)
+        edge = more_edge = splat(np.float32(np.nan), LANES)
         for level in range(depth):
-            as_written()
-            edge, page = lookup(tree, 1 << level, way), FLOAT_PAGE
-            while page < 1 << level:
-                as_written()
-                is_in_page = (way & (255 & -FLOAT_PAGE)) == page
-                edge = where(is_in_page, lookup(tree, (1 << level) + page, way), edge)
-                page += FLOAT_PAGE
-            passed = value > edge
-            way = where(passed, way + ((1 << level) + (128 << (depth - level))), way)
-            if is_rounded:
-                as_written()
-                next_edge = where(passed, next_edge, edge)
+            way, edge = _search_level(tree, level, depth, first, way, edge, is_rounded)
+            more_way, more_edge = _search_level(
+                tree, level, depth, second, more_way, more_edge, is_rounded
+            )
         if is_rounded:
-            ties |= lane_bits(value == next_edge)
-        store(bins, row, convert(where(value == value, (way >> 8) + 1, 0), np.uint8))
+            ties |= lane_bits((first == edge) | (second == more_edge))
+        store(bins, row, _bins_of(first, way))
+        store(bins, row + LANES, _bins_of(second, more_way))
     return ties
 
 
