@@ -30,7 +30,7 @@ JOBS = {
 
 def seconds(arguments: list[str], cache: str) -> float:
     start = time.perf_counter()
-    variables = os.environ | {"QUICKSET_CACHE_DIR": cache}
+    variables = os.environ | {"QUICKSET_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
     subprocess.run([sys.executable, *arguments], env=variables, check=True, capture_output=True)
     return time.perf_counter() - start
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 from quickset.data.encoding import take_rows
-from quickset.training.dataset import Observations
+from quickset.training.outcomes import Observations
 from quickset.training.peers import Peers
 
 

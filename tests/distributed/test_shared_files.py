@@ -12,7 +12,7 @@ from tables import classes_of, mixed
 
 import quickset
 from quickset.cli import app
-from quickset.distributed import files, relay
+from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError
 from quickset.model.file import load_model, model_bytes
 from quickset.runtime.errors import DataError, ParameterError
@@ -61,7 +61,7 @@ def streamed(monkeypatch):
     def begin():
         monkeypatch.setattr(placing, "CELLS_IN_MEMORY", 0)
         monkeypatch.setattr(placing, "CELLS_TO_COPY", 0)
-        monkeypatch.setattr(files, "BATCH_CELLS", 0)
+        monkeypatch.setattr("quickset.data.files.BATCH_CELLS", 0)
 
     return begin
 

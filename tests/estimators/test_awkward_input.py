@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from tables import numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.runtime.errors import DataError
-from quickset.training.dataset import Observations, prepare
+from quickset.data import binning
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import folds_from_numbers, make_folds
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 
 SIZES = pytest.mark.parametrize(
@@ -103,3 +106,23 @@ def test_bad_rows_are_named(changes, message):
 def test_targets_that_are_not_classes_are_refused(labels, message):
     with pytest.raises(DataError, match=message):
         QuicksetClassifier(n_estimators=1).fit(X, labels)
+
+
+@pytest.mark.parametrize("form", [np.asarray, pd.DataFrame, csr_array])
+@pytest.mark.parametrize(("usual", "rare"), [(0.0, 1.0), (5.0, 0.0), (0.0, np.nan), (np.nan, 2.0)])
+def test_a_flag_that_the_sample_for_bins_misses_is_still_learned(monkeypatch, form, usual, rare):
+    monkeypatch.setattr(binning, "SAMPLE_ROWS", 100)
+    sampled = binning.sample_rows(5000, binning.BinRules(max_bins=3))
+    y = np.isin(np.arange(5000), np.setdiff1d(np.arange(5000), sampled)[::1000])
+    X = form(np.column_stack([np.ones(5000), np.arange(5000) % 3, np.where(y, rare, usual)]))
+    options = {"learning_rate": 1.0, "min_samples_leaf": 1, "l2_regularization": 0.0, "max_bins": 3}
+    model = QuicksetRegressor(n_estimators=1, **options).fit(X, y.astype(float))
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
+
+
+def test_a_lone_callback_is_called_and_anything_else_is_refused():
+    X, y = np.arange(100.0)[:, None], np.arange(100.0)
+    model = QuicksetRegressor(n_estimators=9)
+    assert model.fit(X, y, callbacks=lambda progress: progress.iteration == 4).n_estimators_ == 4
+    with pytest.raises(ParameterError, match="callbacks must be functions"):
+        model.fit(X, y, callbacks=["early_stopping"])

@@ -17,9 +17,10 @@ from quickset.model.intervals import prediction_interval, residual_quantiles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 from quickset.training.calibration import calibrated
-from quickset.training.dataset import Observations, prepare
+from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 from quickset.training.streaming import prepare_pieces
 

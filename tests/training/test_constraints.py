@@ -178,3 +178,16 @@ def test_every_leaf_has_its_weight_times_exposure(n_rows):
     model.fit(X, CASES["poisson"].target(signal), weight, exposure=exposure)
     sizes = [pd.Series(weight * exposure).groupby(leaves).sum() for leaves in model.apply(X).T]
     assert least * (1 - 1e-6) <= min(map(min, sizes)) < 1.05 * least
+
+
+def test_constraints_may_come_as_a_series_by_name_or_as_arrays():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)), columns=["a", "b", "c"])
+
+    def predicted(**options):
+        return QuicksetRegressor(n_estimators=5, **options).fit(X, X.a * X.b - X.c).predict(X)
+
+    directions = {"c": -1, "b": 0, "a": 1}
+    np.testing.assert_array_equal(
+        predicted(monotonic_cst=pd.Series(directions), interaction_cst=[np.array([0, 2])]),
+        predicted(monotonic_cst=directions, interaction_cst=[[0, 2]]),
+    )

@@ -10,8 +10,9 @@ from tables import classes_of, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.training.dataset import Observations, prepare
+from quickset.training.dataset import prepare
 from quickset.training.losses import choose_loss
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 
 LOG_LOSSES = ["poisson", "gamma", "tweedie"]

@@ -14,9 +14,10 @@ import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.training.dataset import Observations, prepare
+from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import make_folds
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 
 EAGER = {"n_estimators": 300, "learning_rate": 0.5, "min_samples_leaf": 2}

@@ -1,7 +1,9 @@
 """The bins of every column, chosen from a sample that does not depend on how rows are held."""
 
 import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,8 @@ BYTE_CODES = 256
 COLUMNS_PER_TASK = 16  # a cache line of float32, when rows are contiguous
 VALUES_PER_TASK = 2**19  # a thread's allocator keeps the most that it ever held
 
+Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, and their counts
+
 
 @dataclass(frozen=True)
 class BinRules:
@@ -26,6 +30,12 @@ class BinRules:
     midway: bool = True
     bins_levels: bool = False  # whether neighbouring levels share a bin, past max_bins of them
     most_levels: int | None = None  # a category with more is left out
+
+    def admits(self, column: Column) -> bool:
+        return self.most_levels is None or len(column.levels) <= self.most_levels
+
+    def sample_size(self, n_rows: int) -> int:
+        return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * (self.max_bins or n_rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +64,7 @@ class Bins:
 
 def sample_rows(n_rows: int, rules: BinRules) -> np.ndarray:
     """Ascending rows to choose bins from: one from each stretch, at a hashed place in it."""
-    size = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * (rules.max_bins or n_rows))
+    size = rules.sample_size(n_rows)
     if n_rows <= size:
         return np.arange(n_rows)
     bounds = np.arange(size + 1) * n_rows // size
@@ -65,39 +75,74 @@ def choose_bins(
     schema: Schema, sample: Matrix, n_rows: int, rules: BinRules, n_threads: int
 ) -> list[Bins]:
     """Bins of the columns that can be split, in the order that breaks ties between them."""
-    by_column: Any = sample.block.tocsc() if sample.is_sparse else None  # type: ignore[union-attr]
     min_size = max(1, rules.min_bin_size * len(sample) // n_rows)
 
-    def values_of(indices: range) -> list[np.ndarray]:
-        if indices.stop > sample.block.shape[1]:
-            return [sample.column(index) for index in indices]
-        if by_column is None:
-            return list(np.ascontiguousarray(sample.block[:, indices.start : indices.stop].T))
-        return [by_column.data[slice(*by_column.indptr[i : i + 2])] for i in indices]
+    def bins_of(index: int, tally: Tally) -> Bins | None:
+        return _column_bins(schema.columns[index], index, tally, len(sample), rules, min_size)
 
-    def choose(first: int) -> list[Bins | None]:
-        indices = range(first, min(first + step, len(schema)))
+    columns = [index for index, column in enumerate(schema.columns) if rules.admits(column)]
+    return _in_order(schema, _map_tallies(bins_of, sample, columns, n_threads))
+
+
+def tallies(rows: Matrix, columns: list[int], n_threads: int) -> list[Tally]:
+    return _map_tallies(lambda index, tally: tally, rows, columns, n_threads)
+
+
+def with_rare(
+    bins: list[Bins],
+    schema: Schema,
+    parts: Mapping[int, Sequence[Tally]],
+    n_rows: int,
+    rules: BinRules,
+) -> list[Bins]:
+    """`bins`, and those of more columns, each given by its tallies in parts of all rows."""
+    more = []
+    for index, own in parts.items():
+        values, places = np.unique(np.concatenate([part[0] for part in own]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([part[1] for part in own])).astype(np.int64)
+        column, tally = schema.columns[index], (values, counts)
+        more.append(_column_bins(column, index, tally, n_rows, rules, rules.min_bin_size))
+    return _in_order(schema, [*bins, *more])
+
+
+def _map_tallies(
+    function: Callable[[int, Tally], Any], rows: Matrix, columns: list[int], n_threads: int
+) -> list[Any]:
+    by_column: Any = rows.block.tocsc() if rows.is_sparse else None  # type: ignore[union-attr]
+
+    def stored_values(indices: list[int]) -> list[np.ndarray]:
+        if indices[-1] < rows.block.shape[1] and by_column is not None:
+            return [by_column.data[slice(*by_column.indptr[i : i + 2])] for i in indices]
+        if indices[-1] < min(rows.block.shape[1], indices[0] + len(indices)):
+            return list(np.ascontiguousarray(rows.block[:, indices[0] : indices[-1] + 1].T))
+        return [rows.column(index) for index in indices]
+
+    def run(first: int) -> list[Any]:
+        indices = columns[first : first + step]
         return [
-            _column_bins(schema.columns[index], index, values, len(sample), rules, min_size)
-            for index, values in zip(indices, values_of(indices), strict=True)
+            function(index, distinct_values(stored, len(rows) - len(stored)))
+            for index, stored in zip(indices, stored_values(indices), strict=True)
         ]
 
-    step = min(COLUMNS_PER_TASK, VALUES_PER_TASK // len(sample) + 1, -(-len(schema) // n_threads))
-    groups = map_threads(choose, range(0, len(schema), step), n_threads)
-    usable = [bins for group in groups for bins in group if bins is not None]
-    return sorted(usable, key=lambda bins: _natural_order(schema.names[bins.column]))
+    step = min(COLUMNS_PER_TASK, VALUES_PER_TASK // (len(rows) + 1), len(columns) // n_threads)
+    step = max(step, 1)
+    return list(chain(*map_threads(run, range(0, len(columns), step), n_threads)))
+
+
+def _in_order(schema: Schema, all_bins: list[Bins | None]) -> list[Bins]:
+    return sorted(
+        filter(None, all_bins), key=lambda bins: _natural_order(schema.names[bins.column])
+    )
 
 
 def _column_bins(
-    column: Column, index: int, stored: np.ndarray, n_rows: int, rules: BinRules, min_size: int
+    column: Column, index: int, tally: Tally, n_rows: int, rules: BinRules, min_size: int
 ) -> Bins | None:
-    values, counts = distinct_values(stored, n_rows - len(stored))
+    values, counts = tally
     n_missing = n_rows - int(counts.sum())
     is_category = column.kind == "category"
     if is_category:
         n_levels = len(column.levels)
-        if n_levels > (rules.most_levels or n_levels):
-            return None
         n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
         edges = np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
     else:

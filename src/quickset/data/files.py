@@ -12,7 +12,7 @@ from quickset.data.table import Table, as_table
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import thread_count
 
-__all__ = ["ReadOptions", "read_batches", "read_table", "write_batches"]
+__all__ = ["ReadOptions", "read_batches", "read_table", "rows_per_batch", "write_batches"]
 
 DEFAULT_OPTIONS = ReadOptions()
 BATCH_CELLS = 1 << 21
@@ -51,10 +51,12 @@ def read_batches(
     if batch_rows is not None and batch_rows < 1:
         raise ParameterError(f"batch_rows must be 1 or more, not {batch_rows}.", "batch_rows")
 
-    def size(n_columns: int) -> int:
-        return batch_rows or max(BATCH_CELLS // max(n_columns, 8), 256)
-
+    size = (lambda n_columns: batch_rows) if batch_rows else rows_per_batch
     return _tables(source, options, schema, size, n_jobs, verbatim)
+
+
+def rows_per_batch(n_columns: int) -> int:
+    return max(BATCH_CELLS // max(n_columns, 8), 256)
 
 
 def write_batches(

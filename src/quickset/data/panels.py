@@ -58,12 +58,8 @@ class BinnedPanel:
     def common_cells(self) -> np.ndarray:
         """For each lane of a sparse panel's tiles, the cell of its common bin."""
         bins = [feature.bins.common_bin for feature in self.features if self.is_sparse]
-        tiles, lanes = np.divmod(np.arange(-(-len(bins) // LANES) * LANES), LANES)
-        return (
-            self.tile_starts[tiles]
-            + np.pad(np.int64(bins), (0, len(lanes) - len(bins))) * LANES
-            + lanes
-        )
+        by_tile = np.array(bins + [0] * (-len(bins) % LANES), np.int64).reshape(-1, LANES)
+        return (self.tile_starts[: len(by_tile), None] + by_tile * LANES + np.arange(LANES)).ravel()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """What a model knows about its input columns, and how each becomes one float64."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
@@ -28,7 +28,7 @@ class Column:
     levels: tuple[str, ...] = ()
     origin: int = 0
     codes_unseen: bool = False
-    forgot_levels: bool = field(default=False, compare=False)  # those that training saw once
+    forgot_levels: bool = False  # those that training saw once
 
     @cached_property
     def is_blank(self) -> bool:

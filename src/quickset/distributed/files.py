@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import Any
 
 import numpy as np
 
-from quickset.data.files import BATCH_CELLS
+from quickset.data.files import rows_per_batch
 from quickset.data.names import column_order
 from quickset.data.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
@@ -25,10 +25,6 @@ from quickset.training.peers import Peers
 
 TEXT_BYTES_PER_CELL = 8
 COMPRESSED_BYTES_PER_CELL = 2
-
-
-def batch_rows(n_columns: int) -> int:
-    return max(BATCH_CELLS // max(n_columns, 8), 256)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +122,8 @@ class _ParquetReader(Reader):
         from quickset.data.typed_table import corrected, parquet_tables
 
         files, path = self._files, self._files.paths[index]
-        for table in parquet_tables([path], files.root, lambda width: n_rows or batch_rows(width)):
+        size = (lambda n_columns: n_rows) if n_rows else rows_per_batch
+        for table in parquet_tables([path], files.root, size):
             names = self.names or table.names
             columns = [table.natives[place] for place in column_order(names, table.names, path)]
             yield corrected(Table(names, columns, len(table)), files.options)
@@ -142,16 +139,15 @@ class _TextReader(Reader):
         weakref.finalize(self, self._spool.close)
         self._places: dict[int, list[int]] = {index: [] for index in own}
         self.n_rows, found = dict.fromkeys(own, 0), []
-        with TemporaryDirectory(prefix="quickset-") as scratch:
-            with peers.together():
-                text = TextRun(files, own, Path(scratch), n_threads)
-                evidence = text.survey()
-            text.adopt(peers.gather(evidence))
-            with peers.together():
-                for index, table in text.typed_tables():
-                    found = [(table.names, table.named)]
-                    self.n_rows[index] += len(table)
-                    self._keep(index, table)
+        with peers.together():
+            text = TextRun(files, own, n_threads)
+            evidence = text.survey()
+        text.adopt(peers.gather(evidence))
+        with peers.together():
+            for index, table in text.typed_tables():
+                found = [(table.names, table.named)]
+                self.n_rows[index] += len(table)
+                self._keep(index, table)
         self.names, self.named = next(chain(*peers.gather(found)))
 
     def _keep(self, index: int, table: Table) -> None:

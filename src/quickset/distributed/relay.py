@@ -12,7 +12,7 @@ from typing import Any
 from quickset.distributed.links import DaskPeers
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
-from quickset.training.loop import Callback, Progress
+from quickset.training.loop import Callback, Progress, wishes_to_stop
 
 GO_ON, STOP, SEND_MODEL, INTERRUPT, SAVE = "go on", "stop", "send model", "interrupt", "save"
 STARTED = "started"
@@ -127,7 +127,7 @@ class Listener:
         for n_calls, progress in rounds.items():
             if n_calls > self._n_heard:
                 progress = replace(progress, seconds=seconds, model=model)
-                if any([callback(progress) for callback in self._callbacks]):  # noqa: C419
+                if wishes_to_stop(self._callbacks, progress):
                     self._stops.add(n_calls)
                 self._n_heard = n_calls
         fetch = _too_late

@@ -2,26 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from pathlib import Path
 
 from quickset.data.evidence import Evidence
+from quickset.data.files import rows_per_batch
 from quickset.data.table import Table
 from quickset.data.text_file import text_files
 from quickset.data.text_table import TextTable
-from quickset.distributed.files import Files, batch_rows
+from quickset.distributed.files import Files
 
 FILE_STRIDE = 2**40  # between files' first rows, since no worker knows the others' lengths
 
 
 class TextRun:
-    def __init__(self, files: Files, own: range, _scratch: Path, n_threads: int) -> None:
+    def __init__(self, files: Files, own: range, n_threads: int) -> None:
         indices = list(dict.fromkeys([0, *own]))  # the first file names the columns
         known = files.schema.names if files.schema else []
         opened = text_files([files.paths[index] for index in indices], files.options, known)
         self._text = TextTable(opened, files.options, files.schema, n_threads)
         self._places = {index: place for place, index in enumerate(indices) if index in own}
         self._starts = {index * FILE_STRIDE: path.name for index, path in enumerate(files.paths)}
-        self._n_rows = batch_rows(len(self._text.names))
+        self._n_rows = rows_per_batch(len(self._text.names))
 
     def survey(self) -> list[Evidence]:
         for index, place in self._places.items():

@@ -23,7 +23,7 @@ from quickset.model.model import Model
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset
 from quickset.training.fitting import CrossValidation, cross_validate
-from quickset.training.loop import Callback, Progress
+from quickset.training.loop import Callback, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, storable
 from quickset.training.state import RESTING, TRAIN, VALIDATE
 
@@ -143,7 +143,7 @@ class CopiedRows(ClusterTrainer):
 
         def fit(number: int) -> CrossValidation:
             def after_round(progress: Progress) -> bool:
-                if not number and any([callback(progress) for callback in callbacks]):  # noqa: C419
+                if not number and wishes_to_stop(callbacks, progress):
                     stopped.set()
                 return stopped.is_set()
 

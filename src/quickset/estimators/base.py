@@ -122,8 +122,8 @@ class QuicksetEstimator(BaseEstimator):
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
         from quickset.estimators.launching import fit_anywhere, observations_of
-        from quickset.training.dataset import Observations
         from quickset.training.loop import Interrupted
+        from quickset.training.outcomes import Observations
 
         training = Observations(X, y, sample_weight, offset, exposure, groups, times)
         start = None if checkpoint is None else model_of(checkpoint)

@@ -11,9 +11,10 @@ from sklearn.exceptions import DataConversionWarning
 from quickset.distributed import is_lazy
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.training.dataset import Observations, prepare
+from quickset.training.dataset import prepare
 from quickset.training.fitting import fit_model
-from quickset.training.loop import Callback, Progress
+from quickset.training.loop import Callback, Progress, checked_callbacks
+from quickset.training.outcomes import Observations
 from quickset.training.parameters import Task
 
 EVAL_KEYS = {"X", "y", "sample_weight", "offset", "exposure"}
@@ -31,6 +32,7 @@ def fit_anywhere(
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
         training = replace(training, y=training.y[:, 0])
+    callbacks = checked_callbacks(callbacks)
     if options["verbose"]:
         callbacks = [*callbacks, lambda progress: _print(progress, options["verbose"])]
     if is_lazy(training.X) or (validation is not None and is_lazy(validation.X)):

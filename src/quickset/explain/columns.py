@@ -60,10 +60,6 @@ def gather(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray) -> np.
     return Matrix(block, extra).dense()
 
 
-def column_index(schema: Schema, column: Any) -> int:
-    return schema.position(column, "columns")
-
-
 def require_count(value: Any, name: str, least: int = 1) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ParameterError(

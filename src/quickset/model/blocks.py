@@ -8,7 +8,7 @@ from quickset.data.bin_search import bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
 from quickset.model.descent import FEW_LANES, LANES, descender
 from quickset.model.leaf_sums import add_numbers, add_vectors
-from quickset.model.program import BLOCK, OUTPUT_LANES, PAGE_LEVELS, Program
+from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.request import (
     Request,
     extra_layout,
@@ -70,8 +70,9 @@ class _SparseRows(Struct):
 class Blocks:
     def __init__(self, program: Program, bias: np.ndarray) -> None:
         slots, has_vectors = program.slots, program.leaf_width > 1
+        has_wide = bool(np.diff(program.leaf_starts).max(initial=0) > BYTE_IDS)
         program.descenders = np.array(
-            [descender(n, w).address for n in (LANES, FEW_LANES) for w in (False, True)]
+            [descender(n, wide).address for n in (LANES, FEW_LANES) for wide in (False, has_wide)]
         )
         n_encodings = slots.first_category - slots.first_encoding
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
@@ -87,10 +88,8 @@ class Blocks:
         )
         plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK // 8
         plan.layout_at = plan.encodings_at + n_encodings * BLOCK
-        self._scratch_words, self._run = (
-            plan.layout_at + 3 * len(slots.feature),
-            _score.raw,
-        )
+        self._scratch_words = plan.layout_at + 3 * len(slots.feature)
+        self._run = _score.raw
 
     def score(
         self,

@@ -1,6 +1,5 @@
 """Finding the leaf of each row of a block, in one tree of a Program."""
 
-import os
 from functools import cache
 
 import numpy as np
@@ -22,8 +21,8 @@ from quickset.runtime.memory import Int32s
 from quickset.runtime.vectors import Vector, load, reinterpret, splat, store, where
 
 # Rows descend as two vectors, since one of twice the length would run out of mask registers.
-LANES = int(os.environ.get("NUMBA_LL", 4)) * REGISTER_BYTES
-FEW_LANES = 64
+LANES = 4 * REGISTER_BYTES
+FEW_LANES = 64  # for the last rows of a block
 # The parts of `ids`: each row's two bytes, and the same as they were when the level began.
 LOW, HIGH, OLD_LOW, OLD_HIGH, ID_BYTES = range(0, 5 * BLOCK, BLOCK)
 

@@ -30,7 +30,7 @@ ALIGNMENT = 8
 
 _PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
 _ARRAY_FIELDS = ("intercept", "prior_shift", "label_weights", "residual_quantiles")
-_COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen")
+_COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels")
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
 # How the labels in an array of objects are written and read. A subclass precedes its base.
 _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {

@@ -92,7 +92,7 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
 
 
 def empty_forest() -> Forest:
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         name: np.zeros(int(name.endswith("_starts")), kind) for name, kind in FOREST_DTYPES.items()
     }
     return Forest(**arrays | {"value": np.zeros((0, 1))})

@@ -26,7 +26,9 @@ def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.nda
         )
     exposures = _per_row(exposure, "exposure", n_rows, 1)
     for row in np.flatnonzero(exposures < 0)[:1]:
-        raise DataError(f"exposure must not be negative, but row {row} has {exposures[row]}.")
+        raise DataError(
+            f"exposure must not be negative, but row {row} has {exposures[row]} (counting from 0)."
+        )
     logs = logarithms(exposures)
     return logs if offsets is None else np.ascontiguousarray((offsets.T + logs).T)
 
@@ -63,5 +65,7 @@ def _per_row(values: Any, name: str, n_rows: int, n_outputs: int) -> np.ndarray:
         )
     if not np.isfinite(numbers).all():
         place = tuple(np.argwhere(~np.isfinite(numbers))[0])
-        raise DataError(f"{name} must be finite, but row {place[0]} has {numbers[place]}.")
+        raise DataError(
+            f"{name} must be finite, but row {place[0]} has {numbers[place]} (counting from 0)."
+        )
     return numbers

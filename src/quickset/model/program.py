@@ -44,7 +44,7 @@ class Program(Struct):
     n_byte_columns: int
     step_starts: Int64s  # each tree's steps
     steps: Int32s
-    picks: Int32s  # (four bytes of first id within the step - 1, byte column * BLOCK)
+    picks: Int32s  # (first id within the step - 1, byte column * BLOCK)
     members: Int32s  # (id within the step, the page's first byte column * BLOCK)
     member_bits: Int8s  # a page for each member
     # By split. Right is where byte + shift > cut, which wraps a missing value's 0 to either end.
@@ -60,7 +60,7 @@ class Program(Struct):
     planes: Bytes
     tree_output: Int32s
     leaf_width: int
-    descenders: Int64s
+    descenders: Int64s  # addresses: many rows then few, each for ids of one byte then two
 
 
 def program_of(forest: Forest, slots: Slots) -> Program:
@@ -98,9 +98,7 @@ def _add_steps(
     """The arrays are by split, in the order of the steps; `members` gives each member's split."""
     places = split_ids % BYTE_PAGE
     picked = np.flatnonzero(((places == 0) | _changes(column)) & (column > 0))
-    program.picks = _rows(
-        np.repeat(places[picked] - 1, 4).astype(np.int8).view(np.int32), column[picked] * BLOCK
-    )
+    program.picks = _rows(places[picked] - 1, column[picked] * BLOCK)
     firsts = np.append(np.flatnonzero(places == 0), len(places))
     program.steps = _rows(
         firsts,

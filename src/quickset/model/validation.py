@@ -73,8 +73,8 @@ def _check_column(column: Column) -> None:
         fault = f"has the unknown kind {column.kind!r}"
     elif not isinstance(column.origin, int | np.integer) or not -(2**63) <= column.origin < 2**64:
         fault = "needs a 64-bit whole number as its origin"
-    elif not isinstance(column.codes_unseen, bool | np.bool_):
-        fault = "needs true or false for codes_unseen"
+    elif not {type(column.codes_unseen), type(column.forgot_levels)} <= {bool, np.bool_}:
+        fault = "needs true or false for codes_unseen and forgot_levels"
     elif column.kind != "category":
         fault = "has levels but is no category" if column.levels or column.codes_unseen else None
     elif len(column.levels) > MAX_LEVELS:

@@ -9,7 +9,6 @@ from quickset.data.levels import level_text, sorted_levels
 from quickset.data.matrix import Matrix
 from quickset.data.table import Table, as_table
 from quickset.data.vector import Vector
-from quickset.explain.columns import column_index
 from quickset.model.model import Model
 from quickset.reports.curves import bands_of, equal_edges, rates_by
 from quickset.reports.evaluation import Outcomes
@@ -45,7 +44,7 @@ def _column(model: Model, table: Table | Matrix, name: str) -> tuple[Vector, int
     schema = model.schema
     if isinstance(table, Table) and name not in schema.names:
         return table[name], 0
-    index = column_index(schema, name)
+    index = schema.position(name, "columns")
     column = schema.columns[index]
     if isinstance(table, Table):
         given = table[name] if table.named and schema.named else table.column(index)

@@ -4,11 +4,20 @@ import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from quickset.data.binning import BinRules, Bins, choose_bins, sample_rows
+from quickset.data.binning import (
+    BinRules,
+    Bins,
+    Tally,
+    choose_bins,
+    sample_rows,
+    tallies,
+    with_rare,
+)
 from quickset.data.encoding import encode, learn_schema, take_rows
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
@@ -30,8 +39,6 @@ from quickset.training.outcomes import (
 )
 from quickset.training.parameters import Task
 from quickset.training.peers import ALONE, Peers
-
-__all__ = ["Dataset", "Observations", "assemble", "check_same_columns", "prepare"]
 
 Chunks = Callable[[], Iterable[Matrix]]  # the rows in order, afresh at each call
 Features = tuple[Schema, Chunks, bool]  # and whether they are sparse
@@ -118,10 +125,27 @@ class Dataset:
     def _bin(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:
         choose = partial(self._bins_from, rules, n_threads)
         bins = self.peers.decide(self._sample(rules), choose)
+        bins = self._with_rare_values(bins, rules, n_threads)
         is_exact = rules.max_bins is None
         storage = Storage(len(self), self.is_sparse, is_exact, low_memory)
         with self.peers.together():
             return bin_rows(self.chunks(), bins, storage, n_threads)
+
+    def _with_rare_values(self, bins: list[Bins], rules: BinRules, n_threads: int) -> list[Bins]:
+        """A column that is constant in the sample may not be in all rows."""
+        flat = sorted(set(range(len(self.schema))) - {each.column for each in bins})
+        flat = [index for index in flat if rules.admits(self.schema.columns[index])]
+        if not flat or self.total_train <= rules.sample_size(self.total_train):
+            return bins
+        found: list[list[Tally]] = []
+        with self.peers.together():
+            start = 0
+            for chunk in self.chunks():
+                if start < self.n_train:
+                    found.append(tallies(chunk.take(slice(self.n_train - start)), flat, n_threads))
+                start += len(chunk)
+        by_column = zip(flat, zip(*chain(*self.peers.gather(found)), strict=True), strict=True)
+        return with_rare(bins, self.schema, dict(by_column), self.total_train, rules)
 
     def _sample(self, rules: BinRules) -> list[Matrix]:
         wanted = sample_rows(self.total_train, rules) - self.first_row

@@ -43,14 +43,24 @@ def fit_model(
     callbacks: Sequence[Callback] = (),
 ) -> Model:
     """Train on the training rows, stopping early on the validation rows if asked to."""
+    return fit_with_trials(data, params, checkpoint, callbacks)[0]
+
+
+def fit_with_trials(
+    data: Dataset,
+    params: Mapping[str, Any],
+    checkpoint: Model | None,
+    callbacks: Sequence[Callback],
+) -> tuple[Model, HeldOut | None]:
+    """The model and, if trials sized it, their scores on rows that they held out."""
     session, roles = Session(data, params, checkpoint, callbacks), default_roles(data)
     validates = data.total_rows > data.total_train
     reject_inert(session, validates)
     _check_held_out(session, validates)
     if session.options["n_estimators"] == AUTO:
         model, held_out = fit_automatically(session, roles)
-        return _finished(session, model, roles, None if validates else held_out)
-    return _finished(session, _fit_fixed(session, [roles]).models[0], roles)
+        return _finished(session, model, roles, None if validates else held_out), held_out
+    return _finished(session, _fit_fixed(session, [roles]).models[0], roles), None
 
 
 def cross_validate(

@@ -24,7 +24,7 @@ from quickset.runtime.vectors import convert, load, splat, store
 from quickset.training.accumulation import LOOK_AHEAD
 from quickset.training.cells import histogram_of, own_histogram
 from quickset.training.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Job, Panel
-from quickset.training.sums import fetch_ahead, part_of, range_index
+from quickset.training.sums import FETCH_BYTES, fetch_ahead, part_of, range_index, rows_of
 
 LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
 
@@ -103,11 +103,9 @@ def _sum_part(engine: Engine, job: Job, part: int, panel: Panel, out: Int64s, th
         at, first = range_index(engine, 2 * block, job.built), block * rows.block_size
         start, stop = first + rows.ranges[at], first + rows.ranges[at + 1]
         if block + 1 < rows.n_blocks:
-            following = (
-                first + rows.block_size + rows.ranges[range_index(engine, 2 * block + 2, job.built)]
-            )
-            for i in range(0, min(stop - start, 1024), 32):
-                prefetch(rows.order, following + i)
+            following = rows_of(engine, 2 * block + 2, job.built)
+            for i in range(0, min(stop - start, FETCH_BYTES // 2), 32):
+                prefetch(following, i)
         while start < stop:
             if count == WORD_ROWS:
                 call(sum_rows, engine, panel, listed[: count + LOOK_AHEAD], out, adds, thread)

@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from quickset.model.model import Model
+from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import map_threads
 from quickset.training.booster import Booster
 
@@ -39,6 +41,18 @@ class Progress:
 
 
 Callback = Callable[[Progress], bool | None]
+
+
+def wishes_to_stop(callbacks: Sequence[Callback], progress: Progress) -> bool:
+    """Every callback hears of the round, even after one has asked to stop."""
+    return any([callback(progress) for callback in callbacks])  # noqa: C419
+
+
+def checked_callbacks(given: Any) -> list[Callback]:
+    callbacks = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
+    if not all(map(callable, callbacks)):
+        raise ParameterError(f"callbacks must be functions; got {given!r}.", "callbacks")
+    return callbacks
 
 
 class Interrupted(KeyboardInterrupt):
@@ -140,7 +154,7 @@ class Loop:
                 scores = {name: float(values[iteration]) for name, values in history.items()}
                 model = partial(model_at, iteration)
                 progress = Progress(iteration, total, scores, seconds, model, stopping.stage)
-                if any([callback(progress) for callback in callbacks]):  # noqa: C419 - call each
+                if wishes_to_stop(callbacks, progress):
                     stop_at = iteration
                     break
         is_late = stopping.deadline is not None and time.monotonic() > stopping.deadline

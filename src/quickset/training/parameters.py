@@ -54,8 +54,8 @@ class Parameter:
 
     def check(self, value: Any) -> Any:
         """The value as a plain Python object, or an error."""
-        if hasattr(value, "tolist"):
-            value = value.tolist()
+        is_labelled = self.kind is dict and hasattr(value, "to_dict") and hasattr(value, "index")
+        value = _without_arrays(value.to_dict() if is_labelled else value)
         if not self._accepts(value):
             raise ParameterError(f"{self.name} must be {self.allowed}; got {value!r}.", self.name)
         return value
@@ -77,6 +77,12 @@ class Parameter:
         if self.kind is dict:
             return isinstance(value, Mapping | list | tuple)
         return self.kind is bool and isinstance(value, bool)
+
+
+def _without_arrays(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_without_arrays(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 CLASS_LOSSES = ("log_loss", "binary_log_loss")

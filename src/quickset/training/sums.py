@@ -29,7 +29,7 @@ def scale_for(peak: float, bits: int) -> float:
 
 @inline
 def fetch_ahead(array: Any, index: int) -> None:
-    """For a loop that reads in order, but too many arrays or too briefly for the processor to tell."""
+    """For a loop that reads in order, but too briefly for the processor to notice."""
     prefetch(view(array[index:], np.uint8), FETCH_BYTES)
 
 

@@ -10,7 +10,7 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.training.automatic import HeldOut
 from quickset.training.fitting import CrossValidation
-from quickset.training.loop import Callback, Interrupted, Progress
+from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, PARAMETERS, Task, check_parameters
 from quickset.workflow import trial_scores
 from quickset.workflow.resuming import ResumeFile, as_one_fit, shifted
@@ -190,8 +190,7 @@ class Stages:
         if self.params["verbose"] and progress.iteration % self.params["verbose"] == 0:
             print(progress, flush=True)
         self.was_interrupted |= self.watcher.should_stop()
-        wishes = [callback(progress) for callback in self.callbacks]
-        self.was_stopped |= self.was_interrupted or any(wishes)
+        self.was_stopped |= wishes_to_stop(self.callbacks, progress) or self.was_interrupted
         return self.was_stopped
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from quickset.distributed.errors import ClusterError
-from quickset.training.loop import Callback
+from quickset.training.loop import Callback, checked_callbacks
 from quickset.training.parameters import storable
 from quickset.workflow.loading import load_rows
 from quickset.workflow.placing import Place
@@ -37,6 +37,7 @@ def train(
     check_early(request.params)
     destination, watcher = destination_of(request), watcher or Watcher()
     settle_seed(request.params)
+    callbacks = checked_callbacks(callbacks)
     with Place(request, is_exact=bool(callbacks)) as place:
         rows = load_rows(request, place)
         run = _train(request, rows, destination, callbacks, watcher)

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quickset.model.model import Model
-from quickset.training.automatic import HeldOut, fit_automatically
+from quickset.training.automatic import HeldOut
 from quickset.training.calibration import options_needing_held_out
-from quickset.training.folds import default_roles
-from quickset.training.inert import reject_inert
+from quickset.training.fitting import fit_with_trials
 from quickset.training.loop import Callback
 from quickset.training.parameters import AUTO
-from quickset.training.session import Session
 from quickset.workflow.rows import Rows
 
 NOTE = (
@@ -31,8 +29,6 @@ def fit_keeping_trials(
     rows: Rows, params: Mapping[str, Any], callbacks: Sequence[Callback]
 ) -> tuple[Model, HeldOut | None]:
     """The model of `rows.fit`, and its trials' scores unless it stopped short of their size."""
-    session = Session(rows.data, params, None, callbacks)
-    reject_inert(session, validates=False)
-    model, held_out = fit_automatically(session, default_roles(rows.data))
+    model, held_out = fit_with_trials(rows.data, params, None, callbacks)
     planned = max((member["rounds"] for member in model.chosen.get("members", ())), default=None)
     return model, held_out if planned == model.forest.n_iterations else None

@@ -57,6 +57,7 @@ def _explain() -> None:
     run.make_report(effects=True)
     for explain in (contributions, interaction_values, leaf_indices):
         explain(run.model_, table)
+    contributions(run.model_, churn_table(1))
 
 
 def _arrays() -> None:
