@@ -42,9 +42,12 @@ ARRANGEMENTS = {
 }
 
 
-def block_scores(model, matrix):
+def block_scores(model, matrix, probed_share=0.0):
     """By blocks, even where walking would be chosen."""
-    program = program_of(model.forest, slots_of(model))
+    slots = slots_of(model)
+    is_probed = np.random.default_rng(0).random(len(slots.feature)) < probed_share
+    is_probed[slots.first_category :] = False
+    program = program_of(model.forest, slots, is_probed)
     scores = np.empty((len(matrix), model.n_outputs))
     Blocks(program, model.bias).score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
     return scores
@@ -59,7 +62,9 @@ def test_both_methods_equal_the_reference_to_the_last_bit(shape, seed):
     np.testing.assert_array_equal(raw_scores(model, Matrix(X[:2])), expected[:2])
     np.testing.assert_array_equal(leaf_indices(model, Matrix(X)), reference_leaves(model, X))
     many = np.random.default_rng(seed).integers(len(X), size=1100)
-    np.testing.assert_array_equal(block_scores(model, Matrix(X[many])), expected[many])
+    for probed_share in (0, 0.5, 1):
+        scores = block_scores(model, Matrix(X[many]), probed_share)
+        np.testing.assert_array_equal(scores, expected[many])
 
 
 @pytest.mark.parametrize("n_outputs", [2, 8, 9, 26])
@@ -71,7 +76,11 @@ def test_vector_leaves_of_any_width(n_outputs):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("arrangement", ARRANGEMENTS)
-def test_layout_batch_size_and_threads_change_nothing(arrangement, dtype):
+@pytest.mark.parametrize("probes", [False, True])
+def test_layout_batch_size_and_threads_change_nothing(probes, arrangement, dtype, monkeypatch):
+    if probes:
+        monkeypatch.setattr("quickset.model.program.FEWEST_PROBED", 0)
+        monkeypatch.setattr("quickset.model.program.RARELY_TESTED", np.inf)
     model = random_model(3, n_encodings=2, n_iterations=8)
     with np.errstate(over="ignore"):
         X = random_rows(model, 200, 0).astype(dtype)

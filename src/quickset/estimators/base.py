@@ -17,7 +17,7 @@ from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
-from quickset.model.single_row import Shortcut, shortcut_for
+from quickset.model.shortcut import Shortcut, shortcut_for
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.parameters import (
     CUSTOM,
@@ -189,8 +189,8 @@ class QuicksetEstimator(BaseEstimator):
         self, X: Any, n_iterations: int | None, offset: Any, exposure: Any
     ) -> np.ndarray:
         """Float64 predictions, by the quickest way that suits X."""
-        is_one_row = type(X) is np.ndarray and X.shape[:-1] == (1,)
-        if is_one_row and n_iterations is None and offset is None and exposure is None:
+        is_array = type(X) is np.ndarray and X.ndim == 2
+        if is_array and n_iterations is None and offset is None and exposure is None:
             model = self._model
             answer = (_SHORTCUTS.get(model) or _SHORTCUTS.setdefault(model, shortcut_for(model)))(X)
             if answer is not None:

@@ -1,12 +1,13 @@
 """Scoring many rows a block at a time: turn it into byte columns, then run the Program on it."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from quickset.data.bin_search import bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.descent import FEW_LANES, LANES, descender
+from quickset.model.descent import FEW_LANES, LANES, Block, descender
 from quickset.model.leaf_sums import add_numbers, add_vectors
 from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.request import (
@@ -24,6 +25,7 @@ from quickset.runtime.intrinsics import (
     call,
     clear,
     stack_array,
+    stack_struct,
     start_of,
     view,
 )
@@ -43,8 +45,9 @@ from quickset.runtime.vectors import convert, load, splat, store, where
 CODE_LANES = 16
 
 
-class _Plan(Struct):
+class BlockPlan(Struct):
     program: Program
+    block: Block  # empty; it gives the type of each thread's own
     bias: Float64s
     # Sums are at row * row_step + output * output_step, from the start of the scratch.
     row_step: int
@@ -71,13 +74,13 @@ class Blocks:
     def __init__(self, program: Program, bias: np.ndarray) -> None:
         slots, has_vectors = program.slots, program.leaf_width > 1
         has_wide = bool(np.diff(program.leaf_starts).max(initial=0) > BYTE_IDS)
-        program.descenders = np.array(
-            [descender(n, wide).address for n in (LANES, FEW_LANES) for wide in (False, has_wide)]
-        )
+        kinds = product((LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0])
+        program.descenders = np.array([descender(*kind).address for kind in kinds])
         n_encodings = slots.first_category - slots.first_encoding
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
-        self._plan = plan = _Plan(
+        self.plan = plan = BlockPlan(
             program=program,
+            block=Block(),
             bias=bias,
             row_step=width if has_vectors else 1,
             output_step=1 if has_vectors else BLOCK,
@@ -88,8 +91,8 @@ class Blocks:
         )
         plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK // 8
         plan.layout_at = plan.encodings_at + n_encodings * BLOCK
-        self._scratch_words = plan.layout_at + 3 * len(slots.feature)
-        self._run = _score.raw
+        self.scratch_words = plan.layout_at + 3 * len(slots.feature) + CACHE_LINE // 8
+        self._run = score_blocks.raw
 
     def score(
         self,
@@ -102,7 +105,7 @@ class Blocks:
         blocks_per_call: int,
     ) -> None:
         """Threads take blocks from one counter, and return to Python so that Ctrl-C is seen."""
-        slots, words, sparse = self._plan.program.slots, self._scratch_words, None
+        slots, words, sparse = self.plan.program.slots, self.scratch_words, None
         columns = slots.column if derives else slots.feature
         if matrix.is_sparse:
             sparse = _sparse_rows(matrix.block)
@@ -112,12 +115,11 @@ class Blocks:
             matrix.block, extra, columns, derives, range(n_trees), from_bias, scores
         )
         taken = np.zeros(1, np.int64)
-        shared = request, self._plan.address, sparse.address if sparse else 0, data_address(taken)
+        shared = request, self.plan.address, sparse.address if sparse else 0, data_address(taken)
 
         def work(_: int) -> None:
-            scratch = np.empty(words + CACHE_LINE // 8)
-            start = (data_address(scratch) + CACHE_LINE - 1) & -CACHE_LINE
-            self._run(*shared, start, words, blocks_per_call)
+            scratch = np.empty(words)
+            self._run(*shared, data_address(scratch), words, blocks_per_call)
 
         n_blocks = -(-len(scores) // BLOCK)
         n_calls = max(min(n_threads, n_blocks), -(-n_blocks // blocks_per_call))
@@ -146,14 +148,22 @@ def _with_dense_levels(
 
 
 @kernel
-def _score(
-    request: Request, plan: _Plan, sparse: _SparseRows, taken: int, scratch: Float64s, n_blocks: int
+def score_blocks(
+    request: Request,
+    plan: BlockPlan,
+    sparse: _SparseRows,
+    taken: int,
+    scratch: Float64s,
+    n_blocks: int,
 ) -> None:
     """Score up to `n_blocks` blocks; `taken` is the address of the count of those begun."""
     program, n_outputs = plan.program, len(plan.bias)
+    scratch = scratch[(-start_of(scratch) & (CACHE_LINE - 1)) >> 3 :]
     sums, encodings = scratch[: plan.bytes_at], scratch[plan.encodings_at : plan.layout_at]
     columns = view(scratch[plan.bytes_at : plan.encodings_at], np.uint8)
     layout = view(scratch[plan.layout_at :], np.int64)
+    block = stack_struct(plan.block)
+    block.columns, block.layout = view(columns, np.int8), layout
     clear(sums)
     for slot in range(len(request.columns)):
         as_written()
@@ -172,7 +182,8 @@ def _score(
         start, step = (plan.bias, 0) if request.from_bias else (scores, n_outputs)
         for output in range(n_outputs):
             _copy(sums[output * plan.output_step :], plan.row_step, start[output:], step, count)
-        call(plan.add_trees, program, request.end_tree, columns, count, sums)
+        block.first_row, block.count = first, count
+        call(plan.add_trees, program, request.end_tree, block, sums)
         for output in range(n_outputs):
             _copy(
                 scores[output:], n_outputs, sums[output * plan.output_step :], plan.row_step, count
@@ -204,7 +215,7 @@ def _bin_levels(
     for page in range(len(program.page_slot)):
         if not page or program.page_slot[page] != program.page_slot[page - 1]:
             read_slot(request, program.page_slot[page], first, codes[:count])
-        place = (1 + len(program.searches.column) + 2 * page) * BLOCK
+        place = (program.probe_column + 1 + 2 * page) * BLOCK
         for row in range(0, count, CODE_LANES):
             as_written()
             code = load(codes, row, CODE_LANES) - program.page_level[page]

@@ -4,27 +4,36 @@ from functools import cache
 
 import numpy as np
 
+from quickset.data.bin_search import read_value
 from quickset.model.program import (
     BLOCK,
     FIRST_ID,
     FIRST_MEMBER,
     FIRST_PICK,
+    FIRST_PROBED,
     FIRST_SPLIT,
     STEP_WORDS,
     Int8s,
     Program,
 )
-from quickset.runtime.intrinsics import as_written
+from quickset.runtime.intrinsics import as_written, one_if, prefetch_far, stack_array
 from quickset.runtime.kernels import Kernel, inline, kernel
-from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES, lookup
-from quickset.runtime.memory import Int32s
-from quickset.runtime.vectors import Vector, load, reinterpret, splat, store, where
+from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES, count_ones, lookup
+from quickset.runtime.memory import Int32s, Int64s, Struct
+from quickset.runtime.vectors import Vector, lane_bits, load, reinterpret, splat, store, where
 
 # Rows descend as two vectors, since one of twice the length would run out of mask registers.
 LANES = 4 * REGISTER_BYTES
 FEW_LANES = 64  # for the last rows of a block
-# The parts of `ids`: each row's two bytes, and the same as they were when the level began.
-LOW, HIGH, OLD_LOW, OLD_HIGH, ID_BYTES = range(0, 5 * BLOCK, BLOCK)
+# The parts of `ids`: each row's two bytes, the same when the level began, and `_places`.
+LOW, HIGH, OLD_LOW, OLD_HIGH, PLACES, ID_BYTES = range(0, 6 * BLOCK, BLOCK)
+
+
+class Block(Struct):
+    columns: Int8s
+    count: int
+    first_row: int
+    layout: Int64s  # the address, stride and item size of each slot's values
 
 
 @inline
@@ -40,6 +49,40 @@ def _places(step: Int32s, is_wide: bool, ids: Int8s, low: Vector) -> Vector:
         high = load(ids, OLD_HIGH if first_id else HIGH, low)
         place = where(high == first_id >> 8, place, -1)
     return place
+
+
+@inline
+def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int8s) -> None:
+    """Answer the step's probed splits for their rows: 0 if missing, 1 for left and 2 for right."""
+    split, first_probed = step[FIRST_SPLIT], step[FIRST_PROBED]
+    size, count = step[STEP_WORDS + FIRST_SPLIT] - split, min(len(places), block.count - start)
+    starts, strides = stack_array(BYTE_PAGE, np.int64), stack_array(BYTE_PAGE, np.int64)
+    item_sizes = stack_array(BYTE_PAGE, np.int64)
+    for place in range(first_probed, size):
+        as_written()
+        source = block.layout[3 * program.probe_slot[split + place] :]
+        starts[place] = source[0] + (block.first_row + start) * source[1]
+        strides[place], item_sizes[place] = source[1], source[2]
+    # All the values are asked for before any is read, so that their waits overlap.
+    rows, addresses, n_rows = stack_array(BLOCK, np.int64), stack_array(BLOCK, np.int64), 0
+    for first in range(0, count, 64):
+        some = load(places, first, 64)
+        bits = lane_bits((some >= first_probed) & (some < size))
+        if count - first < 64:
+            bits &= (1 << (count - first)) - 1
+        while bits:
+            row = first + count_ones(~bits & (bits - 1))
+            address = starts[places[row]] + row * strides[places[row]]
+            prefetch_far(address)
+            rows[n_rows], addresses[n_rows] = row, address
+            bits, n_rows = bits & (bits - 1), n_rows + 1
+    answers = block.columns[program.probe_column * BLOCK + start :]
+    thresholds = program.probe_threshold[split:]
+    for index in range(n_rows):
+        as_written()
+        place = places[rows[index]]
+        x = read_value(addresses[index], item_sizes[place])
+        answers[rows[index]] = one_if(x == x) + one_if(x > thresholds[place])
 
 
 @inline
@@ -86,10 +129,11 @@ def _children(
 
 
 @cache
-def descender(lanes: int, is_wide: bool) -> Kernel:
+def descender(lanes: int, is_wide: bool, probes: bool) -> Kernel:
     @kernel
-    def descend(program: Program, tree: int, columns: Int8s, ids: Int8s) -> None:
-        """Write the ids of `2 * lanes` rows."""
+    def descend(program: Program, tree: int, block: Block, start: int, ids: Int8s) -> None:
+        """Write the ids of `2 * lanes` rows from `start` on."""
+        columns = block.columns[start:]
         first = second = zeros = splat(np.int8(0), lanes)
         more_columns, more_ids, picks = columns[lanes:], ids[lanes:], program.picks
         if is_wide:
@@ -99,6 +143,10 @@ def descender(lanes: int, is_wide: bool) -> Kernel:
             step = program.steps[STEP_WORDS * index :]
             place = _places(step, is_wide, ids, first)
             more_place = _places(step, is_wide, more_ids, second)
+            if probes and step[FIRST_SPLIT] + step[FIRST_PROBED] < step[STEP_WORDS + FIRST_SPLIT]:
+                store(ids, PLACES, place)
+                store(more_ids, PLACES, more_place)
+                _probe(program, step, block, start, ids[PLACES : PLACES + 2 * lanes])
             tested = more_tested = zeros
             for pick in range(step[FIRST_PICK], step[STEP_WORDS + FIRST_PICK]):
                 before, column = np.int8(picks[2 * pick]), picks[2 * pick + 1]

@@ -10,6 +10,9 @@ they are reached, so that the two never meet. A *step* serves up to BYTE_PAGE sp
 
 A split on a category starts from a column of zeros, and its *members* set the rows whose level
 is listed to 1. Trees with more than 256 leaves keep a second byte of the id.
+
+A wide model tests most of its features on few rows. Those are not turned into bytes: a step
+*probes* the input for just the rows that reach such a split, and picks the answers.
 """
 
 from typing import Annotated
@@ -27,18 +30,21 @@ PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
 BYTE_IDS, MOST_LEAVES = 256, 65_536
 USES_PLANES = BYTE_PAGE == 64
 OUTPUT_LANES = REGISTER_BYTES // 8
+# Probing pays when most features, and at least so many, are tested on less than this share of rows.
+FEWEST_PROBED, RARELY_TESTED = 256, 0.25
 
 Int8s = Annotated[np.ndarray, np.int8]
 # Columns of Program.steps, whose last row only marks the ends.
-FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, STEP_WORDS = range(5)
+FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, FIRST_PROBED, STEP_WORDS = range(6)
 
 
 class Program(Struct):
-    """Byte column 0 stands for zeros; one for each search follows, then two for each level page."""
+    """The byte columns: zeros, one for each search, the probes', then two for each level page."""
 
     slots: Slots
     searches: Searches
     search_starts: Int64s  # each slot's searches
+    probe_column: int
     page_slot: Int64s
     page_level: Int64s  # the first level of each page
     n_byte_columns: int
@@ -54,6 +60,8 @@ class Program(Struct):
     right: Int8s
     left_high: Int8s
     right_high: Int8s
+    probe_slot: Int32s  # these two are empty if nothing is probed
+    probe_threshold: Float64s
     leaf_starts: Int64s  # each tree's leaves
     leaf_values: Float64s  # (leaves, leaf width) by id
     plane_starts: Int64s  # each tree's pages of leaf values, for lookup_planes
@@ -63,17 +71,31 @@ class Program(Struct):
     descenders: Int64s  # addresses: many rows then few, each for ids of one byte then two
 
 
-def program_of(forest: Forest, slots: Slots) -> Program:
+def rarely_tested(forest: Forest, slots: Slots) -> np.ndarray:
+    """Whether each slot is worth probing."""
+    if slots.first_category < FEWEST_PROBED:
+        return np.zeros(len(slots.feature), bool)
+    whole = np.repeat(forest.cover[forest.tree_starts[:-1]], np.diff(forest.tree_starts))
+    share = np.divide(forest.cover, whole, out=np.ones(len(whole)), where=whole > 0)
+    visits = np.bincount(slots.slot_of_feature[forest.feature] + 1, share)[1:]
+    is_rare = (visits < RARELY_TESTED) & (np.arange(len(visits)) < slots.first_category)
+    return is_rare & (is_rare.sum() >= max(FEWEST_PROBED, len(visits) / 2))
+
+
+def program_of(forest: Forest, slots: Slots, is_probed: np.ndarray) -> Program:
     """Every tree must have at most MOST_LEAVES leaves."""
     program = Program(slots=slots, leaf_width=forest.leaf_width)
     program.tree_output = np.ascontiguousarray(forest.tree_output)
     tree, depth = trees_of_nodes(forest), node_depths(forest)
     splits, leaves = np.flatnonzero(forest.feature != LEAF), np.flatnonzero(forest.feature == LEAF)
-    column, cut = _add_searches(program, forest, splits)
+    column, cut = _add_searches(program, forest, splits, is_probed)
     n_depths = int(depth.max(initial=0)) + 1
     level = tree[splits] * n_depths + depth[splits]
-    order = _order(level * (len(program.searches.column) + 1) + column)
+    order = _order(level * (program.probe_column + 1) + column)
     splits, column, cut, level = splits[order], column[order], cut[order], level[order]
+    asked = splits if is_probed.any() else splits[:0]
+    program.probe_slot = slots.slot_of_feature[forest.feature[asked]]
+    program.probe_threshold = forest.threshold[asked]
 
     ids = np.empty(len(forest.feature), np.int32)
     ids[splits] = _places_in_runs(level)
@@ -100,11 +122,13 @@ def _add_steps(
     picked = np.flatnonzero(((places == 0) | _changes(column)) & (column > 0))
     program.picks = _rows(places[picked] - 1, column[picked] * BLOCK)
     firsts = np.append(np.flatnonzero(places == 0), len(places))
+    n_binned = np.diff(starts_of(column != program.probe_column)[firsts])
     program.steps = _rows(
         firsts,
         np.append(split_ids, 0)[firsts],
         np.searchsorted(picked, firsts),
         np.searchsorted(members, firsts),
+        np.append(n_binned, 0),
     )
     program.step_starts = np.searchsorted(
         tree[firsts[:-1]], np.arange(len(program.tree_output) + 1)
@@ -136,11 +160,12 @@ def _places_in_runs(values: np.ndarray) -> np.ndarray:
 
 
 def _add_searches(
-    program: Program, forest: Forest, splits: np.ndarray
+    program: Program, forest: Forest, splits: np.ndarray, is_probed: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns each split's byte column, and the largest byte that goes left."""
     slot = program.slots.slot_of_feature[forest.feature[splits]]
-    ordered = np.flatnonzero(slot < program.slots.first_category)
+    probed = is_probed[slot]
+    ordered = np.flatnonzero((slot < program.slots.first_category) & ~probed)
     ordered = ordered[np.argsort(forest.threshold[splits[ordered]])]
     ordered = ordered[_order(slot[ordered])]
     slot, threshold = slot[ordered], forest.threshold[splits[ordered]]
@@ -157,6 +182,8 @@ def _add_searches(
     column, cut = np.zeros((2, len(splits)), np.int32)
     column[ordered] = np.cumsum(places == 0)[edge_of_split]
     cut[ordered] = places[edge_of_split] + 1
+    program.probe_column = len(firsts) + 1
+    column[probed], cut[probed] = program.probe_column, 1
     return column, cut
 
 
@@ -198,7 +225,7 @@ def _add_members(
     slot = program.slots.slot_of_feature[forest.feature[splits[owners]]].astype(np.int64)
     pages, page = np.unique((slot << 32) + (levels[is_new] & -PAGE_LEVELS), return_inverse=True)
     program.page_slot, program.page_level = pages >> 32, pages & (2**32 - 1)
-    first_column = 1 + len(program.searches.column)
+    first_column = program.probe_column + 1
     program.n_byte_columns = first_column + 2 * len(pages)
     program.members = _rows(places[owners], (first_column + 2 * page) * BLOCK)
     return owners

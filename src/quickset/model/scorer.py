@@ -12,7 +12,7 @@ from quickset.data.matrix import Matrix
 from quickset.model.blocks import Blocks
 from quickset.model.descent import LANES
 from quickset.model.model import Model
-from quickset.model.program import BLOCK, MOST_LEAVES, PAGE_LEVELS, program_of
+from quickset.model.program import BLOCK, MOST_LEAVES, PAGE_LEVELS, program_of, rarely_tested
 from quickset.model.request import extra_layout, packed_request
 from quickset.model.slots import Slots, slots_of
 from quickset.model.walk import Walker
@@ -30,13 +30,16 @@ DENSE_VALUES = 2**20  # of a sparse matrix that is walked, made dense at a time
 
 
 @dataclass(frozen=True)
-class _Times:
+class Times:
     walked_row: float
     block: float
     most_walked_rows: float  # infinite where blocks never pay, or cannot hold the model
 
+    def is_short_walk(self, n_rows: int) -> bool:
+        return n_rows == 1 or n_rows * self.walked_row < WORTH_A_THREAD
 
-def _times_of(model: Model, slots: Slots) -> _Times:
+
+def _times_of(model: Model, slots: Slots) -> Times:
     forest, n_slots = model.forest, len(slots.feature)
     leaves = (np.diff(forest.tree_starts) + 1) // 2
     levels, n_values = float(np.log2(leaves).sum()), forest.n_trees * forest.leaf_width
@@ -54,7 +57,7 @@ def _times_of(model: Model, slots: Slots) -> _Times:
     pays = lanes / LANES + row < walked
     # The searches and the leaves take at least 64 rows at a time.
     few_rows = (BLOCK_SETUP + lanes + 64 * row) / walked if fits and pays else np.inf
-    return _Times(walked, BLOCK * (lanes / LANES + row), few_rows)
+    return Times(walked, BLOCK * (lanes / LANES + row), few_rows)
 
 
 def _count_level_pages(model: Model, slots: Slots) -> tuple[int, int]:
@@ -80,15 +83,27 @@ class Scorer:
     def __init__(self, model: Model) -> None:
         self._forest, self.slots = model.forest, slots_of(model)
         self._bias = np.ascontiguousarray(model.bias, np.float64)
-        self._times = _times_of(model, self.slots)
+        self.times = _times_of(model, self.slots)
 
     @cached_property
     def walker(self) -> Walker:
         return Walker(self._forest, self.slots, self._bias)
 
     @cached_property
-    def _blocks(self) -> Blocks:
-        return Blocks(program_of(self._forest, self.slots), self._bias)
+    def blocks(self) -> Blocks:
+        return Blocks(program_of(self._forest, self.slots, self._is_probed), self._bias)
+
+    @cached_property
+    def _sparse_blocks(self) -> Blocks:
+        """Sparse rows cannot be probed."""
+        if not self._is_probed.any():
+            return self.blocks
+        none = np.zeros_like(self._is_probed)
+        return Blocks(program_of(self._forest, self.slots, none), self._bias)
+
+    @cached_property
+    def _is_probed(self) -> np.ndarray:
+        return rarely_tested(self._forest, self.slots)
 
     def scores(
         self,
@@ -99,14 +114,15 @@ class Scorer:
         n_jobs: int | None,
     ) -> np.ndarray:
         """The first trees added to `start`, in place, or else to the bias."""
-        n_rows, times, from_bias = matrix.block.shape[0], self._times, start is None
+        n_rows, times, from_bias = matrix.block.shape[0], self.times, start is None
         scores = np.empty((n_rows, len(self._bias))) if start is None else start
         if n_rows > times.most_walked_rows or (
             matrix.is_sparse and times.most_walked_rows < np.inf
         ):
             n_threads = _threads(times.block * (n_rows // BLOCK + 1), n_jobs)
             per_call = int(LONGEST_CALL / times.block) + 1
-            self._blocks.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
+            blocks = self._sparse_blocks if matrix.is_sparse else self.blocks
+            blocks.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
         else:
             self._walk(matrix, derives, range(n_trees), from_bias, scores, n_jobs)
         return scores
@@ -126,9 +142,9 @@ class Scorer:
         out: np.ndarray,
         n_jobs: int | None,
     ) -> None:
-        n_rows, row_time, walker = len(out), self._times.walked_row, self.walker
+        n_rows, row_time, walker = len(out), self.times.walked_row, self.walker
         columns = self.slots.column if derives else self.slots.feature
-        if (n_rows == 1 or n_rows * row_time < WORTH_A_THREAD) and not matrix.is_sparse:
+        if self.times.is_short_walk(n_rows) and not matrix.is_sparse:
             extra = extra_layout(matrix)
             walker.walk(
                 packed_request(matrix.block, extra, columns, derives, trees, from_bias, out)

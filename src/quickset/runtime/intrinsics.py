@@ -81,6 +81,11 @@ def prefetch(array: Any, index: int) -> None:
 
 
 @primitive
+def prefetch_far(address: int) -> None:
+    """`prefetch` only as far as the second cache, which can wait for more lines at once."""
+
+
+@primitive
 def pause() -> None:
     """Tell the processor that this is a spin loop."""
 

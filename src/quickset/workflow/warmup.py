@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
-from quickset.model.single_row import shortcut_for
+from quickset.model.shortcut import shortcut_for
 from quickset.training.parameters import REGRESSION_LOSSES
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
 from quickset.workflow.run import Run
@@ -71,4 +71,4 @@ def _arrays() -> None:
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
         model = fit_model(prepare(Observations(X, X[:, 0]), "regression", options), options)
         raw_scores(model, X)
-        shortcut_for(model)
+        shortcut_for(model)(X[:1])

@@ -90,15 +90,26 @@ def _copy_items(_: Any, target: Any, source: Any) -> Any:
     return types.void(target, source), codegen
 
 
+def _fetch(builder: Any, pointer: Any, nearness: int) -> None:
+    read, data = INT32(0), INT32(1)
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, INT32(nearness), data)
+
+
 @implements(intrinsics.prefetch)
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
         offset = builder.mul(args[1], WORD(item_size(array)))
-        pointer = builder.gep(builder.extract_value(args[0], 0), [offset])
-        read, keep, data = INT32(0), INT32(3), INT32(1)
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
+        _fetch(builder, builder.gep(builder.extract_value(args[0], 0), [offset]), 3)
 
     return types.void(array, types.int64), codegen
+
+
+@implements(intrinsics.prefetch_far)
+def _prefetch_far(_: Any, address: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        _fetch(builder, builder.inttoptr(args[0], BYTE_POINTER), 2)
+
+    return types.void(types.int64), codegen
 
 
 @implements(intrinsics.pause)
