@@ -1,7 +1,7 @@
 """Race Quickset's estimators against XGBoost, LightGBM, CatBoost and oneDAL.
 
 Runs alternate, on two threads, with binning included. A ratio is the fastest peer's time over
-Quickset's, and "loss" is Quickset's test loss over the median of the peers'.
+Quickset's, and "loss" is each one's test loss over the median of the peers'.
 """
 
 import argparse
@@ -55,7 +55,8 @@ def run_case(name: str, case: cases.Case, repeats: int, ratios: dict[str, list[f
     }
     usual = median(loss for library, loss in losses.items() if library != "quickset")
     seconds = contest(fits, repeats, seconds)
-    ratios["fit"].append(report(f"{name}: fit", seconds, f"loss {losses['quickset'] / usual:.3f}"))
+    ratios["fit"].append(report(f"{name}: fit", seconds))
+    print("  loss", ", ".join(f"{library} {loss / usual:.3f}" for library, loss in losses.items()))
     del models["quantized"]  # predicts as LightGBM does
     leaders: list[str] = []
     for count in BATCHES:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from quickset.cli.flags import with_flag_names
-from quickset.reports.wording import shortened, visible
+from quickset.reports.wording import shortened
+from quickset.runtime.visibility import visible
 
 if TYPE_CHECKING:
     from rich.console import Console

@@ -22,8 +22,8 @@ from quickset.cli.flags import (
     with_flags,
     workspace_flag,
 )
-from quickset.reports.wording import visible
 from quickset.runtime.errors import ParameterError
+from quickset.runtime.visibility import visible
 from quickset.workflow.options import OPTIONS, READ_OPTIONS
 
 if TYPE_CHECKING:

@@ -44,12 +44,12 @@ def importance(model: Model, kind: str = "total_gain") -> np.ndarray:
 
 
 def relative_importance(model: Model) -> np.ndarray:
-    """Each column's share of the gain, or of the splits in a model that records no gains.
+    """Each column's share of the gain, or of the splits in a model without finite gains.
 
     The shares sum to 1, unless there is no split at all.
     """
     amounts = np.maximum(importance(model, "total_gain"), 0)
-    if not amounts.any():
+    if not 0 < amounts.sum() < np.inf:
         amounts = importance(model, "weight")
     return amounts / (amounts.sum() or 1)
 

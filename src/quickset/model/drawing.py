@@ -12,6 +12,7 @@ from quickset.model.inspection import Node, traverse
 from quickset.model.model import Model
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ParameterError
+from quickset.runtime.visibility import visible
 
 LONGEST_LINE = 48
 LETTER, LINE, PADDING, GAP = 7.3, 16, 8, 10  # pixels, at a 12-pixel monospace font
@@ -54,13 +55,8 @@ def draw_tree(model: Model, tree: int = 0, max_depth: int | None = None) -> Draw
         title += (
             f", output {output}" if model.classes is None else f", class {model.classes[output]}"
         )
-    title = _printable(title)
+    title = visible(title)
     return Drawing(_svg(title, nodes), _text(title, nodes))
-
-
-def _printable(text: str) -> str:
-    """Control characters would break a line, a terminal or the XML."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def _lines(node: Node, nodes: dict[int, Node]) -> tuple[str, str]:
@@ -70,7 +66,7 @@ def _lines(node: Node, nodes: dict[int, Node]) -> tuple[str, str]:
         heading = ", ".join(f"{value:+.4g}" for value in np.atleast_1d(node.value))
     size = f"{node.rows:,} rows" if node.rows else f"cover {node.cover:.4g}" if node.cover else ""
     facts = f"#{node.node}", size, f"gain {node.gain:.4g}" if node.gain else ""
-    return _printable(heading), ", ".join(filter(None, facts))
+    return visible(heading), ", ".join(filter(None, facts))
 
 
 def _edge_label(parent: Node, child: Node) -> str:

@@ -9,7 +9,8 @@ from quickset.reports import grids
 from quickset.reports.grids import Grid
 from quickset.reports.outline import summary
 from quickset.reports.results import Results
-from quickset.reports.wording import shortened, visible
+from quickset.reports.wording import shortened
+from quickset.runtime.visibility import visible
 
 PLAIN_WIDTH = 120
 LONGEST_CELL = 36

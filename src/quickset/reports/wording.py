@@ -2,12 +2,10 @@
 
 import json
 from typing import Any
-from unicodedata import category
+
+from quickset.runtime.visibility import visible
 
 ABSENT = "\N{EN DASH}"
-# Controls, halves of surrogate pairs and line separators; and the marks that reverse text.
-HIDDEN_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
-DIRECTION_MARKS = "\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -36,18 +34,6 @@ def setting(value: Any) -> str:
     if isinstance(value, float):
         return repr(float(f"{value:.6g}"))
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
-
-
-def visible(text: str) -> str:
-    """With control codes spelt out, so that they cannot act on a terminal."""
-    if text.isprintable():
-        return text
-    return "".join(
-        ascii(mark)[1:-1]
-        if category(mark) in HIDDEN_CATEGORIES or mark in DIRECTION_MARKS
-        else mark
-        for mark in text
-    )
 
 
 def shortened(text: str, length: int) -> str:

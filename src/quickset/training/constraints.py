@@ -9,6 +9,8 @@ from quickset.data.schema import Schema
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, listing
 
+NO_INTERACTIONS = "no_interactions"  # not as groups, which would take columns squared
+
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:
     option, directions = "monotonic_cst", np.zeros(len(schema), np.int64)
@@ -50,9 +52,7 @@ def check_checkpoint_obeys(given: Any, checkpoint: Model) -> None:
 def interaction_groups(given: Any, schema: Schema) -> np.ndarray:
     """(groups, columns) of bool. A branch may use only columns that share a group."""
     option = "interaction_cst"
-    if given == "no_interactions":
-        return np.eye(len(schema), dtype=bool)
-    given = given or []
+    given = [] if given == NO_INTERACTIONS else given or []
     if not isinstance(given, list | tuple) or not all(
         isinstance(group, list | tuple | set | range) for group in given
     ):

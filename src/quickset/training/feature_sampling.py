@@ -39,4 +39,7 @@ def choose_features(engine: Engine, node: int, position: int) -> None:
         if above == 0:
             for feature in range(n_features):
                 allowed[feature] |= group[feature] & of_tree[feature]
+    columns = rules.lone_columns
+    for feature in range(len(columns) if node else 0):
+        allowed[feature] &= columns[feature] == columns[tree.splits[0].feature]
     _keep_some(allowed, rules.features_per_node, ~tree.nodes[node].key)

@@ -127,6 +127,7 @@ class Rules(Struct):
     features_per_node: int
     features_per_tree: int
     groups: Bytes  # interaction constraints: (groups, features)
+    lone_columns: Int32s  # where a tree may use only one column, each feature's; else empty
     category_mode: int
     category_smoothing: float
     midway: int

@@ -22,7 +22,7 @@ from quickset.training import (
     rounds,
     totals,
 )
-from quickset.training.constraints import interaction_groups, monotone_directions
+from quickset.training.constraints import NO_INTERACTIONS, interaction_groups, monotone_directions
 from quickset.training.plan import Plan
 from quickset.training.quantiles import exponent_of
 from quickset.training.state import (
@@ -144,6 +144,7 @@ def _rules(plan: Plan, n_training: int) -> Rules:
         features_per_node=min(n_features, feature_count("max_features")),
         features_per_tree=min(n_features, feature_count("max_features_per_tree")),
         groups=np.ascontiguousarray(groups, np.uint8),
+        lone_columns=columns if options["interaction_cst"] == NO_INTERACTIONS else columns[:0],
         category_mode=modes.get(options["group_split"], category_search.ONE_VS_REST),
         category_smoothing=options["category_smoothing"],
         midway=options["split_point"] == "middle",
@@ -233,7 +234,7 @@ def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) ->
     n_slots = _slot_count(plan, rules, 8 * n_planes * n_cells, bool(presorted), n_threads)
     n_positions = 2 * n_slots
     samples = min(rules.features_per_node, rules.features_per_tree) < len(features)
-    has_masks = samples or len(rules.groups) > 1
+    has_masks = samples or len(rules.groups) > 1 or len(rules.lone_columns) > 0
     most_sides = int(np.diff(side_starts).max(initial=0))
 
     def per_thread(size: int) -> np.ndarray:

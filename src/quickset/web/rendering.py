@@ -11,7 +11,8 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from quickset.reports.metrics import METRICS
 from quickset.reports.page import environment
-from quickset.reports.wording import counted, visible
+from quickset.reports.wording import counted
+from quickset.runtime.visibility import visible
 
 HOME = Path(__file__).parent
 
