@@ -60,6 +60,10 @@ def real(name: str, is_regression: bool = False, **settings: Any) -> Case:
     return replace(job, X=X[:cut]), X[cut:], y[cut:]
 
 
+def _pandas(X: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(X.astype(np.float64)).add_prefix("x")
+
+
 def _polars(X: np.ndarray) -> pl.DataFrame:
     return pl.DataFrame(X.astype(np.float64))
 
@@ -85,6 +89,7 @@ WIDER: dict[str, Callable[[], Case]] = {
     "3,000,000 x 4": lambda: synthetic(3_000_000, 4, 0, trees=50),
     "10,000 x 2,000": lambda: synthetic(10_000, 2000, trees=20),
     "100,000 x 2,000, 99% zeros": lambda: sparse(100_000, 2000, 0.01),
+    "200,000 x 60, flags": lambda: synthetic(200_000, 60, form=lambda X: np.float32(X > 1)),
     "200,000 x 30, depth 3": lambda: synthetic(200_000, 30, depth=3),
     "200,000 x 30, depth 9": lambda: synthetic(200_000, 30, depth=9),
     "200,000 x 30, depth 12": lambda: synthetic(200_000, 30, depth=12, trees=50),
@@ -93,5 +98,6 @@ WIDER: dict[str, Callable[[], Case]] = {
     "200,000 x 30, sampling": lambda: synthetic(200_000, 30, subsample=0.5, features=0.5),
     "200,000 x 30, float64": lambda: synthetic(200_000, 30, form=np.float64),
     "200,000 x 30, column-major": lambda: synthetic(200_000, 30, form=np.asfortranarray),
+    "200,000 x 30, pandas": lambda: synthetic(200_000, 30, form=_pandas),
     "200,000 x 30, Polars": lambda: synthetic(200_000, 30, form=_polars),
 }

@@ -306,7 +306,23 @@ def test_the_schema_does_not_depend_on_how_rows_are_cut(seed):
     assert schema_from(pickle.loads(pickle.dumps(pieces))) == learn_schema(frame, ["many"])[0]
 
 
-def test_a_few_polars_rows_of_mixed_widths_stay_exact():
-    frame = pl.DataFrame({"a": np.float32([0.1, 2]), "b": np.int32([2**24 + 1, 0])})
-    schema = Schema((Column("b"), Column("a")))
-    assert_array_equal(encoded(schema, frame), [[2**24 + 1, np.float32(0.1)], [0, 2]])
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_few_rows_of_mixed_widths_stay_exact(library, step):
+    columns = {"a": np.float32([0.1, 2]), "b": np.int32([2**24 + 1, 0]), "c": [True, False]}
+    schema = Schema((Column("a"), Column("b"), Column("c", "boolean"))[::step])
+    expected = np.array([[float(np.float32(0.1)), 2**24 + 1, 1], [2, 0, 0]])[:, ::step]
+    assert_array_equal(encoded(schema, library.DataFrame(columns)), expected)
+
+
+@pytest.mark.parametrize("names", ["a", "b", "ab", "abc"])
+def test_a_few_rows_keep_their_gaps(names):
+    frame = pl.DataFrame({"a": [True, None], "b": [3, None], "c": [0.5, None]}).select(list(names))
+    schema, matrix = learn_schema(frame)
+    for X in (frame, frame.to_pandas().convert_dtypes()):
+        assert_array_equal(encoded(schema, X), matrix.dense())
+
+
+def test_a_few_rows_of_numbers_are_no_booleans():
+    with pytest.raises(DataError, match="true or false"):
+        encoded(Schema((Column("a", "boolean"),)), pd.DataFrame({"a": [1, 2]}))

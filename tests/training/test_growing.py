@@ -161,6 +161,27 @@ def test_storage_never_changes_the_model(options, monkeypatch):
         np.testing.assert_equal(forest, fit(X))
 
 
+@pytest.mark.parametrize("options", [{}, {"min_weight_leaf": 30.0}, {"max_bins": None}])
+@pytest.mark.parametrize(
+    "n_values",
+    [[2] * 32, [3] * 43, [15] * 32, [200] * 3 + [5] * 22, list(range(2, 40)), [127] * 8 + [1]],
+    ids=lambda n_values: f"{len(n_values)} columns",
+)
+def test_bundles_never_change_the_model(n_values, options, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.integers(n_values, size=(20_000, len(n_values))).astype(float)
+    X[rng.random(X.shape) < 0.02] = np.nan
+    y = np.nansum(X / n_values * rng.normal(size=len(n_values)), axis=1)
+
+    def fit():
+        model = QuicksetRegressor(n_estimators=4, max_depth=8, **options)
+        return model.fit(X, y).model_.forest.arrays()
+
+    forest = fit()
+    monkeypatch.setattr("quickset.data.bundles.ROWS_PER_CODE", len(X))
+    np.testing.assert_equal(forest, fit())
+
+
 @pytest.mark.parametrize("max_leaves", [None, 40])
 def test_running_out_of_histogram_slots_changes_nothing(max_leaves, monkeypatch):
     X, y = mixed()

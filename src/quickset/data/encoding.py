@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.conversion import as_floats, encode_value, encode_vector
-from quickset.data.frames import FEW_ROWS, library_of, vector_of
+from quickset.data.frames import library_of, short_frame_as_floats, vector_of
 from quickset.data.matrix import Matrix
 from quickset.data.names import find_columns, positional_names, refuse_duplicates
 from quickset.data.schema import Schema
@@ -224,15 +224,14 @@ def _encode_few_rows(schema: Schema, X: Any, unseen: dict[str, int] | None) -> M
     """Short cuts for serving, where the cost of each column outweighs that of its values."""
     if type(X) is list and len(X) == 1 and type(X[0]) is list and len(X[0]) == len(schema):
         return _encode_row(schema, schema.names, X[0], unseen)
-    if library_of(X) != "polars" or not 0 < getattr(X, "height", 0) <= FEW_ROWS:
+    if all(schema.ready_kinds):
+        names = schema.names if schema.named else None
+        if (block := short_frame_as_floats(X, names, schema.ready_kinds)) is not None:
+            return Matrix(block)
+    if library_of(X) != "polars" or getattr(X, "height", 0) != 1:
         return None
-    families = {type(dtype).__name__ for dtype in X.dtypes}
-    if schema.is_plain and families <= {"Float64", "Float32", "Int64", "Int32"}:
-        block = X.to_numpy()
-        positions = _positions(schema, X.columns, True)
-        return Matrix(as_floats(block if isinstance(positions, range) else block[:, positions]))
     # Python's own values would lose nanoseconds, and the digits that name a float32 level.
-    if X.height == 1 and families.isdisjoint(("Float32", "Datetime", "Duration")):
+    if {type(dtype).__name__ for dtype in X.dtypes}.isdisjoint(("Float32", "Datetime", "Duration")):
         return _encode_row(schema, X.columns, X.row(0), unseen)
     return None
 

@@ -11,7 +11,9 @@ from quickset.runtime.errors import DataError
 
 # Below this many rows a Python dictionary codes strings faster than a call to the library.
 FEW_ROWS = 400
-MANY_ROWS = 1000
+# Up to this many, copying a frame of numbers whole costs less than taking each column in turn.
+COPIED_ROWS = 4096
+_POLARS_KINDS = {"Float64": "f", "Float32": "f", "Int64": "i", "Int32": "i", "Boolean": "b"}
 _BLANKS = np.array([[""], [None]], object)
 
 
@@ -33,10 +35,7 @@ def frame_columns(frame: Any) -> tuple[Sequence[Any], list[Any], int] | None:
     """A frame's names, native columns and row count; None for anything else."""
     library = library_of(frame)
     if library == "pandas" and getattr(frame, "ndim", 0) == 2:
-        if len(frame) >= MANY_ROWS:
-            return frame.columns.tolist(), [series for _, series in frame.items()], len(frame)
-        # Building a Series for each column would cost ten times as much as encoding a few rows.
-        return frame.columns.tolist(), list(frame._iter_column_arrays()), len(frame)
+        return frame.columns.tolist(), _pandas_columns(frame), len(frame)
     if library == "polars" and hasattr(frame, "collect"):
         frame = frame.collect()
     if library == "polars" and hasattr(frame, "get_columns"):
@@ -48,6 +47,39 @@ def frame_columns(frame: Any) -> tuple[Sequence[Any], list[Any], int] | None:
     if library == "pyarrow" and hasattr(frame, "column_names"):
         return frame.column_names, frame.columns, frame.num_rows
     return None
+
+
+def _pandas_columns(frame: Any) -> list[Any]:
+    """Building a Series for each column would cost ten times as much as encoding a few rows."""
+    arrays = list(frame._iter_column_arrays())
+    if len(frame) < FEW_ROWS:
+        return arrays
+    # Many objects stay with pandas, which codes strings quickly.
+    return [
+        frame.iloc[:, position] if type(array) is np.ndarray and array.dtype == object else array
+        for position, array in enumerate(arrays)
+    ]
+
+
+def short_frame_as_floats(
+    frame: Any, names: list[str] | None, allowed_kinds: Sequence[str]
+) -> np.ndarray | None:
+    """One array of its values, if it has these names, and NumPy kinds of dtype among these."""
+    library = library_of(frame)
+    shape: Any = getattr(frame, "shape", ()) if library else ()
+    if shape[1:] != (len(allowed_kinds),) or not 0 < shape[0] <= COPIED_ROWS:
+        return None
+    kinds: list[str]
+    if library == "pandas" and names in (None, frame.columns.tolist()):
+        kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in frame.dtypes.tolist()]
+    elif library == "polars" and names in (None, frame.columns):
+        kinds = [_POLARS_KINDS.get(type(each).__name__, "O") for each in frame.dtypes]
+    else:
+        return None
+    if not all(map(str.__contains__, allowed_kinds, kinds)):
+        return None
+    block = frame.to_numpy(np.float64) if library == "pandas" else frame.to_numpy()
+    return block if block.dtype == np.float64 and block.flags.aligned else block.astype(np.float64)
 
 
 def vector_of(values: Any, name: str) -> Vector:

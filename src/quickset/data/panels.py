@@ -4,7 +4,8 @@ Partitioning reads one feature of many rows, so each feature keeps a column of c
 read many features of one row, so features are also grouped into panels, stored row by row. A
 panel's histogram is a run of tiles, each with eight features side by side: the cell of a
 feature's bin is `tile start + bin * 8 + lane`. A sparse panel lists only each row's cells outside
-the features' common bins. No choice of storage can change a model, since sums are integers.
+the features' common bins, and a dense one may hold bundles. No choice of storage can change a
+model, since sums are integers.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from quickset.data.bin_search import bin_columns
-from quickset.data.binning import Bins
+from quickset.data.binning import BYTE_CODES, Bins
+from quickset.data.bundles import bundled, plan_bundles
 from quickset.data.matrix import Matrix
 from quickset.runtime.memory import aligned_zeros
 from quickset.runtime.threads import map_threads
@@ -48,11 +50,36 @@ class BinnedPanel:
     is_sparse: bool = False
     codes: np.ndarray = field(init=False)  # (rows, lanes), or a sparse panel's uint32 cells
     row_starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    bundles: list[range] = field(default_factory=list)  # of a dense panel's tiles
+
+    @property
+    def heights(self) -> list[int]:
+        """Features are in descending order of bins, so a tile's first is its tallest."""
+        return [feature.bins.count for feature in self.features[::LANES]]
 
     @property
     def tile_starts(self) -> np.ndarray:
-        """Features are in descending order of bins, so a tile's first is its tallest."""
-        return np.cumsum([0] + [feature.bins.count * LANES for feature in self.features[::LANES]])
+        return np.cumsum([0, *self.heights]) * LANES
+
+    @property
+    def n_codes(self) -> int:
+        """In a dense row."""
+        return sum(min(LANES, len(self.features) - tiles[0] * LANES) for tiles in self.bundles)
+
+    def allocate(self, n_rows: int, may_bundle: bool) -> None:
+        self.bundles = plan_bundles(self.heights, n_rows * may_bundle)
+        lanes = 1 << (self.n_codes - 1).bit_length()  # no row straddles a line
+        size = self.features[0].bins.code_size
+        self.codes = aligned_zeros(n_rows * lanes, f"u{size}").reshape(-1, lanes)
+
+    def write(self, rows: slice, bins: np.ndarray) -> None:
+        """Of a dense panel. `bins` is (features, rows)."""
+        heights = self.heights
+        if len(self.bundles) < len(heights):
+            tiles = [bins[first : first + LANES] for first in range(0, len(bins), LANES)]
+            parts = [slice(bundle.start, bundle.stop) for bundle in self.bundles]
+            bins = np.concatenate([bundled(tiles[part], heights[part]) for part in parts])
+        self.codes[rows, : len(bins)] = bins.T
 
     @property
     def common_cells(self) -> np.ndarray:
@@ -99,10 +126,17 @@ def _has_many_values(bins: Bins) -> bool:
     return bins.code_size > 1 and not bins.is_category
 
 
+def _sparse_cost(bins: Bins) -> float:
+    """Of listing a feature's rows, over that of keeping it in a dense panel."""
+    most_tiles = PANEL_FEATURES // LANES
+    sharing = sum(bins.count**n <= BYTE_CODES for n in range(2, most_tiles + 1))
+    return bins.density / SPARSE_DENSITY * (1 + sharing)
+
+
 def _plan_panels(features: list[BinnedFeature]) -> list[BinnedPanel]:
     features = sorted(features, key=lambda feature: -feature.bins.count)
     sparse = [feature for feature in features if feature.bins.density < SPARSE_DENSITY]
-    saving = sum(1 - feature.bins.density / SPARSE_DENSITY for feature in sparse)
+    saving = sum(1 - _sparse_cost(feature.bins) for feature in sparse)
     in_sparse = set(sparse if saving > SPARSE_SAVING else ())
     panels = []
     for size in (4, 2, 1):
@@ -143,10 +177,9 @@ class _Writer:
         self.place = {f: i for group in self.groups.values() for i, f in enumerate(group)}
         for panel in panels:
             if not panel.is_sparse:
-                lanes = 1 << (len(panel.features) - 1).bit_length()  # no row straddles a line
-                size = panel.features[0].bins.code_size
-                panel.codes = aligned_zeros(storage.n_rows * lanes, f"u{size}").reshape(-1, lanes)
-                for lane, feature in enumerate(panel.features):
+                # With little memory a feature has no column, and is read from its lane instead.
+                panel.allocate(storage.n_rows, may_bundle=not storage.low_memory)
+                for lane, feature in enumerate(panel.features if storage.low_memory else ()):
                     feature.codes = panel.codes[:, lane]
         self.columns = {}  # for each code size: the first feature that keeps a column, and theirs
         for size, group in self.groups.items():
@@ -179,7 +212,7 @@ class _Writer:
         for panel in self.panels:
             if not panel.is_sparse:
                 first, count = self.place[panel.features[0]], len(panel.features)
-                panel.codes[rows, :count] = codes[panel.codes.itemsize][first : first + count].T
+                panel.write(rows, codes[panel.codes.itemsize][first : first + count])
         for size, (first, columns) in self.columns.items():
             columns[:, rows] = codes[size][first:]
         for feature in self.listed:

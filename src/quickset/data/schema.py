@@ -76,6 +76,12 @@ class Schema:
         raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
 
     @cached_property
+    def ready_kinds(self) -> list[str]:
+        """For each column, the NumPy kinds of dtype whose values only need casting to floats."""
+        kinds = {"number": "biuf", "boolean": "b"}
+        return ["" if column.origin else kinds.get(column.kind, "") for column in self.columns]
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether a float array is already in encoded form."""
-        return all(column.kind == "number" and not column.origin for column in self.columns)
+        return all("f" in kinds for kinds in self.ready_kinds)

@@ -189,14 +189,16 @@ class QuicksetEstimator(BaseEstimator):
         self, X: Any, n_iterations: int | None, offset: Any, exposure: Any
     ) -> np.ndarray:
         """Float64 predictions, by the quickest way that suits X."""
-        is_array = type(X) is np.ndarray and X.ndim == 2
-        if is_array and n_iterations is None and offset is None and exposure is None:
-            model = self._model
-            answer = (_SHORTCUTS.get(model) or _SHORTCUTS.setdefault(model, shortcut_for(model)))(X)
-            if answer is not None:
+        model, rows = self._model, X
+        if not (type(X) is np.ndarray and X.ndim == 2 and model.schema.is_plain):
+            X = self._encoded(X)
+            rows = None if X.extra or X.is_sparse else X.block
+        if rows is not None and n_iterations is None and offset is None and exposure is None:
+            shortcut = _SHORTCUTS.get(model) or _SHORTCUTS.setdefault(model, shortcut_for(model))
+            if (answer := shortcut(rows)) is not None:
                 return answer
         scores = self._scores(X, n_iterations, offset, exposure)
-        return predictions(self.model_, scores, self.n_jobs)
+        return predictions(model, scores, self.n_jobs, may_overwrite=True)
 
     def _typed(self, values: np.ndarray) -> np.ndarray:
         return values if self.result_dtype == "float64" else values.astype(self.result_dtype)

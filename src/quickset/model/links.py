@@ -19,7 +19,9 @@ SOFTMAX_ROWS = 8
 SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES + LANES
 
 
-def predictions(model: Model, raw: np.ndarray, n_jobs: int | None = 1) -> np.ndarray:
+def predictions(
+    model: Model, raw: np.ndarray, n_jobs: int | None = 1, may_overwrite: bool = False
+) -> np.ndarray:
     """(rows, classes) for a classifier, (rows,) for one output, else (rows, outputs)."""
     if model.calibration is not None:
         raw = np.interp(raw, model.calibration.scores, model.calibration.calibrated)
@@ -28,17 +30,18 @@ def predictions(model: Model, raw: np.ndarray, n_jobs: int | None = 1) -> np.nda
     elif model.link == "sorted":
         values = np.sort(raw, axis=1)
     else:
-        values = _linked(model.link, np.ascontiguousarray(raw, np.float64), n_jobs)
+        values = _linked(model.link, np.ascontiguousarray(raw, np.float64), n_jobs, may_overwrite)
         if model.link == "logit" and model.classes is None:
             values = values[:, 1::2].copy()
     return values[:, 0] if values.shape[1] == 1 else values
 
 
-def _linked(link: str, raw: np.ndarray, n_jobs: int | None) -> np.ndarray:
+def _linked(link: str, raw: np.ndarray, n_jobs: int | None, may_overwrite: bool) -> np.ndarray:
     (n_rows, width), function = raw.shape, LINK_KERNELS[link]
     if not 1 <= width <= MAX_CLASSES:
         raise DataError(f"Scores must have 1 to {MAX_CLASSES:,} outputs, not {width:,}.")
-    values = np.empty((n_rows, 2 * width if link == "logit" else width))
+    shape = n_rows, 2 * width if link == "logit" else width
+    values = raw if may_overwrite and shape == raw.shape else np.empty(shape)
     if raw.size <= VALUES_PER_TASK:
         function.raw(data_address(raw), raw.size, width, data_address(values), values.size)
     else:

@@ -1,4 +1,4 @@
-"""A few rows of a float array, from values to predictions in a single call.
+"""A few encoded rows of a float array, from values to predictions in a single call.
 
 The general path spends most of their time in Python, checking what this one settles once.
 """
@@ -30,7 +30,7 @@ from quickset.runtime.memory import Struct
 
 MOST_SCORES = 4096
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-_ARGUMENTS: Any = *LEADING_ARGUMENTS, *[ctypes.py_object] * 3, *[ctypes.c_void_p] * 3
+_ARGUMENTS: Any = *LEADING_ARGUMENTS, *[ctypes.py_object] * 3, *[ctypes.c_void_p] * 5
 Shortcut = Callable[[np.ndarray], np.ndarray | None]
 
 
@@ -46,14 +46,23 @@ class _Plan(Struct):
 
 
 @kernel
-def _answer(rows: int, out: int, spare: int, plan: _Plan, n_rows: int, item_size: int) -> None:
-    """The first three are the ids of C-ordered NumPy arrays."""
+def _answer(
+    rows: int,
+    out: int,
+    spare: int,
+    plan: _Plan,
+    n_rows: int,
+    item_size: int,
+    row_stride: int,
+    column_stride: int,
+) -> None:
+    """The first three are the ids of NumPy arrays."""
     request, answers = stack_struct(plan.request), array_of_object(out, n_rows * plan.n_answers)
     raw = stack_array(MOST_SCORES, np.float64)[: n_rows * plan.n_outputs] if plan.link else answers
     copy_struct(request, plan.request)
     request.block_address, request.scores = start_of(array_of_object(rows, 0)), raw
-    request.column_stride = request.item_size = item_size
-    request.n_rows, request.row_stride = n_rows, request.block_width * item_size
+    request.n_rows, request.item_size = n_rows, item_size
+    request.row_stride, request.column_stride = row_stride, column_stride
     scratch = array_of_object(spare, plan.scratch_words)
     if plan.scratch_words:
         taken = stack_array(1, np.int64)
@@ -67,7 +76,7 @@ def _answer(rows: int, out: int, spare: int, plan: _Plan, n_rows: int, item_size
 
 def shortcut_for(model: Model) -> Shortcut:
     """A function that gives `predictions(raw_scores(X))`, or None where X is not such rows."""
-    is_simple = model.schema.is_plain and model.calibration is None and not model.needs_offset
+    is_simple = model.calibration is None and not model.needs_offset
     is_linked = model.link != "sorted" and (model.link != "logit" or model.classes is not None)
     scorer = scorer_of(model)
     columns = scorer.slots.column
@@ -77,7 +86,7 @@ def shortcut_for(model: Model) -> Shortcut:
     link = LINK_KERNELS[model.link].address if model.link in LINK_KERNELS else 0
     n_answers, most_rows = n_outputs + (model.link == "logit"), min(BLOCK, MOST_SCORES // n_outputs)
     request = Request(
-        columns=columns, block_width=width, end_tree=model.forest.n_trees, from_bias=1
+        columns=columns, derives=1, block_width=width, end_tree=model.forest.n_trees, from_bias=1
     )
 
     @cache
@@ -98,12 +107,13 @@ def shortcut_for(model: Model) -> Shortcut:
     def shortcut(X: np.ndarray) -> np.ndarray | None:
         (n_rows, n_columns), dtype = X.shape, X.dtype
         is_float = dtype is _FLOAT64 or dtype is _FLOAT32
-        fits = is_float and n_columns == width and 0 < n_rows <= most_rows and X.flags.c_contiguous
+        fits = is_float and n_columns == width and 0 < n_rows <= most_rows and X.flags.aligned
         if not fits or (found := call_for(n_rows)) is None:
             return None
         run, plan, words, shape = found
         out = np.empty(shape)
-        run(X, out, np.empty(words) if words else out, plan.address, n_rows, dtype.itemsize)
+        spare, (row_stride, column_stride) = np.empty(words) if words else out, X.strides
+        run(X, out, spare, plan.address, n_rows, dtype.itemsize, row_stride, column_stride)
         return out
 
     return shortcut

@@ -13,6 +13,7 @@ from quickset.data.panels import LANES
 from quickset.runtime.intrinsics import as_written, prefetch, view
 from quickset.runtime.kernels import Kernel, inline, kernel
 from quickset.runtime.memory import Int64s, UInt32s
+from quickset.runtime.vectors import load, splat, store
 from quickset.training.state import Panel
 
 LEAD = 32  # rows between a prefetch and its use, in a full panel
@@ -35,10 +36,11 @@ def dense_accumulator(code_size: int) -> Kernel:
 
     @kernel
     def accumulate(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
-        codes, width, n_lanes = view(panel.codes, code_type), panel.width, len(panel.features)
-        starts, last = panel.tile_starts, len(panel.tile_starts) - 1
-        second, third = cells[starts[1] :], cells[starts[min(2, last)] :]
-        fourth, lead = cells[starts[min(3, last)] :], LEAD if last > 2 else 2 * LEAD
+        codes, width, n_lanes = view(panel.codes, code_type), panel.width, panel.n_codes
+        starts, last = panel.code_starts, len(panel.code_starts) - 1
+        first, second = cells[starts[0] :], cells[starts[min(1, last)] :]
+        third, fourth = cells[starts[min(2, last)] :], cells[starts[last] :]
+        lead = LEAD if last > 1 else 2 * LEAD
         for i in range(min(lead, len(rows) - LOOK_AHEAD)):
             as_written()
             prefetch(codes, rows[i] * width)
@@ -48,13 +50,39 @@ def dense_accumulator(code_size: int) -> Kernel:
             prefetch(words, rows[lead])
             word, row, rows = words[rows[0]], codes[rows[0] * width :], rows[1:]
             if (
-                _add_tile(cells, row, n_lanes, word)
+                _add_tile(first, row, n_lanes, word)
                 and _add_tile(second, row[LANES:], n_lanes - LANES, word)
                 and _add_tile(third, row[2 * LANES :], n_lanes - 2 * LANES, word)
             ):
                 _add_tile(fourth, row[3 * LANES :], n_lanes - 3 * LANES, word)
 
     return accumulate
+
+
+@kernel
+def unbundle(panel: Panel, cells: Int64s) -> None:
+    """Move each bundle's sums to its tiles, by summing out one digit after another."""
+    zeros, tile_starts = splat(0, 8), panel.tile_starts
+    for bundle in range(len(panel.code_starts)):
+        first, end = panel.bundle_starts[bundle], panel.bundle_starts[bundle + 1]
+        if end - first == 1:
+            continue
+        joint, size = cells[panel.code_starts[bundle] :], LANES
+        for tile in range(first, end):
+            as_written()
+            size *= (tile_starts[tile + 1] - tile_starts[tile]) // LANES
+        for tile in range(first, end):
+            size //= (tile_starts[tile + 1] - tile_starts[tile]) // LANES
+            for digit, cell in enumerate(range(tile_starts[tile], tile_starts[tile + 1], LANES)):
+                total, part = zeros, joint[digit * size :]
+                for i in range(0, size, LANES):
+                    as_written()
+                    sums = load(part, i, 8)
+                    store(part, i, zeros)
+                    store(joint, i, load(joint, i, 8) + sums)
+                    total += sums
+                store(cells, cell, total)
+        store(joint, 0, zeros)
 
 
 @kernel
@@ -71,3 +99,15 @@ def accumulate_sparse(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s)
             as_written()
             cells[entries[entry]] += word
     cells[panel.n_cells] = whole
+
+
+@kernel
+def fill_common_bins(panel: Panel, cells: Int64s) -> None:
+    """In a sparse panel, each feature's common bin holds what its other bins do not."""
+    for tile in range(len(panel.tile_starts) - 1):
+        rest = splat(cells[panel.n_cells], 8)
+        for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
+            rest -= load(cells, i, 8)
+        for lane in range(LANES):
+            cells[panel.common_cells[tile * LANES + lane]] += rest[lane]
+    cells[panel.n_cells] = 0

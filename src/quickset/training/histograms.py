@@ -30,18 +30,6 @@ LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
 
 
 @inline
-def _fill_common_bins(panel: Panel, cells: Int64s) -> None:
-    """In a sparse panel, each feature's common bin holds what its other bins do not."""
-    for tile in range(len(panel.tile_starts) - 1):
-        rest = splat(cells[panel.n_cells], 8)
-        for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], LANES):
-            rest -= load(cells, i, 8)
-        for lane in range(LANES):
-            cells[panel.common_cells[tile * LANES + lane]] += rest[lane]
-    cells[panel.n_cells] = 0
-
-
-@inline
 def _flush_packed(panel: Panel, cells: Int64s, out: Int64s) -> None:
     for tile in range(len(panel.tile_starts) - 1):
         running = splat(0, 8)
@@ -85,8 +73,8 @@ def sum_rows(
     rows, cells = engine.rows, part_of(engine.search.packed, thread, engine.board.n_threads)
     for step in range(engine.units.n_passes):
         call(panel.accumulate, panel, listed, rows.words[step * rows.stride :], cells)
-        if len(panel.row_starts):
-            _fill_common_bins(panel, cells)
+        if panel.finish:
+            call(panel.finish, panel, cells)
         if len(out) == panel.n_cells:
             _flush_packed(panel, cells, out)
         else:

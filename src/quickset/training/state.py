@@ -47,10 +47,14 @@ class Panel(Struct):
     features: Int64s  # by lane
     has_categories: int
     codes: Bytes
-    width: int  # codes in a dense row
+    n_codes: int  # in a dense row
+    width: int  # the same, with padding
+    code_starts: Int64s  # each bundle's cells: its one tile's, or else past the panel's own
+    bundle_starts: Int64s  # each bundle's tiles
     row_starts: Int64s  # empty unless sparse, like the next
     common_cells: Int64s  # by lane
     accumulate: int
+    finish: int  # 0, or the kernel that completes the tiles' cells after `accumulate`
 
 
 class Format(Struct):

@@ -1,12 +1,14 @@
 """Allocating an engine's memory for one fit."""
 
+import itertools
 import math
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from quickset.data.panels import BinnedFeature, BinnedPanel
+from quickset.data.binning import BYTE_CODES
+from quickset.data.panels import LANES, BinnedFeature, BinnedPanel
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
 from quickset.runtime.memory import aligned_zeros
@@ -53,6 +55,7 @@ LOW_MEMORY_BYTES = 2**21
 SLOTS_PER_THREAD = 24
 SLOT_RANGE = 4, 8192
 SPARE_NODES = 2**13
+BUNDLE_CELLS = 2 * BYTE_CODES * LANES  # a panel has room for two bundles of several tiles
 MOST_TREES = 2**12  # between two returns to Python
 
 
@@ -257,7 +260,7 @@ def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) ->
         sides=np.zeros(n_positions * side_starts[-1], np.uint8),
         n_sides=side_starts[-1],
         listed_rows=per_thread(histograms.LISTED_ROWS // 2),
-        packed=per_thread(panel_cells),
+        packed=per_thread(panel_cells + BUNDLE_CELLS),
         merging=per_thread(n_planes * panel_cells),
         sorting=per_thread(category_search.SCRATCH_PER_BIN * most_sides),
         tagged=aligned_zeros(exact_search.TAG_SIZE * rows.stride * bool(presorted), np.int64),
@@ -295,18 +298,26 @@ def _feature(feature: BinnedFeature, direction: int, first_side: int) -> Feature
 
 
 def _panel(panel: BinnedPanel, first_cell: int, places: dict[BinnedFeature, int]) -> Panel:
-    accumulate = accumulation.accumulate_sparse
+    accumulate, finish = accumulation.accumulate_sparse, accumulation.fill_common_bins
     if not panel.is_sparse:
         accumulate = accumulation.dense_accumulator(panel.codes.itemsize)
+        finish = accumulation.unbundle
+    tile_starts, bundle_starts = panel.tile_starts, [tiles.start for tiles in panel.bundles]
+    free = itertools.count(tile_starts[-1], BYTE_CODES * LANES)
+    code_starts = [next(free) if tiles[1:] else tile_starts[tiles[0]] for tiles in panel.bundles]
     return Panel(
         first_cell=first_cell,
-        n_cells=panel.tile_starts[-1],
-        tile_starts=panel.tile_starts,
+        n_cells=tile_starts[-1],
+        tile_starts=tile_starts,
         features=np.array([places[feature] for feature in panel.features], np.int64),
         has_categories=any(feature.bins.is_category for feature in panel.features),
         codes=panel.codes.view(np.uint8),
+        n_codes=panel.n_codes,
         width=panel.codes.shape[-1],
+        code_starts=np.array(code_starts, np.int64),
+        bundle_starts=np.array([*bundle_starts, len(panel.heights)], np.int64),
         row_starts=panel.row_starts,
         common_cells=panel.common_cells,
         accumulate=accumulate.address,
+        finish=finish.address if len(panel.bundles) < len(panel.heights) else 0,
     )
