@@ -64,7 +64,9 @@ def run_case(name: str, case: cases.Case, repeats: int, ratios: dict[str, list[f
         scorers = {library: partial(predict, X) for library, predict in models.items()}
         if count == BATCHES[-1]:  # the slow ones have shown themselves at the size before
             scorers = {library: scorers[library] for library in ["quickset", *leaders]}
-        first = min((race(scorers, 1)[0] for _ in range(2)), key=lambda times: sum(times.values()))
+        calls = 20 if count <= 100 else 1  # a single short call would time only cold caches
+        trials = (race(scorers, 1, calls)[0] for _ in range(2))
+        first = min(trials, key=lambda times: sum(times.values()))
         seconds = contest(scorers, repeats + 2, first)
         leaders = sorted(set(seconds) - {"quickset"}, key=seconds.__getitem__)[:2]
         ratio = report(f"  predict {X.shape[0]:,}", seconds)
