@@ -14,8 +14,9 @@ from memory import in_new_process, peak_megabytes
 from timing import duration, race
 
 import quickset
-from quickset.data import binning, panels
+from quickset.data import bin_search, binning, panels
 from quickset.runtime import team
+from quickset.runtime.threads import map_threads
 
 BASE = {"rows": 50_000, "columns": 20, "levels": 2000, "trees": 30}
 
@@ -47,38 +48,42 @@ def threads() -> None:
         def fit(n_jobs: int, job: Any = job) -> Any:
             return quickset.QuicksetClassifier(n_estimators=100, n_jobs=n_jobs).fit(job.X, job.y)
 
-        seconds, _ = race({"one": lambda: fit(1), "two": lambda: fit(2)})
+        seconds, _ = race({"one": lambda: fit(1), "two": lambda: fit(2)}, repeats=7)
         print(
             f"{name}: two threads are {seconds['one'] / seconds['two']:.2f}x one; "
-            f"{serial_share(lambda: fit(1)):.1%} of a fit is serial",
+            f"{serial_seconds(lambda: fit(2)) / seconds['one']:.1%} of a one-thread fit is serial",
             flush=True,
         )
 
 
-def serial_share(fit: Callable[[], Any]) -> float:
-    """Of a one-thread fit, the time outside the calls that hand tasks to threads."""
+def serial_seconds(fit: Callable[[], Any]) -> float:
+    """The time outside the calls that have several tasks for threads."""
     shared = 0.0
 
-    def timed(work: Callable[..., Any]) -> Callable[..., Any]:
+    def timed(work: Callable[..., Any], count_tasks: Callable[..., int]) -> Callable[..., Any]:
         def run(*args: Any) -> Any:
             nonlocal shared
-            start = time.perf_counter()
+            before, start = shared, time.perf_counter()
             result = work(*args)
-            shared += time.perf_counter() - start
+            if count_tasks(*args) > 1:  # from `before`, so that calls within it count once
+                shared = before + time.perf_counter() - start
             return result
 
         return run
 
-    post = type(team._post.raw)(timed(team._post.raw))
-    pointer = SimpleNamespace(address=ctypes.cast(post, ctypes.c_void_p).value)
+    compiled = team._post._c_function
+    post = type(compiled)(timed(compiled, lambda *args: args[-1]))
+    address = ctypes.cast(post, ctypes.c_void_p).value
+    timed_map = timed(map_threads, lambda work, tasks, n_threads: len(tasks))
     with (
-        patch.object(team, "_post", pointer),
-        patch.object(binning, "map_threads", timed(binning.map_threads)),
-        patch.object(panels, "map_threads", timed(panels.map_threads)),
+        patch.object(team, "_post", SimpleNamespace(address=address, raw=team._post.bound(post))),
+        patch.object(bin_search, "map_threads", timed_map),
+        patch.object(binning, "map_threads", timed_map),
+        patch.object(panels, "map_threads", timed_map),
     ):
         start = time.perf_counter()
         fit()
-        return 1 - shared / (time.perf_counter() - start)
+        return time.perf_counter() - start - shared
 
 
 if __name__ == "__main__":
