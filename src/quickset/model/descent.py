@@ -23,7 +23,8 @@ from quickset.runtime.memory import Int32s, Int64s, Struct
 from quickset.runtime.vectors import Vector, lane_bits, load, reinterpret, splat, store, where
 
 # Rows descend as two vectors, since one of twice the length would run out of mask registers.
-LANES = 4 * REGISTER_BYTES
+# Without AVX-512 there are half as many registers, and longer vectors would spill.
+LANES = 256 if REGISTER_BYTES == 64 else 64
 FEW_LANES = 64  # for the last rows of a block
 # The parts of `ids`: each row's two bytes, the same when the level began, and `_places`.
 LOW, HIGH, OLD_LOW, OLD_HIGH, PLACES, ID_BYTES = range(0, 6 * BLOCK, BLOCK)
@@ -148,7 +149,12 @@ def descender(lanes: int, is_wide: bool, probes: bool) -> Kernel:
                 store(more_ids, PLACES, more_place)
                 _probe(program, step, block, start, ids[PLACES : PLACES + 2 * lanes])
             tested = more_tested = zeros
-            for pick in range(step[FIRST_PICK], step[STEP_WORDS + FIRST_PICK]):
+            first_pick, end_pick = step[FIRST_PICK], step[STEP_WORDS + FIRST_PICK]
+            if first_pick < end_pick and picks[2 * first_pick] < 0:  # it covers all the step's rows
+                column, first_pick = picks[2 * first_pick + 1], first_pick + 1
+                tested = load(columns, column, lanes)
+                more_tested = load(more_columns, column, lanes)
+            for pick in range(first_pick, end_pick):
                 before, column = np.int8(picks[2 * pick]), picks[2 * pick + 1]
                 tested = _picked(columns, column, before, place, tested)
                 more_tested = _picked(more_columns, column, before, more_place, more_tested)

@@ -10,7 +10,6 @@ import numpy as np
 from quickset.data.bin_search import MOST_EDGES
 from quickset.data.matrix import Matrix
 from quickset.model.blocks import Blocks
-from quickset.model.descent import LANES
 from quickset.model.model import Model
 from quickset.model.program import BLOCK, MOST_LEAVES, PAGE_LEVELS, program_of, rarely_tested
 from quickset.model.request import extra_layout, packed_request
@@ -21,7 +20,8 @@ from quickset.runtime.threads import map_threads, thread_count
 
 # Rough nanoseconds. They choose a method and size tasks, but never change a result.
 WALK_LEVEL, WALK_TREE, WALK_VALUE = 3.0, 3.0, 1.0  # for a row
-BLOCK_SPLIT, BLOCK_MEMBER, BLOCK_LEVEL = 0.4, 2.0, 7.0  # for LANES rows
+BLOCK_SPLIT, BLOCK_MEMBER, BLOCK_LEVEL = 0.4, 2.0, 7.0  # for TIMED_ROWS
+TIMED_ROWS = 4 * REGISTER_BYTES
 BLOCK_COLUMN, BLOCK_VALUE = 0.4, 6 / REGISTER_BYTES  # for a row
 BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
 
@@ -54,10 +54,10 @@ def _times_of(model: Model, slots: Slots) -> Times:
         leaves.max(initial=0) <= MOST_LEAVES
         and n_columns + n_leaves // MOST_EDGES <= MOST_BYTE_COLUMNS
     )
-    pays = lanes / LANES + row < walked
+    pays = lanes / TIMED_ROWS + row < walked
     # The searches and the leaves take at least 64 rows at a time.
     few_rows = (BLOCK_SETUP + lanes + 64 * row) / walked if fits and pays else np.inf
-    return Times(walked, BLOCK * (lanes / LANES + row), few_rows)
+    return Times(walked, BLOCK * (lanes / TIMED_ROWS + row), few_rows)
 
 
 def _count_level_pages(model: Model, slots: Slots) -> tuple[int, int]:
