@@ -165,6 +165,7 @@ def score_blocks(
     block = stack_struct(plan.block)
     block.columns, block.layout = view(columns, np.int8), layout
     clear(sums)
+    clear(columns[:BLOCK])
     for slot in range(len(request.columns)):
         as_written()
         layout[3 * slot], layout[3 * slot + 1], layout[3 * slot + 2] = source_of(request, slot)

@@ -148,13 +148,9 @@ def descender(lanes: int, is_wide: bool, probes: bool) -> Kernel:
                 store(ids, PLACES, place)
                 store(more_ids, PLACES, more_place)
                 _probe(program, step, block, start, ids[PLACES : PLACES + 2 * lanes])
-            tested = more_tested = zeros
-            first_pick, end_pick = step[FIRST_PICK], step[STEP_WORDS + FIRST_PICK]
-            if first_pick < end_pick and picks[2 * first_pick] < 0:  # it covers all the step's rows
-                column, first_pick = picks[2 * first_pick + 1], first_pick + 1
-                tested = load(columns, column, lanes)
-                more_tested = load(more_columns, column, lanes)
-            for pick in range(first_pick, end_pick):
+            column = picks[2 * step[FIRST_PICK] + 1]  # the first pick covers all the step's rows
+            tested, more_tested = load(columns, column, lanes), load(more_columns, column, lanes)
+            for pick in range(step[FIRST_PICK] + 1, step[STEP_WORDS + FIRST_PICK]):
                 before, column = np.int8(picks[2 * pick]), picks[2 * pick + 1]
                 tested = _picked(columns, column, before, place, tested)
                 more_tested = _picked(more_columns, column, before, more_place, more_tested)

@@ -119,7 +119,7 @@ def _add_steps(
 ) -> None:
     """The arrays are by split, in the order of the steps; `members` gives each member's split."""
     places = split_ids % BYTE_PAGE
-    picked = np.flatnonzero(((places == 0) | _changes(column)) & (column > 0))
+    picked = np.flatnonzero((places == 0) | _changes(column))
     program.picks = _rows(places[picked] - 1, column[picked] * BLOCK)
     firsts = np.append(np.flatnonzero(places == 0), len(places))
     n_binned = np.diff(starts_of(column != program.probe_column)[firsts])
