@@ -141,14 +141,14 @@ def run_traffic(n_rows: int, n_trees: int) -> None:
     options = check_parameters({"n_estimators": n_trees + 1, "n_jobs": 1}, "classification")
 
     def measured(shift: Any) -> Any:
-        peers, counts = shift.peers, []
-        data = prepare_pieces(shift.rows[0], "classification", options, peers=peers)
+        communicator, counts = shift.communicator, []
+        data = prepare_pieces(shift.rows[0], "classification", options, communicator=communicator)
         for size in (1, 1, n_trees + 1):
             fit_model(data, options | {"n_estimators": size}, None, shift.callbacks)
-            counts.append((peers.bytes_sent, peers.n_meetings))
+            counts.append((communicator.bytes_sent, communicator.n_meetings))
         started = time.perf_counter()
         for _ in range(200):
-            peers.count(1)
+            communicator.count(1)
         per_tree = np.diff(counts, 2, axis=0)[0] / n_trees
         return counts[0][0], *per_tree, (time.perf_counter() - started) / 200
 

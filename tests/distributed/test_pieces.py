@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 from tables import classes_of, mixed, numeric
-from thread_peers import cut, on_threads
+from thread_communicator import cut, on_threads
 
 from quickset.data import binning
 from quickset.model.file import model_bytes
@@ -46,20 +46,24 @@ def outcomes(rows, params, held=None, checkpoint=None, fit=one_model):
     task = "classification" if is_classes else "regression"
     options = check_parameters({"n_estimators": 6, "n_jobs": 1, **params}, task)
 
-    def in_memory(peers):
+    def in_memory(communicator):
         data = prepare(rows, task, options, held, checkpoint)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
-    def in_pieces(peers, layout):
-        own = cut(rows, layout[peers.rank])
-        bounds = {1: [[0, 7, 300]], 4: [[0, 50], [], [50, 300], []]}[peers.size][peers.rank]
+    def in_pieces(communicator, layout):
+        own = cut(rows, layout[communicator.rank])
+        bounds = {1: [[0, 7, 300]], 4: [[0, 50], [], [50, 300], []]}[communicator.size][
+            communicator.rank
+        ]
         validation = held and (lambda: cut(held, bounds))
-        data = prepare_pieces(lambda: own, task, options, validation, checkpoint, peers)
+        data = prepare_pieces(lambda: own, task, options, validation, checkpoint, communicator)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
     results = on_threads(1, in_memory)
     for layout in LAYOUTS:
-        results += on_threads(len(layout), lambda peers, layout=layout: in_pieces(peers, layout))
+        results += on_threads(
+            len(layout), lambda communicator, layout=layout: in_pieces(communicator, layout)
+        )
     return results
 
 
@@ -158,9 +162,9 @@ def test_rows_enough_for_coarse_gradients_blocks_and_threads(task):
     rows = Observations(frame, y, 1 + np.arange(70_000) % 3 / 7)
     options = check_parameters({"n_estimators": 3, "subsample": 0.8}, task)
 
-    def fitted(peers):
-        own = cut(rows, [[0, 333], [333, 20_001, 70_000]][peers.rank])
-        data = prepare_pieces(lambda: own, task, options, peers=peers)
+    def fitted(communicator):
+        own = cut(rows, [[0, 333], [333, 20_001, 70_000]][communicator.rank])
+        data = prepare_pieces(lambda: own, task, options, communicator=communicator)
         return model_bytes(fit_model(data, options))
 
     assert set(on_threads(2, fitted)) == {

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import metrics
 from tables import classes_of, numeric
-from thread_peers import cut, on_threads
+from thread_communicator import cut, on_threads
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -186,9 +186,9 @@ def test_workers_learn_what_one_process_does(n_classes, params):
     task = "classification" if n_classes else "regression"
     options = check_parameters({"n_estimators": 5, "n_jobs": 1} | params, task)
 
-    def work(peers):
-        own = cut(rows, [[0, 90], [], [90, 700, 1200]][peers.rank])
-        data = prepare_pieces(lambda: own, task, options, None, None, peers)
+    def work(communicator):
+        own = cut(rows, [[0, 90], [], [90, 700, 1200]][communicator.rank])
+        data = prepare_pieces(lambda: own, task, options, None, None, communicator)
         return model_bytes(fit_model(data, options))
 
     assert (

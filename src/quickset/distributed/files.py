@@ -19,9 +19,9 @@ from quickset.data.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.data.table import Table
+from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError
 from quickset.runtime.lazy import lazy
-from quickset.training.peers import Peers
 
 TEXT_BYTES_PER_CELL = 8
 COMPRESSED_BYTES_PER_CELL = 2
@@ -48,10 +48,10 @@ class Files:
         """Of each file; for text, a guess from its size."""
         return [max(1, _cells(path)) for path in self.paths]
 
-    def open(self, own: slice, peers: Peers, n_threads: int) -> "Reader":
+    def open(self, own: slice, communicator: Communicator, n_threads: int) -> "Reader":
         """Every worker calls this, with its own run of the files."""
         kind = _ParquetReader if all(map(is_parquet, self.paths)) else _TextReader
-        return kind(self, range(len(self.paths))[own], peers, n_threads)
+        return kind(self, range(len(self.paths))[own], communicator, n_threads)
 
 
 def _cells(path: Path) -> int:
@@ -105,9 +105,11 @@ class Reader:
 
 
 class _ParquetReader(Reader):
-    def __init__(self, files: Files, own: range, peers: Peers, n_threads: int) -> None:
+    def __init__(
+        self, files: Files, own: range, communicator: Communicator, n_threads: int
+    ) -> None:
         self._files = files
-        with peers.together():
+        with communicator.together():
             self.names = []
             self.names = next(self._tables(0, n_rows=1)).names
             self.n_rows = {index: _parquet_shape(files.paths[index])[0] for index in own}
@@ -132,23 +134,25 @@ class _ParquetReader(Reader):
 class _TextReader(Reader):
     """Text is slow to parse, so its typed batches go to a temporary file for the later passes."""
 
-    def __init__(self, files: Files, own: range, peers: Peers, n_threads: int) -> None:
+    def __init__(
+        self, files: Files, own: range, communicator: Communicator, n_threads: int
+    ) -> None:
         from quickset.distributed.text_run import TextRun
 
         self._spool, self._lock = TemporaryFile(), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._places: dict[int, list[int]] = {index: [] for index in own}
         self.n_rows, found = dict.fromkeys(own, 0), []
-        with peers.together():
+        with communicator.together():
             text = TextRun(files, own, n_threads)
             evidence = text.survey()
-        text.adopt(peers.gather(evidence))
-        with peers.together():
+        text.adopt(communicator.gather(evidence))
+        with communicator.together():
             for index, table in text.typed_tables():
                 found = [(table.names, table.named)]
                 self.n_rows[index] += len(table)
                 self._keep(index, table)
-        self.names, self.named = next(chain(*peers.gather(found)))
+        self.names, self.named = next(chain(*communicator.gather(found)))
 
     def _keep(self, index: int, table: Table) -> None:
         self._places[index].append(self._spool.seek(0, os.SEEK_END))

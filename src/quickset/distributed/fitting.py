@@ -70,12 +70,12 @@ def fit_or_resume(
         n_before = 0 if checkpoint is None else checkpoint.forest.n_iterations
         options["n_estimators"] -= shift.resumed.forest.n_iterations - n_before
     model = fit_model(data, options, shift.resumed or checkpoint, shift.callbacks)
-    return None if shift.peers.rank else model
+    return None if shift.communicator.rank else model
 
 
 def _fit(
     task: Task, options: Mapping[str, Any], checkpoint: Model | None, shift: Shift
 ) -> Model | None:
     own, held, *_ = *shift.rows, None
-    data = prepare_pieces(own, task, options, held, checkpoint, shift.peers)
+    data = prepare_pieces(own, task, options, held, checkpoint, shift.communicator)
     return fit_or_resume(data, options, checkpoint, shift)

@@ -23,7 +23,7 @@ from distributed.protocol import to_serialize
 
 import quickset
 from quickset.distributed.errors import WorkerLostError
-from quickset.training.peers import Peers
+from quickset.runtime.communicator import Communicator
 
 LINK, POLL = "quickset_link", "quickset_poll"
 CLIENT = -1  # as a sender
@@ -88,7 +88,7 @@ async def _poll(job: str, command: str | None, listens: bool, address: str) -> b
     return None
 
 
-class DaskPeers(Peers):
+class DaskCommunicator(Communicator):
     """Made inside the job's task. Once that task is cancelled, every wait ends in an error."""
 
     def __init__(self, job: str, addresses: Sequence[str]) -> None:

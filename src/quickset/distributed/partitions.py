@@ -82,8 +82,8 @@ def _bundle(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def _held_pieces(keys: Sequence[Key], peers: Any) -> Callable[[], Iterator[Observations]]:
-    return lambda: (Observations(*peers.held(key)) for key in keys)
+def _held_pieces(keys: Sequence[Key], communicator: Any) -> Callable[[], Iterator[Observations]]:
+    return lambda: (Observations(*communicator.held(key)) for key in keys)
 
 
 def _opaque(value: Any) -> Any:

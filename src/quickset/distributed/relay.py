@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from quickset.distributed.links import DaskPeers
+from quickset.distributed.links import DaskCommunicator
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Progress, wishes_to_stop
@@ -43,29 +43,31 @@ Rounds = dict[int, Progress]  # by the number of the call; they travel without t
 class Reporter:
     """The callback that every worker's loop receives."""
 
-    def __init__(self, peers: DaskPeers, pace: Pace, resumed: Snapshot | None) -> None:
-        self._peers, self._pace = peers, pace
+    def __init__(
+        self, communicator: DaskCommunicator, pace: Pace, resumed: Snapshot | None
+    ) -> None:
+        self._communicator, self._pace = communicator, pace
         self._n_calls = self._n_before = 0 if resumed is None else resumed.n_calls
         self._unsent: Rounds = {}
         self._next_report = self._next_save = 0.0
 
     def __call__(self, progress: Progress) -> bool:
-        peers, command = self._peers, None
+        communicator, command = self._communicator, None
         self._n_calls += 1
-        if not peers.rank:
+        if not communicator.rank:
             command = self._report(progress)
             is_due = time.monotonic() >= self._next_save and progress.iteration != progress.total
             command = SAVE if command == GO_ON and is_due and not self._unsent else command
-        while (command := peers.gather(command)[0]) == SEND_MODEL:
+        while (command := communicator.gather(command)[0]) == SEND_MODEL:
             model = progress.model()
-            command = None if peers.rank else self._ask(model)
+            command = None if communicator.rank else self._ask(model)
         if command == INTERRUPT:
             raise KeyboardInterrupt
         if command == SAVE:
             started, interval = time.monotonic(), self._pace.saves
             snapshot = Snapshot(self._n_calls, progress.model())
-            if not peers.rank:
-                peers.tell_client(snapshot)
+            if not communicator.rank:
+                communicator.tell_client(snapshot)
             cost = time.monotonic() - started
             self._next_save = started + (interval and max(interval, cost / SAVE_SHARE))
         return command == STOP
@@ -88,11 +90,11 @@ class Reporter:
                 command, self._unsent = self._ask(self._unsent), {}
                 self._next_report = time.monotonic() + self._pace.reports
                 return command
-        return self._peers.client_command(waits=False) or GO_ON
+        return self._communicator.client_command(waits=False) or GO_ON
 
     def _ask(self, message: Any) -> str:
-        self._peers.tell_client(message)
-        return self._peers.client_command(waits=True) or GO_ON
+        self._communicator.tell_client(message)
+        return self._communicator.client_command(waits=True) or GO_ON
 
 
 class Listener:

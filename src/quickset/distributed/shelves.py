@@ -15,11 +15,11 @@ from quickset.data.vector import Vector, of_array
 from quickset.distributed.cluster import Cluster
 from quickset.distributed.files import Files, Reader
 from quickset.distributed.sources import Parcel, Parcels, Threads, runs
+from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.lazy import lazy
 from quickset.runtime.threads import thread_count
 from quickset.training.outcomes import Labels
-from quickset.training.peers import ALONE
 from quickset.training.streaming import Survey
 
 Visit = Callable[[Iterator[Table]], Any]
@@ -69,8 +69,10 @@ def _runs_of(files: Files, threads: Threads) -> list[tuple[Files, slice]]:
     return [(files, run) for run in runs(files.cells, threads)]
 
 
-def reader_of(parcel: Parcel, peers: Any) -> Reader:
-    return parcel.made(peers, lambda sent: sent[0].open(sent[1], peers, peers.n_threads))
+def reader_of(parcel: Parcel, communicator: Any) -> Reader:
+    return parcel.made(
+        communicator, lambda sent: sent[0].open(sent[1], communicator, communicator.n_threads)
+    )
 
 
 def _description(reader: Reader) -> tuple[list[str], bool, list[int]]:
@@ -78,12 +80,12 @@ def _description(reader: Reader) -> tuple[list[str], bool, list[int]]:
 
 
 def _describe(shift: Any) -> Any:
-    return _description(reader_of(shift.rows[0], shift.peers))
+    return _description(reader_of(shift.rows[0], shift.communicator))
 
 
 def _visit(function: Visit, names: Sequence[str], shift: Any) -> Any:
     parcel, mask = shift.rows
-    return function(reader_of(parcel, shift.peers).tables(names, mask.contents))
+    return function(reader_of(parcel, shift.communicator).tables(names, mask.contents))
 
 
 class ShelvedTable(Table):

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from quickset.distributed.errors import WorkerLostError
-from quickset.training.peers import Peers
+from quickset.runtime.communicator import Communicator
 
-Share = Callable[[Any], Any]  # called on a worker with its Peers, it gives that worker's rows
+Share = Callable[
+    [Any], Any
+]  # called on a worker with its Communicator, it gives that worker's rows
 Threads = Mapping[str, int]  # of each worker, by address, in the order of their rows
 
 
@@ -53,10 +55,10 @@ class Parcel:
     def __reduce__(self) -> tuple[Any, ...]:
         return Parcel, (self.contents,)
 
-    def made(self, peers: Peers, make: Callable[[Any], Any]) -> Any:
+    def made(self, communicator: Communicator, make: Callable[[Any], Any]) -> Any:
         """Making may involve every worker, so all make it again if any must."""
         with self._lock:
-            if not all(peers.gather(self._made is not None)):
+            if not all(communicator.gather(self._made is not None)):
                 self._made = make(self.contents)
             return self._made
 
@@ -90,5 +92,5 @@ def _scattered(client: Any, address: str, contents: Any) -> Any:
         raise WorkerLostError(f"The worker {address} does not answer ({error}).") from None
 
 
-def _held(key: str, peers: Any) -> Parcel:
-    return peers.held(key)
+def _held(key: str, communicator: Any) -> Parcel:
+    return communicator.held(key)

@@ -7,7 +7,7 @@ from typing import Any
 from distributed import secede
 
 from quickset.distributed.errors import WorkerLostError
-from quickset.distributed.links import DaskPeers
+from quickset.distributed.links import DaskCommunicator
 from quickset.distributed.relay import STARTED, Pace, Reporter, Snapshot
 from quickset.distributed.sources import Share, threads_used
 from quickset.model.model import Model
@@ -19,13 +19,13 @@ from quickset.training.loop import Callback, Interrupted
 class Shift:
     """What a job receives on each worker."""
 
-    peers: DaskPeers
+    communicator: DaskCommunicator
     rows: list[Any]  # this worker's share of each source
     callbacks: Sequence[Callback]
     resumed: Model | None  # the checkpoint to go on from, if the job can
 
     def with_threads(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        return {**options, "n_jobs": threads_used(options["n_jobs"], self.peers.n_threads)}
+        return {**options, "n_jobs": threads_used(options["n_jobs"], self.communicator.n_threads)}
 
 
 Job = Callable[[Shift], Any]
@@ -47,20 +47,20 @@ class Order:
 
     def work(self) -> Any:
         """Expected errors are returned, since Dask would log them as crashes."""
-        peers = DaskPeers(self.name, self.workers)
+        communicator = DaskCommunicator(self.name, self.workers)
         secede()  # or two fits could each hold a worker's only thread, and wait for the other
         try:
-            peers.gather(None)
-            peers.tell_client(STARTED)
-            reporter = Reporter(peers, self.pace, self.resumed)
-            rows = [share(peers) for share in self.shares]
+            communicator.gather(None)
+            communicator.tell_client(STARTED)
+            reporter = Reporter(communicator, self.pace, self.resumed)
+            rows = [share(communicator) for share in self.shares]
             resumed = None if self.resumed is None else self.resumed.model
-            result = self.job(Shift(peers, rows, [reporter], resumed))
+            result = self.job(Shift(communicator, rows, [reporter], resumed))
             reporter.finish(result)
             return result
         except Interrupted as interruption:
-            return None if peers.rank else Unfinished(interruption.model)
+            return None if communicator.rank else Unfinished(interruption.model)
         except (QuicksetError, WorkerLostError) as error:
             return error.with_traceback(None)  # whose frames would keep the rows in memory
         finally:
-            peers.close()
+            communicator.close()

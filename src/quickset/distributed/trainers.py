@@ -216,7 +216,7 @@ def _rows(values: np.ndarray, own: Spans) -> np.ndarray:
 
 def _fields_in(data: Dataset, own: Spans) -> dict[str, Any]:
     training, validation = own
-    names = {each.name for each in fields(data) if each.name[0] != "_"} - {"chunks", "peers"}
+    names = {each.name for each in fields(data) if each.name[0] != "_"} - {"chunks", "communicator"}
     found = {name: getattr(data, name) for name in names}
     for name in ("target", "weight", "offset", "exposure"):
         found[name] = None if found[name] is None else _rows(found[name], own)
@@ -228,18 +228,18 @@ def _fields_in(data: Dataset, own: Spans) -> dict[str, Any]:
 
 def _dataset(shift: Shift) -> Dataset:
     """On a worker. Its bins last from one job to the next."""
-    peers, (_, parcel, *shelves) = shift.peers, shift.rows
-    kept = parcel.made(peers, lambda sent: Dataset(**sent[0], chunks=list))
+    communicator, (_, parcel, *shelves) = shift.communicator, shift.rows
+    kept = parcel.made(communicator, lambda sent: Dataset(**sent[0], chunks=list))
     parts = parcel.contents[1]
     n_shelves = len({part[0] for part in parts if not isinstance(part, Matrix)})
-    readers = [reader_of(each, peers) for each in shelves[:n_shelves]]
+    readers = [reader_of(each, communicator) for each in shelves[:n_shelves]]
 
     def chunks() -> Iterator[Matrix]:
         for part in parts:
             batches = [part] if isinstance(part, Matrix) else readers[part[0]].tables(*part[1:])
             yield from (encode(kept.schema, batch) for batch in batches)
 
-    return replace(kept, chunks=chunks, peers=peers)
+    return replace(kept, chunks=chunks, communicator=communicator)
 
 
 def _fit(params: Mapping[str, Any], checkpoint: Model | None, shift: Shift) -> Model | None:
@@ -249,4 +249,4 @@ def _fit(params: Mapping[str, Any], checkpoint: Model | None, shift: Shift) -> M
 def _cross_validate(params: Mapping[str, Any], shift: Shift) -> CrossValidation | None:
     folds, options = shift.rows[-1].contents, shift.with_threads(params)
     result = cross_validate(_dataset(shift), options, folds, None, shift.callbacks)
-    return None if shift.peers.rank else result
+    return None if shift.communicator.rank else result

@@ -36,8 +36,8 @@ Weighted = Sequence[tuple[Trial, float]]
 
 def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldOut]:
     data, options = session.data, session.options
-    n_rows = data.peers.count((roles == TRAIN).sum())
-    validates = data.peers.count((roles == VALIDATE).sum()) > 0
+    n_rows = data.communicator.count((roles == TRAIN).sum())
+    validates = data.communicator.count((roles == VALIDATE).sum()) > 0
     start, balanced = session.start(roles)
     measures = {"measures": validates or options["score_each_iteration"]}
     steers = validates and options["early_stopping_rounds"] is not None
@@ -109,7 +109,7 @@ def _sized(
     affordable = 1.0
     if session.deadline is not None:
         seconds = sum(n * t.seconds_per_round for n, (t, _) in zip(counts, weighted, strict=True))
-        left = min(session.data.peers.gather(session.deadline - time.monotonic()))
+        left = min(session.data.communicator.gather(session.deadline - time.monotonic()))
         affordable = min(1.0, max(0.0, left) / (seconds * 2 * (1 + more_rows)))
     sized = []
     for (trial, weight), n_needed, count in zip(weighted, needed, counts, strict=True):

@@ -35,7 +35,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
     rows, n_classes = np.flatnonzero(roles == TRAIN), len(data.classes)
     codes = data.target[rows]
     weight = np.ones(len(data)) if data.weight is None else data.weight.copy()
-    before = class_sizes(codes, weight[rows], n_classes, data.peers)
+    before = class_sizes(codes, weight[rows], n_classes, data.communicator)
     label_weights = _class_weights(options["class_weight"], data.classes, before)
     if label_weights is not None:
         weight[rows] *= label_weights[codes]
@@ -44,7 +44,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
         weight[rows] *= copies
         roles = roles.copy()
         roles[rows[copies == 0]] = RESTING
-    after = class_sizes(codes, weight[rows], n_classes, data.peers)
+    after = class_sizes(codes, weight[rows], n_classes, data.communicator)
     shift = np.array([math.log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
     return Balance(roles, weight, shift[1:] - shift[0] if n_classes == 2 else shift, label_weights)
 
@@ -81,7 +81,7 @@ def _copies(data: Dataset, rows: np.ndarray, options: Mapping[str, Any]) -> np.n
     assert data.classes is not None
     codes, n_classes, seed = data.target[rows], len(data.classes), options["random_state"]
     local = np.bincount(codes, minlength=n_classes)
-    counts = data.peers.sum(local)
+    counts = data.communicator.sum(local)
     factors = counts.max() / np.maximum(counts, 1)
     if options["class_sampling_factors"] is not None:
         given = options["class_sampling_factors"]
@@ -90,7 +90,7 @@ def _copies(data: Dataset, rows: np.ndarray, options: Mapping[str, Any]) -> np.n
         most = options["max_after_balance_size"] * counts.sum()
         factors = factors * min(1.0, most / math.fsum(factors * counts))
     factors = np.maximum(factors, 1 / np.maximum(counts, 1))[codes]
-    place = places_within(codes, local) + data.peers.before(local)[codes]
+    place = places_within(codes, local) + data.communicator.before(local)[codes]
     phase = uniform(seed, Purpose.BALANCING, np.arange(n_classes))[codes]
     return np.floor((place + 1) * factors + phase) - np.floor(place * factors + phase)
 

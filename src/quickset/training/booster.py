@@ -37,7 +37,7 @@ class Booster:
         self._error: BaseException | None = None
         cells = (plan.data.total_rows + SEARCH_ROWS) * (len(plan.table.features) + 8)
         self.trees_per_call = int(np.clip(CELLS_PER_CALL // cells, 1, MOST_TREES))
-        if plan.data.peers.size > 1:
+        if plan.data.communicator.size > 1:
             booster = weakref.proxy(self)  # a cycle would keep the rows until a full collection
             self._callback = _EXCHANGE(lambda *args: booster._exchange(*args[-2:]))
             engine.steps.exchange = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
@@ -85,8 +85,8 @@ class Booster:
         data, roles = self.plan.data, self.plan.balance.roles
         parts = (roles == TRAIN) | (roles == RESTING), roles == VALIDATE
         if data.weight is None:
-            return np.repeat([float(data.peers.count(part.sum())) for part in parts], 2)
-        return np.repeat([data.peers.total(data.weight[part]) for part in parts], 2)
+            return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
+        return np.repeat([data.communicator.total(data.weight[part]) for part in parts], 2)
 
     def _run(self, step: Any, *args: int) -> None:
         engine = self._engine
@@ -125,19 +125,19 @@ class Booster:
 
     def _exchange(self, what: int, count: int) -> None:
         """Called by the kernels wherever workers must agree. An error stops them."""
-        engine, peers = self._engine, self.plan.data.peers
+        engine, communicator = self._engine, self.plan.data.communicator
         if engine.failed:
             return
         try:
             if what == HISTOGRAMS:
                 built = engine.search.jobs["built"][: engine.search.n_jobs]
                 slots = engine.node_buffer["slot"][engine.n_nodes + built]
-                peers.sum_rows(engine.search.slots, slots)
+                communicator.sum_rows(engine.search.slots, slots)
             elif what == QUANTILES:
                 self._exchange_quantiles()
             else:
                 operation = np.maximum if what == MAX else np.add
-                engine.totals[:count] = peers.reduce(engine.totals[:count], operation)
+                engine.totals[:count] = communicator.reduce(engine.totals[:count], operation)
         except BaseException as error:
             self._error, engine.failed = error, 1
 
@@ -161,5 +161,5 @@ class Booster:
             np.repeat(np.tile(np.arange(len(leaves)), rows.n_blocks), sizes),
             len(leaves),
             rows.loss_settings[tree.output],
-            self.plan.data.peers,
+            self.plan.data.communicator,
         )

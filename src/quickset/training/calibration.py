@@ -10,10 +10,10 @@ import numpy as np
 from quickset.model.intervals import residual_quantiles
 from quickset.model.links import logarithms, predictions
 from quickset.model.model import Calibration, Model
+from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
 from quickset.training.dataset import Dataset
 from quickset.training.losses import rising_root
-from quickset.training.peers import ALONE
 
 FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
 TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order
@@ -35,7 +35,7 @@ def calibrated(
     order = np.argsort(rows, kind="stable")
     rows, raw = rows[order], raw[order]
     weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
-    parts = data.peers.gather((raw, data.target[rows], weight / options["weight_unit"]))
+    parts = data.communicator.gather((raw, data.target[rows], weight / options["weight_unit"]))
     raw, target, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if data.classes is None:
         return replace(model, residual_quantiles=residual_quantiles(model, raw, target, weight))

@@ -25,6 +25,7 @@ from quickset.data.panels import BinnedRows, Storage, bin_rows
 from quickset.data.schema import Schema
 from quickset.data.table import Table
 from quickset.model.model import Model
+from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.lazy import lazy
 from quickset.runtime.memory import aligned_zeros
@@ -38,7 +39,6 @@ from quickset.training.outcomes import (
     reject_rows,
 )
 from quickset.training.parameters import Task
-from quickset.training.peers import ALONE, Peers
 
 Chunks = Callable[[], Iterable[Matrix]]  # the rows in order, afresh at each call
 Features = tuple[Schema, Chunks, bool]  # and whether they are sparse
@@ -60,7 +60,7 @@ class Dataset:
     times: np.ndarray | None = None
     kept: np.ndarray | None = None  # each training row's place in the input, if any was dropped
     is_sparse: bool = False
-    peers: Peers = ALONE
+    communicator: Communicator = ALONE
     first_input: tuple[int, ...] = (0, 0)  # of this worker's training and validation rows
     _binned: dict[Any, BinnedRows] = field(default_factory=dict)
     _binning: threading.Lock = field(default_factory=threading.Lock)
@@ -75,15 +75,15 @@ class Dataset:
     @lazy
     def first_row(self) -> int:
         """The place of this worker's first training row among all of them."""
-        return int(self.peers.before(np.array(self.n_train)))
+        return int(self.communicator.before(np.array(self.n_train)))
 
     @lazy
     def total_train(self) -> int:
-        return self.peers.count(self.n_train)
+        return self.communicator.count(self.n_train)
 
     @lazy
     def total_rows(self) -> int:
-        return self.peers.count(len(self))
+        return self.communicator.count(len(self))
 
     def row_names(self, rows: np.ndarray) -> list[Any]:
         """Rows as the user would count them, for messages."""
@@ -95,7 +95,7 @@ class Dataset:
         ]
 
     def reject(self, is_bad: np.ndarray, problem: str) -> None:
-        reject_rows(is_bad, problem, self.row_names, self.peers)
+        reject_rows(is_bad, problem, self.row_names, self.communicator)
 
     def padded_target(self, size: int) -> np.ndarray:
         """A numeric target as kernels read it. Boosters share one, and `target` views it."""
@@ -124,11 +124,11 @@ class Dataset:
 
     def _bin(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:
         choose = partial(self._bins_from, rules, n_threads)
-        bins = self.peers.decide(self._sample(rules), choose)
+        bins = self.communicator.decide(self._sample(rules), choose)
         bins = self._with_rare_values(bins, rules, n_threads)
         is_exact = rules.max_bins is None
         storage = Storage(len(self), self.is_sparse, is_exact, low_memory)
-        with self.peers.together():
+        with self.communicator.together():
             return bin_rows(self.chunks(), bins, storage, n_threads)
 
     def _with_rare_values(self, bins: list[Bins], rules: BinRules, n_threads: int) -> list[Bins]:
@@ -138,19 +138,21 @@ class Dataset:
         if not flat or self.total_train <= rules.sample_size(self.total_train):
             return bins
         found: list[list[Tally]] = []
-        with self.peers.together():
+        with self.communicator.together():
             start = 0
             for chunk in self.chunks():
                 if start < self.n_train:
                     found.append(tallies(chunk.take(slice(self.n_train - start)), flat, n_threads))
                 start += len(chunk)
-        by_column = zip(flat, zip(*chain(*self.peers.gather(found)), strict=True), strict=True)
+        by_column = zip(
+            flat, zip(*chain(*self.communicator.gather(found)), strict=True), strict=True
+        )
         return with_rare(bins, self.schema, dict(by_column), self.total_train, rules)
 
     def _sample(self, rules: BinRules) -> list[Matrix]:
         wanted = sample_rows(self.total_train, rules) - self.first_row
         wanted, pieces, start = wanted[(wanted >= 0) & (wanted < self.n_train)], [], 0
-        with self.peers.together():
+        with self.communicator.together():
             for chunk in self.chunks():
                 rows = wanted[slice(*np.searchsorted(wanted, [start, start + len(chunk)]))] - start
                 if len(rows):
@@ -203,12 +205,12 @@ def assemble(
     parts: Sequence[Outcomes],
     options: Mapping[str, Any],
     checkpoint: Model | None,
-    peers: Peers = ALONE,
+    communicator: Communicator = ALONE,
 ) -> Dataset:
     """`parts` are the training rows' outcomes and perhaps the validation rows'."""
     (schema, chunks, is_sparse), given, classes = features, parts[0], None
     if not isinstance(given.y, np.ndarray):
-        n_rows = peers.count(len(given.y))
+        n_rows = communicator.count(len(given.y))
         classes = checked_classes(given.y.classes, n_rows, options["n_classes"], checkpoint)
         parts = [replace(part, y=class_codes(classes, part.y)) for part in parts]
     return Dataset(
@@ -220,9 +222,9 @@ def assemble(
         times=None if given.times is None else given.times.codes,
         kept=given.kept,
         is_sparse=is_sparse,
-        peers=peers,
+        communicator=communicator,
         first_input=tuple(part.first_input for part in parts),
-        **joined_outcomes(parts, peers),
+        **joined_outcomes(parts, communicator),
     )
 
 

@@ -154,7 +154,7 @@ def _out_of_fold(
 
 def _fit_fixed(session: Session, folds: Sequence[np.ndarray]) -> CrossValidation:
     options, data = session.options, session.data
-    validates = data.peers.count((folds[0] == VALIDATE).sum()) > 0
+    validates = data.communicator.count((folds[0] == VALIDATE).sum()) > 0
     runs, chosen = [], []
     for roles in folds:
         start, balanced = session.start(roles)

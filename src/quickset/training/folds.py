@@ -33,7 +33,7 @@ def make_folds(
         later = [(stretches < fold, stretches == fold) for fold in range(1, n_folds + 1)]
         return [_roles(data, rows, *masks) for masks in later]
     if data.groups is not None:
-        n_groups = int(data.peers.peak(data.groups)) + 1
+        n_groups = int(data.communicator.peak(data.groups)) + 1
         shuffled = np.argsort(hashed(seed, Purpose.FOLDS, np.arange(n_groups)), kind="stable")
         numbers = _equal_stretches(data, shuffled[data.groups[rows]], n_folds, "groups")
     else:
@@ -59,12 +59,12 @@ def _roles(
 
 def _stratified(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """With rows in order of class, each run of `n_folds` is dealt out in a shuffled order."""
-    if (n_rows := data.peers.count(len(rows))) < n_folds:
+    if (n_rows := data.communicator.count(len(rows))) < n_folds:
         raise DataError(f"{n_folds} folds need as many rows; there are {n_rows}.")
     codes = np.zeros(len(rows), np.int16) if data.classes is None else data.target[rows]
     local = np.bincount(codes, minlength=1 if data.classes is None else len(data.classes))
-    counts = data.peers.sum(local)
-    firsts = np.cumsum(counts) - counts + data.peers.before(local)
+    counts = data.communicator.sum(local)
+    firsts = np.cumsum(counts) - counts + data.communicator.before(local)
     runs, seats = np.divmod(places_within(codes, local) + firsts[codes], n_folds)
     used, runs = np.unique(runs, return_inverse=True)
     draws = hashed(seed, Purpose.FOLDS, used[:, None] * n_folds + np.arange(n_folds))
@@ -73,7 +73,9 @@ def _stratified(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.
 
 def _equal_stretches(data: Dataset, ranks: np.ndarray, count: int, what: str) -> np.ndarray:
     """Cut ranks into `count` runs of about equal rows, none empty, keeping equal ranks together."""
-    sizes = data.peers.sum(np.bincount(ranks, minlength=int(data.peers.peak(ranks)) + 1))
+    sizes = data.communicator.sum(
+        np.bincount(ranks, minlength=int(data.communicator.peak(ranks)) + 1)
+    )
     present = np.flatnonzero(sizes)
     if len(present) < count:
         raise DataError(f"These folds need at least {count} {what}; there are {len(present)}.")

@@ -159,7 +159,7 @@ class Loop:
                     break
         is_late = stopping.deadline is not None and time.monotonic() > stopping.deadline
         stops, lates = zip(
-            *self.boosters[0].plan.data.peers.gather((stop_at, is_late)), strict=True
+            *self.boosters[0].plan.data.communicator.gather((stop_at, is_late)), strict=True
         )
         self.was_told_to_stop = min(stops) <= goal
         stop_at = min(*stops, goal if any(lates) else goal + 1)
@@ -169,4 +169,4 @@ class Loop:
     def _pace(self, step: int, seconds: float) -> int:
         """Workers must agree on the next step, since they meet after it."""
         wanted = int(np.clip(step * SECONDS_PER_LOOK / max(seconds, 1e-6), 1, 8 * step))
-        return min(self.boosters[0].plan.data.peers.gather(wanted))
+        return min(self.boosters[0].plan.data.communicator.gather(wanted))

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from quickset.model.model import Link
+from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.kernels import Kernel
 from quickset.training import loss_kernels as formulas
 from quickset.training.dataset import Dataset
 from quickset.training.parameters import AUTO, CLASS_LOSSES
-from quickset.training.peers import Peers
 from quickset.training.quantiles import quantile_of
 from quickset.training.state import Rows
 
@@ -134,10 +134,12 @@ def _regression_loss(name: str, options: Mapping[str, Any], data: Dataset) -> Lo
     needed = "above 0" if power == 2 else "of at least 0"
     data.reject(is_outside, f"The {name} loss needs targets {needed}; they are not")
     target = data.target[: data.n_train]
-    if not data.peers.peak(target):
+    if not data.communicator.peak(target):
         raise DataError(f"The {name} loss needs at least one target above 0.")
     weight = 1.0 if data.weight is None else data.weight[: data.n_train]
-    claim = data.peers.total(weight * target) / data.peers.total(weight * (target > 0))
+    claim = data.communicator.total(weight * target) / data.communicator.total(
+        weight * (target > 0)
+    )
     return replace(_pointwise(name, "log", power), hessian_unit=claim ** (2 - power))
 
 
@@ -156,18 +158,20 @@ def _huber_delta(options: Mapping[str, Any], data: Dataset) -> float:
     rows = slice(data.n_train)
     target = data.target[rows] - (0 if data.offset is None else data.offset[0, rows])
     weight = None if data.weight is None else data.weight[rows]
-    deviations = np.abs(target - quantile_of(target, weight, 0.5, data.peers))
-    spread = quantile_of(deviations, weight, 0.5, data.peers) / NORMAL_MAD
-    return HUBER_DEVIATIONS * (spread or data.peers.total(deviations) / data.total_train or 1.0)
+    deviations = np.abs(target - quantile_of(target, weight, 0.5, data.communicator))
+    spread = quantile_of(deviations, weight, 0.5, data.communicator) / NORMAL_MAD
+    return HUBER_DEVIATIONS * (
+        spread or data.communicator.total(deviations) / data.total_train or 1.0
+    )
 
 
 def best_constant(
-    loss: Loss, target: np.ndarray, weight: Any, offset: Any, peers: Peers
+    loss: Loss, target: np.ndarray, weight: Any, offset: Any, communicator: Communicator
 ) -> np.ndarray:
     """The intercept that minimises the loss. `weight` and `offset` (outputs, rows) may be None."""
 
     def total(values: np.ndarray) -> float:
-        return peers.total(values if weight is None else values * weight)
+        return communicator.total(values if weight is None else values * weight)
 
     def derivatives(intercept: Any) -> tuple[Any, Any]:
         start = np.zeros((loss.n_outputs, len(target))) if offset is None else offset
@@ -178,15 +182,17 @@ def best_constant(
             target - (0 if offset is None else offset), (loss.n_outputs, len(target))
         )
         pairs = zip(rests, loss.settings, strict=True)
-        return np.array([quantile_of(rest, weight, level, peers) for rest, level in pairs])
+        return np.array([quantile_of(rest, weight, level, communicator) for rest, level in pairs])
     if loss.link in ("logit", "softmax"):
-        sizes = class_sizes(target, weight, max(2, loss.n_outputs), peers)
+        sizes = class_sizes(target, weight, max(2, loss.n_outputs), communicator)
         # A class with no rows gets a share far below any that has some.
         logs = np.array([math.log(size or sizes[sizes > 0].min() / 1000) for size in sizes])
         guess = logs[1:] - logs[0] if loss.link == "logit" else logs - math.fsum(logs) / len(logs)
     else:
         rest = target if offset is None or loss.link == "log" else target - offset[0]
-        mean = total(rest) / (peers.count(len(rest)) if weight is None else peers.total(weight))
+        mean = total(rest) / (
+            communicator.count(len(rest)) if weight is None else communicator.total(weight)
+        )
         guess = np.array([mean])
         if loss.link == "log":
             guess[0] = math.log(mean) if mean else -LARGEST_LOG_INTERCEPT
@@ -207,10 +213,12 @@ def best_constant(
     return guess
 
 
-def class_sizes(codes: np.ndarray, weight: Any, n_classes: int, peers: Peers) -> np.ndarray:
+def class_sizes(
+    codes: np.ndarray, weight: Any, n_classes: int, communicator: Communicator
+) -> np.ndarray:
     if weight is None:
-        return peers.sum(np.bincount(codes, minlength=n_classes)).astype(np.float64)
-    return peers.group_sums(weight, codes, n_classes)
+        return communicator.sum(np.bincount(codes, minlength=n_classes)).astype(np.float64)
+    return communicator.group_sums(weight, codes, n_classes)
 
 
 def rising_root(slope: Callable[[float], float], start: float) -> float:

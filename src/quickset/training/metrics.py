@@ -24,7 +24,7 @@ def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:
         shift = booster.plan.balance.prior_shift
         raw = booster.scores[:, rows].T + (0.0 if shift is None else shift)
         weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
-        parts = data.peers.gather((data.target[rows], np.ascontiguousarray(raw), weight))
+        parts = data.communicator.gather((data.target[rows], np.ascontiguousarray(raw), weight))
         y, raw, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         predicted = predictions(model, raw)
         value = metric(y, predicted[:, 1] if model.link == "logit" else predicted, weight)
@@ -48,7 +48,7 @@ def change_in_custom_loss() -> Callable[[Booster], float]:
         gradients = booster.plan.loss.derivatives_at(data.target[rows], scores)[0]
         change, old_scores, old_gradients = last.get(booster, (0.0, scores, gradients))
         areas = (0.5 * (gradients + old_gradients) * (scores - old_scores)).sum(axis=0)
-        change += data.peers.total(weight * areas) / data.peers.total(weight)
+        change += data.communicator.total(weight * areas) / data.communicator.total(weight)
         last[booster] = change, scores, gradients
         return change
 

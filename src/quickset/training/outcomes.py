@@ -10,10 +10,10 @@ import numpy as np
 from quickset.data.encoding import row_count, take_rows
 from quickset.data.targets import codes_of, labels_of, numbers_of
 from quickset.model.model import Model
+from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import SHOWN, DataError, listing
 from quickset.runtime.limits import MAX_CLASSES, MAX_ROWS
 from quickset.training.parameters import Task
-from quickset.training.peers import ALONE, Peers
 
 LARGEST_NUMBER = 1e100  # products of targets and weights, squared and summed, stay finite
 IDENTIFIER_CLASSES = 100
@@ -44,25 +44,25 @@ class Labels:
         return len(self.codes)
 
     @classmethod
-    def joined(cls, parts: Sequence["Labels"], name: str, peers: Peers) -> "Labels":
+    def joined(cls, parts: Sequence["Labels"], name: str, communicator: Communicator) -> "Labels":
         """This worker's parts end to end, coded by the labels of all workers' parts."""
-        if len(parts) == 1 == peers.size:
+        if len(parts) == 1 == communicator.size:
             return parts[0]
-        everyone = peers.gather([part.classes for part in parts])
+        everyone = communicator.gather([part.classes for part in parts])
         found = [classes for own in everyone for classes in own]
         kinds = {each.dtype.kind for each in found if len(each)}
         dtype = object if len(kinds) > 1 and not kinds <= set("iuf") else None
         filled = [np.asarray(each, dtype) for each in found if len(each)] or found
         classes, positions = labels_of(np.concatenate(filled), name)
         tables = np.split(positions, np.cumsum([len(each) for each in found]))
-        tables = tables[sum(map(len, everyone[: peers.rank])) :]
+        tables = tables[sum(map(len, everyone[: communicator.rank])) :]
         pairs = zip(tables, parts, strict=False)
         codes = [np.append(table, np.int32(-1))[part.codes] for table, part in pairs]
         return cls(classes, np.concatenate([np.zeros(0, np.int32), *codes]))
 
-    def take(self, rows: np.ndarray, peers: Peers) -> "Labels":
+    def take(self, rows: np.ndarray, communicator: Communicator) -> "Labels":
         codes = self.codes[rows]
-        occurs = peers.sum(np.bincount(codes, minlength=len(self.classes))) > 0
+        occurs = communicator.sum(np.bincount(codes, minlength=len(self.classes))) > 0
         return Labels(self.classes[occurs], (np.cumsum(occurs, dtype=np.int32) - 1)[codes])
 
 
@@ -85,11 +85,11 @@ def reject_rows(
     is_bad: np.ndarray,
     problem: str,
     names: Callable[[np.ndarray], Sequence[Any]] = np.ndarray.tolist,
-    peers: Peers = ALONE,
+    communicator: Communicator = ALONE,
 ) -> None:
     """Every worker raises the same error if any has a bad row."""
     rows = np.flatnonzero(is_bad.any(axis=1) if is_bad.ndim == 2 else is_bad)
-    found = peers.gather((len(rows), names(rows[:SHOWN])))
+    found = communicator.gather((len(rows), names(rows[:SHOWN])))
     if count := sum(count for count, _ in found):
         shown = [name for _, own in found for name in own][:SHOWN]
         rest = f" and {count - SHOWN:,} more" * (count > SHOWN)
@@ -100,13 +100,13 @@ def read_outcomes(
     pieces: Iterable[Observations],
     task: Task,
     visit: Callable[[Any], None],
-    peers: Peers = ALONE,
+    communicator: Communicator = ALONE,
     which: str = "",
 ) -> Outcomes:
     """One pass over the pieces, in which `visit` receives the features of the rows that count."""
     parts: dict[str, list[Any]] = defaultdict(list)
     n_input = 0
-    with peers.together():
+    with communicator.together():
         for piece in pieces:
             if n_rows := _checked_length(piece, which):
                 columns = _converted(piece, task, n_rows, which)
@@ -115,25 +115,27 @@ def read_outcomes(
                 for name, values in columns.items():
                     parts[name].append(values)
                 n_input += n_rows
-    sizes = peers.gather(n_input)
+    sizes = communicator.gather(n_input)
     if not 0 < sum(sizes) <= MAX_ROWS:
         raise DataError(f"The {which}data has {sum(sizes):,} rows; it needs 1 to {MAX_ROWS:,}.")
-    columns = {name: _joined(parts.pop(name, []), name, peers) for name in OUTCOMES}
-    first, kept = sum(sizes[: peers.rank]), None
+    columns = {name: _joined(parts.pop(name, []), name, communicator) for name in OUTCOMES}
+    first, kept = sum(sizes[: communicator.rank]), None
 
     def reject(is_bad: np.ndarray, problem: str) -> None:
-        reject_rows(is_bad, f"The {which}{problem}", lambda rows: (first + rows).tolist(), peers)
+        reject_rows(
+            is_bad, f"The {which}{problem}", lambda rows: (first + rows).tolist(), communicator
+        )
 
     _check_values(columns, task, reject)
     counts = _rows_that_count(columns, task)
-    if any(peers.gather(counts is not None)):
+    if any(communicator.gather(counts is not None)):
         kept = np.arange(n_input) if counts is None else np.flatnonzero(counts)
-        if not peers.count(len(kept)):
+        if not communicator.count(len(kept)):
             raise DataError(f"Every {which}row's sample weight or exposure is zero.")
         for name, values in columns.items():
             if values is not None:
                 is_labels = isinstance(values, Labels)
-                columns[name] = values.take(kept, peers) if is_labels else values[kept]
+                columns[name] = values.take(kept, communicator) if is_labels else values[kept]
     return Outcomes(**columns, kept=kept, first_input=first, n_input=n_input)
 
 
@@ -174,14 +176,14 @@ def _rows_that_count(columns: dict[str, Any], task: Task) -> np.ndarray | None:
     return None if counts.all() else counts
 
 
-def _joined(parts: list[Any], name: str, peers: Peers) -> Any:
+def _joined(parts: list[Any], name: str, communicator: Communicator) -> Any:
     """A worker without rows learns from the others what its empty column looks like."""
     own = ["labels" if isinstance(part, Labels) else part.shape[1:] for part in parts[:1]]
-    shapes = [shape for each in peers.gather(own) for shape in each]
+    shapes = [shape for each in communicator.gather(own) for shape in each]
     if not shapes:
         return None
     if shapes[0] == "labels":
-        return Labels.joined(parts, name, peers)
+        return Labels.joined(parts, name, communicator)
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, *shapes[0])), *parts])
 
 
@@ -235,7 +237,7 @@ def class_codes(classes: np.ndarray, labels: Labels) -> np.ndarray:
     return codes_of(classes, labels.classes, "y").astype(np.int16)[labels.codes]
 
 
-def joined_outcomes(parts: Sequence[Outcomes], peers: Peers) -> dict[str, Any]:
+def joined_outcomes(parts: Sequence[Outcomes], communicator: Communicator) -> dict[str, Any]:
     """Dataset's per-row fields, from checked training rows and perhaps validation rows."""
     if len({part.offset is None and part.exposure is None for part in parts}) > 1:
         raise DataError("Give an offset or exposure for both training and validation, or neither.")
@@ -254,7 +256,7 @@ def joined_outcomes(parts: Sequence[Outcomes], peers: Peers) -> dict[str, Any]:
     if exposure is not None:
         offset = np.log(exposure)[None] + (0.0 if offset is None else offset)
     weight = joined([part.sample_weight for part in parts], 1.0)
-    if weight is not None and not peers.count((weight != 1).any()):
+    if weight is not None and not communicator.count((weight != 1).any()):
         weight = None
     target = joined([part.y for part in parts], 0.0)
     return {"target": target, "weight": weight, "offset": offset, "exposure": exposure}

@@ -7,11 +7,11 @@ the same whether one thread selects it or workers narrow it down together.
 
 import numpy as np
 
+from quickset.runtime.communicator import Communicator
 from quickset.runtime.hashing import mix
 from quickset.runtime.intrinsics import view
 from quickset.runtime.kernels import inline, kernel
 from quickset.runtime.memory import Float64s, Int64s
-from quickset.training.peers import Peers
 from quickset.training.state import Engine
 from quickset.training.sums import rows_of, scale_for
 
@@ -82,12 +82,12 @@ def group_quantiles(
     groups: np.ndarray,
     n_groups: int,
     level: float,
-    peers: Peers,
+    communicator: Communicator,
 ) -> np.ndarray:
     """Each group's quantile over all workers' rows, found one byte of its bits at a time."""
     bits = (values + 0.0).view(np.int64)
     keys = (bits ^ ((bits >> 63) | np.int64(-(2**63)))).view(np.uint64)
-    wanted = level * peers.sum(np.bincount(groups, weights, n_groups).astype(np.int64))
+    wanted = level * communicator.sum(np.bincount(groups, weights, n_groups).astype(np.int64))
     # Both ends of an exact hit are followed at once: `n_groups` lower ones, then the upper.
     keys, weights = np.tile(keys, 2), np.tile(weights, 2)
     groups, wanted = np.concatenate([groups, groups + n_groups]), np.tile(wanted, 2)
@@ -96,7 +96,7 @@ def group_quantiles(
     for shift in range(64 - DIGIT_BITS, -1, -DIGIT_BITS):
         digits = (keys >> np.uint64(shift)).astype(np.uint8)
         counted = np.bincount((groups << DIGIT_BITS) + digits, weights, 2 * n_groups << DIGIT_BITS)
-        cells = peers.sum(counted.astype(np.int64)).reshape(2 * n_groups, -1)
+        cells = communicator.sum(counted.astype(np.int64)).reshape(2 * n_groups, -1)
         through = cells.cumsum(axis=1)
         passed = np.where(is_upper[:, None], through > wanted[:, None], through >= wanted[:, None])
         chosen = passed.argmax(axis=1)
@@ -110,9 +110,13 @@ def group_quantiles(
 
 
 def quantile_of(
-    values: np.ndarray, weights: np.ndarray | None, level: float, peers: Peers
+    values: np.ndarray, weights: np.ndarray | None, level: float, communicator: Communicator
 ) -> float:
     whole = np.ones(len(values))
     if weights is not None:
-        whole = whole_weights(weights, peers.peak(weights), peers.count(len(values)).bit_length())
-    return float(group_quantiles(values, whole, np.zeros(len(values), int), 1, level, peers)[0])
+        whole = whole_weights(
+            weights, communicator.peak(weights), communicator.count(len(values)).bit_length()
+        )
+    return float(
+        group_quantiles(values, whole, np.zeros(len(values), int), 1, level, communicator)[0]
+    )

@@ -50,7 +50,7 @@ class Session:
         limit = options["time_limit"]
         self.deadline = None if limit is None else time.monotonic() + limit
         if options["random_state"] is None:
-            options["random_state"] = data.peers.gather(secrets.randbits(63))[0]
+            options["random_state"] = data.communicator.gather(secrets.randbits(63))[0]
         options["weight_unit"] = _weight_unit(data)
         self.n_threads = thread_count(options["n_jobs"])
         self.loss = choose_loss(options, data)
@@ -63,7 +63,7 @@ class Session:
             if given != AUTO and given > (len(data.schema) if isinstance(given, int) else 1):
                 message = f"{name} must be a share up to 1.0 or a count up to {len(data.schema)}"
                 raise ParameterError(f"{message}; got {given!r}.", name)
-        if options["max_bins"] is None and data.peers.size > 1:
+        if options["max_bins"] is None and data.communicator.size > 1:
             raise ParameterError("Exact splits need all rows in one process.", "max_bins")
         if data.offset is not None and len(data.offset) not in (1, self.loss.n_outputs):
             raise DataError(f"The offset must have 1 or {self.loss.n_outputs} columns.")
@@ -114,7 +114,9 @@ class Session:
             rows: Any = slice(None) if is_training.all() else is_training
             weight = None if balanced.weight is None else balanced.weight[rows]
             offset = None if data.offset is None else data.offset[:, rows]
-            intercept = best_constant(self.loss, data.target[rows], weight, offset, data.peers)
+            intercept = best_constant(
+                self.loss, data.target[rows], weight, offset, data.communicator
+            )
         model = Model(data.schema, empty_forest(), intercept, self.loss.link, data.classes)
         return replace(model, needs_offset=data.offset is not None, **corrections), balanced
 
@@ -128,7 +130,7 @@ class Session:
         cells = self.data.total_rows * (len(self.table.features) + 8)
         useful = max(1, min(self.n_threads, cells // CELLS_TO_SHARE))
         n_at_once = 1
-        if self.data.peers.size == 1 and cells < CELLS_PER_THREAD * self.n_threads:
+        if self.data.communicator.size == 1 and cells < CELLS_PER_THREAD * self.n_threads:
             n_at_once = min(n_boosters, self.n_threads)
         return n_at_once, min(useful, self.n_threads // n_at_once)
 
@@ -192,6 +194,6 @@ def _weight_unit(data: Dataset) -> float:
     """The weight that penalties treat as one row's: whole numbers count rows, others average 1."""
     weight = np.ones(0) if data.weight is None else data.weight[: data.n_train]
     are_counts = (weight == np.floor(weight)).all() and weight.max(initial=0) < LARGEST_FREQUENCY
-    if all(data.peers.gather(bool(are_counts))):
+    if all(data.communicator.gather(bool(are_counts))):
         return 1.0
-    return data.peers.total(weight) / data.total_train
+    return data.communicator.total(weight) / data.total_train

@@ -15,11 +15,11 @@ from quickset.data.encoding import Summary, encode, row_count, schema_from, summ
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.model import Model
+from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError
 from quickset.training.dataset import Dataset, assemble, check_same_columns
 from quickset.training.outcomes import Observations, read_outcomes
 from quickset.training.parameters import Task
-from quickset.training.peers import ALONE, Peers
 
 Pieces = Callable[[], Iterable[Observations]]  # one worker's rows in order, afresh at each call
 
@@ -30,18 +30,18 @@ def prepare_pieces(
     options: Mapping[str, Any],
     validation: Pieces | None = None,
     checkpoint: Model | None = None,
-    peers: Peers = ALONE,
+    communicator: Communicator = ALONE,
 ) -> Dataset:
     """`prepare` for rows in pieces. Every worker calls it, with or without rows of its own."""
     survey = Survey(options["categorical_features"], checkpoint)
-    parts = [read_outcomes(training(), task, survey.add, peers)]
+    parts = [read_outcomes(training(), task, survey.add, communicator)]
     if checkpoint is None:
-        schema = peers.decide(survey.summaries, lambda lists: schema_from(chain(*lists)))
+        schema = communicator.decide(survey.summaries, lambda lists: schema_from(chain(*lists)))
     else:
         schema = checkpoint.schema
     sources = [(training, parts[0].kept, parts[0].n_input)]
     if validation is not None:
-        held = read_outcomes(validation(), task, lambda X: None, peers, "validation ")
+        held = read_outcomes(validation(), task, lambda X: None, communicator, "validation ")
         parts.append(held)
         sources.append((validation, held.kept, held.n_input))
 
@@ -49,8 +49,8 @@ def prepare_pieces(
         for source in sources:
             yield from _encoded(schema, *source)
 
-    is_sparse = any(peers.gather(survey.is_sparse))
-    return assemble((schema, chunks, is_sparse), parts, options, checkpoint, peers)
+    is_sparse = any(communicator.gather(survey.is_sparse))
+    return assemble((schema, chunks, is_sparse), parts, options, checkpoint, communicator)
 
 
 class Survey:

@@ -50,7 +50,7 @@ class TargetStatistics:
         encodings, all_bins = [], []
         for (column, size), codes in zip(self._columns.items(), self._codes, strict=True):
             cells = parts * (size + 1) + codes[rows]
-            counts = data.peers.sum(np.bincount(cells, minlength=N_PARTS * (size + 1)))
+            counts = data.communicator.sum(np.bincount(cells, minlength=N_PARTS * (size + 1)))
             for table in self._tables(cells, counts, derivatives):
                 feature = table[-1][codes]
                 feature[rows] = table.ravel()[cells]
@@ -73,7 +73,7 @@ class TargetStatistics:
             return (
                 data.times[rows].astype(np.int64)
                 * N_PARTS
-                // int(data.peers.peak(data.times[rows]) + 1)
+                // int(data.communicator.peak(data.times[rows]) + 1)
             )
         units = data.first_row + rows if data.groups is None else data.groups[rows]
         return hashed(seed, Purpose.ENCODING, units) % N_PARTS
@@ -90,7 +90,7 @@ class TargetStatistics:
         )
         outputs = [loss.n_outputs // 2]
         if loss.link == "softmax":
-            sizes = class_sizes(data.target[rows], None, loss.n_outputs, data.peers)
+            sizes = class_sizes(data.target[rows], None, loss.n_outputs, data.communicator)
             outputs = list(np.argsort(-sizes, kind="stable")[:MOST_OUTPUTS])
         return [(gradients[k] * weight, hessians[k] * weight) for k in outputs]
 
@@ -106,8 +106,9 @@ class TargetStatistics:
         tables = []
         for gradients, hessians in derivatives:
             g, h = (
-                seen(data.peers.group_sums(v, cells, len(counts))) for v in (gradients, hessians)
+                seen(data.communicator.group_sums(v, cells, len(counts)))
+                for v in (gradients, hessians)
             )
-            prior = PRIOR_ROWS * data.peers.total(hessians) / counts.sum()
+            prior = PRIOR_ROWS * data.communicator.total(hessians) / counts.sum()
             tables.append(-g / (h + (prior or 1.0)) + 0.0)
         return tables

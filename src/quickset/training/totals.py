@@ -32,12 +32,14 @@ def total_to_match(data: Dataset, loss: Loss, balance: Balance) -> tuple[float, 
     rows = np.isin(balance.roles, (TRAIN, RESTING))
     target, weight = data.target[rows], None if data.weight is None else data.weight[rows]
     if loss.link == "logit":
-        sizes = class_sizes(target, weight, 2, data.peers)
+        sizes = class_sizes(target, weight, 2, data.communicator)
         return sizes.min(), 1.0 if sizes[1] <= sizes[0] else -1.0
     amounts = target if weight is None else target * weight
-    total = data.peers.total(amounts)
+    total = data.communicator.total(amounts)
     # Where a few outliers make up the total, matching it would inflate every other row.
-    is_spread = total and data.peers.total((amounts / total) ** 2) < 1 / FEWEST_EFFECTIVE_ROWS
+    is_spread = (
+        total and data.communicator.total((amounts / total) ** 2) < 1 / FEWEST_EFFECTIVE_ROWS
+    )
     return total if is_spread else 0.0, 0.0
 
 

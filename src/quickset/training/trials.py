@@ -60,7 +60,9 @@ class Trials:
     ) -> None:
         self._session, self._budget = session, budget
         data, options = session.data, session.options
-        folds = [roles] if data.peers.count((roles == VALIDATE).sum()) else self._folds(roles)
+        folds = (
+            [roles] if data.communicator.count((roles == VALIDATE).sum()) else self._folds(roles)
+        )
         self._runs: list[tuple[Model, Plan]] = []
         for number, fold in enumerate(folds):
             balanced, seed = balance(data, fold, options), member_seed(session, -1 - number)
@@ -77,7 +79,7 @@ class Trials:
             except DataError:  # too few groups or times
                 if n_folds == 2:
                     raise
-        fold_rows = data.peers.count((roles == TRAIN).sum()) / n_folds
+        fold_rows = data.communicator.count((roles == TRAIN).sum()) / n_folds
         wanted = math.ceil(self._budget.validation_rows / fold_rows)
         # Three would leave one of two threads idle. The last folds have the latest times.
         return folds if wanted > 2 else folds[-wanted:]
@@ -85,8 +87,10 @@ class Trials:
     @property
     def training_share(self) -> float:
         """Of the rows in use, the share that a trial learned from."""
-        peers, roles = self._session.data.peers, self._runs[-1][1].balance.roles
-        return 1 - peers.count((roles == VALIDATE).sum()) / peers.count((roles > 0).sum())
+        communicator, roles = self._session.data.communicator, self._runs[-1][1].balance.roles
+        return 1 - communicator.count((roles == VALIDATE).sum()) / communicator.count(
+            (roles > 0).sum()
+        )
 
     def run(self) -> list[Trial]:
         deadline, recipes, started = self._session.deadline, self._budget.recipes, time.monotonic()
@@ -126,7 +130,7 @@ class Trials:
         loop.run(session.callbacks, model_at)
         if loop.was_told_to_stop:
             raise StoppedEarly(model_at(loop.n_rounds))
-        seconds = max(session.data.peers.gather(time.monotonic() - started))
+        seconds = max(session.data.communicator.gather(time.monotonic() - started))
         return Trial(
             recipe,
             settings,

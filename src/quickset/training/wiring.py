@@ -69,7 +69,7 @@ def _noise() -> np.ndarray:
 def build_engine(plan: Plan, board: Board) -> Engine:
     data, options, n_threads = plan.data, plan.options, board.n_threads
     is_training = plan.balance.roles == TRAIN
-    n_training = data.peers.count(is_training.sum())
+    n_training = data.communicator.count(is_training.sum())
     rules = _rules(plan, n_training)
     tree = _tree(plan, rules, n_training)
     rows = _rows(plan, n_threads, tree.max_nodes)
@@ -81,7 +81,7 @@ def build_engine(plan: Plan, board: Board) -> Engine:
     units.h_is_count = rules.ignores_hessian and plan.balance.weight is None
 
     def training_peak(values: np.ndarray) -> float:
-        return data.peers.peak(values[: len(data)][is_training]) if len(values) else 1.0
+        return data.communicator.peak(values[: len(data)][is_training]) if len(values) else 1.0
 
     if rules.min_weight:
         peak = training_peak(rows.size_weight)
@@ -271,7 +271,7 @@ def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) ->
 def _slot_count(plan: Plan, rules: Rules, slot_bytes: int, is_exact: bool, n_threads: int) -> int:
     """Few enough histograms to stay in cache, unless a small batch would cost more."""
     wanted = 2 * rules.max_leaves
-    if not (rules.best_first or is_exact or plan.data.peers.size > 1):
+    if not (rules.best_first or is_exact or plan.data.communicator.size > 1):
         to_share = SLOTS_PER_THREAD * n_threads // max(1, len(plan.table.panels))
         along_a_path = min(rules.max_depth, SLOTS_PER_THREAD) + 3
         wanted = min(wanted, max(CACHED_BYTES // max(1, slot_bytes), to_share, along_a_path))

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 from quickset.data.encoding import take_rows
+from quickset.runtime.communicator import Communicator
 from quickset.training.outcomes import Observations
-from quickset.training.peers import Peers
 
 
-class ThreadPeers(Peers):
+class ThreadCommunicator(Communicator):
     def __init__(self, rank, board, barrier):
         self.rank, self.size, self._board, self._barrier = rank, len(board), board, barrier
 
@@ -26,12 +26,12 @@ class ThreadPeers(Peers):
 
 
 def on_threads(size, work):
-    """What `work(peers)` returns or raises on each worker."""
+    """What `work(communicator)` returns or raises on each worker."""
     board, barrier = [None] * size, threading.Barrier(size, timeout=120)
 
     def run(rank):
         try:
-            return work(ThreadPeers(rank, board, barrier))
+            return work(ThreadCommunicator(rank, board, barrier))
         except ValueError as error:
             return error
         except BaseException:

@@ -15,7 +15,7 @@ from quickset.runtime.errors import QuicksetError
 LIMB_BITS = 31
 
 
-class Peers:
+class Communicator:
     """A fit in one process. `quickset.distributed` overrides how workers meet."""
 
     rank = 0
@@ -83,4 +83,4 @@ class Peers:
         return float(self.group_sums(values, None, 1)[0])
 
 
-ALONE = Peers()
+ALONE = Communicator()
