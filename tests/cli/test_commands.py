@@ -14,7 +14,7 @@ from tables import classes_of, mixed
 
 import quickset
 from quickset.cli import app, main
-from quickset.data import files
+from quickset.data.files import reading
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
 from quickset.training.parameters import PARAMETERS
@@ -134,7 +134,7 @@ def test_users_text_is_neither_markup_nor_control_codes(cli):
 
 def test_predict_streams_and_carries_identifiers(cli, monkeypatch):
     cli(f"{TRAIN} -o m.qs")
-    monkeypatch.setattr(files, "BATCH_CELLS", 1)
+    monkeypatch.setattr(reading, "BATCH_CELLS", 1)
     DATA.iloc[:, ::-1].drop(columns="y").to_csv("new.csv", index=False)
     assert "600 rows" in cli("predict m.qs new.csv -o s.csv --keep id --reasons 2 --n-iterations 3")
     scores, model = read("s.csv"), quickset.load("m.qs")
@@ -172,7 +172,7 @@ def test_strict_scoring_accepts_the_rare_levels_that_training_forgot():
 
 def test_an_error_counts_rows_from_the_start_of_the_file(cli, monkeypatch):
     cli(f"{TRAIN} -o m.qs")
-    monkeypatch.setattr(files, "BATCH_CELLS", 1)
+    monkeypatch.setattr(reading, "BATCH_CELLS", 1)
     rows = DATA.assign(a=["0.5"] * 599 + ["oops"])
     rows.to_parquet("new.parquet")
     rows.to_csv("new.csv", index=False)

@@ -61,7 +61,7 @@ def streamed(monkeypatch):
     def begin():
         monkeypatch.setattr(placing, "CELLS_IN_MEMORY", 0)
         monkeypatch.setattr(placing, "CELLS_TO_COPY", 0)
-        monkeypatch.setattr("quickset.data.files.BATCH_CELLS", 0)
+        monkeypatch.setattr("quickset.data.files.reading.BATCH_CELLS", 0)
 
     return begin
 

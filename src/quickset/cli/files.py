@@ -45,7 +45,7 @@ def check_report(path: str, option: str, inputs: Iterable[Any]) -> Path:
 
 
 def check_table(path: str, option: str, inputs: Iterable[Any]) -> Path:
-    from quickset.data.paths import SPREADSHEETS, UNSUPPORTED, format_suffix
+    from quickset.data.files.paths import SPREADSHEETS, UNSUPPORTED, format_suffix
 
     if format_suffix(Path(path)) in (*SPREADSHEETS, *UNSUPPORTED):
         raise ParameterError(f"Cannot write {path}: the formats are CSV, TSV and Parquet.", option)

@@ -100,7 +100,7 @@ def grid(
     """
     from quickset.cli.files import check_report, check_table
     from quickset.cli.progress import TerminalWatcher
-    from quickset.data.paths import PARQUET, TEXT, format_suffix
+    from quickset.data.files.paths import PARQUET, TEXT, format_suffix
     from quickset.workflow.grid import grid as search
 
     arguments = arguments_from("grid", given_fields(fields))

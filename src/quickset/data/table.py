@@ -122,12 +122,6 @@ class Table:
         taken.prepare()
         return taken
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """As Parquet or CSV, by the suffix."""
-        from quickset.data.files import write_batches
-
-        write_batches(path, [self])
-
     def head(self, n_rows: int = 10) -> list[list[Any]]:
         """The first rows as plain values: None where missing, and dates as ISO text."""
         columns = [column[:n_rows].tolist() for column in self.columns()]

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from quickset.data.files import rows_per_batch
+from quickset.data.files.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.names import column_order
-from quickset.data.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.data.table import Table
@@ -121,7 +121,7 @@ class _ParquetReader(Reader):
         pa.default_memory_pool().release_unused()  # the fit that follows needs it
 
     def _tables(self, index: int, n_rows: int | None = None) -> Iterator[Table]:
-        from quickset.data.typed_table import corrected, parquet_tables
+        from quickset.data.files.typed_table import corrected, parquet_tables
 
         files, path = self._files, self._files.paths[index]
         size = (lambda n_columns: n_rows) if n_rows else rows_per_batch

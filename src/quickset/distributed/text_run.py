@@ -5,9 +5,9 @@ from functools import reduce
 
 from quickset.data.evidence import Evidence
 from quickset.data.files import rows_per_batch
+from quickset.data.files.text_file import text_files
+from quickset.data.files.text_table import TextTable
 from quickset.data.table import Table
-from quickset.data.text_file import text_files
-from quickset.data.text_table import TextTable
 from quickset.distributed.files import Files
 
 FILE_STRIDE = 2**40  # between files' first rows, since no worker knows the others' lengths

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi import HTTPException, UploadFile
 
-from quickset.data.paths import COMPRESSIONS, SPREADSHEETS, format_suffix, is_parquet
+from quickset.data.files.paths import COMPRESSIONS, SPREADSHEETS, format_suffix, is_parquet
 from quickset.web.rendering import size_text
 from quickset.workflow.workspace import name_from
 

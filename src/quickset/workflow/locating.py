@@ -7,8 +7,8 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from quickset.data.files.paths import list_files
 from quickset.data.names import find_columns
-from quickset.data.paths import list_files
 from quickset.data.read_options import ReadOptions
 from quickset.model.file import load_model
 from quickset.model.model import Model

@@ -148,7 +148,7 @@ def write_folds(run: Run, folder: Path) -> None:
         for part, table in (("train", split.train), ("holdout", split.holdout)):
             if table is not None:
                 usable = [name for name in table.names if _is_readable(table, name)]
-                table.select(usable).save(folder / f"fold_{number}_{part}.parquet")
+                write_batches(folder / f"fold_{number}_{part}.parquet", [table.select(usable)])
     if run.fold_models_:
         write_out_of_fold(run, folder / OOF_FILE)
 

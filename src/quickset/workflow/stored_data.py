@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quickset.data.files import read_batches, read_table, write_batches
-from quickset.data.paths import COMPRESSIONS, format_suffix, is_parquet, list_files
+from quickset.data.files.paths import COMPRESSIONS, format_suffix, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.runtime.errors import DataError
 from quickset.workflow.locating import changed_options

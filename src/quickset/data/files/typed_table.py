@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from quickset.data.arrow import from_numpy, from_strings
-from quickset.data.batching import rebatched
 from quickset.data.cells import Cells
 from quickset.data.column_types import Context, convert, decide, decimal_of
 from quickset.data.evidence import Evidence
+from quickset.data.files.batching import rebatched
 from quickset.data.levels import MISSING_TOKENS, level_text, number_in
 from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions

@@ -1,18 +1,16 @@
-"""Reading and writing tables. Arrow is imported only once a file is involved."""
+"""A source as Tables, whole or in batches. Arrow is imported only once a file is involved."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from quickset.data.paths import is_parquet, list_files
+from quickset.data.files.paths import is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.data.table import Table, as_table
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import thread_count
-
-__all__ = ["ReadOptions", "read_batches", "read_table", "rows_per_batch", "write_batches"]
 
 DEFAULT_OPTIONS = ReadOptions()
 BATCH_CELLS = 1 << 21
@@ -67,7 +65,7 @@ def write_batches(
     The file is replaced only once it is complete. In CSV, text that a spreadsheet would run as
     a formula gets a leading apostrophe.
     """
-    from quickset.data.writing import write_tables
+    from quickset.data.files.writing import write_tables
 
     return write_tables(path, batches, thread_count(n_jobs))
 
@@ -86,14 +84,14 @@ def _tables(
         return
     paths = [path for each in sources for path in list_files(each)]
     if all(map(is_parquet, paths)):
-        from quickset.data.typed_table import parquet_tables
+        from quickset.data.files.typed_table import parquet_tables
 
         root = Path(sources[0]) if len(sources) == 1 and Path(sources[0]).is_dir() else None
         for table in parquet_tables(paths, root, size):
             yield _corrected(table, options)
         return
-    from quickset.data.text_file import text_files
-    from quickset.data.text_table import TextTable
+    from quickset.data.files.text_file import text_files
+    from quickset.data.files.text_table import TextTable
 
     files = text_files(paths, options, schema.names if schema else [])
     text = TextTable(files, options, schema, thread_count(n_jobs), verbatim)
@@ -103,7 +101,7 @@ def _tables(
 def _corrected(table: Table, options: ReadOptions) -> Table:
     if not options.missing and not options.types:
         return table
-    from quickset.data.typed_table import corrected
+    from quickset.data.files.typed_table import corrected
 
     return corrected(table, options)
 

@@ -65,5 +65,5 @@ def test_a_failure_leaves_the_earlier_file(tmp_path, name):
 
 def test_parquet_remembers_a_corrected_type(tmp_path):
     table = read_table({"grade": [1.5, 2.5]}, ReadOptions(types="grade=category"))
-    table.save(path := tmp_path / "a.parquet")
+    write_batches(path := tmp_path / "a.parquet", [table])
     assert learn_schema(read_table(path))[0].columns[0].levels == ("1.5", "2.5")

@@ -13,9 +13,9 @@ from pyarrow import csv as arrow_csv
 
 from quickset.data.arrow import from_numpy, from_strings, one_chunk
 from quickset.data.cells import matches
+from quickset.data.files.paths import COMPRESSIONS, PARQUET, SPREADSHEETS, format_suffix
 from quickset.data.frames import library_of
 from quickset.data.levels import level_text
-from quickset.data.paths import COMPRESSIONS, PARQUET, SPREADSHEETS, format_suffix
 from quickset.data.table import Table, as_table
 from quickset.data.vector import Vector
 from quickset.runtime.atomic import replacing

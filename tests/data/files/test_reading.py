@@ -11,9 +11,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from quickset.data import text_file
 from quickset.data.encoding import encode, learn_schema
-from quickset.data.files import ReadOptions, read_batches, read_table
+from quickset.data.files import ReadOptions, read_batches, read_table, text_file
 from quickset.data.names import find_column
 from quickset.data.schema import Column, Schema
 from quickset.data.targets import codes_of, labels_of
@@ -374,10 +373,10 @@ def test_bad_options(option):
 def test_files_do_not_need_pandas(saved, tmp_path):
     script = """
 import sys
-from quickset.data.files import read_table
+from quickset.data.files import read_table, write_batches
 assert "pyarrow" not in sys.modules
-read_table(sys.argv[1]).save("a.parquet")
-read_table("a.parquet").save("a.csv")
+write_batches("a.parquet", [read_table(sys.argv[1])])
+write_batches("a.csv", [read_table("a.parquet")])
 assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, saved(SEMICOLONS)], cwd=tmp_path, check=True)

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from quickset.data.batching import rebatched
 from quickset.data.cells import POINT, Cells, Floats
 from quickset.data.column_types import (
     AmbiguityError,
@@ -20,12 +19,13 @@ from quickset.data.column_types import (
     warn_of_lookalikes,
 )
 from quickset.data.evidence import GROUPED, Evidence
+from quickset.data.files.batching import rebatched
+from quickset.data.files.text_file import NotFloatsError, TextFile
 from quickset.data.levels import MISSING_TOKENS, NUMBER, number_in
 from quickset.data.names import column_order, find_columns, match_columns, positional_names
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Column, Schema
 from quickset.data.table import Deferred, Table
-from quickset.data.text_file import NotFloatsError, TextFile
 from quickset.data.vector import Vector
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.threads import map_threads
