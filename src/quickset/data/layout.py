@@ -1,4 +1,4 @@
-"""A file's layout: where its table lies among its bytes. A model keeps that of its training file."""
+"""A file's layout: where its table lies among its bytes. A model keeps its training file's."""
 
 from dataclasses import dataclass
 
