@@ -14,7 +14,9 @@ from memory import in_new_process, peak_megabytes
 from timing import duration, race
 
 import quickset
-from quickset.data import bin_search, binning, panels
+from quickset.data.binning import bins as binning
+from quickset.data.binning import panels
+from quickset.data.binning import search as bin_search
 from quickset.runtime import team
 from quickset.runtime.threads import map_threads
 

@@ -366,7 +366,7 @@ def test_warmup_reaches_the_kernels_of_ordinary_use(cli):
     """In a new process, so that only what warmup loads is there at first."""
     code = f"""
 from quickset.cli import main
-from quickset.runtime import kernels
+from quickset.runtime.jit import kernels
 assert main(["warmup"]) == 0
 def refuse(function, build):
     raise SystemExit(f"warmup missed {{function.__module__}}.{{function.__name__}}")

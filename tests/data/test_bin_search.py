@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quickset.data.bin_search import bin_columns
+from quickset.data.binning.search import bin_columns
 from quickset.data.matrix import Matrix
 
 EDGE_COUNTS = (0, 1, 2, 3, 7, 8, 15, 16, 31, 33, 64, 127, 128, 200, 254)

@@ -6,7 +6,7 @@ from scipy.sparse import csr_array
 from tables import classes_of, mixed, numeric
 from thread_communicator import cut, on_threads
 
-from quickset.data import binning
+from quickset.data.binning import bins as binning
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
 from quickset.training.dataset import prepare

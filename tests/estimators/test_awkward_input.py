@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from tables import numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.data import binning
+from quickset.data.binning import bins as binning
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from quickset.runtime.target import has_feature
+from quickset.runtime.jit.target import has_feature
 
 FOLDER = Path(__file__).parent
 PROCESSORS = {

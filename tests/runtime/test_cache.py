@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from quickset.runtime import cache
+from quickset.runtime.jit import cache
 
 KERNEL = """
 import sys
 
 from quickset.constant import STEP
-from quickset.runtime.kernels import kernel
+from quickset.runtime.jit.kernels import kernel
 
 @kernel
 def add(number: int) -> int:

@@ -3,14 +3,14 @@ from typing import Annotated
 import numpy as np
 import pytest
 
-from quickset.runtime import vector_math
 from quickset.runtime.hashing import hashed, mix, uniform
-from quickset.runtime.intrinsics import atomic_add
-from quickset.runtime.kernels import kernel
-from quickset.runtime.memory import Float64s, Int64s, Struct
+from quickset.runtime.jit import vector_math
+from quickset.runtime.jit.intrinsics import atomic_add
+from quickset.runtime.jit.kernels import kernel
+from quickset.runtime.jit.memory import Float64s, Int64s, Struct
+from quickset.runtime.jit.vectors import lane_numbers, load, store
 from quickset.runtime.team import Team
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import lane_numbers, load, store
 
 
 class Pair(Struct):

@@ -11,7 +11,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from tables import classes_of, mixed, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.data import panels
+from quickset.data.binning import panels
 from quickset.model.validation import validate
 
 
@@ -178,7 +178,7 @@ def test_bundles_never_change_the_model(n_values, options, monkeypatch):
         return model.fit(X, y).model_.forest.arrays()
 
     forest = fit()
-    monkeypatch.setattr("quickset.data.bundles.ROWS_PER_CODE", len(X))
+    monkeypatch.setattr("quickset.data.binning.bundles.ROWS_PER_CODE", len(X))
     np.testing.assert_equal(forest, fit())
 
 
@@ -187,7 +187,7 @@ def test_running_out_of_histogram_slots_changes_nothing(max_leaves, monkeypatch)
     X, y = mixed()
     model = QuicksetRegressor(n_estimators=4, max_depth=8, max_leaves=max_leaves, max_features=0.6)
     expected = model.fit(X, y).model_.forest.arrays()
-    monkeypatch.setattr("quickset.training.wiring.HISTOGRAM_BYTES", 1)
+    monkeypatch.setattr("quickset.engine.allocate.HISTOGRAM_BYTES", 1)
     np.testing.assert_equal(model.fit(X, y).model_.forest.arrays(), expected)
 
 

@@ -113,7 +113,7 @@ def remove(kind: str, name: str, workspace: str | None) -> None:
 def warmup() -> None:
     """Compile the kernels now, so that no later command waits."""
     from quickset.cli.progress import TerminalWatcher
-    from quickset.runtime.cache import cache_root
+    from quickset.runtime.jit.cache import cache_root
     from quickset.workflow.warmup import warmup_jobs
 
     started, jobs = time.monotonic(), warmup_jobs()

@@ -19,13 +19,13 @@ from quickset.distributed.shelved_data import ShelvedChunks
 from quickset.distributed.shelves import ShelvedTable, mask_in, reader_of
 from quickset.distributed.sources import Parcels, Source, Threads
 from quickset.distributed.tasks import Shift
+from quickset.engine.state import TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset
 from quickset.training.fitting import CrossValidation, cross_validate
 from quickset.training.loop import Callback, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, storable
-from quickset.training.state import RESTING, TRAIN, VALIDATE
 
 Spans = tuple[slice, slice]  # one worker's training and validation rows, among the Dataset's
 
@@ -162,7 +162,7 @@ class CopiedRows(ClusterTrainer):
         weight = np.ones(len(self._data)) if self._data.weight is None else self._data.weight
         history = {}
         for name in parts[0].history:
-            counted = (TRAIN, RESTING) if name.startswith("training") else (VALIDATE,)
+            counted = (TRAIN, UNDERSAMPLED) if name.startswith("training") else (VALIDATE,)
             sizes = [weight[np.isin(roles, counted)].sum() for roles in folds]
             history[name] = np.average([part.history[name] for part in parts], 0, sizes)
         return CrossValidation(models, history, parts[0].n_rounds)

@@ -16,10 +16,10 @@ from quickset.explain.walk import Trees, goes_left
 from quickset.model.assembly import summed_upwards
 from quickset.model.forest import LEAF, splits_by_depth, trees_of_nodes
 from quickset.model.model import Model
-from quickset.runtime.intrinsics import as_written, one_if
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import Bytes, Float64s, Struct, aligned_zeros
-from quickset.runtime.vectors import load, splat, store, where
+from quickset.runtime.jit.intrinsics import one_if, optimization_barrier
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Bytes, Float64s, Struct, aligned_zeros
+from quickset.runtime.jit.vectors import load, splat, store, where
 
 POINT_LANES = 8  # enough for 16 columns on a path
 MOST_NODES = 2**15  # in a tree, which keeps its cells under 8 MB
@@ -127,6 +127,6 @@ def credit_row(
             store(cells, above + SUM, load(cells, above + SUM, POINT_LANES) + below)
             store(cells, at + RISE, below * load(cells, at + RISE, POINT_LANES))
             for point in range(n_points):
-                as_written()
+                optimization_barrier()
                 credit += cells[at + RISE + point]
             own[edge.column] = credit

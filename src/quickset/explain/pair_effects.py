@@ -27,10 +27,10 @@ from quickset.explain.walk import (
 )
 from quickset.model.forest import LEAF, node_depths
 from quickset.model.model import Model
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import Float64s, Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Float64s, Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.vectors import load, store, where
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import load, store, where
 
 BYTES = BLOCK // 8
 TREE_GROUPS = 4  # fixed, so that sums do not depend on the number of threads

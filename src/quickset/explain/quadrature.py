@@ -27,9 +27,9 @@ from quickset.explain.walk import (
     step_up,
 )
 from quickset.model.forest import LEAF
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import Float64s, Int64s, Struct
-from quickset.runtime.vectors import load, splat, store, where
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Float64s, Int64s, Struct
+from quickset.runtime.jit.vectors import load, splat, store, where
 
 FACTOR_PASSING, FACTOR_FAILING, RISE_PASSING, RISE_FAILING = range(4)
 TERMS = 4

@@ -17,7 +17,7 @@ from quickset.explain.walk import BLOCK, LANES, Step, in_blocks
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores, row_offsets, tree_count
 from quickset.runtime.errors import DataError
-from quickset.runtime.memory import aligned_zeros
+from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.threads import map_threads, thread_count
 
 MAX_VALUES = 2**31  # in one result: 16 GiB

@@ -11,9 +11,9 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.model.forest import LEAF
 from quickset.model.model import Model
-from quickset.runtime.kernels import inline
-from quickset.runtime.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
-from quickset.runtime.vectors import lane_bits, lane_numbers, load, splat
+from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.vectors import lane_bits, lane_numbers, load, splat
 
 BLOCK = 64
 LANES = 16

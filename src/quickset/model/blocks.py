@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.bin_search import bin_of, bin_rows, read_value
+from quickset.data.binning.search import bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
 from quickset.model.descent import FEW_LANES, LANES, Block, descender
 from quickset.model.leaf_sums import add_numbers, add_vectors
@@ -18,19 +18,19 @@ from quickset.model.request import (
     source_of,
 )
 from quickset.model.slots import look_up_encoding
-from quickset.runtime.intrinsics import (
+from quickset.runtime.jit.intrinsics import (
     array_at,
-    as_written,
     atomic_add,
     call,
     clear,
+    optimization_barrier,
     stack_array,
     stack_struct,
     start_of,
     view,
 )
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import (
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import (
     CACHE_LINE,
     Bytes,
     Float64s,
@@ -39,8 +39,8 @@ from quickset.runtime.memory import (
     Struct,
     data_address,
 )
+from quickset.runtime.jit.vectors import convert, load, splat, store, where
 from quickset.runtime.threads import map_threads
-from quickset.runtime.vectors import convert, load, splat, store, where
 
 CODE_LANES = 16
 
@@ -167,7 +167,7 @@ def score_blocks(
     clear(sums)
     clear(columns[:BLOCK])
     for slot in range(len(request.columns)):
-        as_written()
+        optimization_barrier()
         layout[3 * slot], layout[3 * slot + 1], layout[3 * slot + 2] = source_of(request, slot)
     for _ in range(n_blocks):
         first = (atomic_add(array_at(taken, 1, np.int64), 0, 1) - 1) * BLOCK
@@ -196,7 +196,7 @@ def _copy(
     target: Float64s, target_step: int, source: Float64s, source_step: int, count: int
 ) -> None:
     for index in range(count):
-        as_written()
+        optimization_barrier()
         target[index * target_step] = source[index * source_step]
 
 
@@ -218,7 +218,7 @@ def _bin_levels(
             read_slot(request, program.page_slot[page], first, codes[:count])
         place = (program.probe_column + 1 + 2 * page) * BLOCK
         for row in range(0, count, CODE_LANES):
-            as_written()
+            optimization_barrier()
             code = load(codes, row, CODE_LANES) - program.page_level[page]
             is_inside = (code >= 0) & (code < PAGE_LEVELS)
             level = convert(where(is_inside, code, 0.0), np.int32)

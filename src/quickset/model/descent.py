@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from quickset.data.bin_search import read_value
+from quickset.data.binning.search import read_value
 from quickset.model.program import (
     BLOCK,
     FIRST_ID,
@@ -16,11 +16,11 @@ from quickset.model.program import (
     Int8s,
     Program,
 )
-from quickset.runtime.intrinsics import as_written, one_if, prefetch_far, stack_array
-from quickset.runtime.kernels import Kernel, inline, kernel
-from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES, count_ones, lookup
-from quickset.runtime.memory import Int32s, Int64s, Struct
-from quickset.runtime.vectors import Vector, lane_bits, load, reinterpret, splat, store, where
+from quickset.runtime.jit.intrinsics import one_if, optimization_barrier, prefetch_far, stack_array
+from quickset.runtime.jit.kernels import Kernel, inline, kernel
+from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES, count_ones, lookup
+from quickset.runtime.jit.memory import Int32s, Int64s, Struct
+from quickset.runtime.jit.vectors import Vector, lane_bits, load, reinterpret, splat, store, where
 
 # Rows descend as two vectors, since one of twice the length would run out of mask registers.
 # Without AVX-512 there are half as many registers, and longer vectors would spill.
@@ -60,7 +60,7 @@ def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int
     starts, strides = stack_array(BYTE_PAGE, np.int64), stack_array(BYTE_PAGE, np.int64)
     item_sizes = stack_array(BYTE_PAGE, np.int64)
     for place in range(first_probed, size):
-        as_written()
+        optimization_barrier()
         source = block.layout[3 * program.probe_slot[split + place] :]
         starts[place] = source[0] + (block.first_row + start) * source[1]
         strides[place], item_sizes[place] = source[1], source[2]
@@ -80,7 +80,7 @@ def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int
     answers = block.columns[program.probe_column * BLOCK + start :]
     thresholds = program.probe_threshold[split:]
     for index in range(n_rows):
-        as_written()
+        optimization_barrier()
         place = places[rows[index]]
         x = read_value(addresses[index], item_sizes[place])
         answers[rows[index]] = one_if(x == x) + one_if(x > thresholds[place])
@@ -88,13 +88,13 @@ def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int
 
 @inline
 def _picked(columns: Int8s, column: int, before: Vector, place: Vector, tested: Vector) -> Vector:
-    as_written()
+    optimization_barrier()
     return where(place > before, load(columns, column, place), tested)
 
 
 @inline
 def _listed(program: Program, member: int, columns: Int8s, place: Vector, tested: Vector) -> Vector:
-    as_written()
+    optimization_barrier()
     column = program.members[2 * member + 1]
     bits = lookup(program.member_bits, member * BYTE_PAGE, load(columns, column, place))
     is_listed = (bits & load(columns, column + BLOCK, place)) != 0
@@ -112,7 +112,7 @@ def _children(
     low: Vector,
 ) -> Vector:
     """The rows' low bytes after the step."""
-    as_written()
+    optimization_barrier()
     split = step[FIRST_SPLIT]
     size = step[STEP_WORDS + FIRST_SPLIT] - split
     goes_right = tested + lookup(program.shift, split, place) > lookup(program.cut, split, place)

@@ -4,11 +4,11 @@ import numpy as np
 
 from quickset.model.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block
 from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, USES_PLANES, Int8s, Program
-from quickset.runtime.intrinsics import as_written, call, prefetch, stack_array
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.lookups import gather, lookup_planes
-from quickset.runtime.memory import Float64s, UInt16s
-from quickset.runtime.vectors import convert, load, reinterpret, store
+from quickset.runtime.jit.intrinsics import call, optimization_barrier, prefetch, stack_array
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.lookups import gather, lookup_planes
+from quickset.runtime.jit.memory import Float64s, UInt16s
+from quickset.runtime.jit.vectors import convert, load, reinterpret, store
 
 
 @inline
@@ -25,7 +25,7 @@ def _descend(program: Program, tree: int, block: Block, ids: Int8s) -> None:
 def _join_ids(program: Program, tree: int, count: int, ids: Int8s, leaves: UInt16s) -> None:
     is_wide = program.leaf_starts[tree + 1] - program.leaf_starts[tree] > BYTE_IDS
     for row in range(0, count, 64):
-        as_written()
+        optimization_barrier()
         whole = convert(reinterpret(load(ids, LOW + row, 64), np.uint8), np.uint16)
         if is_wide:
             whole |= convert(load(ids, HIGH + row, 64), np.uint16) << 8
@@ -50,7 +50,7 @@ def add_numbers(program: Program, n_trees: int, block: Block, sums: Float64s) ->
         n_pages, planes = program.plane_starts[tree + 1] - page, program.planes
         if USES_PLANES and n_pages:
             for row in range(0, count, 64):
-                as_written()
+                optimization_barrier()
                 values = lookup_planes(planes, 8 * 64 * page, n_pages, load(ids, LOW + row, 64))
                 store(output, row, load(output, row, 64) + values)
         else:
@@ -58,7 +58,7 @@ def add_numbers(program: Program, n_trees: int, block: Block, sums: Float64s) ->
             table = program.leaf_values[program.leaf_starts[tree] :]
             n_leaves = program.leaf_starts[tree + 1] - program.leaf_starts[tree]
             for row in range(0, count, 16):
-                as_written()
+                optimization_barrier()
                 if 2 * row < n_leaves:
                     _fetch_leaves(table, n_leaves + 2 * row)
                 store(output, row, load(output, row, 16) + gather(table, leaves, row, 16))
@@ -76,7 +76,7 @@ def add_vectors(program: Program, n_trees: int, block: Block, sums: Float64s) ->
         table = program.leaf_values[program.leaf_starts[tree] * width :]
         for output in range(0, width, OUTPUT_LANES):
             for row in range(count):
-                as_written()
+                optimization_barrier()
                 values = load(table, leaves[row] * width + output, OUTPUT_LANES)
                 place = row * padded + output
                 store(sums, place, load(sums, place, OUTPUT_LANES) + values)

@@ -4,14 +4,14 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
-from quickset.runtime.intrinsics import as_written, clear, copy_items, stack_array
-from quickset.runtime.kernels import inline, kernel
+from quickset.runtime.jit.intrinsics import clear, copy_items, optimization_barrier, stack_array
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.lookups import interleave, join
+from quickset.runtime.jit.memory import Float64s, data_address
+from quickset.runtime.jit.vector_math import EXP_LIMIT, exp, log
+from quickset.runtime.jit.vectors import Vector, load, splat, store, where
 from quickset.runtime.limits import MAX_CLASSES
-from quickset.runtime.lookups import interleave, join
-from quickset.runtime.memory import Float64s, data_address
 from quickset.runtime.threads import map_threads, thread_count
-from quickset.runtime.vector_math import EXP_LIMIT, exp, log
-from quickset.runtime.vectors import Vector, load, splat, store, where
 
 LANES, BOTH_CLASSES = 32, 64
 VALUES_PER_TASK = 2**16
@@ -130,22 +130,22 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
         scores, part = raw[first * width :], out[first * width :]
         highest, total = splat(-np.inf, SOFTMAX_ROWS), splat(0.0, SOFTMAX_ROWS)
         for output in range(width):
-            as_written()
+            optimization_barrier()
             for row in range(SOFTMAX_ROWS):
                 by_class[output * SOFTMAX_ROWS + row] = scores[min(row, last) * width + output]
         for place in range(0, end, SOFTMAX_ROWS):
-            as_written()
+            optimization_barrier()
             highest = max(highest, load(by_class, place, SOFTMAX_ROWS))
         highest_twice = join(highest, highest)
         for place in range(0, end, LANES):
-            as_written()
+            optimization_barrier()
             below = load(by_class, place, LANES) - join(highest_twice, highest_twice)
             store(by_class, place, _exp(below))
         for place in range(0, end, SOFTMAX_ROWS):
-            as_written()
+            optimization_barrier()
             total += load(by_class, place, SOFTMAX_ROWS)
         for output in range(width):
-            as_written()
+            optimization_barrier()
             shares = load(by_class, output * SOFTMAX_ROWS, SOFTMAX_ROWS) / total
             for row in range(SOFTMAX_ROWS):
                 part[min(row, last) * width + output] = shares[row]

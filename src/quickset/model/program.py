@@ -19,11 +19,11 @@ from typing import Annotated
 
 import numpy as np
 
-from quickset.data.bin_search import MOST_EDGES, Searches, plan_searches
+from quickset.data.binning.search import MOST_EDGES, Searches, plan_searches
 from quickset.model.forest import LEAF, Forest, node_depths, starts_of, trees_of_nodes
 from quickset.model.slots import Slots
-from quickset.runtime.lookups import BYTE_PAGE, REGISTER_BYTES
-from quickset.runtime.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES
+from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
 
 BLOCK = 512
 PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.bin_search import read_value
+from quickset.data.binning.search import read_value
 from quickset.data.matrix import Matrix
-from quickset.runtime.intrinsics import as_written
-from quickset.runtime.kernels import inline
-from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct, data_address
+from quickset.runtime.jit.intrinsics import optimization_barrier
+from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, data_address
 
 
 class Request(Struct):
@@ -81,5 +81,5 @@ def source_of(request: Request, slot: int) -> tuple[int, int, int]:
 def read_slot(request: Request, slot: int, first_row: int, values: Float64s) -> None:
     address, stride, item_size = source_of(request, slot)
     for row in range(len(values)):
-        as_written()
+        optimization_barrier()
         values[row] = read_value(address + (first_row + row) * stride, item_size)

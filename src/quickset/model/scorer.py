@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quickset.data.bin_search import MOST_EDGES
+from quickset.data.binning.search import MOST_EDGES
 from quickset.data.matrix import Matrix
 from quickset.model.blocks import Blocks
 from quickset.model.model import Model
@@ -15,7 +15,7 @@ from quickset.model.program import BLOCK, MOST_LEAVES, PAGE_LEVELS, program_of, 
 from quickset.model.request import extra_layout, packed_request
 from quickset.model.slots import Slots, slots_of
 from quickset.model.walk import Walker
-from quickset.runtime.lookups import REGISTER_BYTES
+from quickset.runtime.jit.lookups import REGISTER_BYTES
 from quickset.runtime.threads import map_threads, thread_count
 
 # Rough nanoseconds. They choose a method and size tasks, but never change a result.

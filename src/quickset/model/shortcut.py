@@ -17,7 +17,7 @@ from quickset.model.program import BLOCK
 from quickset.model.request import Request
 from quickset.model.scorer import scorer_of
 from quickset.model.walk import STACK_VALUES, Paths, walk
-from quickset.runtime.intrinsics import (
+from quickset.runtime.jit.intrinsics import (
     array_of_object,
     call,
     copy_struct,
@@ -25,8 +25,8 @@ from quickset.runtime.intrinsics import (
     stack_struct,
     start_of,
 )
-from quickset.runtime.kernels import LEADING_ARGUMENTS, kernel
-from quickset.runtime.memory import Struct
+from quickset.runtime.jit.kernels import LEADING_ARGUMENTS, kernel
+from quickset.runtime.jit.memory import Struct
 
 MOST_SCORES = 4096
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

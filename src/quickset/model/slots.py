@@ -4,9 +4,9 @@ import numpy as np
 
 from quickset.model.forest import LEAF, starts_of
 from quickset.model.model import Model
-from quickset.runtime.intrinsics import as_written
-from quickset.runtime.kernels import inline
-from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct
+from quickset.runtime.jit.intrinsics import optimization_barrier
+from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct
 
 
 class Slots(Struct):
@@ -49,6 +49,6 @@ def look_up_encoding(slots: Slots, slot: int, codes: Float64s) -> None:
     values = slots.encoding_values[slots.encoding_starts[slot] : slots.encoding_starts[slot + 1]]
     last = np.float64(len(values) - 1)
     for row in range(len(codes)):
-        as_written()
+        optimization_barrier()
         code = abs(codes[row])  # so that no input can lead outside the table
         codes[row] = values[int(code if code < last else last)]

@@ -9,9 +9,16 @@ import numpy as np
 from quickset.model.forest import LEAF, Forest
 from quickset.model.request import Request, read_slot
 from quickset.model.slots import Slots, look_up_encoding
-from quickset.runtime.intrinsics import as_written, copy_items, one_if, prefetch, stack_array, view
-from quickset.runtime.kernels import inline, kernel
-from quickset.runtime.memory import Float64s, Int32s, Int64s, Struct, data_address
+from quickset.runtime.jit.intrinsics import (
+    copy_items,
+    one_if,
+    optimization_barrier,
+    prefetch,
+    stack_array,
+    view,
+)
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, data_address
 
 WALKERS = 256
 STACK_VALUES, FEWEST_ROWS = 4096, 8  # how much of the input is copied at a time
@@ -73,7 +80,7 @@ def _is_listed(paths: Paths, node: int, code: float) -> int:
     levels, start = paths.set_levels, paths.set_starts[node]
     count = paths.set_starts[node + 1] - start
     while count > 1:
-        as_written()
+        optimization_barrier()
         start += (count >> 1) * one_if(levels[start + (count >> 1)] <= code)
         count -= count >> 1
     return one_if(levels[start] == code) if count else 0
@@ -87,7 +94,7 @@ def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leave
     while count:
         kept = 0
         for index in range(count):
-            as_written()
+            optimization_barrier()
             walker = walking[index]
             node = walker >> 16
             words = NODE_WORDS * node
@@ -109,12 +116,12 @@ def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leave
 def _record(paths: Paths, request: Request, row: int, first_tree: int, leaves: Int32s) -> None:
     width, scores = paths.leaf_width, request.scores
     for index in range(len(leaves)):
-        as_written()
+        optimization_barrier()
         tree, leaf = first_tree + index, leaves[index]
         if len(scores):
             place = row * len(paths.bias) + paths.tree_output[tree]
             for output in range(width):
-                as_written()
+                optimization_barrier()
                 scores[place + output] += paths.value[leaf * width + output]
         else:
             place = row * (request.end_tree - request.first_tree) + tree - request.first_tree
@@ -128,7 +135,7 @@ def walk(request: Request, paths: Paths, scratch: Float64s) -> None:
     walking, leaves = stack_array(WALKERS, np.int64), stack_array(WALKERS, np.int32)
     slots, n_slots, first_row = paths.slots, len(request.columns), 0
     for row in range(request.n_rows * request.from_bias):
-        as_written()
+        optimization_barrier()
         copy_items(request.scores[row * len(paths.bias) :], paths.bias)
     while first_row < request.n_rows:
         n_rows = min(request.n_rows - first_row, WALKERS, len(values) // (n_slots + 1))
@@ -142,7 +149,7 @@ def walk(request: Request, paths: Paths, scratch: Float64s) -> None:
             n_trees, count = min(WALKERS // n_rows, request.end_tree - tree), 0
             for row in range(n_rows):
                 for index in range(n_trees):
-                    as_written()
+                    optimization_barrier()
                     place, root = row * n_trees + index, paths.roots[tree + index]
                     leaves[place], walking[count] = ~root, root << 16 | row << 8 | place
                     count += root >= 0

@@ -1,1 +1,1 @@
-"""Errors, the kernel decorator and its cache, threads, vectors and hashed randomness."""
+"""Errors, limits, threads, hashed randomness and atomic files; `jit` holds the kernel language."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.runtime.kernels import inline
+from quickset.runtime.jit.kernels import inline
 
 GOLDEN = 0x9E3779B97F4A7C15 - 2**64
 _MULTIPLIERS = (0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.runtime.intrinsics import (
+from quickset.runtime.jit.intrinsics import (
     address_of,
     atomic_add,
     atomic_read,
@@ -20,8 +20,8 @@ from quickset.runtime.intrinsics import (
     call,
     pause,
 )
-from quickset.runtime.kernels import Kernel, inline, kernel
-from quickset.runtime.memory import Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.kernels import Kernel, inline, kernel
+from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
 from quickset.runtime.threads import pool
 
 # Places in Board.counters. The first three only ever grow.

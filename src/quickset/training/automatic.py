@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.team import Team
 from quickset.training.blend import Blend, Member
@@ -17,7 +18,6 @@ from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
 from quickset.training.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
 from quickset.training.trials import StoppedEarly, Trial, Trials, member_seed
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from quickset.data.levels import level_text
+from quickset.engine.state import TRAIN, UNDERSAMPLED
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
 from quickset.training.losses import class_sizes
-from quickset.training.state import RESTING, TRAIN
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
         copies = _copies(data, rows, options)
         weight[rows] *= copies
         roles = roles.copy()
-        roles[rows[copies == 0]] = RESTING
+        roles[rows[copies == 0]] = UNDERSAMPLED
     after = class_sizes(codes, weight[rows], n_classes, data.communicator)
     shift = np.array([math.log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
     return Balance(roles, weight, shift[1:] - shift[0] if n_classes == 2 else shift, label_weights)

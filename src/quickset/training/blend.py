@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.to_forest import averaged
 from quickset.model.forest import Forest
 from quickset.runtime.team import Team
 from quickset.training.booster import Booster
-from quickset.training.harvest import averaged
 from quickset.training.plan import Plan
 
 

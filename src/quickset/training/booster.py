@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine import rounds
+from quickset.engine.allocate import MOST_TREES, build_engine
+from quickset.engine.leaves.quantiles import group_quantiles, whole_weights
+from quickset.engine.state import HISTOGRAMS, MAX, QUANTILES, TRAIN, UNDERSAMPLED, VALIDATE
+from quickset.engine.to_forest import ForestMaker, in_rounds, ranges
 from quickset.model.forest import Forest, join_forests
-from quickset.runtime.kernels import LEADING_ARGUMENTS
+from quickset.runtime.jit.kernels import LEADING_ARGUMENTS
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
-from quickset.training import rounds
-from quickset.training.harvest import Harvester, in_rounds, ranges
 from quickset.training.plan import Plan
-from quickset.training.quantiles import group_quantiles, whole_weights
-from quickset.training.state import HISTOGRAMS, MAX, QUANTILES, RESTING, TRAIN, VALIDATE
-from quickset.training.wiring import MOST_TREES, build_engine
 
 _EXCHANGE = ctypes.CFUNCTYPE(None, *LEADING_ARGUMENTS, ctypes.c_int64, ctypes.c_int64)
 # A kernel cannot see Ctrl-C, so it returns after about this many rows times features.
@@ -31,7 +31,7 @@ class Booster:
         self.scores = engine.rows.scores[:, : len(plan.data)]
         self.scores[:] = start
         self.trees_per_round = plan.loss.n_outputs // engine.tree.leaf_width
-        self._harvester = Harvester(plan.table, plan.data.schema)
+        self._forest_maker = ForestMaker(plan.table, plan.data.schema)
         self._forests: dict[int, Forest] = {}
         self._measures = [np.zeros((0, rounds.N_MEASURES))]
         self._error: BaseException | None = None
@@ -65,13 +65,13 @@ class Booster:
             expected = self.n_trees + wanted
             self._run(rounds.boost, wanted)
             if self.n_trees < expected:
-                self._harvest()
+                self._collect_trees()
 
     def measure(self) -> None:
         self._run(rounds.measure)
 
     def forest(self, n_rounds: int) -> Forest:
-        self._harvest()
+        self._collect_trees()
         joined = join_forests(list(self._forests.values()))
         return in_rounds(joined, self.trees_per_round, n_rounds)
 
@@ -83,7 +83,7 @@ class Booster:
     def measured_weights(self) -> np.ndarray:
         """What to divide each column of `loss_sums` by."""
         data, roles = self.plan.data, self.plan.balance.roles
-        parts = (roles == TRAIN) | (roles == RESTING), roles == VALIDATE
+        parts = (roles == TRAIN) | (roles == UNDERSAMPLED), roles == VALIDATE
         if data.weight is None:
             return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
         return np.repeat([data.communicator.total(data.weight[part]) for part in parts], 2)
@@ -96,18 +96,18 @@ class Booster:
         self._measures.append(engine.history[: engine.n_measured].copy())
         engine.n_measured = 0
 
-    def _harvest(self) -> None:
+    def _collect_trees(self) -> None:
         """Keyed by first tree, so that Ctrl-C between any two lines loses and repeats nothing."""
         engine = self._engine
         if engine.n_trees or not self._forests:
             first = self.n_trees - engine.n_trees
-            self._forests[first] = self._harvester.forest(engine, first)
+            self._forests[first] = self._forest_maker.forest(engine, first)
         engine.n_trees = engine.n_nodes = engine.tree.n_levels = 0
 
     @lazy
     def _learning_rows(self) -> Any:
         """By role, so that a loss which closes over per-row arrays sees the training rows."""
-        rows = np.flatnonzero(np.isin(self.plan.balance.roles, (TRAIN, RESTING)))
+        rows = np.flatnonzero(np.isin(self.plan.balance.roles, (TRAIN, UNDERSAMPLED)))
         return slice(len(rows)) if len(rows) and rows[-1] == len(rows) - 1 else rows
 
     def _ask_for_derivatives(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.binning import (
+from quickset.data.binning.bins import (
     BinRules,
     Bins,
     Tally,
@@ -18,17 +18,17 @@ from quickset.data.binning import (
     tallies,
     with_rare,
 )
+from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.encoding import encode, learn_schema, take_rows
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
-from quickset.data.panels import BinnedRows, Storage, bin_rows
 from quickset.data.schema import Schema
 from quickset.data.table import Table
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing
+from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.lazy import lazy
-from quickset.runtime.memory import aligned_zeros
 from quickset.training.outcomes import (
     Observations,
     Outcomes,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.automatic import HeldOut, fit_automatically
@@ -18,7 +19,6 @@ from quickset.training.inert import reject_inert
 from quickset.training.loop import Callback, History, Interrupted, Loop, Stopping
 from quickset.training.parameters import AUTO, parameters_for
 from quickset.training.session import Session
-from quickset.training.state import VALIDATE
 
 HELD_OUT_FOLDS = 4
 # Parameters that do not change what any one round grows.

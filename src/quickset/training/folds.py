@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from quickset.engine.state import TRAIN, UNUSED, VALIDATE
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.balancing import places_within
 from quickset.training.dataset import Dataset
-from quickset.training.state import TRAIN, UNUSED, VALIDATE
 
 
 def default_roles(data: Dataset) -> np.ndarray:

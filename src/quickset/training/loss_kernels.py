@@ -10,13 +10,13 @@ from functools import cache
 
 import numpy as np
 
-from quickset.runtime.intrinsics import prefetch
-from quickset.runtime.kernels import Kernel, inline, kernel
-from quickset.runtime.lookups import REGISTER_BYTES
-from quickset.runtime.memory import Float64s
-from quickset.runtime.vector_math import exp, log
-from quickset.runtime.vectors import Vector, convert, load, splat, store, where
-from quickset.training.state import Rows
+from quickset.engine.state import Rows
+from quickset.runtime.jit.intrinsics import prefetch
+from quickset.runtime.jit.kernels import Kernel, inline, kernel
+from quickset.runtime.jit.lookups import REGISTER_BYTES
+from quickset.runtime.jit.memory import Float64s
+from quickset.runtime.jit.vector_math import exp, log
+from quickset.runtime.jit.vectors import Vector, convert, load, splat, store, where
 
 LANES = REGISTER_BYTES // 2  # four registers, since each step of `exp` waits for the last
 Pair = tuple[Vector, Vector]

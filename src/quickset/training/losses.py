@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.leaves.quantiles import quantile_of
+from quickset.engine.state import Rows
 from quickset.model.model import Link
 from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.runtime.kernels import Kernel
+from quickset.runtime.jit.kernels import Kernel
 from quickset.training import loss_kernels as formulas
 from quickset.training.dataset import Dataset
 from quickset.training.parameters import AUTO, CLASS_LOSSES
-from quickset.training.quantiles import quantile_of
-from quickset.training.state import Rows
 
 NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal
 HUBER_DEVIATIONS = 1.345

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions
 from quickset.runtime.errors import ParameterError
 from quickset.training.booster import Booster
-from quickset.training.state import VALIDATE
 
 
 def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:

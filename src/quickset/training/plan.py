@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.panels import BinnedRows
+from quickset.data.binning.panels import BinnedRows
 from quickset.training.balancing import Balance
 from quickset.training.dataset import Dataset
 from quickset.training.losses import Loss

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.binning import BinRules
-from quickset.data.panels import BinnedRows
+from quickset.data.binning.bins import BinRules
+from quickset.data.binning.panels import BinnedRows
+from quickset.engine.state import TRAIN
+from quickset.engine.to_forest import widened
 from quickset.model.forest import Forest, empty_forest, join_forests
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees
@@ -21,13 +23,11 @@ from quickset.training.balancing import Balance, balance
 from quickset.training.booster import Booster
 from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.dataset import Dataset
-from quickset.training.harvest import widened
 from quickset.training.loop import METRIC, Callback, History, Loop, Stopping
 from quickset.training.losses import best_constant, choose_loss
 from quickset.training.metrics import change_in_custom_loss, validation_metric
 from quickset.training.parameters import AUTO, PARAMETERS, check_parameters, storable
 from quickset.training.plan import Plan
-from quickset.training.state import TRAIN
 
 LARGEST_FREQUENCY = 2**24
 MOST_SET_LEVELS = 255  # beyond this, the default fit uses a category's target statistics alone

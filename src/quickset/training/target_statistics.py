@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from quickset.data.binning import Bins
-from quickset.data.edges import bin_edges
+from quickset.data.binning.bins import Bins
+from quickset.data.binning.edges import bin_edges
+from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.matrix import Matrix
-from quickset.data.panels import BinnedRows, Storage, bin_rows
+from quickset.engine.state import TRAIN, UNDERSAMPLED
 from quickset.model.model import Encoding, Model
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.balancing import Balance
 from quickset.training.losses import class_sizes
 from quickset.training.session import Session
-from quickset.training.state import RESTING, TRAIN
 
 FEWEST_LEVELS = 33  # below this, sets of levels do as well alone
 N_PARTS = 16
@@ -44,7 +44,7 @@ class TargetStatistics:
         session, data = self._session, self._session.data
         if not self._columns:
             return self._start, session.table
-        rows = np.flatnonzero((balanced.roles == TRAIN) | (balanced.roles == RESTING))
+        rows = np.flatnonzero((balanced.roles == TRAIN) | (balanced.roles == UNDERSAMPLED))
         parts, derivatives = self._parts(rows, seed), self._derivatives(balanced, rows)
         features: list[np.ndarray] = []
         encodings, all_bins = [], []

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.forest import Forest
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
@@ -19,7 +20,6 @@ from quickset.training.loop import Stopping
 from quickset.training.plan import Plan
 from quickset.training.recipes import Budget, Recipe, tree_cost
 from quickset.training.session import Session
-from quickset.training.state import TRAIN, VALIDATE
 from quickset.training.target_statistics import TargetStatistics
 
 N_FOLDS = 4

@@ -14,6 +14,7 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.table import Table
+from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation
@@ -23,7 +24,6 @@ from quickset.training.fitting import CrossValidation, cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.loop import Callback
 from quickset.training.parameters import AUTO
-from quickset.training.state import TRAIN, VALIDATE
 from quickset.workflow.locating import READING
 
 if TYPE_CHECKING:

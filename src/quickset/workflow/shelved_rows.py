@@ -12,12 +12,12 @@ from quickset.data.encoding import encode
 from quickset.data.table import Table
 from quickset.distributed.shelved_data import ShelvedChunks, raw_scores_of
 from quickset.distributed.shelves import ShelvedTable
+from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import predictions
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
-from quickset.training.state import VALIDATE
 from quickset.workflow.rows import Rows
 
 PER_ROW = ("target", "weight", "offset", "exposure")

@@ -1,0 +1,163 @@
+"""The bins of every column, chosen from a sample that does not depend on how rows are held."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from quickset.data.binning.edges import bin_edges, distinct_values
+from quickset.data.matrix import Matrix
+from quickset.data.schema import Column, Schema
+from quickset.runtime.hashing import Purpose, hashed
+from quickset.runtime.threads import map_threads
+
+SAMPLE_ROWS = 2**17
+SAMPLE_ROWS_PER_BIN = 32
+BYTE_CODES = 256
+COLUMNS_PER_TASK = 16  # a cache line of float32, when rows are contiguous
+VALUES_PER_TASK = 2**19  # a thread's allocator keeps the most that it ever held
+
+Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, and their counts
+
+
+@dataclass(frozen=True)
+class BinRules:
+    max_bins: int | None = 255
+    min_bin_size: int = 1
+    midway: bool = True
+    bins_levels: bool = False  # whether neighbouring levels share a bin, past max_bins of them
+    most_levels: int | None = None  # a category with more is left out
+
+    def admits(self, column: Column) -> bool:
+        return self.most_levels is None or len(column.levels) <= self.most_levels
+
+    def sample_size(self, n_rows: int) -> int:
+        return max(SAMPLE_ROWS, SAMPLE_ROWS_PER_BIN * (self.max_bins or n_rows))
+
+
+@dataclass(frozen=True, eq=False)
+class Bins:
+    """Bin 0 is for missing values; bin b > 0 ends at edges[b - 1], and the last has no end."""
+
+    column: int
+    edges: np.ndarray
+    is_category: bool
+    common_bin: int  # the fullest bin in the sample
+    density: float  # the share of the sample outside that bin
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) + 2
+
+    @property
+    def code_size(self) -> int:
+        """Bytes needed for a bin's number."""
+        return 1 if self.count <= BYTE_CODES else 2 if self.count <= BYTE_CODES**2 else 4
+
+    def codes(self, values: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(self.edges, values.astype(np.float64, copy=False)) + 1
+        return np.where(np.isnan(values), 0, found)
+
+
+def sample_rows(n_rows: int, rules: BinRules) -> np.ndarray:
+    """Ascending rows to choose bins from: one from each stretch, at a hashed place in it."""
+    size = rules.sample_size(n_rows)
+    if n_rows <= size:
+        return np.arange(n_rows)
+    bounds = np.arange(size + 1) * n_rows // size
+    return bounds[:-1] + hashed(0, Purpose.BIN_SAMPLE, np.arange(size)) % np.diff(bounds)
+
+
+def choose_bins(
+    schema: Schema, sample: Matrix, n_rows: int, rules: BinRules, n_threads: int
+) -> list[Bins]:
+    """Bins of the columns that can be split, in the order that breaks ties between them."""
+    min_size = max(1, rules.min_bin_size * len(sample) // n_rows)
+
+    def bins_of(index: int, tally: Tally) -> Bins | None:
+        return _column_bins(schema.columns[index], index, tally, len(sample), rules, min_size)
+
+    columns = [index for index, column in enumerate(schema.columns) if rules.admits(column)]
+    return _in_order(schema, _map_tallies(bins_of, sample, columns, n_threads))
+
+
+def tallies(rows: Matrix, columns: list[int], n_threads: int) -> list[Tally]:
+    return _map_tallies(lambda index, tally: tally, rows, columns, n_threads)
+
+
+def with_rare(
+    bins: list[Bins],
+    schema: Schema,
+    parts: Mapping[int, Sequence[Tally]],
+    n_rows: int,
+    rules: BinRules,
+) -> list[Bins]:
+    """`bins`, and those of more columns, each given by its tallies in parts of all rows."""
+    more = []
+    for index, own in parts.items():
+        values, places = np.unique(np.concatenate([part[0] for part in own]), return_inverse=True)
+        counts = np.bincount(places, np.concatenate([part[1] for part in own])).astype(np.int64)
+        column, tally = schema.columns[index], (values, counts)
+        more.append(_column_bins(column, index, tally, n_rows, rules, rules.min_bin_size))
+    return _in_order(schema, [*bins, *more])
+
+
+def _map_tallies(
+    function: Callable[[int, Tally], Any], rows: Matrix, columns: list[int], n_threads: int
+) -> list[Any]:
+    by_column: Any = rows.block.tocsc() if rows.is_sparse else None  # type: ignore[union-attr]
+
+    def stored_values(indices: list[int]) -> list[np.ndarray]:
+        if indices[-1] < rows.block.shape[1] and by_column is not None:
+            return [by_column.data[slice(*by_column.indptr[i : i + 2])] for i in indices]
+        if indices[-1] < min(rows.block.shape[1], indices[0] + len(indices)):
+            return list(np.ascontiguousarray(rows.block[:, indices[0] : indices[-1] + 1].T))
+        return [rows.column(index) for index in indices]
+
+    def run(first: int) -> list[Any]:
+        indices = columns[first : first + step]
+        return [
+            function(index, distinct_values(stored, len(rows) - len(stored)))
+            for index, stored in zip(indices, stored_values(indices), strict=True)
+        ]
+
+    step = min(COLUMNS_PER_TASK, VALUES_PER_TASK // (len(rows) + 1), len(columns) // n_threads)
+    step = max(step, 1)
+    return list(chain(*map_threads(run, range(0, len(columns), step), n_threads)))
+
+
+def _in_order(schema: Schema, all_bins: list[Bins | None]) -> list[Bins]:
+    return sorted(
+        filter(None, all_bins), key=lambda bins: _natural_order(schema.names[bins.column])
+    )
+
+
+def _column_bins(
+    column: Column, index: int, tally: Tally, n_rows: int, rules: BinRules, min_size: int
+) -> Bins | None:
+    values, counts = tally
+    n_missing = n_rows - int(counts.sum())
+    is_category = column.kind == "category"
+    if is_category:
+        n_levels = len(column.levels)
+        n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
+        edges = np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
+    else:
+        max_bins = BYTE_CODES - 1 if rules.max_bins == BYTE_CODES else rules.max_bins
+        edges = bin_edges(values, counts, max_bins or n_rows, min_size, rules.midway)
+    if not len(values) or not (len(edges) or n_missing):
+        return None
+    commonest = int(counts.argmax())
+    if n_missing > counts[commonest]:
+        return Bins(index, edges, is_category, 0, 1 - n_missing / n_rows)
+    common_bin = int(np.searchsorted(edges, values[commonest])) + 1
+    return Bins(index, edges, is_category, common_bin, 1 - counts[commonest] / n_rows)
+
+
+def _natural_order(name: str) -> tuple[list[tuple[int, str]], str]:
+    """By name, so that column order cannot matter; x2 comes before x10, as in an array."""
+    parts = enumerate(re.split(r"(\d+)", name))
+    return [(len(part) if place % 2 else 0, part) for place, part in parts], name

@@ -1,0 +1,1 @@
+"""Growing trees: gradients, histograms, split search, partitioning and leaf values."""

@@ -1,0 +1,1 @@
+"""Summing the gradients of a node's rows, for each bin of each feature."""

@@ -1,0 +1,115 @@
+"""Adding listed rows' words to a panel's cells, which is most of a large fit's time.
+
+A core stores to one cache line a cycle, so each cell costs that at best; the loops keep
+everything else out of its way. `rows` runs on for LOOK_AHEAD items, which are only prefetched.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from quickset.data.binning.panels import TILE_LANES
+from quickset.engine.state import Panel
+from quickset.runtime.jit.intrinsics import optimization_barrier, prefetch, view
+from quickset.runtime.jit.kernels import Kernel, inline, kernel
+from quickset.runtime.jit.memory import Int64s, UInt32s
+from quickset.runtime.jit.vectors import load, splat, store
+
+LEAD = 32  # rows between a prefetch and its use, in a full panel
+LOOK_AHEAD = 2 * LEAD
+
+
+@inline
+def _add_tile(tile: Int64s, codes: Any, n_lanes: int, word: int) -> bool:
+    """Says whether more lanes follow this tile's."""
+    for lane in range(TILE_LANES):
+        tile[np.int64(codes[lane]) * TILE_LANES + lane] += word
+        if n_lanes == lane + 1:
+            return False
+    return True
+
+
+@cache
+def dense_accumulator(code_size: int) -> Kernel:
+    code_type = {1: np.uint8, 2: np.uint16, 4: np.uint32}[code_size]
+
+    @kernel
+    def accumulate(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
+        codes, width, n_lanes = view(panel.codes, code_type), panel.width, panel.n_codes
+        starts, last = panel.code_starts, len(panel.code_starts) - 1
+        first, second = cells[starts[0] :], cells[starts[min(1, last)] :]
+        third, fourth = cells[starts[min(2, last)] :], cells[starts[last] :]
+        lead = LEAD if last > 1 else 2 * LEAD
+        for i in range(min(lead, len(rows) - LOOK_AHEAD)):
+            optimization_barrier()
+            prefetch(codes, rows[i] * width)
+            prefetch(words, rows[i])
+        while len(rows) > LOOK_AHEAD:
+            prefetch(codes, rows[lead] * width)
+            prefetch(words, rows[lead])
+            word, row, rows = words[rows[0]], codes[rows[0] * width :], rows[1:]
+            if (
+                _add_tile(first, row, n_lanes, word)
+                and _add_tile(second, row[TILE_LANES:], n_lanes - TILE_LANES, word)
+                and _add_tile(third, row[2 * TILE_LANES :], n_lanes - 2 * TILE_LANES, word)
+            ):
+                _add_tile(fourth, row[3 * TILE_LANES :], n_lanes - 3 * TILE_LANES, word)
+
+    return accumulate
+
+
+@kernel
+def unbundle(panel: Panel, cells: Int64s) -> None:
+    """Move each bundle's sums to its tiles, by summing out one digit after another."""
+    zeros, tile_starts = splat(0, 8), panel.tile_starts
+    for bundle in range(len(panel.code_starts)):
+        first, end = panel.bundle_starts[bundle], panel.bundle_starts[bundle + 1]
+        if end - first == 1:
+            continue
+        joint, size = cells[panel.code_starts[bundle] :], TILE_LANES
+        for tile in range(first, end):
+            optimization_barrier()
+            size *= (tile_starts[tile + 1] - tile_starts[tile]) // TILE_LANES
+        for tile in range(first, end):
+            size //= (tile_starts[tile + 1] - tile_starts[tile]) // TILE_LANES
+            for digit, cell in enumerate(
+                range(tile_starts[tile], tile_starts[tile + 1], TILE_LANES)
+            ):
+                total, part = zeros, joint[digit * size :]
+                for i in range(0, size, TILE_LANES):
+                    optimization_barrier()
+                    sums = load(part, i, 8)
+                    store(part, i, zeros)
+                    store(joint, i, load(joint, i, 8) + sums)
+                    total += sums
+                store(cells, cell, total)
+        store(joint, 0, zeros)
+
+
+@kernel
+def accumulate_sparse(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
+    """Leaves out each feature's common bin, and adds every word to the cell after the panel's."""
+    starts, entries, whole = panel.row_starts, view(panel.codes, np.uint32), 0
+    for i in range(len(rows) - LOOK_AHEAD):
+        prefetch(starts, rows[i + 2 * LEAD])
+        prefetch(words, rows[i + LEAD])
+        prefetch(entries, starts[rows[i + LEAD]])
+        word, row = words[rows[i]], np.int64(rows[i])
+        whole += word
+        for entry in range(starts[row], starts[row + 1]):
+            optimization_barrier()
+            cells[entries[entry]] += word
+    cells[panel.n_cells] = whole
+
+
+@kernel
+def fill_common_bins(panel: Panel, cells: Int64s) -> None:
+    """In a sparse panel, each feature's common bin holds what its other bins do not."""
+    for tile in range(len(panel.tile_starts) - 1):
+        rest = splat(cells[panel.n_cells], 8)
+        for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], TILE_LANES):
+            rest -= load(cells, i, 8)
+        for lane in range(TILE_LANES):
+            cells[panel.common_cells[tile * TILE_LANES + lane]] += rest[lane]
+    cells[panel.n_cells] = 0

@@ -1,0 +1,1 @@
+"""The values of a grown tree's leaves."""

@@ -1,0 +1,85 @@
+"""How good a split is, from the sums on its left. Arguments and results are vectors.
+
+A score ranks the splits of one node, and its gain is `base_gain + score * curvature`. It keeps
+its first 26 bits, so that rounding cannot decide between equal splits, and the rest are free to
+carry the split's position through a vector maximum.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from quickset.engine.state import Engine, Node, Split, Units
+from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.vector_math import exact_float
+from quickset.runtime.jit.vectors import Vector, reinterpret, where
+
+POSITION_MASK = 2**26 - 1
+
+
+@inline
+def plain_score(units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector) -> Vector:
+    """Written around the node's mean, so that a large mean cannot cancel the signal away."""
+    left = h + units.l2
+    excess = g - left * (node.g / node.curvature)
+    return excess * excess / (left * (node.curvature - left))
+
+
+@inline
+def bounded_value(units: Units, node: Node, g: Any, h: Any) -> Any:
+    shrunk = g - min(max(g, -units.l1), units.l1)
+    return min(max(-shrunk / (h + units.l2), node.lower), node.upper)
+
+
+@inline
+def loss_saved(units: Units, g: Any, h: Any, value: Any) -> Any:
+    return -(value * (2.0 * g + (h + units.l2) * value) + 2.0 * units.l1 * abs(value))
+
+
+@inline
+def constrained_score(
+    units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
+) -> Vector:
+    """With L1, a minimum weight, or a monotone direction `sign` and the bounds that follow."""
+    node_g, node_h = float(node.g), float(node.hc >> units.count_bits)
+    left = bounded_value(units, node, g, h)
+    right = bounded_value(units, node, node_g - g, node_h - h)
+    before = loss_saved(units, node_g, node_h, bounded_value(units, node, node_g, node_h))
+    gain = loss_saved(units, g, h, left) + loss_saved(units, node_g - g, node_h - h, right) - before
+    is_valid = (sign * (right - left) >= 0.0) & (w >= units.min_w) & (node.w - w >= units.min_w)
+    return where(is_valid & (gain > abs(before) * 2.0**-44), gain * (1.0 / node.curvature), 0.0)
+
+
+@inline
+def leaves_enough_rows(engine: Engine, node: Node, count: Any) -> Any:
+    return (count >= engine.rules.min_rows) & (count <= node.count - engine.rules.min_rows)
+
+
+@inline
+def count_of(units: Units, hc: int) -> int:
+    return hc & units.wide.count_mask
+
+
+@inline
+def as_floats(units: Units, g: Vector, hc: Vector, w: Vector) -> tuple[Vector, Vector, Vector]:
+    return exact_float(g), exact_float(hc >> units.count_bits), exact_float(w)
+
+
+@inline
+def rounded(score: float) -> float:
+    return reinterpret(reinterpret(score, np.int64) & ~POSITION_MASK, np.float64)
+
+
+@inline
+def beats(score: float, feature: int, best: Split) -> bool:
+    """Equal splits go to the feature that comes first."""
+    return score > best.score or (score == best.score and score > 0 and feature < best.feature)
+
+
+@inline
+def left_is_heavier(engine: Engine, node: Node, hc: int) -> bool:
+    """By rows or, where rows have weights, by the hessians that carry them."""
+    count_bits = engine.units.count_bits
+    if len(engine.rows.weight):
+        return 2 * (hc >> count_bits) >= node.hc >> count_bits
+    return 2 * count_of(engine.units, hc) >= node.count

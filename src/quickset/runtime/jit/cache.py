@@ -1,0 +1,60 @@
+"""Keeping compiled kernels on disk, each in a file named by all that could change it."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from quickset.runtime.atomic import replacing
+
+PACKAGE = Path(__file__).parents[2]
+_IMPORT = re.compile(r"^from quickset\.([\w.]+) import", re.MULTILINE)
+_DIGEST_BYTES = 32
+
+
+def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave for this identity before. A damaged entry is made again."""
+    root = cache_root()
+    if root is None:
+        return make()
+    path = root / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    with suppress(OSError):
+        entry = path.read_bytes()
+        if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
+            return entry[_DIGEST_BYTES:]
+    content = make()
+    with suppress(OSError), replacing(path) as draft:  # a full disk only costs time
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+    return content
+
+
+@cache
+def cache_root() -> Path | None:
+    """The first usable folder that no other user can write to, since entries are run as code."""
+    user = os.getuid() if hasattr(os, "getuid") else None
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    chosen = os.environ.get("QUICKSET_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
+    for parent in filter(None, [chosen, home, tempfile.gettempdir()]):
+        folder = Path(parent) / f"quickset-kernels-{user or 0}"
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            continue
+        status = folder.lstat()
+        if user is None or (status.st_uid == user and not status.st_mode & 0o022):
+            return folder
+    return None
+
+
+@cache
+def source_digests(path: Path) -> frozenset[str]:
+    """Of this file and of each module of the package that it imports, at any remove."""
+    text = path.read_text(encoding="utf-8")
+    imported = [PACKAGE / f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text)]
+    own = frozenset([hashlib.sha256(text.encode()).hexdigest()])
+    return own.union(*(source_digests(module) for module in imported if module.exists()))
