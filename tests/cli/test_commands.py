@@ -18,10 +18,10 @@ from quickset.data.files import reading
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.commands import flag_of
-from quickset.workflow.locating import source_of
+from quickset.workflow.command_lines import flag_of
 from quickset.workflow.options import everything_for
-from quickset.workflow.scoring import Scoring
+from quickset.workflow.references import source_of
+from quickset.workflow.scoring.api import Scoring
 
 X, Y = mixed(600)
 IDS = [f"{row:05}" for row in range(600)]

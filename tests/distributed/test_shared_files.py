@@ -16,8 +16,8 @@ from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError
 from quickset.model.file import load_model, model_bytes
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow import placing, shelved_rows
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows import storage, streamed_rows
+from quickset.workflow.watcher import Watcher
 
 N = 1200
 X, Y = mixed(N)
@@ -59,8 +59,8 @@ def streamed(monkeypatch):
     """Calling it makes every file count as large."""
 
     def begin():
-        monkeypatch.setattr(placing, "CELLS_IN_MEMORY", 0)
-        monkeypatch.setattr(placing, "CELLS_TO_COPY", 0)
+        monkeypatch.setattr(storage, "CELLS_IN_MEMORY", 0)
+        monkeypatch.setattr(storage, "CELLS_TO_COPY", 0)
         monkeypatch.setattr("quickset.data.files.reading.BATCH_CELLS", 0)
 
     return begin
@@ -83,7 +83,7 @@ def assert_same(run, expected):
 def test_streaming_changes_nothing(folders, streamed, monkeypatch, kind, name):
     expected = train(folders / kind, **RUNS[name])
     streamed()
-    monkeypatch.delattr(placing, "read_table")
+    monkeypatch.delattr(storage, "read_table")
     run = train(str(folders / kind / f"*.{kind}"), **RUNS[name])
     assert_same(run, expected)
     assert run.report.to_json() == expected.report.to_json()
@@ -93,7 +93,7 @@ def test_low_memory_streams_validation_files_and_checkpoints(folders, monkeypatc
     options = {"response": "label", "validation": folders / "csv" / "part-4.csv"}
     options["checkpoint"] = train(folders / "csv", **options)
     expected = train(folders / "csv", **options)
-    monkeypatch.delattr(placing, "read_table")
+    monkeypatch.delattr(storage, "read_table")
     assert_same(train(folders / "csv", low_memory=True, **options), expected)
 
 
@@ -102,7 +102,7 @@ def test_a_sample_stands_for_rows_too_many_to_hold(tmp_path, monkeypatch):
     frame.assign(y=y > np.quantile(y, 0.99), o=y / 9).to_parquet(path := tmp_path / "rare.parquet")
     options = {"response": "y", "offset_column": "o", "n_folds": 2}
     expected = train(path, **options)
-    monkeypatch.setattr(shelved_rows, "SAMPLE_ROWS", (4000, 4000))
+    monkeypatch.setattr(streamed_rows, "SAMPLE_ROWS", (4000, 4000))
     run = train(path, low_memory=True, **options)
     assert "estimated from about 4,000" in run.notes[-1]
     assert run.metrics != expected.metrics

@@ -11,8 +11,8 @@ from quickset.model.file import model_bytes
 from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.runtime.threads import thread_count
 from quickset.training import dataset
-from quickset.workflow.rows import Rows
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.watcher import Watcher
 
 X, Y = numeric(300)
 NUMBERS = pd.DataFrame(X, columns=list("abcde")).assign(y=Y)

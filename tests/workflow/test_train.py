@@ -13,8 +13,8 @@ from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.file import model_bytes
 from quickset.model.model import Roles
 from quickset.runtime.errors import DataError, ParameterError, QuicksetError
-from quickset.workflow import shelved_rows
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows import streamed_rows
+from quickset.workflow.watcher import Watcher
 
 
 def frame(n_classes=0, n_rows=400):
@@ -385,7 +385,7 @@ def test_a_default_fit_leads_with_scores_that_hold_on_new_rows(classifies):
 
 @pytest.mark.parametrize("streams", [False, True])
 def test_one_trial_fold_judges_a_large_default_fit(tmp_path, monkeypatch, streams):
-    monkeypatch.setattr(shelved_rows, "SAMPLE_ROWS", (5000, 5000))
+    monkeypatch.setattr(streamed_rows, "SAMPLE_ROWS", (5000, 5000))
     data = noisy(9000).assign(base=np.arange(9000) % 7 * 10, w=np.arange(9000) % 3 + 1)
     data.assign(y=data.y + data.base).to_csv(tmp_path / "rows.csv", index=False)
     roles = {"offset_column": "base", "weight_column": "w", "report_by": "w"}

@@ -10,7 +10,12 @@ from tables import mixed
 import quickset
 from quickset import Workspace
 from quickset.runtime.errors import DataError, ParameterError, QuicksetError
-from quickset.workflow.workspace import NameTakenError, UnknownNameError, is_valid_name, name_from
+from quickset.workflow.workspace.store import (
+    NameTakenError,
+    UnknownNameError,
+    is_valid_name,
+    name_from,
+)
 
 X, Y = mixed(200)
 DATA = X.assign(y=Y)
@@ -107,7 +112,7 @@ def test_removal_damage_and_versions(shelf):
 
 RACER = """
 import sys
-from quickset.workflow.workspace import NameTakenError, Workspace
+from quickset.workflow.workspace.store import NameTakenError, Workspace
 shelf, me = Workspace(sys.argv[1]), sys.argv[2]
 write = lambda folder: {"by": me, "size": (folder / "note").write_text(me * 1000)}
 for turn in range(10):

@@ -17,7 +17,7 @@ from quickset.cli.display import complain
 from quickset.cli.flags import INTERRUPTED, with_flag_names
 from quickset.runtime.errors import QuicksetError
 from quickset.training.foreign import our_name_for
-from quickset.workflow.commands import flag_of
+from quickset.workflow.command_lines import flag_of
 
 FAILED = 1
 

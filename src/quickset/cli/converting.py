@@ -35,8 +35,8 @@ def import_(
     """Convert an XGBoost, LightGBM or CatBoost model file."""
     from quickset.interop.importers import import_model
     from quickset.model.file import save_model
-    from quickset.workflow.locating import check_output
-    from quickset.workflow.workspace import Workspace, name_from
+    from quickset.workflow.references import check_output
+    from quickset.workflow.workspace.store import Workspace, name_from
 
     is_named = bool(destination or (workspace and not output))
     file = output or (None if is_named else f"{source.stem}.qs")

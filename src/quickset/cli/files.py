@@ -7,8 +7,8 @@ from typing import Any
 from quickset.model.file import MAGIC
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.workflow.locating import check_output, entry_for, open_model
-from quickset.workflow.workspace import Workspace, has_default_workspace
+from quickset.workflow.references import check_output, entry_for, open_model
+from quickset.workflow.workspace.store import Workspace, has_default_workspace
 
 REPORT_SUFFIXES = (".html", ".htm", ".json", ".txt")
 

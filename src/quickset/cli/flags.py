@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from quickset.training.parameters import Parameter
-from quickset.workflow.commands import arguments_from, flag_of, is_switch
+from quickset.workflow.command_lines import arguments_from, flag_of, is_switch
+from quickset.workflow.option_text import text_of, value_from_text
 from quickset.workflow.options import OPTIONS, READ_OPTIONS, everything_for
-from quickset.workflow.values import text_of, value_from_text
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 INTERRUPTED = 130

@@ -19,7 +19,7 @@ from quickset.runtime.errors import ParameterError
 from quickset.workflow.options import READ_OPTIONS
 
 if TYPE_CHECKING:
-    from quickset.workflow.workspace import Entry
+    from quickset.workflow.workspace.store import Entry
 
 KINDS: dict[str, Any] = {"data": "data", "model": "models", "grid": "grids"}
 
@@ -32,7 +32,7 @@ def list_(grid: str | None, workspace: str | None) -> None:
 
     With GRID, show that grid's leaderboard instead.
     """
-    from quickset.workflow.workspace import Workspace
+    from quickset.workflow.workspace.store import Workspace
 
     shelf = Workspace(workspace, create=False)
     if grid is not None:
@@ -80,7 +80,7 @@ def add(
 ) -> None:
     """Copy a data set or a model into a workspace, under a name."""
     from quickset.cli.files import is_model_file
-    from quickset.workflow.workspace import Workspace, name_from
+    from quickset.workflow.workspace.store import Workspace, name_from
 
     shelf, name = Workspace(workspace), name or name_from(Path(source).name.partition(".")[0])
     if is_model_file(Path(source)):
@@ -101,7 +101,7 @@ def remove(kind: str, name: str, workspace: str | None) -> None:
 
     KIND is data, model or grid.
     """
-    from quickset.workflow.workspace import Workspace
+    from quickset.workflow.workspace.store import Workspace
 
     if kind not in KINDS:
         raise ParameterError(f"KIND must be data, model or grid, not {kind!r}.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rich import progress as bars
 
 from quickset.cli.display import console, say, show_notes, show_schema
-from quickset.workflow.watching import NoteWarning, Watcher
+from quickset.workflow.watcher import NoteWarning, Watcher
 
 if TYPE_CHECKING:
     from quickset.data.schema import Schema

@@ -27,7 +27,7 @@ from quickset.runtime.visibility import visible
 from quickset.workflow.options import OPTIONS, READ_OPTIONS
 
 if TYPE_CHECKING:
-    from quickset.workflow.scoring import Scoring
+    from quickset.workflow.scoring.api import Scoring
 
 Batches = Iterator[dict[str, Any]]
 
@@ -80,8 +80,8 @@ def predict(
     """
     from quickset.cli.files import check_table, model_and_file, workspace_to_read
     from quickset.data.files import write_batches
-    from quickset.workflow.locating import source_of
-    from quickset.workflow.scoring import Scoring
+    from quickset.workflow.references import source_of
+    from quickset.workflow.scoring.api import Scoring
 
     shelf = workspace_to_read(workspace)
     opened, file = model_and_file(model, shelf)
@@ -159,8 +159,8 @@ def report(
     MODEL is a model file, and DATA rows with the response. A model in a workspace needs no DATA.
     """
     from quickset.cli.files import check_report, model_and_file, workspace_to_read
-    from quickset.workflow.locating import entry_for, source_of
-    from quickset.workflow.scoring import Scoring, report_on
+    from quickset.workflow.references import entry_for, source_of
+    from quickset.workflow.scoring.api import Scoring, report_on
 
     shelf, given = workspace_to_read(workspace), given_fields(fields)
     opened, file = model_and_file(model, shelf)

@@ -22,11 +22,11 @@ from quickset.cli.flags import (
     with_flags,
 )
 from quickset.runtime.errors import ParameterError
-from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS, arguments_from, is_grid
+from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS, arguments_from, is_grid
 from quickset.workflow.options import Command, everything_for
 
 if TYPE_CHECKING:
-    from quickset.workflow.run import Run
+    from quickset.workflow.train.run import Run
 
 DEFAULT_MODEL = Path("model.qs")
 
@@ -54,9 +54,9 @@ def train(
     """
     from quickset.cli.files import check_report, check_table
     from quickset.cli.progress import TerminalWatcher
-    from quickset.workflow.locating import free_path
-    from quickset.workflow.saving import write_out_of_fold
-    from quickset.workflow.train import train as train_model
+    from quickset.workflow.references import free_path
+    from quickset.workflow.train.api import train as train_model
+    from quickset.workflow.train.saving import write_out_of_fold
 
     if is_grid(given := given_fields(fields)):
         raise ParameterError("Some parameter has several values: use 'quickset grid' for that.")
@@ -101,7 +101,7 @@ def grid(
     from quickset.cli.files import check_report, check_table
     from quickset.cli.progress import TerminalWatcher
     from quickset.data.files.paths import PARQUET, TEXT, format_suffix
-    from quickset.workflow.grid import grid as search
+    from quickset.workflow.grid.api import grid as search
 
     arguments = arguments_from("grid", given_fields(fields))
     if not leaderboard and format_suffix(Path(arguments.get("output", ""))) in (*TEXT, *PARQUET):
@@ -137,7 +137,7 @@ def example(folder: Path | None) -> None:
     """
     from quickset.data.files import write_batches
     from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
-    from quickset.workflow.locating import free_path
+    from quickset.workflow.references import free_path
 
     folder = folder or free_path(Path("quickset-example"))
     names = ("customers.csv", "model.qs", "report.html", "scores.csv")
@@ -160,7 +160,7 @@ def example(folder: Path | None) -> None:
 def _files_used(name: Command, data: Sequence[str], arguments: dict[str, Any]) -> list[Any]:
     """Also lets names stand for what is in the default workspace."""
     from quickset.workflow.request import request_from
-    from quickset.workflow.workspace import Workspace, has_default_workspace, is_valid_name
+    from quickset.workflow.workspace.store import Workspace, has_default_workspace, is_valid_name
 
     named = [*data, arguments.get("validation"), arguments.get("checkpoint")]
     if has_default_workspace() and any(

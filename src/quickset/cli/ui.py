@@ -41,6 +41,6 @@ def ui(
     if not all(map(find_spec, NEEDED)):
         raise QuicksetError("The browser interface needs Quickset installed with its 'ui' extra.")
     from quickset.web.server import serve
-    from quickset.workflow.workspace import Workspace
+    from quickset.workflow.workspace.store import Workspace
 
     serve(Workspace(workspace), host, port, allow_host, round(max_upload * 1e6), open_browser)

@@ -121,7 +121,7 @@ class QuicksetEstimator(BaseEstimator):
         first five arguments. `checkpoint` is a fitted estimator or a model file to add rounds
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
-        from quickset.estimators.launching import fit_anywhere, observations_of
+        from quickset.estimators.fitting import fit_anywhere, observations_of
         from quickset.training.loop import Interrupted
         from quickset.training.outcomes import Observations
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from quickset.estimators.base import constructor, parameter_docs
-from quickset.estimators.insight import InspectableEstimator
+from quickset.estimators.inspection import InspectableEstimator
 from quickset.model.prediction import label_codes, predictions
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from quickset.estimators.base import constructor, parameter_docs
-from quickset.estimators.insight import InspectableEstimator
+from quickset.estimators.inspection import InspectableEstimator
 from quickset.model.intervals import prediction_interval
 
 

@@ -9,7 +9,7 @@ from quickset.web.forms import DECLARED
 from quickset.web.jobs import Job
 from quickset.web.site import TheSite
 from quickset.web.submission import check_submission, command_for
-from quickset.workflow.commands import filled_in
+from quickset.workflow.command_lines import filled_in
 
 router = APIRouter(prefix="/api")
 LISTED_JOBS = 50

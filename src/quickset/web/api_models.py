@@ -21,9 +21,9 @@ from quickset.web.forms import SCORING
 from quickset.web.site import TheSite
 from quickset.web.submission import listed
 from quickset.web.uploads import name_of, received
-from quickset.workflow.locating import Source
-from quickset.workflow.scoring import Scoring
-from quickset.workflow.workspace import UnknownNameError
+from quickset.workflow.references import Source
+from quickset.workflow.scoring.api import Scoring
+from quickset.workflow.workspace.store import UnknownNameError
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000

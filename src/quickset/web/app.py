@@ -21,7 +21,7 @@ from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs import Jobs
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
-from quickset.workflow.workspace import NameTakenError, UnknownNameError, Workspace
+from quickset.workflow.workspace.store import NameTakenError, UnknownNameError, Workspace
 
 DEFAULT_MAX_UPLOAD = 10**9
 STATUSES: dict[type, int] = {UnknownNameError: 404, NameTakenError: 409}

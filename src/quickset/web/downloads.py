@@ -10,7 +10,7 @@ from starlette.datastructures import URL
 from quickset.interop.exporters import class_name_for, export_model
 from quickset.web.guard import LOOPBACK
 from quickset.web.site import Site
-from quickset.workflow.workspace import MODEL_FILE, Entry
+from quickset.workflow.workspace.store import MODEL_FILE, Entry
 
 Format = Literal["java", "c", "h", "onnx", "qs", "html"]
 

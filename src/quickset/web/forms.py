@@ -7,9 +7,9 @@ from typing import Any
 from quickset.model.model import Model
 from quickset.training.parameters import PARAMETERS, Parameter
 from quickset.web.submission import HIDDEN, listed
-from quickset.workflow.commands import ALGORITHM_HELP, ALGORITHMS
+from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS
+from quickset.workflow.option_text import text_of
 from quickset.workflow.options import OPTIONS, READ_OPTIONS
-from quickset.workflow.values import text_of
 
 ALGORITHM = Parameter("algorithm", ALGORITHMS[0], None, ALGORITHM_HELP, "", choices=ALGORITHMS)
 DECLARED: dict[str, Parameter] = {

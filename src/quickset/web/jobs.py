@@ -28,7 +28,7 @@ from filelock import FileLock, Timeout
 
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import QuicksetError
-from quickset.workflow.workspace import UnknownNameError
+from quickset.workflow.workspace.store import UnknownNameError
 
 State = Literal["queued", "running", "done", "stopped", "failed", "crashed"]
 MOST_ACTIVE_JOBS = 16

@@ -11,7 +11,7 @@ from quickset.web.downloads import content, curl_line, file_name, fold_files, sh
 from quickset.web.forms import reading_form, scoring_form
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
-from quickset.workflow.workspace import Entry
+from quickset.workflow.workspace.store import Entry
 
 router = APIRouter(prefix="/models", include_in_schema=False)
 MOST_INLINE_NODES = 10_000

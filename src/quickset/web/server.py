@@ -14,7 +14,7 @@ import uvicorn
 
 from quickset.runtime.errors import ParameterError
 from quickset.web.app import create_app
-from quickset.workflow.workspace import Workspace
+from quickset.workflow.workspace.store import Workspace
 
 USUAL_PORT = 8642
 TOKEN_VARIABLE = "QUICKSET_TOKEN"

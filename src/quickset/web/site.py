@@ -17,7 +17,7 @@ from quickset.reports.report import Report
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import DataError
 from quickset.web.jobs import Jobs
-from quickset.workflow.workspace import REPORT_FILE, Entry, Workspace
+from quickset.workflow.workspace.store import REPORT_FILE, Entry, Workspace
 
 Value = TypeVar("Value")
 REMEMBERED = 32

@@ -6,14 +6,14 @@ from typing import Any
 
 from quickset.runtime.errors import ParameterError
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.commands import arguments_from, is_grid
+from quickset.workflow.command_lines import arguments_from, is_grid
+from quickset.workflow.grid.space import Space
+from quickset.workflow.option_text import value_from_text
 from quickset.workflow.options import OPTIONS, READ_OPTIONS, Command, options_for
 from quickset.workflow.request import request_from
-from quickset.workflow.saving import destination_of
-from quickset.workflow.space import Space
-from quickset.workflow.stages import check_early
-from quickset.workflow.values import value_from_text
-from quickset.workflow.workspace import Entry, Kind, Workspace
+from quickset.workflow.train.saving import destination_of
+from quickset.workflow.train.stages import check_early
+from quickset.workflow.workspace.store import Entry, Kind, Workspace
 
 STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
 # Options that name files or addresses stay with Python and the command line, and so does printing.

@@ -10,12 +10,12 @@ from quickset.reports.wording import setting
 from quickset.training.loop import Progress
 from quickset.web.jobs import JobFolder, Status
 from quickset.web.submission import arguments_for
-from quickset.workflow.grid import DEFAULT_FOLDS, grid
+from quickset.workflow.grid.api import DEFAULT_FOLDS, grid
 from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.options import GRID_ONLY
-from quickset.workflow.train import train
-from quickset.workflow.watching import Watcher
-from quickset.workflow.workspace import Entry, Workspace
+from quickset.workflow.train.api import train
+from quickset.workflow.watcher import Watcher
+from quickset.workflow.workspace.store import Entry, Workspace
 
 SECONDS_PER_SAVE = 0.25
 MOST_POINTS, MOST_CURVES, MOST_CANDIDATES = 400, 8, 50

@@ -13,7 +13,7 @@ from fastapi import HTTPException, UploadFile
 
 from quickset.data.files.paths import COMPRESSIONS, SPREADSHEETS, format_suffix, is_parquet
 from quickset.web.rendering import size_text
-from quickset.workflow.workspace import name_from
+from quickset.workflow.workspace.store import name_from
 
 PIECE_BYTES = 2**20
 

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, overload
 from quickset.reports.metrics import METRICS, Metrics
 from quickset.runtime.errors import QuicksetError
 from quickset.training.parameters import PARAMETERS, storable
-from quickset.workflow.values import text_of
+from quickset.workflow.option_text import text_of
 
 if TYPE_CHECKING:
-    from quickset.estimators.exchange import Estimator
+    from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
     from quickset.reports.report import Report
-    from quickset.workflow.run import Run
+    from quickset.workflow.train.run import Run
 
 BRIEF_FOR_CLASSES, BRIEF_FOR_NUMBERS = ("log_loss", "auc", "error"), ("rmse", "mae", "r2")
 

@@ -12,8 +12,7 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.training.foreign import our_name_for
 from quickset.training.parameters import CUSTOM, PARAMETERS, reject_unknown
-from quickset.workflow.commands import Placeholder
-from quickset.workflow.locating import Source, changed_options, open_model, source_of
+from quickset.workflow.command_lines import Placeholder
 from quickset.workflow.options import (
     OPTIONS,
     READ_OPTIONS,
@@ -21,7 +20,8 @@ from quickset.workflow.options import (
     everything_for,
     options_for,
 )
-from quickset.workflow.workspace import Entry, Workspace
+from quickset.workflow.references import Source, changed_options, open_model, source_of
+from quickset.workflow.workspace.store import Entry, Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # They belong to the fit that made a checkpoint, and to the rows that judged it.

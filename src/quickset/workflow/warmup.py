@@ -10,8 +10,8 @@ from quickset.model.prediction import leaf_indices, predictions, raw_scores
 from quickset.model.shortcut import shortcut_for
 from quickset.training.parameters import REGRESSION_LOSSES
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
-from quickset.workflow.run import Run
-from quickset.workflow.train import train
+from quickset.workflow.train.api import train
+from quickset.workflow.train.run import Run
 
 N_ROWS = 3000  # enough for a fit to share its work between threads
 QUICK_DEFAULT = {"n_estimators": "auto", "effort": 0.05}

@@ -24,7 +24,7 @@ from quickset.training.fitting import CrossValidation, cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.loop import Callback
 from quickset.training.parameters import AUTO
-from quickset.workflow.locating import READING
+from quickset.workflow.references import READING
 
 if TYPE_CHECKING:
     from quickset.distributed.trainers import ClusterTrainer

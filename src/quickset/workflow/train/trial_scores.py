@@ -9,7 +9,7 @@ from quickset.training.calibration import options_needing_held_out
 from quickset.training.fitting import fit_with_trials
 from quickset.training.loop import Callback
 from quickset.training.parameters import AUTO
-from quickset.workflow.rows import Rows
+from quickset.workflow.rows.run_rows import Rows
 
 NOTE = (
     "No validation was given, so the out-of-fold scores are those of the trials that sized this "

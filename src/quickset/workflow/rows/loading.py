@@ -24,13 +24,13 @@ from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
-from quickset.workflow.locating import Source, changed_options, column_named, columns_named
 from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS, SCORED_ROLES
-from quickset.workflow.placing import Place
+from quickset.workflow.references import Source, changed_options, column_named, columns_named
 from quickset.workflow.request import Request
-from quickset.workflow.response import choose_task
-from quickset.workflow.rows import Rows
-from quickset.workflow.watching import NoteWarning
+from quickset.workflow.rows.response import choose_task
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.storage import Place
+from quickset.workflow.watcher import NoteWarning
 
 Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 

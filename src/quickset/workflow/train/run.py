@@ -12,13 +12,13 @@ from quickset.data.table import Table
 from quickset.model.file import model_bytes, model_from_bytes, save_model
 from quickset.reports.evaluation import Evaluation
 from quickset.reports.metrics import Metrics, metrics_of
-from quickset.workflow.commands import python_line, shell_line
-from quickset.workflow.locating import check_output, columns_named
+from quickset.workflow.command_lines import python_line, shell_line
+from quickset.workflow.references import check_output, columns_named
 from quickset.workflow.request import Request
-from quickset.workflow.stages import Stages
+from quickset.workflow.train.stages import Stages
 
 if TYPE_CHECKING:
-    from quickset.estimators.exchange import Estimator
+    from quickset.estimators.model_io import Estimator
     from quickset.reports.report import Report
 
 # What a pickle holds in place of the rows, the fit and the request that they come from.
@@ -177,6 +177,6 @@ class Run:
         return self._rows.scored_by_trials(self.model_, *scored) if scored else None
 
     def _estimator(self, model: Any) -> "Estimator":
-        from quickset.estimators.exchange import estimator_of
+        from quickset.estimators.model_io import estimator_of
 
         return estimator_of(model).set_params(n_jobs=self._n_jobs)

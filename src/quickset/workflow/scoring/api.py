@@ -18,7 +18,7 @@ from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.locating import (
+from quickset.workflow.references import (
     READING,
     Source,
     column_named,
@@ -26,7 +26,7 @@ from quickset.workflow.locating import (
     open_model,
     source_of,
 )
-from quickset.workflow.outputs import distinct_names, prediction_columns
+from quickset.workflow.scoring.prediction_columns import distinct_names, prediction_columns
 
 if TYPE_CHECKING:
     from quickset.reports.report import Report

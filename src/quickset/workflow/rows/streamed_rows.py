@@ -18,7 +18,7 @@ from quickset.model.prediction import predictions
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
-from quickset.workflow.rows import Rows
+from quickset.workflow.rows.run_rows import Rows
 
 PER_ROW = ("target", "weight", "offset", "exposure")
 SAMPLE_CELLS = 2**25

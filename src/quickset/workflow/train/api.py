@@ -7,15 +7,15 @@ from typing import Any
 from quickset.distributed.errors import ClusterError
 from quickset.training.loop import Callback, checked_callbacks
 from quickset.training.parameters import storable
-from quickset.workflow.loading import load_rows
-from quickset.workflow.placing import Place
 from quickset.workflow.request import Request, documented, request_from
-from quickset.workflow.resuming import ResumeFile, resume_path, work_id
-from quickset.workflow.rows import Rows
-from quickset.workflow.run import Run
-from quickset.workflow.saving import Destination, deliver, destination_of, rescued
-from quickset.workflow.stages import Stages, check_early, checked_params
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows.loading import load_rows
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.storage import Place
+from quickset.workflow.train.resume_file import ResumeFile, resume_path, work_id
+from quickset.workflow.train.run import Run
+from quickset.workflow.train.saving import Destination, deliver, destination_of, rescued
+from quickset.workflow.train.stages import Stages, check_early, checked_params
+from quickset.workflow.watcher import Watcher
 
 
 @documented("train")

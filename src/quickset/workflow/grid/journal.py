@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quickset.workflow.leaderboard import Candidate
-from quickset.workflow.resuming import foreign_file
+from quickset.workflow.train.resume_file import foreign_file
 
 
 class Journal:

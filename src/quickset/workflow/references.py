@@ -13,7 +13,7 @@ from quickset.data.read_options import ReadOptions
 from quickset.model.file import load_model
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.workspace import Entry, NameTakenError, Workspace, is_valid_name
+from quickset.workflow.workspace.store import Entry, NameTakenError, Workspace, is_valid_name
 
 READING = "reading"  # in Model.params: what scoring must know about how training read its file
 

@@ -11,10 +11,10 @@ from quickset.distributed.files import Files
 from quickset.distributed.shelves import Shelf, ShelvedTable
 from quickset.runtime.errors import DataError
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.locating import Source
+from quickset.workflow.references import Source
 from quickset.workflow.request import Request
-from quickset.workflow.rows import Rows
-from quickset.workflow.shelved_rows import ShelvedRows
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.streamed_rows import ShelvedRows
 
 # Files of more cells than these are streamed into bins: by this process, and by a cluster.
 CELLS_IN_MEMORY = 2**26

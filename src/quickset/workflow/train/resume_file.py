@@ -16,7 +16,7 @@ from quickset.runtime.errors import ModelError, ParameterError
 from quickset.training.calibration import options_needing_held_out
 from quickset.training.loop import METRIC, Progress
 from quickset.training.parameters import AUTO, storable
-from quickset.workflow.rows import Rows
+from quickset.workflow.rows.run_rows import Rows
 
 MARK = "resume"  # in Model.chosen
 

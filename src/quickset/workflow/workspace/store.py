@@ -29,7 +29,7 @@ from quickset.runtime.errors import ParameterError, QuicksetError, listing, sugg
 
 if TYPE_CHECKING:
     from quickset.data.table import Table
-    from quickset.estimators.exchange import Estimator
+    from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
     from quickset.reports.report import Report
     from quickset.workflow.leaderboard import Leaderboard
@@ -236,7 +236,7 @@ class Workspace:
         **read_options: Any,
     ) -> Entry:
         """Keep a copy of a file, a folder, a glob or a frame, and how to read it."""
-        from quickset.workflow.stored_data import store_data
+        from quickset.workflow.workspace.stored_data import store_data
 
         options = ReadOptions(**read_options)
         return self.add(
@@ -249,7 +249,7 @@ class Workspace:
 
     def set_read_options(self, name: str, **changes: Any) -> Entry:
         """Read a data set differently from now on: with a corrected type, for instance."""
-        from quickset.workflow.stored_data import described
+        from quickset.workflow.workspace.stored_data import described
 
         before = self.entry("data", name)
         details = described(before.path, replace(before.read_options, **changes))
@@ -268,7 +268,7 @@ class Workspace:
     def add_model(self, name: str, model: Any, *, overwrite: bool = False) -> Entry:
         """Keep a fitted estimator or a model file, which then has no report."""
         from quickset.model.file import save_model
-        from quickset.workflow.locating import model_details, open_model
+        from quickset.workflow.references import model_details, open_model
 
         def write(folder: Path) -> dict[str, Any]:
             save_model(opened := open_model(model), folder / MODEL_FILE)
@@ -282,7 +282,7 @@ class Workspace:
         return model_from_bytes(self.read("models", name, MODEL_FILE))
 
     def model(self, name: str) -> "Estimator":
-        from quickset.estimators.exchange import estimator_of
+        from quickset.estimators.model_io import estimator_of
 
         return estimator_of(self.raw_model(name))
 

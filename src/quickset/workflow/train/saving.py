@@ -14,17 +14,23 @@ from quickset.distributed.errors import ClusterError
 from quickset.model.file import save_model
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.locating import (
+from quickset.workflow.references import (
     check_output,
     entry_for,
     free_path,
     is_same_file,
     model_details,
 )
-from quickset.workflow.outputs import prediction_columns
 from quickset.workflow.request import Request
-from quickset.workflow.run import Run
-from quickset.workflow.workspace import MODEL_FILE, REPORT_FILE, Workspace, check_name, name_from
+from quickset.workflow.scoring.prediction_columns import prediction_columns
+from quickset.workflow.train.run import Run
+from quickset.workflow.workspace.store import (
+    MODEL_FILE,
+    REPORT_FILE,
+    Workspace,
+    check_name,
+    name_from,
+)
 
 OOF_FILE = "out_of_fold.parquet"
 

@@ -9,8 +9,8 @@ from typing import Any
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.training.foreign import params_from
 from quickset.training.parameters import PARAMETERS, Parameter
+from quickset.workflow.option_text import grid_values, text_of, value_from_text
 from quickset.workflow.options import Command, everything_for
-from quickset.workflow.values import grid_values, text_of, value_from_text
 
 ALGORITHMS = ("quickset", "h2o", "onedal")
 ALGORITHM_HELP = (

@@ -17,12 +17,12 @@ from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Progress
 from quickset.training.parameters import AUTO
 from quickset.training.session import CELLS_PER_THREAD
-from quickset.workflow.journal import Journal
+from quickset.workflow.grid.journal import Journal
+from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate
-from quickset.workflow.rows import Rows
-from quickset.workflow.space import Space
-from quickset.workflow.stages import checked_params
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.train.stages import checked_params
+from quickset.workflow.watcher import Watcher
 
 FITS_PER_LANE = 4
 

@@ -11,23 +11,23 @@ from quickset.reports.evaluation import OUT_OF_FOLD
 from quickset.reports.metrics import METRICS
 from quickset.runtime.errors import ParameterError, listing, suggestion
 from quickset.training.parameters import storable
-from quickset.workflow.commands import python_line, shell_line
-from quickset.workflow.journal import Journal
+from quickset.workflow.command_lines import python_line, shell_line
+from quickset.workflow.grid.journal import Journal
+from quickset.workflow.grid.search import Search
+from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate, Leaderboard
-from quickset.workflow.loading import load_rows
 from quickset.workflow.options import GRID_ONLY
-from quickset.workflow.placing import Place
 from quickset.workflow.request import Request, documented, request_from
-from quickset.workflow.resuming import resume_path, work_id
-from quickset.workflow.rows import Rows
-from quickset.workflow.run import Run
-from quickset.workflow.saving import Destination, deliver, destination_of
-from quickset.workflow.search import Search
-from quickset.workflow.space import Space
-from quickset.workflow.stages import Stages, checked_params
-from quickset.workflow.train import settle_seed
-from quickset.workflow.watching import Watcher
-from quickset.workflow.workspace import LONGEST_NAME, name_from
+from quickset.workflow.rows.loading import load_rows
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.storage import Place
+from quickset.workflow.train.api import settle_seed
+from quickset.workflow.train.resume_file import resume_path, work_id
+from quickset.workflow.train.run import Run
+from quickset.workflow.train.saving import Destination, deliver, destination_of
+from quickset.workflow.train.stages import Stages, checked_params
+from quickset.workflow.watcher import Watcher
+from quickset.workflow.workspace.store import LONGEST_NAME, name_from
 
 SEARCHING = "Searching"
 DEFAULT_FOLDS = 5

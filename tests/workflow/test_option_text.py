@@ -2,9 +2,9 @@ import pytest
 
 from quickset.runtime.errors import ParameterError
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.commands import arguments_from, is_grid
+from quickset.workflow.command_lines import arguments_from, is_grid
+from quickset.workflow.option_text import grid_values, text_of, value_from_text
 from quickset.workflow.options import everything_for
-from quickset.workflow.values import grid_values, text_of, value_from_text
 
 DECLARED = everything_for("train") | everything_for("grid")
 

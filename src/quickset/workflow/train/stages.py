@@ -12,10 +12,10 @@ from quickset.training.automatic import HeldOut
 from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, PARAMETERS, Task, check_parameters
-from quickset.workflow import trial_scores
-from quickset.workflow.resuming import ResumeFile, as_one_fit, shifted
-from quickset.workflow.rows import Rows
-from quickset.workflow.watching import Watcher
+from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.train import trial_scores
+from quickset.workflow.train.resume_file import ResumeFile, as_one_fit, shifted
+from quickset.workflow.watcher import Watcher
 
 FITTING, FOLDS = "Training", "Cross-validating"
 

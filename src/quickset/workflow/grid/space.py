@@ -10,7 +10,7 @@ from quickset.runtime.errors import ParameterError
 from quickset.runtime.limits import MAX_GRID_SIZE
 from quickset.training.calibration import options_needing_held_out
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.values import grid_values
+from quickset.workflow.option_text import grid_values
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""A search over combinations of parameters."""

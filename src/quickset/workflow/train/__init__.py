@@ -1,0 +1,1 @@
+"""One run: its fits, its resume file, its result and where that is saved."""

@@ -1,0 +1,1 @@
+"""A folder of named data sets, models and grids."""
