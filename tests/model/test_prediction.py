@@ -13,10 +13,10 @@ from scipy.sparse import csr_array
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
-from quickset.model.blocks import Blocks
+from quickset.model.predict.blocks import Blocks
+from quickset.model.predict.program import MOST_LEAVES, program_of
+from quickset.model.predict.slots import slots_of
 from quickset.model.prediction import add_trees, leaf_indices, raw_scores, staged_raw_scores
-from quickset.model.program import MOST_LEAVES, program_of
-from quickset.model.slots import slots_of
 from quickset.runtime.errors import DataError, ParameterError
 
 SHAPES = {
@@ -79,8 +79,8 @@ def test_vector_leaves_of_any_width(n_outputs):
 @pytest.mark.parametrize("probes", [False, True])
 def test_layout_batch_size_and_threads_change_nothing(probes, arrangement, dtype, monkeypatch):
     if probes:
-        monkeypatch.setattr("quickset.model.program.FEWEST_PROBED", 0)
-        monkeypatch.setattr("quickset.model.program.RARELY_TESTED", np.inf)
+        monkeypatch.setattr("quickset.model.predict.program.FEWEST_PROBED", 0)
+        monkeypatch.setattr("quickset.model.predict.program.RARELY_TESTED", np.inf)
     model = random_model(3, n_encodings=2, n_iterations=8)
     with np.errstate(over="ignore"):
         X = random_rows(model, 200, 0).astype(dtype)

@@ -16,8 +16,8 @@ from quickset.data.matrix import Matrix
 from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
+from quickset.model.predict.shortcut import Shortcut, shortcut_for
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
-from quickset.model.shortcut import Shortcut, shortcut_for
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.parameters import (
     CUSTOM,

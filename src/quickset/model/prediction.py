@@ -14,7 +14,7 @@ from quickset.data.matrix import Matrix
 from quickset.model.links import label_codes, predictions
 from quickset.model.model import Model
 from quickset.model.offsets import row_offsets
-from quickset.model.scorer import scorer_of
+from quickset.model.predict.scorer import scorer_of
 from quickset.runtime.errors import DataError
 
 __all__ = [

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from quickset.model.predict.shortcut import shortcut_for
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
-from quickset.model.shortcut import shortcut_for
 from quickset.training.parameters import REGRESSION_LOSSES
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
 from quickset.workflow.train.api import train

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from quickset.data.binning.search import read_value
-from quickset.model.program import (
+from quickset.model.predict.program import (
     BLOCK,
     FIRST_ID,
     FIRST_MEMBER,

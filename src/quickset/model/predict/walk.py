@@ -7,8 +7,8 @@ drop out. No step waits for the one before it, and none branches on the data.
 import numpy as np
 
 from quickset.model.forest import LEAF, Forest
-from quickset.model.request import Request, read_slot
-from quickset.model.slots import Slots, look_up_encoding
+from quickset.model.predict.request import Request, read_slot
+from quickset.model.predict.slots import Slots, look_up_encoding
 from quickset.runtime.jit.intrinsics import (
     copy_items,
     one_if,

@@ -9,12 +9,18 @@ import numpy as np
 
 from quickset.data.binning.search import MOST_EDGES
 from quickset.data.matrix import Matrix
-from quickset.model.blocks import Blocks
 from quickset.model.model import Model
-from quickset.model.program import BLOCK, MOST_LEAVES, PAGE_LEVELS, program_of, rarely_tested
-from quickset.model.request import extra_layout, packed_request
-from quickset.model.slots import Slots, slots_of
-from quickset.model.walk import Walker
+from quickset.model.predict.blocks import Blocks
+from quickset.model.predict.program import (
+    BLOCK,
+    MOST_LEAVES,
+    PAGE_LEVELS,
+    program_of,
+    rarely_tested,
+)
+from quickset.model.predict.request import extra_layout, packed_request
+from quickset.model.predict.slots import Slots, slots_of
+from quickset.model.predict.walk import Walker
 from quickset.runtime.jit.lookups import REGISTER_BYTES
 from quickset.runtime.threads import map_threads, thread_count
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from quickset.model.blocks import BlockPlan, score_blocks
 from quickset.model.links import LINK_KERNELS
 from quickset.model.model import Model
-from quickset.model.program import BLOCK
-from quickset.model.request import Request
-from quickset.model.scorer import scorer_of
-from quickset.model.walk import STACK_VALUES, Paths, walk
+from quickset.model.predict.blocks import BlockPlan, score_blocks
+from quickset.model.predict.program import BLOCK
+from quickset.model.predict.request import Request
+from quickset.model.predict.scorer import scorer_of
+from quickset.model.predict.walk import STACK_VALUES, Paths, walk
 from quickset.runtime.jit.intrinsics import (
     array_of_object,
     call,

@@ -5,7 +5,7 @@ import pytest
 from tables import classes_of, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.model.shortcut import shortcut_for
+from quickset.model.predict.shortcut import shortcut_for
 
 
 @pytest.mark.parametrize("kind", [2, 5, "squared_error", "poisson"])

@@ -2,8 +2,15 @@
 
 import numpy as np
 
-from quickset.model.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block
-from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, USES_PLANES, Int8s, Program
+from quickset.model.predict.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block
+from quickset.model.predict.program import (
+    BLOCK,
+    BYTE_IDS,
+    OUTPUT_LANES,
+    USES_PLANES,
+    Int8s,
+    Program,
+)
 from quickset.runtime.jit.intrinsics import call, optimization_barrier, prefetch, stack_array
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import gather, lookup_planes

@@ -21,7 +21,7 @@ import numpy as np
 
 from quickset.data.binning.search import MOST_EDGES, Searches, plan_searches
 from quickset.model.forest import LEAF, Forest, node_depths, starts_of, trees_of_nodes
-from quickset.model.slots import Slots
+from quickset.model.predict.slots import Slots
 from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES
 from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
 

@@ -7,17 +7,17 @@ import numpy as np
 
 from quickset.data.binning.search import bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.descent import FEW_LANES, LANES, Block, descender
-from quickset.model.leaf_sums import add_numbers, add_vectors
-from quickset.model.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
-from quickset.model.request import (
+from quickset.model.predict.descent import FEW_LANES, LANES, Block, descender
+from quickset.model.predict.leaf_sums import add_numbers, add_vectors
+from quickset.model.predict.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
+from quickset.model.predict.request import (
     Request,
     extra_layout,
     packed_request,
     read_slot,
     source_of,
 )
-from quickset.model.slots import look_up_encoding
+from quickset.model.predict.slots import look_up_encoding
 from quickset.runtime.jit.intrinsics import (
     array_at,
     atomic_add,

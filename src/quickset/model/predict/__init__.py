@@ -1,0 +1,1 @@
+"""Scoring rows with a forest. `scorer.Scorer` is the way in; the rest are its kernels."""
