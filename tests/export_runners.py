@@ -18,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from quickset.data.encoding import encode
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
 from quickset.interop.exporters import class_name_for, export_model
 from quickset.interop.exporters.c import prefix_for
 from quickset.interop.exporters.rules import class_texts, n_predictions

@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from quickset.data.encoding import take_rows
+from quickset.data.schema.encoding import take_rows
 from quickset.runtime.communicator import Communicator
 from quickset.training.outcomes import Observations
 

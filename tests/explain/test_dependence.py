@@ -8,8 +8,8 @@ from random_models import random_model, random_rows, reference_raw_scores
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.inspection import partial_dependence as sklearn_dependence
 
-from quickset.data.encoding import learn_schema
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import learn_schema
 from quickset.explain.columns import sample_rows
 from quickset.explain.dependence import interaction_strength, partial_dependence
 from quickset.interop.importers import import_model

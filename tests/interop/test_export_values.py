@@ -25,9 +25,9 @@ from export_runners import (
 )
 from random_models import random_model, random_rows
 
-from quickset.data.conversion import encode_value
-from quickset.data.levels import MISSING_TOKENS, level_text
+from quickset.data.frames.values import MISSING_TOKENS, level_text
 from quickset.data.schema import Column, Schema
+from quickset.data.schema.conversion import encode_value
 from quickset.interop.exporters import class_name_for, export_model
 from quickset.interop.exporters.java import JAVA_TYPES, java_source
 from quickset.model.model import Encoding

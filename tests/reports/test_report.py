@@ -8,7 +8,7 @@ from tables import classes_of, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.data.encoding import encode
+from quickset.data.schema.encoding import encode
 from quickset.model.prediction import raw_scores
 from quickset.reports import histories
 from quickset.reports.report import Evaluation, Report, build_report

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickset.data.frames import vector_of
+from quickset.data.frames.adapters import vector_of
 
 
 def from_numpy(values: np.ndarray, missing: np.ndarray | None = None) -> pa.Array:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.conversion import encode_vector
-from quickset.data.frames import vector_of
-from quickset.data.levels import level_text, unpadded
+from quickset.data.frames.adapters import vector_of
+from quickset.data.frames.values import level_text, unpadded
+from quickset.data.frames.vector import Vector
 from quickset.data.schema import Column
-from quickset.data.vector import Vector
+from quickset.data.schema.conversion import encode_vector
 from quickset.runtime.errors import DataError, listing
 
 

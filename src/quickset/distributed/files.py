@@ -15,10 +15,10 @@ import numpy as np
 
 from quickset.data.files import rows_per_batch
 from quickset.data.files.paths import COMPRESSIONS, is_parquet, list_files
+from quickset.data.frames.table import Table
 from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
-from quickset.data.table import Table
 from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError
 from quickset.runtime.lazy import lazy

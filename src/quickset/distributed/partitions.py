@@ -12,7 +12,7 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 
-from quickset.data.frames import vector_of
+from quickset.data.frames.adapters import vector_of
 from quickset.distributed.sources import Share, Source, runs
 from quickset.runtime.errors import DataError
 from quickset.training.outcomes import Observations

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
+from quickset.data.schema.encoding import encode
 from quickset.distributed.shelves import ShelvedTable, schema_of
 from quickset.model.model import Model
 from quickset.model.prediction import raw_scores

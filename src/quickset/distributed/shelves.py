@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import Summary, schema_from, summarise
+from quickset.data.frames.table import Deferred, Table
+from quickset.data.frames.vector import Vector, of_array
 from quickset.data.schema import Schema
-from quickset.data.table import Deferred, Table
+from quickset.data.schema.encoding import Summary, schema_from, summarise
 from quickset.data.targets import labels_of
-from quickset.data.vector import Vector, of_array
 from quickset.distributed.cluster import Cluster
 from quickset.distributed.files import Files, Reader
 from quickset.distributed.sources import Parcel, Parcels, Threads, runs

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from quickset.data.evidence import Evidence
 from quickset.data.files import rows_per_batch
 from quickset.data.files.text_file import text_files
 from quickset.data.files.text_table import TextTable
-from quickset.data.table import Table
+from quickset.data.frames.table import Table
+from quickset.data.schema.evidence import Evidence
 from quickset.distributed.files import Files
 
 FILE_STRIDE = 2**40  # between files' first rows, since no worker knows the others' lengths

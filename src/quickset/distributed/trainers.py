@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
 from quickset.distributed.cluster import Cluster
 from quickset.distributed.errors import ClusterError
 from quickset.distributed.fitting import fit_or_resume, resumes

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from quickset.data.encoding import ColumnCountError, encode
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import ColumnCountError, encode
 from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
 from quickset.explain.columns import gather, narrowed, require_count, sample_rows
 from quickset.explain.grids import Axis, chosen_axis, natural_axis
 from quickset.explain.importance import relative_importance

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.schema import Column, Schema
+from quickset.data.schema.encoding import encode
 from quickset.runtime.errors import ParameterError
 
 TAIL = 0.01  # left out at each end, so that one outlier does not flatten a plot

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
 from quickset.explain.columns import gather, narrowed, require_count
 from quickset.explain.one_row import row_credits, suits_one_row
 from quickset.explain.plan import Plan, plan_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.data.schema import Schema
 from quickset.model.forest import (
     FOREST_DTYPES,

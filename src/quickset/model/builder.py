@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from quickset.data.levels import level_text, sorted_levels
+from quickset.data.frames.values import level_text, sorted_levels
 from quickset.data.schema import Column, Schema
 from quickset.model.assembly import Tree, forest_of, level_texts, summed_upwards
 from quickset.model.forest import LEAF

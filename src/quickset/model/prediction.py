@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
 from quickset.model.links import label_codes, predictions
 from quickset.model.model import Model
 from quickset.model.offsets import row_offsets

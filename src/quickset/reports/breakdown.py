@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
-from quickset.data.levels import level_text, sorted_levels
+from quickset.data.frames.table import Table, as_table
+from quickset.data.frames.values import level_text, sorted_levels
+from quickset.data.frames.vector import Vector
 from quickset.data.matrix import Matrix
-from quickset.data.table import Table, as_table
-from quickset.data.vector import Vector
+from quickset.data.schema.encoding import encode
 from quickset.model.model import Model
 from quickset.reports.curves import bands_of, equal_edges, rates_by
 from quickset.reports.evaluation import Outcomes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.model.model import Model
 from quickset.reports.evaluation import Outcomes, quantile_levels
 from quickset.reports.metrics import metrics_from

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode, take_rows
+from quickset.data.schema.encoding import encode, take_rows
 from quickset.explain.columns import sample_rows
 from quickset.explain.dependence import (
     Dependence,

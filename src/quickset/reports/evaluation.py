@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode, row_count
+from quickset.data.schema.encoding import encode, row_count
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores
 from quickset.reports.ranking import Ranking

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import take_rows
+from quickset.data.schema.encoding import take_rows
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, row_offsets, staged_raw_scores
 from quickset.reports.curves import sampled

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.engine.state import TRAIN, UNDERSAMPLED
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform

@@ -19,11 +19,11 @@ from quickset.data.binning.bins import (
     with_rare,
 )
 from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
-from quickset.data.encoding import encode, learn_schema, take_rows
+from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
 from quickset.data.schema import Schema
-from quickset.data.table import Table
+from quickset.data.schema.encoding import encode, learn_schema, take_rows
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing

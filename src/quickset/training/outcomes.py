@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import row_count, take_rows
+from quickset.data.schema.encoding import row_count, take_rows
 from quickset.data.targets import codes_of, labels_of, numbers_of
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator

@@ -11,9 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import Summary, encode, row_count, schema_from, summarise, take_rows
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
+from quickset.data.schema.encoding import (
+    Summary,
+    encode,
+    row_count,
+    schema_from,
+    summarise,
+    take_rows,
+)
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError

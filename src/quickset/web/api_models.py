@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, Json
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, JSONResponse, Response
 
-from quickset.data.frames import vector_of
+from quickset.data.frames.adapters import vector_of
+from quickset.data.frames.table import as_table
 from quickset.data.read_options import ReadOptions
-from quickset.data.table import as_table
 from quickset.reports.curves import class_names
 from quickset.reports.results import plain
 from quickset.runtime.errors import ParameterError

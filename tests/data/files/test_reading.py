@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from quickset.data.encoding import encode, learn_schema
 from quickset.data.files import ReadOptions, read_batches, read_table, text_file
 from quickset.data.names import find_column
 from quickset.data.schema import Column, Schema
+from quickset.data.schema.encoding import encode, learn_schema
 from quickset.data.targets import codes_of, labels_of
 from quickset.runtime.errors import DataError, ParameterError
 

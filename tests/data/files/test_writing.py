@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from quickset.data.encoding import learn_schema
 from quickset.data.files import ReadOptions, read_table, write_batches
+from quickset.data.schema.encoding import learn_schema
 from quickset.runtime.errors import DataError
 
 

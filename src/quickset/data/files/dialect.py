@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from quickset.data.levels import MISSING_TOKENS, number_in
+from quickset.data.frames.values import MISSING_TOKENS, number_in
 from quickset.data.names import match_columns
 from quickset.data.read_options import ReadOptions
 from quickset.runtime.errors import DataError

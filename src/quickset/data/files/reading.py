@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from quickset.data.files.paths import is_parquet, list_files
+from quickset.data.frames.table import Table, as_table
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
-from quickset.data.table import Table, as_table
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import thread_count
 

@@ -22,7 +22,7 @@ from quickset.data.arrow import from_numpy, is_filled, one_chunk, to_numpy
 from quickset.data.files.dialect import Dialect, find_layout, first_lines
 from quickset.data.files.paths import COMPRESSIONS, SPREADSHEETS
 from quickset.data.files.sheets import sheet_rows
-from quickset.data.levels import MISSING_TOKENS
+from quickset.data.frames.values import MISSING_TOKENS
 from quickset.data.names import positional_names
 from quickset.data.read_options import ReadOptions
 from quickset.runtime.errors import DataError

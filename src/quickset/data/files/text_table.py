@@ -8,8 +8,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from quickset.data.cells import POINT, Cells, Floats
-from quickset.data.column_types import (
+from quickset.data.files.batching import rebatched
+from quickset.data.files.text_file import NotFloatsError, TextFile
+from quickset.data.frames.table import Deferred, Table
+from quickset.data.frames.values import MISSING_TOKENS, NUMBER, number_in
+from quickset.data.frames.vector import Vector
+from quickset.data.names import column_order, find_columns, match_columns, positional_names
+from quickset.data.read_options import ReadOptions
+from quickset.data.schema import Column, Schema
+from quickset.data.schema.cells import POINT, Cells, Floats
+from quickset.data.schema.column_types import (
     AmbiguityError,
     Context,
     convert,
@@ -18,15 +26,7 @@ from quickset.data.column_types import (
     known_levels,
     warn_of_lookalikes,
 )
-from quickset.data.evidence import GROUPED, Evidence
-from quickset.data.files.batching import rebatched
-from quickset.data.files.text_file import NotFloatsError, TextFile
-from quickset.data.levels import MISSING_TOKENS, NUMBER, number_in
-from quickset.data.names import column_order, find_columns, match_columns, positional_names
-from quickset.data.read_options import ReadOptions
-from quickset.data.schema import Column, Schema
-from quickset.data.table import Deferred, Table
-from quickset.data.vector import Vector
+from quickset.data.schema.evidence import GROUPED, Evidence
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.threads import map_threads
 

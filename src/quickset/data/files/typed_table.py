@@ -9,15 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from quickset.data.arrow import from_numpy, from_strings
-from quickset.data.cells import Cells
-from quickset.data.column_types import Context, convert, decide, decimal_of
-from quickset.data.evidence import Evidence
 from quickset.data.files.batching import rebatched
-from quickset.data.levels import MISSING_TOKENS, level_text, number_in
+from quickset.data.frames.table import Deferred, Table
+from quickset.data.frames.values import MISSING_TOKENS, level_text, number_in
+from quickset.data.frames.vector import Vector, of_array, row_in_words
 from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
-from quickset.data.table import Deferred, Table
-from quickset.data.vector import Vector, of_array, row_in_words
+from quickset.data.schema.cells import Cells
+from quickset.data.schema.column_types import Context, convert, decide, decimal_of
+from quickset.data.schema.evidence import Evidence
 from quickset.runtime.errors import DataError
 
 

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from quickset.data.arrow import from_numpy, from_strings, one_chunk
-from quickset.data.cells import matches
 from quickset.data.files.paths import COMPRESSIONS, PARQUET, SPREADSHEETS, format_suffix
-from quickset.data.frames import library_of
-from quickset.data.levels import level_text
-from quickset.data.table import Table, as_table
-from quickset.data.vector import Vector
+from quickset.data.frames.adapters import library_of
+from quickset.data.frames.table import Table, as_table
+from quickset.data.frames.values import level_text
+from quickset.data.frames.vector import Vector
+from quickset.data.schema.cells import matches
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import DataError
 from quickset.runtime.threads import map_threads

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.data.schema import Column
 from quickset.interop.exporters.onnx_graph import Graph
 from quickset.model.model import Model

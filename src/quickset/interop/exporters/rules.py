@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from quickset.data.levels import level_text
+from quickset.data.frames.values import level_text
 from quickset.model.model import Model
 from quickset.runtime.errors import ModelError
 

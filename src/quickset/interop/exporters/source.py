@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import MISSING_TOKENS
+from quickset.data.frames.values import MISSING_TOKENS
 from quickset.interop.exporters import rules
 from quickset.interop.exporters.walk_tables import walk_tables
 from quickset.model.forest import starts_of

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import level_text
+from quickset.data.frames.table import Table
+from quickset.data.frames.values import level_text
+from quickset.data.frames.vector import Vector
 from quickset.data.names import positional_names
 from quickset.data.schema import Schema
-from quickset.data.table import Table
 from quickset.data.targets import codes_of, labels_of, numbers_of
-from quickset.data.vector import Vector
 from quickset.distributed.shelved_data import ShelvedChunks, prepare_shelved
 from quickset.distributed.shelves import ShelvedTable, schema_of
 from quickset.model.model import Model, Roles

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.vector import Vector
+from quickset.data.frames.vector import Vector
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.parameters import CLASS_LOSSES, PARAMETERS, REGRESSION_LOSSES, Task
 

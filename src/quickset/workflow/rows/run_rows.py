@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
-from quickset.data.table import Table
 from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores

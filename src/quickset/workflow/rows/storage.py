@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from quickset.data.files import read_table
+from quickset.data.frames.table import Table
 from quickset.data.schema import Schema
-from quickset.data.table import Table
 from quickset.distributed import is_lazy
 from quickset.distributed.cluster import Cluster
 from quickset.distributed.files import Files

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
-from quickset.data.table import Table
+from quickset.data.frames.table import Table
+from quickset.data.schema.encoding import encode
 from quickset.distributed.shelved_data import ShelvedChunks, raw_scores_of
 from quickset.distributed.shelves import ShelvedTable
 from quickset.engine.state import VALIDATE

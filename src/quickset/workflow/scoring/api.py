@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickset.data.encoding import encode
 from quickset.data.files import read_batches, read_table, write_batches
+from quickset.data.frames.table import Table
+from quickset.data.frames.vector import CellError, row_in_words
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns, positional_names
-from quickset.data.table import Table
+from quickset.data.schema.encoding import encode
 from quickset.data.targets import codes_of, numbers_of
-from quickset.data.vector import CellError, row_in_words
 from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores

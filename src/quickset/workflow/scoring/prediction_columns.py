@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import level_text
-from quickset.data.vector import Vector
+from quickset.data.frames.values import level_text
+from quickset.data.frames.vector import Vector
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes
 from quickset.reports.evaluation import quantile_levels

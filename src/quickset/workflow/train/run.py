@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickset.data.table import Table
+from quickset.data.frames.table import Table
 from quickset.model.file import model_bytes, model_from_bytes, save_model
 from quickset.reports.evaluation import Evaluation
 from quickset.reports.metrics import Metrics, metrics_of

@@ -28,7 +28,7 @@ from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ParameterError, QuicksetError, listing, suggestion
 
 if TYPE_CHECKING:
-    from quickset.data.table import Table
+    from quickset.data.frames.table import Table
     from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
     from quickset.reports.report import Report

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.conversion import as_floats, encode_value, encode_vector
-from quickset.data.frames import library_of, short_frame_as_floats, vector_of
+from quickset.data.frames.adapters import library_of, short_frame_as_floats, vector_of
+from quickset.data.frames.table import Table, as_array, as_table, is_one_value
+from quickset.data.frames.vector import EXACT_INTEGERS, Vector
 from quickset.data.matrix import Matrix
 from quickset.data.names import find_columns, positional_names, refuse_duplicates
 from quickset.data.schema import Schema
-from quickset.data.summary import ColumnSummary, Summary, schema_from, summarise_column
-from quickset.data.table import Table, as_array, as_table, is_one_value
-from quickset.data.vector import EXACT_INTEGERS, Vector
+from quickset.data.schema.conversion import as_floats, encode_value, encode_vector
+from quickset.data.schema.summary import ColumnSummary, Summary, schema_from, summarise_column
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.limits import MAX_COLUMNS
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import (
+from quickset.data.frames.values import (
     MISSING_TOKENS,
     level_text,
     level_texts,
@@ -16,8 +16,8 @@ from quickset.data.levels import (
     plain,
     unpadded,
 )
+from quickset.data.frames.vector import CellError, Vector, value_type_error
 from quickset.data.schema import Column
-from quickset.data.vector import CellError, Vector, value_type_error
 
 EXACT_IN_FLOAT32 = 2**24
 EXPECTED = {"number": "a number", "boolean": "true or false", "datetime": "a date"}

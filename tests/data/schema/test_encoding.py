@@ -10,8 +10,9 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from quickset.data import summary
-from quickset.data.encoding import (
+from quickset.data.frames.values import level_text, level_texts, sorted_levels
+from quickset.data.schema import Column, Schema, summary
+from quickset.data.schema.encoding import (
     ColumnCountError,
     encode,
     learn_schema,
@@ -20,8 +21,6 @@ from quickset.data.encoding import (
     summarise,
     take_rows,
 )
-from quickset.data.levels import level_text, level_texts, sorted_levels
-from quickset.data.schema import Column, Schema
 from quickset.runtime.errors import DataError, ParameterError
 
 NAN = np.nan

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.vector import Vector, object_array, of_array, of_objects, of_strings
+from quickset.data.frames.vector import Vector, object_array, of_array, of_objects, of_strings
 from quickset.runtime.errors import DataError
 
 # Below this many rows a Python dictionary codes strings faster than a call to the library.

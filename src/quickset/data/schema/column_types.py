@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from quickset.data.arrow import from_strings
-from quickset.data.cells import CLOCK, COMMA, POINT, TRUTH, Cells, tidy
-from quickset.data.dates import ISO, NOT_A_TIME, YEAR_FIRST
-from quickset.data.evidence import FEW_WORDS, Evidence, Fit
-from quickset.data.levels import NUMBER, level_text, moment_in
+from quickset.data.frames.values import NUMBER, level_text, moment_in
+from quickset.data.frames.vector import Vector
 from quickset.data.schema import Column
-from quickset.data.vector import Vector
+from quickset.data.schema.cells import CLOCK, COMMA, POINT, TRUTH, Cells, tidy
+from quickset.data.schema.dates import ISO, NOT_A_TIME, YEAR_FIRST
+from quickset.data.schema.evidence import FEW_WORDS, Evidence, Fit
 from quickset.runtime.errors import DataError
 
 # A range of whole numbers wider than this is a measurement, not a few grades such as 1, 2, 3+.

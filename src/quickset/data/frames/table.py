@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames import frame_columns, library_of, vector_of
+from quickset.data.frames.adapters import frame_columns, library_of, vector_of
+from quickset.data.frames.vector import Vector
 from quickset.data.names import find_column, find_columns, positional_names
-from quickset.data.vector import Vector
 from quickset.runtime.errors import DataError
 
 

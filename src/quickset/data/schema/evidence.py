@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from quickset.data.arrow import from_numpy, text_ends
-from quickset.data.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, Floats, matches
+from quickset.data.schema.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, Floats, matches
 
 FEW_WORDS = 5
 GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickset.data.arrow import blanked, to_numpy
-from quickset.data.frames import vector_of
+from quickset.data.frames.adapters import vector_of
 
 ISO = "%Y-%m-%d"
 YEAR_FIRST = "%y-%m-%d"

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickset.data.arrow import blanked, from_numpy, from_strings, is_filled, one_chunk, to_numpy
-from quickset.data.dates import clock_seconds, read_dates
-from quickset.data.vector import EXACT_INTEGERS, Vector, object_array
+from quickset.data.frames.vector import EXACT_INTEGERS, Vector, object_array
+from quickset.data.schema.dates import clock_seconds, read_dates
 from quickset.runtime.lazy import lazy
 
 POINT, COMMA, CLOCK, TRUTH = "1234.5", "1234,5", "18:30", "true"

@@ -5,15 +5,15 @@ from __future__ import annotations
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from quickset.data.levels import plain
-from quickset.data.schema import Kind
+from quickset.data.frames.values import plain
 from quickset.runtime.errors import DataError
 
 EXACT_INTEGERS = 2**53
+Kind = Literal["number", "boolean", "datetime", "category"]
 
 
 class CellError(DataError):

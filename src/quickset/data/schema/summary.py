@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.levels import MISSING_TOKENS, NUMBER, level_texts, sorted_levels
+from quickset.data.frames.values import MISSING_TOKENS, NUMBER, level_texts, sorted_levels
+from quickset.data.frames.vector import EXACT_INTEGERS, Vector
 from quickset.data.schema import Column, Kind, Schema
-from quickset.data.vector import EXACT_INTEGERS, Vector
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.limits import MAX_LEVELS, MAX_ROWS
 

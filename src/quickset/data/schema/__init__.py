@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
+from quickset.data.frames.vector import Kind
 from quickset.runtime.errors import ParameterError, suggestion
-
-Kind = Literal["number", "boolean", "datetime", "category"]
 
 
 @dataclass(frozen=True)
