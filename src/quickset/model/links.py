@@ -4,19 +4,20 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
-from quickset.runtime.jit.intrinsics import clear, copy_items, optimization_barrier, stack_array
+from quickset.runtime.jit.array_math import MATH_LANES, read_lanes, write_lanes
+from quickset.runtime.jit.intrinsics import clear, optimization_barrier, stack_array
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import interleave, join
 from quickset.runtime.jit.memory import Float64s, data_address
-from quickset.runtime.jit.vector_math import EXP_LIMIT, exp, log
+from quickset.runtime.jit.vector_math import EXP_LIMIT, exp
 from quickset.runtime.jit.vectors import Vector, load, splat, store, where
 from quickset.runtime.limits import MAX_CLASSES
 from quickset.runtime.threads import map_threads, thread_count
 
-LANES, BOTH_CLASSES = 32, 64
+BOTH_CLASSES = 2 * MATH_LANES
 VALUES_PER_TASK = 2**16
 SOFTMAX_ROWS = 8
-SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES + LANES
+SOFTMAX_VALUES = SOFTMAX_ROWS * MAX_CLASSES + MATH_LANES
 
 
 def predictions(
@@ -62,34 +63,6 @@ def label_codes(model: Model, probabilities: np.ndarray) -> np.ndarray:
     return probabilities.argmax(axis=1)
 
 
-def logarithms(values: np.ndarray) -> np.ndarray:
-    """Of finite float64s that are not negative."""
-    logs = np.empty(len(values))
-    _logarithms(np.ascontiguousarray(values), logs)
-    return logs
-
-
-@inline
-def _read(values: Float64s, start: int) -> Vector:
-    """The next LANES values, or as many as there are."""
-    if start + LANES <= len(values):
-        return load(values, start, LANES)
-    spare = stack_array(LANES, np.float64)
-    store(spare, 0, splat(0.0, LANES))
-    copy_items(spare, values[start:])
-    return load(spare, 0, LANES)
-
-
-@inline
-def _write(values: Float64s, start: int, vector: Vector, lanes: int) -> None:
-    if start + lanes <= len(values):
-        store(values, start, vector)
-    else:
-        spare = stack_array(BOTH_CLASSES, np.float64)
-        store(spare, 0, vector)
-        copy_items(values[start:], spare[: len(values) - start])
-
-
 @inline
 def _exp(x: Vector) -> Vector:
     """Unlike `exp`, it reaches 0 and keeps NaN."""
@@ -97,34 +70,27 @@ def _exp(x: Vector) -> Vector:
 
 
 @kernel
-def _logarithms(values: Float64s, out: Float64s) -> None:
-    for start in range(0, len(values), LANES):
-        x = _read(values, start)
-        _write(out, start, where(x > 0, log(x), -np.inf), LANES)
-
-
-@kernel
 def _exponentials(raw: Float64s, width: int, out: Float64s) -> None:
-    for start in range(0, len(raw), LANES):
-        _write(out, start, _exp(_read(raw, start)), LANES)
+    for start in range(0, len(raw), MATH_LANES):
+        write_lanes(out, start, _exp(read_lanes(raw, start)), MATH_LANES)
 
 
 @kernel
 def _both_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
     """The smaller is not 1 minus the larger, which would round it to a multiple of 1e-16."""
-    for start in range(0, len(raw), LANES):
-        x = _read(raw, start)
+    for start in range(0, len(raw), MATH_LANES):
+        x = read_lanes(raw, start)
         odds = _exp(-abs(x))
         larger = 1.0 / (1.0 + odds)
         first, second = where(x < 0, larger, odds * larger), where(x < 0, odds * larger, larger)
-        _write(out, 2 * start, interleave(first, second), BOTH_CLASSES)
+        write_lanes(out, 2 * start, interleave(first, second), BOTH_CLASSES)
 
 
 @kernel
 def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
     """Each lane is a row, so that its sum runs in class order."""
     by_class, n_rows = stack_array(SOFTMAX_VALUES, np.float64), len(raw) // width
-    clear(by_class[: width * SOFTMAX_ROWS + LANES])
+    clear(by_class[: width * SOFTMAX_ROWS + MATH_LANES])
     for first in range(0, n_rows, SOFTMAX_ROWS):
         end, last = width * SOFTMAX_ROWS, min(SOFTMAX_ROWS, n_rows - first) - 1
         scores, part = raw[first * width :], out[first * width :]
@@ -137,9 +103,9 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
             optimization_barrier()
             highest = max(highest, load(by_class, place, SOFTMAX_ROWS))
         highest_twice = join(highest, highest)
-        for place in range(0, end, LANES):
+        for place in range(0, end, MATH_LANES):
             optimization_barrier()
-            below = load(by_class, place, LANES) - join(highest_twice, highest_twice)
+            below = load(by_class, place, MATH_LANES) - join(highest_twice, highest_twice)
             store(by_class, place, _exp(below))
         for place in range(0, end, SOFTMAX_ROWS):
             optimization_barrier()

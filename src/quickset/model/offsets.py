@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from quickset.model.links import logarithms
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.jit.array_math import logarithms
 
 
 def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.ndarray | None:

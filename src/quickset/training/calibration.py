@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from quickset.model.intervals import residual_quantiles
-from quickset.model.links import logarithms, predictions
+from quickset.model.links import predictions
 from quickset.model.model import Calibration, Model
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
+from quickset.runtime.jit.array_math import logarithms
 from quickset.training.dataset import Dataset
 from quickset.training.losses import rising_root
 
