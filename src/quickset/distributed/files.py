@@ -13,10 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.files import rows_per_batch
 from quickset.data.files.paths import COMPRESSIONS, is_parquet, list_files
 from quickset.data.frames.table import Table
-from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.runtime.communicator import Communicator
@@ -108,10 +106,9 @@ class _ParquetReader(Reader):
     def __init__(
         self, files: Files, own: range, communicator: Communicator, n_threads: int
     ) -> None:
-        self._files = files
+        self._read = _opened(files, own, communicator, n_threads)
         with communicator.together():
-            self.names = []
-            self.names = next(self._tables(0, n_rows=1)).names
+            self.names = next(self._read(0)).names
             self.n_rows = {index: _parquet_shape(files.paths[index])[0] for index in own}
 
     def tables(self, names: Sequence[str], mask: np.ndarray | None) -> Iterator[Table]:
@@ -120,15 +117,14 @@ class _ParquetReader(Reader):
         yield from super().tables(names, mask)
         pa.default_memory_pool().release_unused()  # the fit that follows needs it
 
-    def _tables(self, index: int, n_rows: int | None = None) -> Iterator[Table]:
-        from quickset.data.files.typed_table import corrected, parquet_tables
+    def _tables(self, index: int) -> Iterator[Table]:
+        return self._read(index)
 
-        files, path = self._files, self._files.paths[index]
-        size = (lambda n_columns: n_rows) if n_rows else rows_per_batch
-        for table in parquet_tables([path], files.root, size):
-            names = self.names or table.names
-            columns = [table.natives[place] for place in column_order(names, table.names, path)]
-            yield corrected(Table(names, columns, len(table)), files.options)
+
+def _opened(files: Files, *worker: Any) -> Any:
+    from quickset.data.files.shares import open_files
+
+    return open_files(files.paths, files.root, files.options, files.schema, *worker)
 
 
 class _TextReader(Reader):
@@ -137,18 +133,13 @@ class _TextReader(Reader):
     def __init__(
         self, files: Files, own: range, communicator: Communicator, n_threads: int
     ) -> None:
-        from quickset.distributed.text_run import TextRun
-
         self._spool, self._lock = TemporaryFile(), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._spool.close)
         self._places: dict[int, list[int]] = {index: [] for index in own}
         self.n_rows, found = dict.fromkeys(own, 0), []
+        read = _opened(files, own, communicator, n_threads)
         with communicator.together():
-            text = TextRun(files, own, n_threads)
-            evidence = text.survey()
-        text.adopt(communicator.gather(evidence))
-        with communicator.together():
-            for index, table in text.typed_tables():
+            for index, table in ((index, table) for index in own for table in read(index)):
                 found = [(table.names, table.named)]
                 self.n_rows[index] += len(table)
                 self._keep(index, table)
