@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
     from quickset.reports.report import Report
-    from quickset.workflow.train.run import Run
 
 BRIEF_FOR_CLASSES, BRIEF_FOR_NUMBERS = ("log_loss", "auc", "error"), ("rmse", "mae", "r2")
 
@@ -37,10 +36,11 @@ class Candidate:
     seconds: float = 0.0
     error: str | None = None
     name: str | None = None  # of its model in the workspace
-    train: Callable[["Candidate"], "Run"] | None = field(default=None, repr=False)
+    train: Callable[["Candidate"], Any] | None = field(default=None, repr=False)
 
     @cached_property
-    def run(self) -> "Run":
+    def run(self) -> Any:
+        """What `quickset.train` returns for this candidate."""
         if self.error is None and self.train is not None:
             return self.train(self)
         remedy = "Train it with its params."

@@ -4,8 +4,11 @@ Python, the command line and the web form derive from `OPTIONS`, `READ_OPTIONS` 
 `PARAMETERS`. This module imports nothing heavy, so that `quickset --help` can use it.
 """
 
+# ruff: noqa: RUF009 (the calls in RunOptions make fields)
+
 import os
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
 from typing import Any, Literal
 
@@ -15,6 +18,8 @@ from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 
 Command = Literal["train", "grid"]
 Meaning = Literal["column", "columns", "table", "model", "name", "path", "text", "texts"]
+Column = str | int  # a name, or a position from 0
+FilePath = str | os.PathLike[str]
 MAX_FOLDS = 1_000
 SCORED_ROLES = ("response", "weight_column", "offset_column", "exposure_column")
 ROLE_OPTIONS = (*SCORED_ROLES, "fold_column", "group_column", "time_column")
@@ -64,80 +69,109 @@ def _plain(column: Any) -> str | int:
     return str(column) if isinstance(column, str) else int(column)
 
 
-def _text(name: str, meaning: Meaning, help: str, group: str, **rest: Any) -> Option:
-    return Option(name, None, None, help, group, meaning=meaning, **rest)
+def _option(default: Any, kind: Any, help: str, group: str, *bounds: Any, **rest: Any) -> Any:
+    """A field of RunOptions, which gives the option its name."""
+    declared = Option("", default, kind, help, group, *bounds, **rest)
+    return field(default=default, metadata={"option": declared})
+
+
+def _text(meaning: Meaning, help: str, group: str, **rest: Any) -> Any:
+    return _option(None, None, help, group, meaning=meaning, **rest)
 
 
 # fmt: off
-_DECLARED = (
-    _text("response", "column", "The column to predict. Rows without a value are skipped.", "Data"),
-    _text("ignored_columns", "columns",
-          "Columns not to learn from, such as identifiers: names, or positions from 0.", "Data"),
-    Option("classification", None, bool,
-           "Whether the response holds classes or numbers. By default it is inferred and stated.",
-           "Data", choices=(None,)),
-    _text("weight_column", "column", "The column of each row's weight.", "Data"),
-    _text("offset_column", "column", "A column that is added to the raw score.", "Data"),
-    _text("exposure_column", "column",
-          "The column of exposure, such as years insured, for a loss with the log link.", "Data"),
+@dataclass(frozen=True, eq=False)
+class RunOptions:
+    """The checked options of one call. Those typed `Any` also take what their text names."""
 
-    _text("validation", "table", "Other rows, with the same columns, to judge the model on.",
-          "Validation"),
-    Option("holdout_fraction", 0.0, float,
-           "The share of the rows, from the end, to judge the model on instead of training on.",
-           "Validation", 0, 0.99),
-    Option("n_folds", 0, int,
-           "Cross-validation folds, shuffled and stratified. The model itself learns from all "
-           "rows.", "Validation", 2, MAX_FOLDS, choices=(0,)),
-    _text("fold_column", "column", "A column that gives each row's fold.", "Validation"),
-    _text("group_column", "column",
-          "Rows with the same value here stay on one side of every split.", "Validation"),
-    _text("time_column", "column",
-          "With this column, later rows always judge a model of earlier ones.", "Validation"),
-    Option("keep_splits", False, bool, "Keep each fold's training and held-out rows as tables.",
-           "Validation"),
+    response: Column | None = _text(
+        "column", "The column to predict. Rows without a value are skipped.", "Data")
+    ignored_columns: Sequence[Column] | None = _text(
+        "columns", "Columns not to learn from, such as identifiers: names, or positions from 0.",
+        "Data")
+    classification: bool | None = _option(
+        None, bool,
+        "Whether the response holds classes or numbers. By default it is inferred and stated.",
+        "Data", choices=(None,))
+    weight_column: Column | None = _text("column", "The column of each row's weight.", "Data")
+    offset_column: Column | None = _text(
+        "column", "A column that is added to the raw score.", "Data")
+    exposure_column: Column | None = _text(
+        "column", "The column of exposure, such as years insured, for a loss with the log link.",
+        "Data")
 
-    _text("checkpoint", "model",
-          "A model to add n_estimators more rounds to. Its parameters are the defaults.",
-          "Checkpoints"),
-    Option("overwrite_checkpoint", False, bool, "Replace the checkpoint with the longer model.",
-           "Checkpoints", only="train"),
-    _text("resume_file", "path",
-          "A file that holds the work so far, from which the same command carries on. It is "
-          "removed at the end.", "Checkpoints"),
-    Option("save_every", 60.0, float, "Seconds between saves to the resume file.",
-           "Checkpoints", only="train"),
+    validation: Any = _text(
+        "table", "Other rows, with the same columns, to judge the model on.", "Validation")
+    holdout_fraction: float = _option(
+        0.0, float,
+        "The share of the rows, from the end, to judge the model on instead of training on.",
+        "Validation", 0, 0.99)
+    n_folds: int = _option(
+        0, int,
+        "Cross-validation folds, shuffled and stratified. The model itself learns from all rows.",
+        "Validation", 2, MAX_FOLDS, choices=(0,))
+    fold_column: Column | None = _text(
+        "column", "A column that gives each row's fold.", "Validation")
+    group_column: Column | None = _text(
+        "column", "Rows with the same value here stay on one side of every split.", "Validation")
+    time_column: Column | None = _text(
+        "column", "With this column, later rows always judge a model of earlier ones.",
+        "Validation")
+    keep_splits: bool = _option(
+        False, bool, "Keep each fold's training and held-out rows as tables.", "Validation")
 
-    Option("max_candidates", None, int, "Try only this many combinations, drawn at random.",
-           "Grid", 1, MAX_GRID_SIZE, choices=(None,), only="grid"),
-    Option("time_budget", None, float,
-           "Seconds to spend, trying combinations in random order.",
-           "Grid", 0, above_low=True, choices=(None,), only="grid"),
-    Option("grid_parallelism", AUTO, int,
-           "Candidates trained at once. They share the n_jobs threads.",
-           "Grid", 1, 1024, choices=(AUTO, False, True), only="grid"),
-    _text("sort_by", "text",
-          "The metric to rank by, such as auc, error or mae. The default follows the loss.",
-          "Grid", only="grid"),
-    Option("keep_models", 1, int, "How many of the best candidates go into the workspace.",
-           "Grid", 0, MAX_GRID_SIZE, only="grid"),
+    checkpoint: Any = _text(
+        "model", "A model to add n_estimators more rounds to. Its parameters are the defaults.",
+        "Checkpoints")
+    overwrite_checkpoint: bool = _option(
+        False, bool, "Replace the checkpoint with the longer model.", "Checkpoints", only="train")
+    resume_file: FilePath | None = _text(
+        "path",
+        "A file that holds the work so far, from which the same command carries on. It is "
+        "removed at the end.", "Checkpoints")
+    save_every: float = _option(
+        60.0, float, "Seconds between saves to the resume file.", "Checkpoints", only="train")
 
-    _text("scheduler", "path",
-          "The address of a Dask scheduler, whose workers do the training. In Python, also a "
-          "client or a cluster.", "Running"),
+    max_candidates: int | None = _option(
+        None, int, "Try only this many combinations, drawn at random.",
+        "Grid", 1, MAX_GRID_SIZE, choices=(None,), only="grid")
+    time_budget: float | None = _option(
+        None, float, "Seconds to spend, trying combinations in random order.",
+        "Grid", 0, above_low=True, choices=(None,), only="grid")
+    grid_parallelism: int | str = _option(
+        AUTO, int, "Candidates trained at once. They share the n_jobs threads.",
+        "Grid", 1, 1024, choices=(AUTO, False, True), only="grid")
+    sort_by: str | None = _text(
+        "text", "The metric to rank by, such as auc, error or mae. The default follows the loss.",
+        "Grid", only="grid")
+    keep_models: int = _option(
+        1, int, "How many of the best candidates go into the workspace.",
+        "Grid", 0, MAX_GRID_SIZE, only="grid")
 
-    _text("output", "path", "The model file to write; of a grid, the best model's.", "Results"),
-    _text("destination", "name", "The name to keep the result under in the workspace.", "Results"),
-    _text("workspace", "path",
-          "A folder of named data sets and models. Its names can stand for files.", "Results"),
-    Option("overwrite", False, bool, "Replace a result that exists already.", "Results"),
-    Option("importance", True, bool,
-           "Report each column's importance, partial dependence and interactions.", "Results"),
-    _text("report_by", "columns", "Columns to show actual against expected by.", "Results"),
-)
+    scheduler: Any = _text(
+        "path",
+        "The address of a Dask scheduler, whose workers do the training. In Python, also a "
+        "client or a cluster.", "Running")
+
+    output: FilePath | None = _text(
+        "path", "The model file to write; of a grid, the best model's.", "Results")
+    destination: str | None = _text(
+        "name", "The name to keep the result under in the workspace.", "Results")
+    workspace: Any = _text(
+        "path", "A folder of named data sets and models. Its names can stand for files.",
+        "Results")
+    overwrite: bool = _option(False, bool, "Replace a result that exists already.", "Results")
+    importance: bool = _option(
+        True, bool, "Report each column's importance, partial dependence and interactions.",
+        "Results")
+    report_by: Sequence[Column] | None = _text(
+        "columns", "Columns to show actual against expected by.", "Results")
 # fmt: on
 
-OPTIONS = {option.name: option for option in _DECLARED}
+
+OPTIONS: dict[str, Option] = {
+    each.name: replace(each.metadata["option"], name=each.name) for each in fields(RunOptions)
+}
 GRID_ONLY = {name: option.default for name, option in OPTIONS.items() if option.only == "grid"}
 READ_OPTIONS = {
     each.name: Option(
@@ -160,3 +194,12 @@ def options_for(command: Command) -> dict[str, Option]:
 def everything_for(command: Command) -> dict[str, Parameter]:
     """Every keyword of `train` or `grid` that text can give."""
     return {**options_for(command), **PARAMETERS, **READ_OPTIONS}
+
+
+def changed_options(options: ReadOptions) -> dict[str, Any]:
+    """Those that are not the default, as JSON values that ReadOptions takes."""
+    plain = vars(options) | {
+        "missing": list(options.missing),
+        "types": [f"{name}={kind}" for name, kind in options.types],
+    }
+    return {name: value for name, value in plain.items() if value is not None and value != []}

@@ -10,10 +10,10 @@ from typing import Any
 from quickset.data.files.paths import list_files
 from quickset.data.names import find_columns
 from quickset.data.read_options import ReadOptions
-from quickset.model.file import load_model
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.workspace.store import Entry, NameTakenError, Workspace, is_valid_name
+from quickset.workflow.workspace.stored_model import model_from
 
 READING = "reading"  # in Model.params: what scoring must know about how training read its file
 
@@ -64,34 +64,7 @@ def open_model(given: Any, workspace: Workspace | None = None) -> Model:
         if workspace is not None and workspace.holds(entry):
             return workspace.raw_model(entry.name)
         given = entry.path
-    if isinstance(given, str | os.PathLike):
-        if not (path := Path(given).expanduser()).is_file():
-            raise ParameterError(f"There is no model file {os.fspath(given)}.")
-        return load_model(path)
-    model = getattr(given, "model_", given)
-    if not isinstance(model, Model):
-        kind = type(given).__name__
-        raise ParameterError(f"Expected a fitted Quickset model or its file, not this {kind}.")
-    return model
-
-
-def model_details(model: Model) -> dict[str, Any]:
-    """What a listing shows of a model without opening it."""
-    return {
-        "task": "regression" if model.classes is None else "classification",
-        "response": model.roles.response,
-        "n_iterations": model.forest.n_iterations,
-        "n_columns": len(model.schema),
-    }
-
-
-def changed_options(options: ReadOptions) -> dict[str, Any]:
-    """Those that are not the default, as JSON values that ReadOptions takes."""
-    plain = vars(options) | {
-        "missing": list(options.missing),
-        "types": [f"{name}={kind}" for name, kind in options.types],
-    }
-    return {name: value for name, value in plain.items() if value is not None and value != []}
+    return model_from(given)
 
 
 def column_named(names: Sequence[str], wanted: str | int, option: str) -> str:

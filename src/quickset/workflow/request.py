@@ -2,8 +2,9 @@
 
 import inspect
 import os
+import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,11 +17,14 @@ from quickset.workflow.command_lines import Placeholder
 from quickset.workflow.options import (
     OPTIONS,
     READ_OPTIONS,
+    SCORED_ROLES,
     Command,
+    RunOptions,
+    changed_options,
     everything_for,
     options_for,
 )
-from quickset.workflow.references import Source, changed_options, open_model, source_of
+from quickset.workflow.references import Source, open_model, source_of
 from quickset.workflow.workspace.store import Entry, Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,48 +46,55 @@ class Request:
     data: Any  # as given
     source: Source
     validation: Source | None
-    options: dict[str, Any]  # every one of OPTIONS
-    read: dict[str, Any]  # the read options that were given
-    params: dict[str, Any]  # model parameters that were given or inherited, not yet checked
+    options: RunOptions
+    read: Mapping[str, Any]  # the read options that were given
+    params: Mapping[str, Any]  # model parameters that were given or inherited, not yet checked
     workspace: Workspace | None
     checkpoint: Model | None
     input_files: list[Path]  # which no result may replace
 
-    def repeated(self, params: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """The data and keywords, as plain values, that give the same result with `params`."""
-        given = {name: value for name, value in self.options.items() if name not in NOT_REPEATED}
-        given |= {"workspace": self.workspace} | dict(params)
+    def repeated(self) -> tuple[Any, dict[str, Any]]:
+        """The data and keywords, as plain values, that give the same result."""
+        given = {name: getattr(self.options, name) for name in OPTIONS if name not in NOT_REPEATED}
+        given |= {"workspace": self.workspace} | dict(self.params)
         declared = OPTIONS | PARAMETERS
         changed = {
             name: _plain(value, name)
             for name, value in given.items()
             if repr(value) != repr(declared[name].default)
         }
-        return _plain(self.data, "data"), changed | self.read
+        return _plain(self.data, "data"), {**changed, **self.read}
 
 
 def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Request:
     declared = options_for(command)
     _reject_unknown(command, given)
-    options = {name: option.default for name, option in OPTIONS.items()}
-    options |= {name: declared[name].check(given[name]) for name in declared if name in given}
+    options = RunOptions(**{k: declared[k].check(given[k]) for k in declared if k in given})
     read = changed_options(ReadOptions(**{k: v for k, v in given.items() if k in READ_OPTIONS}))
     params = {name: value for name, value in given.items() if name in PARAMETERS}
     _check_judging(options)
-    workspace = options["workspace"]
-    if not isinstance(workspace, Workspace) and (workspace or options["destination"]):
+    workspace = options.workspace
+    if not isinstance(workspace, Workspace) and (workspace or options.destination):
         workspace = Workspace(workspace)
     checkpoint = None
-    if options["checkpoint"] is not None:
+    if options.checkpoint is not None:
         checkpoint = _checkpoint(options, workspace)
+        options = _continuing(checkpoint, options)
         params = _inherited(checkpoint, params) | params
-    if options["response"] is None:
+    params = with_drawn_seed(params)
+    if options.response is None:
         raise ParameterError("Give the response: the column to predict.", "response")
     source, validation = source_of(data, read, workspace), None
-    if options["validation"] is not None:
-        validation = source_of(options["validation"], read, workspace)
+    if options.validation is not None:
+        validation = source_of(options.validation, read, workspace)
     files = [file.absolute() for each in (source, validation) if each for file in each.files]
     return Request(data, source, validation, options, read, params, workspace, checkpoint, files)
+
+
+def with_drawn_seed(params: dict[str, Any]) -> dict[str, Any]:
+    """A fresh seed is drawn once, so that the run can be repeated."""
+    is_fresh = params.get("random_state", 0) is None
+    return params | {"random_state": secrets.randbits(31)} if is_fresh else params
 
 
 def documented(command: Command) -> Callable[[Function], Function]:
@@ -116,42 +127,43 @@ def _reject_unknown(command: Command, given: Mapping[str, Any]) -> None:
         raise ParameterError(f"Unknown option {name!r}.{suggestion(name, known)}", name)
 
 
-def _check_judging(options: Mapping[str, Any]) -> None:
-    folds = "fold_column" if options["fold_column"] is not None else "n_folds"
-    has_folds = folds == "fold_column" or options["n_folds"] > 0
-    ways = ["validation"] * (options["validation"] is not None)
-    ways += ["holdout_fraction"] * (options["holdout_fraction"] > 0) + [folds] * has_folds
+def _check_judging(options: RunOptions) -> None:
+    folds = "fold_column" if options.fold_column is not None else "n_folds"
+    has_folds = folds == "fold_column" or options.n_folds > 0
+    ways = ["validation"] * (options.validation is not None)
+    ways += ["holdout_fraction"] * (options.holdout_fraction > 0) + [folds] * has_folds
     if len(ways) > 1:
         raise ParameterError(f"Give either {ways[0]} or {ways[1]}, not both.", ways[1])
-    if options["group_column"] is not None and options["time_column"] is not None:
+    if options.group_column is not None and options.time_column is not None:
         raise ParameterError("Give either group_column or time_column, not both.", "time_column")
-    if options["keep_splits"] and not has_folds:
+    if options.keep_splits and not has_folds:
         raise ParameterError("keep_splits needs n_folds or fold_column.", "keep_splits")
-    if options["checkpoint"] is not None and has_folds:
+    if options.checkpoint is not None and has_folds:
         raise ParameterError(
             "Folds cannot judge a checkpoint, which has already learnt from their rows. Give "
             "validation rows instead, or train from the start.",
             folds,
         )
-    if options["overwrite_checkpoint"] and options["checkpoint"] is None:
+    if options.overwrite_checkpoint and options.checkpoint is None:
         raise ParameterError("overwrite_checkpoint needs a checkpoint.", "overwrite_checkpoint")
 
 
-def _checkpoint(options: dict[str, Any], workspace: Workspace | None) -> Model:
-    """Also fills in the columns and the task that the checkpoint remembers."""
+def _checkpoint(options: RunOptions, workspace: Workspace | None) -> Model:
     try:
-        model = open_model(options["checkpoint"], workspace)
+        return open_model(options.checkpoint, workspace)
     except ParameterError as error:
         raise type(error)(f"checkpoint: {error}", "checkpoint") from None
-    for role, column in vars(model.roles).items():
-        name = role if role == "response" else f"{role}_column"
-        options[name] = column if options[name] is None else options[name]
-    is_classifier = model.classes is not None
-    if options["classification"] not in (None, is_classifier):
+
+
+def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
+    """With the task that the checkpoint remembers, and its columns where none were given."""
+    is_classifier = checkpoint.classes is not None
+    if options.classification not in (None, is_classifier):
         task = "classifier" if is_classifier else "regression"
         raise ParameterError(f"The checkpoint is a {task}, and must stay one.", "classification")
-    options["classification"] = is_classifier
-    return model
+    roles = zip(SCORED_ROLES, vars(checkpoint.roles).values(), strict=True)
+    remembered = {name: column for name, column in roles if getattr(options, name) is None}
+    return replace(options, classification=is_classifier, **remembered)
 
 
 def _inherited(checkpoint: Model, given: Mapping[str, Any]) -> dict[str, Any]:

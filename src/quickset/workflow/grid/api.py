@@ -21,7 +21,6 @@ from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
 from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.storage import Place
-from quickset.workflow.train.api import settle_seed
 from quickset.workflow.train.resume_file import resume_path, work_id
 from quickset.workflow.train.run import Run
 from quickset.workflow.train.saving import Destination, deliver, destination_of
@@ -50,10 +49,9 @@ def grid(
     """
     started, watcher = time.monotonic(), watcher or Watcher()
     request = request_from("grid", data, options | {"response": response})
-    space, options = Space.of(request.params), request.options
-    settle_seed(space.fixed)
-    seed, budget = space.fixed.get("random_state", 0), options["time_budget"]
-    indexes = space.chosen(options["max_candidates"], budget is not None, seed)
+    space = Space.of(request.params)
+    seed, budget = space.fixed.get("random_state", 0), request.options.time_budget
+    indexes = space.chosen(request.options.max_candidates, budget is not None, seed)
     destination = _destination(request)
     request = replace(request, params=space.fixed | space.axes)
     with Place(request) as place:
@@ -72,13 +70,13 @@ def _grid(
     deadline: float | None,
 ) -> Leaderboard:
     options, seed = request.options, space.fixed.get("random_state", 0)
-    sort_by, notes = _ranking_metric(options["sort_by"], rows, space), list(rows.notes)
+    sort_by, notes = _ranking_metric(options.sort_by, rows, space), list(rows.notes)
     folds = _folds(request, rows, seed, notes)
     journal = _journal(request, rows, space, len(folds))
     watcher.loaded(rows.data.schema, rows.data.total_train, notes)
     watcher.started(SEARCHING, len(indexes))
     search = Search(rows, space, folds, request.checkpoint, watcher, sort_by, journal, deadline)
-    search.run(indexes, options["grid_parallelism"])
+    search.run(indexes, options.grid_parallelism)
     board = _leaderboard(search, request, indexes, notes, journal is not None)
     for candidate in board:
         candidate.train = partial(_train, request, search, Watcher())
@@ -117,7 +115,7 @@ def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
 
 
 def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np.ndarray]:
-    folds = rows.folds(request.options["n_folds"], seed)
+    folds = rows.folds(request.options.n_folds, seed)
     if folds or rows.held_name is not None:
         return folds
     if request.checkpoint is not None:
@@ -133,7 +131,7 @@ def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np
 
 def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journal | None:
     """A workspace always has room for one, under a name that the work itself gives."""
-    path, workspace = request.options["resume_file"], request.workspace
+    path, workspace = request.options.resume_file, request.workspace
     if path is None and workspace is None:
         return None
     settings = storable(space.fixed), storable(space.axes), n_folds
@@ -161,7 +159,7 @@ def _leaderboard(
         sort_by = "mse"
     board = Leaderboard(candidates, sort_by, search.rows.held_name or OUT_OF_FOLD, notes)
     board.was_stopped = search.was_interrupted
-    data, arguments = request.repeated(request.params)
+    data, arguments = request.repeated()
     board.python_line = python_line("grid", data, arguments)
     board.shell_line = shell_line("grid", data, arguments)
     return board
@@ -170,9 +168,9 @@ def _leaderboard(
 def _train(request: Request, search: Search, watcher: Watcher, candidate: Candidate) -> Run:
     """The run that `train` gives with a candidate's parameters and the grid's folds."""
     rows, space, folds = search.rows, search.space, search.folds
-    options = request.options | GRID_ONLY
+    options = replace(request.options, **GRID_ONLY)
     if len(folds) > 1 and rows.fold_numbers is None:
-        options["n_folds"] = len(folds)
+        options = replace(options, n_folds=len(folds))
     own = replace(request, options=options, params=space.fixed | candidate.params)
     params = checked_params(own.params, rows.data.task)
     stages = Stages(rows, params, folds, request.checkpoint, watcher=watcher)
@@ -187,10 +185,10 @@ def _train(request: Request, search: Search, watcher: Watcher, candidate: Candid
 def _keep(board: Leaderboard, where: Destination, request: Request, train: Any) -> None:
     """The best model goes to the file; the leaderboard and the best few go to the workspace."""
     workspace = where.workspace
-    name = where.name or name_from(f"{request.options['response']}-grid")
+    name = where.name or name_from(f"{request.options.response}-grid")
     if workspace is not None and where.name is None:
         name = workspace.free_name("grids", name)
-    n_stored = 0 if workspace is None else request.options["keep_models"]
+    n_stored = 0 if workspace is None else request.options.keep_models
     wanted = [] if board.was_stopped else board[: max(n_stored, where.path is not None)]
     try:
         for rank, candidate in enumerate((each for each in wanted if each.error is None), 1):
@@ -214,7 +212,7 @@ def _keep(board: Leaderboard, where: Destination, request: Request, train: Any) 
 def _store(board: Leaderboard, where: Destination, name: str, request: Request) -> None:
     """A stopped grid is kept under another name, which leaves its own free for the resumed one."""
     assert where.workspace is not None
-    data, arguments = request.repeated(request.params)
+    data, arguments = request.repeated()
     details = board.record() | {"data": data, "arguments": arguments}
     name = f"{name[: LONGEST_NAME - 8]}-stopped" if board.was_stopped else name
     overwrite = where.overwrite and where.name is not None and not board.was_stopped

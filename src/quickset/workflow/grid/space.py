@@ -11,6 +11,7 @@ from quickset.runtime.limits import MAX_GRID_SIZE
 from quickset.training.calibration import options_needing_held_out
 from quickset.training.parameters import PARAMETERS
 from quickset.workflow.option_text import grid_values
+from quickset.workflow.request import with_drawn_seed
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Space:
         values = {name: grid_values(PARAMETERS[name], given) for name, given in params.items()}
         axes = {name: several for name, several in values.items() if len(several) > 1}
         single = {name: one[0] for name, one in values.items() if name not in axes}
-        return cls({name: PARAMETERS[name].check(value) for name, value in single.items()}, axes)
+        fixed = {name: PARAMETERS[name].check(value) for name, value in single.items()}
+        return cls(with_drawn_seed(fixed), axes)
 
     @property
     def size(self) -> int:

@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -24,8 +23,14 @@ from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
-from quickset.workflow.options import MAX_FOLDS, ROLE_OPTIONS, SCORED_ROLES
-from quickset.workflow.references import Source, changed_options, column_named, columns_named
+from quickset.workflow.options import (
+    MAX_FOLDS,
+    ROLE_OPTIONS,
+    SCORED_ROLES,
+    RunOptions,
+    changed_options,
+)
+from quickset.workflow.references import Source, column_named, columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.rows.response import choose_task
 from quickset.workflow.rows.run_rows import Rows
@@ -47,8 +52,8 @@ def load_rows(request: Request, place: Place) -> Rows:
     task, note = choose_task(columns["response"], y, options, request.params)
     notes[:0] = [] if note is None else [note]
     held_name, other, held = None, table, None
-    if options["holdout_fraction"]:
-        held_name, held = HOLDOUT, _holdout(table, columns, used, options["holdout_fraction"])
+    if options.holdout_fraction:
+        held_name, held = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
         used = used & ~held
     elif request.validation is not None:
         held_name, other = VALIDATION, _read_validation(request, place, table, columns, features)
@@ -63,11 +68,11 @@ def load_rows(request: Request, place: Place) -> Rows:
     if weightless := int(used.sum()) - data.n_train:
         notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
     tables = ()
-    if options["report_by"]:
-        tables = _report_tables([table, other], parts, options["report_by"])
+    if options.report_by:
+        tables = _report_tables([table, other], parts, list(options.report_by))
     roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
-    numbers = _fold_numbers(table, columns, data, options["n_folds"])
-    whole = table if options["keep_splits"] else None
+    numbers = _fold_numbers(table, columns, data, options.n_folds)
+    whole = table if options.keep_splits else None
     rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
     rows.reading.update(_reading(request, table))
     rows = place.placed(rows)
@@ -121,14 +126,14 @@ def _read_validation(
     return other
 
 
-def _divided(names: list[str], options: Mapping[str, Any]) -> tuple[Columns, list[str]]:
+def _divided(names: list[str], options: RunOptions) -> tuple[Columns, list[str]]:
     """The columns with a role, and the predictors."""
-    given = [role for role in ROLE_OPTIONS if options[role] is not None]
-    columns = {role: column_named(names, options[role], role) for role in given}
+    given = [role for role in ROLE_OPTIONS if getattr(options, role) is not None]
+    columns = {role: column_named(names, getattr(options, role), role) for role in given}
     for role in given[1:]:
         if columns[role] == columns["response"]:
             raise ParameterError(f"{columns[role]!r} cannot be both response and {role}.", role)
-    wanted = options["ignored_columns"] or ()
+    wanted = options.ignored_columns or ()
     ignored = set(columns_named(names, wanted, "ignored_columns"))
     if columns["response"] in ignored:
         message = f"The response {columns['response']!r} cannot be ignored."

@@ -8,13 +8,14 @@ import numpy as np
 from quickset.data.frames.vector import Vector
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.parameters import CLASS_LOSSES, PARAMETERS, REGRESSION_LOSSES, Task
+from quickset.workflow.options import RunOptions
 
 MOST_CODED_CLASSES = 30
 ROWS_PER_CODED_CLASS = 5
 
 
 def choose_task(
-    name: str, y: Vector, options: Mapping[str, Any], params: Mapping[str, Any]
+    name: str, y: Vector, options: RunOptions, params: Mapping[str, Any]
 ) -> tuple[Task, str | None]:
     """The task and, unless it was given, a note of why. `y` has no missing value."""
     if y.kind == "datetime":
@@ -22,11 +23,11 @@ def choose_task(
     if (y.data == y.data[0]).all():
         raise DataError(f"The response {name!r} is constant: always {y[:1].tolist()[0]!r}.")
     note = reason = None
-    if options["classification"] is None:
+    if options.classification is None:
         task, reason = _implied(options, params) or _inferred(y)
         note = f"The response {name!r} is treated as {_NOUNS[task]}, because {reason}."
     else:
-        task = "classification" if options["classification"] else "regression"
+        task = "classification" if options.classification else "regression"
     _check_values(name, y, task, "" if reason is None else f" although {reason}")
     return task, note
 
@@ -35,12 +36,12 @@ _NOUNS = {"classification": "classes (classification)", "regression": "a number 
 _OTHERWISE = "; the classification option overrides this"
 
 
-def _implied(options: Mapping[str, Any], params: Mapping[str, Any]) -> tuple[Task, str] | None:
+def _implied(options: RunOptions, params: Mapping[str, Any]) -> tuple[Task, str] | None:
     losses = params.get("loss")
     for loss in losses if isinstance(losses, list) else [losses]:
         if loss in CLASS_LOSSES or loss in REGRESSION_LOSSES:
             return "classification" if loss in CLASS_LOSSES else "regression", f"the loss is {loss}"
-    if options["exposure_column"] is not None:
+    if options.exposure_column is not None:
         return "regression", "it has an exposure"
     for name, value in params.items():
         parameter = PARAMETERS[name]

@@ -25,7 +25,7 @@ class Place:
     """`is_exact` is for a user's callbacks, which must stop a cluster's fit at their very round."""
 
     def __init__(self, request: Request, is_exact: bool = False) -> None:
-        scheduler = request.options["scheduler"]
+        scheduler = request.options.scheduler
         self.cluster = None if scheduler is None else Cluster(scheduler)
         self._request, self._is_exact = request, is_exact
         self._training: Shelf | None = None
@@ -54,7 +54,7 @@ class Place:
         return read_table(source.data, source.options, schema, n_jobs=n_jobs)
 
     def _streams(self, files: Files) -> bool:
-        if self._request.options["keep_splits"]:
+        if self._request.options.keep_splits:
             return False
         most = CELLS_IN_MEMORY if self.cluster is None else CELLS_TO_COPY
         return self._request.params.get("low_memory") is True or sum(files.cells) > most

@@ -1,6 +1,5 @@
 """`quickset.train`: from a file or a frame to a judged model."""
 
-import secrets
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +35,6 @@ def train(
     request = request_from("train", data, options | {"response": response})
     check_early(request.params)
     destination, watcher = destination_of(request), watcher or Watcher()
-    settle_seed(request.params)
     callbacks = checked_callbacks(callbacks)
     with Place(request, is_exact=bool(callbacks)) as place:
         rows = load_rows(request, place)
@@ -54,7 +52,7 @@ def _train(
     watcher: Watcher,
 ) -> Run:
     params = checked_params(request.params, rows.data.task)
-    folds = rows.folds(request.options["n_folds"], params["random_state"])
+    folds = rows.folds(request.options.n_folds, params["random_state"])
     resume = _resume_file(request, rows, params)
     watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
     stages = Stages(rows, params, folds, request.checkpoint, callbacks, watcher, resume)
@@ -70,17 +68,9 @@ def _train(
     return run
 
 
-def settle_seed(params: dict[str, Any]) -> None:
-    """A fresh seed is drawn once, so that the run can be repeated."""
-    if params.get("random_state", 0) is None:
-        params["random_state"] = secrets.randbits(31)
-
-
 def _resume_file(request: Request, rows: Rows, params: dict[str, Any]) -> ResumeFile | None:
     options = request.options
-    if options["resume_file"] is None:
+    if options.resume_file is None:
         return None
-    identity = work_id(rows, request.checkpoint, storable(params), options["n_folds"])
-    return ResumeFile(
-        resume_path(options["resume_file"], identity), options["save_every"], identity
-    )
+    identity = work_id(rows, request.checkpoint, storable(params), options.n_folds)
+    return ResumeFile(resume_path(options.resume_file, identity), options.save_every, identity)

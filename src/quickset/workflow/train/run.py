@@ -91,14 +91,15 @@ class Run:
 
     @cached_property
     def report(self) -> "Report":
-        return self.make_report(effects=self.request.options["importance"])
+        return self.make_report(effects=self.request.options.importance)
 
     def make_report(self, effects: bool) -> "Report":
         """`effects` are partial dependence and interactions, the slow part of a report."""
         from quickset.reports.report import build_report
 
         options, tables = self.request.options, self._rows.tables
-        by = columns_named(tables[0].names, options["report_by"], "report_by") if tables else []
+        wanted = options.report_by or ()
+        by = columns_named(tables[0].names, wanted, "report_by") if tables else []
         report = build_report(
             self.model_,
             [self._training] if self._judged is None else [self._training, self._judged],
@@ -108,7 +109,7 @@ class Run:
             effects=effects,
             notes=self.notes,
         )
-        if options["importance"]:
+        if options.importance:
             return report
         return replace(report, importance={name: [] for name in report.importance})
 
@@ -143,11 +144,11 @@ class Run:
 
     @cached_property
     def python_line(self) -> str:
-        return python_line("train", *self.request.repeated(self.request.params))
+        return python_line("train", *self.request.repeated())
 
     @cached_property
     def shell_line(self) -> str:
-        return shell_line("train", *self.request.repeated(self.request.params))
+        return shell_line("train", *self.request.repeated())
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model file."""

@@ -19,7 +19,6 @@ from quickset.workflow.references import (
     entry_for,
     free_path,
     is_same_file,
-    model_details,
 )
 from quickset.workflow.request import Request
 from quickset.workflow.scoring.prediction_columns import prediction_columns
@@ -31,6 +30,7 @@ from quickset.workflow.workspace.store import (
     check_name,
     name_from,
 )
+from quickset.workflow.workspace.stored_model import model_details
 
 OOF_FILE = "out_of_fold.parquet"
 
@@ -46,19 +46,19 @@ class Destination:
 
 def destination_of(request: Request) -> Destination:
     options, workspace = request.options, request.workspace
-    path, name, overwrite = options["output"], options["destination"], options["overwrite"]
-    checkpoint = options["checkpoint"]
+    path, name, overwrite = options.output, options.destination, options.overwrite
+    checkpoint = options.checkpoint
     stored = entry_for(checkpoint, "models", workspace)
     if stored and not (workspace and workspace.holds(stored)):
         stored = None
-    if options["overwrite_checkpoint"]:
+    if options.overwrite_checkpoint:
         path, name = _in_place_of_checkpoint(request, stored.name if stored else None)
         overwrite = True
     is_checkpoint = is_same_file(path, checkpoint)
     is_checkpoint |= bool(stored and name and stored.name.lower() == name.lower())
     if path is not None:
         path = check_output(path, "output", request.input_files, overwrite)
-    resume = options["resume_file"]
+    resume = options.resume_file
     if resume is not None and not Path(resume).expanduser().is_dir():
         check_output(resume, "resume_file", [*request.input_files, path, checkpoint])
     if workspace is not None and name is not None:
@@ -72,12 +72,12 @@ def destination_of(request: Request) -> Destination:
 
 def _in_place_of_checkpoint(request: Request, name: str | None) -> tuple[Any, str | None]:
     options = request.options
-    path = None if name is not None else options["checkpoint"]
+    path = None if name is not None else options.checkpoint
     if name is None and not isinstance(path, str | os.PathLike):
         message = "overwrite_checkpoint needs a checkpoint in a file or in the workspace."
         raise ParameterError(message, "overwrite_checkpoint")
-    is_elsewhere = options["output"] is not None and not is_same_file(options["output"], path)
-    if is_elsewhere or options["destination"] not in (None, name):
+    is_elsewhere = options.output is not None and not is_same_file(options.output, path)
+    if is_elsewhere or options.destination not in (None, name):
         message = "overwrite_checkpoint sends the model to the checkpoint; give no other place."
         raise ParameterError(message, "overwrite_checkpoint")
     return path, name
@@ -95,7 +95,7 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
         save_model(run.model_, run.path)
         if run.path != where.path:
             run.notes.append(f"{where.path} was left as it is, and this model is {run.path}.")
-        if run.request.options["keep_splits"] and run.fold_models_:
+        if run.request.options.keep_splits and run.fold_models_:
             run.folds_path = _write_beside(run, run.path)
     if where.workspace is not None:
         entry = where.workspace.add(
@@ -134,7 +134,7 @@ def _write_run(run: Run, folder: Path) -> dict[str, Any]:
         report = run.make_report(effects=False)
     (folder / REPORT_FILE).write_text(report.to_json(), encoding="utf-8")
     write_folds(run, folder)
-    data, arguments = run.request.repeated(run.request.params)
+    data, arguments = run.request.repeated()
     return model_details(run.model_) | {
         "data": data,
         "arguments": arguments,

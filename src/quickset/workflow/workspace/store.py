@@ -268,10 +268,11 @@ class Workspace:
     def add_model(self, name: str, model: Any, *, overwrite: bool = False) -> Entry:
         """Keep a fitted estimator or a model file, which then has no report."""
         from quickset.model.file import save_model
-        from quickset.workflow.references import model_details, open_model
+        from quickset.workflow.workspace.stored_model import model_details, model_from
 
         def write(folder: Path) -> dict[str, Any]:
-            save_model(opened := open_model(model), folder / MODEL_FILE)
+            opened = model_from(model.path if isinstance(model, Entry) else model)
+            save_model(opened, folder / MODEL_FILE)
             return model_details(opened)
 
         return self.add("models", name, write, overwrite=overwrite)

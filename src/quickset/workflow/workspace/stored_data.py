@@ -9,7 +9,7 @@ from quickset.data.files import read_batches, read_table, write_batches
 from quickset.data.files.paths import COMPRESSIONS, format_suffix, is_parquet, list_files
 from quickset.data.read_options import ReadOptions
 from quickset.runtime.errors import DataError
-from quickset.workflow.references import changed_options
+from quickset.workflow.options import changed_options
 
 
 def store_data(source: Any, options: ReadOptions, folder: Path) -> dict[str, Any]:
