@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -82,7 +83,7 @@ def places(tmp_path, monkeypatch):
     """The three places to try, in order."""
     chosen, home, temporary = (tmp_path / name for name in ("chosen", "home", "temporary"))
     monkeypatch.setenv("QUICKSET_CACHE_DIR", str(chosen))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(home))
+    monkeypatch.setattr(cache, "user_cache_dir", lambda: str(home))
     monkeypatch.setattr("tempfile.tempdir", str(temporary))
     monkeypatch.setattr(cache, "cache_root", cache.cache_root.__wrapped__)
     return chosen, home, temporary
@@ -109,3 +110,15 @@ def test_a_cache_that_fills_up_or_vanishes_is_done_without(places, monkeypatch):
     root.touch()
     monkeypatch.setattr(cache, "cache_root", lambda: root)
     assert not is_caching()
+
+
+def test_entries_that_nobody_has_read_for_a_month_are_removed(places):
+    for name in ("unread", "read", "recent"):
+        cache.cached(name, "same", lambda: b"1")
+    root, long_ago = cache.cache_root(), time.time() - cache.KEPT_SECONDS - 60
+    for path in root.glob("*read-*"):
+        os.utime(path, (long_ago, long_ago))
+    assert cache.cached("read", "same", lambda: b"2") == b"1"
+    cache._remove_unused.cache_clear()  # as in a new process
+    cache.cached("new", "same", lambda: b"1")
+    assert {path.name.split("-")[0] for path in root.iterdir()} == {"read", "recent", "new"}

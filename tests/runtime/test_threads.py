@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+import threading
+import time
 
 import joblib
 import pytest
 
 from quickset.runtime import threads
+from quickset.runtime.team import Team
 from quickset.runtime.threads import map_threads, thread_count
 
 
@@ -60,3 +63,22 @@ def test_a_fit_starts_no_numba_thread_pool():
         "print(numba.np.ufunc.parallel._is_initialized)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_short_calls_reuse_their_threads():
+    before = threading.active_count()
+    for _ in range(2000):
+        map_threads(abs, range(3), 3)
+        with Team(2):
+            pass
+    assert threading.active_count() <= before + 2
+
+
+def test_a_burst_runs_at_once_and_its_threads_then_end():
+    size, before = 2 * os.cpu_count() + 20, set(threading.enumerate())
+    meeting = threading.Barrier(size, timeout=30)
+    map_threads(lambda _: meeting.wait(), range(size), size)
+    deadline = time.monotonic() + 30
+    while len(set(threading.enumerate()) - before) > 2 * os.cpu_count():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from quickset.model.forest import LEAF, NODE_FIELDS, Forest, join_forests, start
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct
+from quickset.runtime.jit.signatures import item_type
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -71,7 +71,7 @@ class ForestMaker:
         """The trees now in the engine's buffers, as one iteration."""
         sizes, width = engine.tree_sizes[: engine.n_trees], engine.tree.leaf_width
         arrays = _Nodes.annotations.items()
-        nodes = _Nodes(**{name: np.zeros(sizes.sum(), get_args(kind)[1]) for name, kind in arrays})
+        nodes = _Nodes(**{name: np.zeros(sizes.sum(), item_type(kind)) for name, kind in arrays})
         _gather_nodes(engine, nodes)
         values = engine.value_buffer.take(nodes.source, axis=0)
         if not np.isfinite(values).all():

@@ -22,7 +22,7 @@ from quickset.runtime.jit.intrinsics import (
 )
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
-from quickset.runtime.threads import pool
+from quickset.runtime.threads import Helpers
 
 # Places in Board.counters. The first three only ever grow.
 TAKEN, POSTED, FINISHED, CLOSED = 0, 1, 8, 2
@@ -96,9 +96,10 @@ def share(board: Board, function: int, context: Any, n_tasks: int) -> None:
 
 
 class Team:
-    """Helpers that assist the calling thread inside a `with` block."""
+    """Helpers that assist the calling thread inside a `with` block, which may be nested."""
 
     def __init__(self, n_threads: int) -> None:
+        self._depth = 0
         self.board = Board(
             counters=aligned_zeros(16, np.int64),
             n_threads=n_threads,
@@ -107,17 +108,18 @@ class Team:
         )
 
     def __enter__(self) -> "Team":
-        self.board.counters[CLOSED] = 0
-        if self.board.n_threads > 1:
+        if not self._depth and self.board.n_threads > 1:
             _assist.raw  # noqa: B018 - compiled here, so that no helper holds a lock at a fork
-        self._helpers = [pool().submit(self._help, t) for t in range(1, self.board.n_threads)]
+            self.board.counters[CLOSED] = 0
+            self._helpers = Helpers(self._help, self.board.n_threads - 1)
+        self._depth += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.board.counters[CLOSED] = 1
-        for helper in self._helpers:
-            if not helper.cancel():
-                helper.result()
+        self._depth -= 1
+        if not self._depth and self.board.n_threads > 1:
+            self.board.counters[CLOSED] = 1
+            self._helpers.dismiss()
 
     def run(self, task: Kernel, context: Struct, n_tasks: int) -> None:
         _post.raw(self.board.address, task.address, context.address, n_tasks)

@@ -1,6 +1,7 @@
-"""How many threads to use, and the pool that supplies them."""
+"""How many threads to use, and the helper threads that calls borrow."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -8,7 +9,6 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-MOST_THREADS = 1024
 
 
 @cache
@@ -34,14 +34,36 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + (n_jobs or -1))
 
 
-@cache
-def pool() -> ThreadPoolExecutor:
-    """Threads start only when none is idle, so concurrent callers never wait for each other."""
-    return ThreadPoolExecutor(MOST_THREADS, "quickset")
-
+# Each executor has one thread. A shared executor would not do: it starts a thread whenever none
+# is idle yet, as after a cancelled task, and never ends one. Executors that fall off the far end
+# are collected, which ends their threads.
+_idle: deque[ThreadPoolExecutor] = deque(maxlen=2 * (os.cpu_count() or 1))
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=pool.cache_clear)
+    os.register_at_fork(after_in_child=_idle.clear)
+
+
+def _borrowed() -> ThreadPoolExecutor:
+    try:
+        return _idle.pop()
+    except IndexError:
+        return ThreadPoolExecutor(1, "quickset")
+
+
+class Helpers:
+    """Threads that run `work(1)` to `work(count)`. None is shared, so callers never queue."""
+
+    def __init__(self, work: Callable[[int], None], count: int) -> None:
+        self._executors = [_borrowed() for _ in range(count)]
+        self._futures = [each.submit(work, n) for n, each in enumerate(self._executors, 1)]
+
+    def dismiss(self) -> None:
+        """Wait for those that have begun, and raise the first one's error."""
+        errors = [future.exception() for future in self._futures if not future.cancel()]
+        _idle.extend(self._executors)
+        for error in errors:
+            if error is not None:
+                raise error
 
 
 def map_threads(
@@ -51,7 +73,7 @@ def map_threads(
     waiting = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
 
-    def work() -> None:
+    def work(_: int) -> None:
         try:
             while True:
                 try:
@@ -62,11 +84,9 @@ def map_threads(
         finally:
             waiting.clear()  # after an error or Ctrl-C, the others stop at their next item
 
-    others = [pool().submit(work) for _ in range(min(n_threads, len(waiting)) - 1)]
+    others = Helpers(work, min(n_threads, len(waiting)) - 1)
     try:
-        work()
+        work(0)
     finally:
-        for other in others:
-            if not other.cancel():
-                other.result()
+        others.dismiss()
     return [results[index] for index in range(len(results))]

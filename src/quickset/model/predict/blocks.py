@@ -1,13 +1,14 @@
 """Scoring many rows a block at a time: turn it into byte columns, then run the Program on it."""
 
+from collections.abc import Callable
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from quickset.data.binning.search import bin_of, bin_rows, read_value
+from quickset.data.binning.search import Searches, bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.predict.descent import FEW_LANES, LANES, Block, descender
+from quickset.model.predict.descent import FEW_LANES, LANES, Block, Descender, Descenders, descender
 from quickset.model.predict.leaf_sums import add_numbers, add_vectors
 from quickset.model.predict.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.predict.request import (
@@ -21,7 +22,6 @@ from quickset.model.predict.slots import look_up_encoding
 from quickset.runtime.jit.intrinsics import (
     array_at,
     atomic_add,
-    call,
     clear,
     optimization_barrier,
     stack_array,
@@ -56,18 +56,18 @@ class BlockPlan(Struct):
     bytes_at: int
     encodings_at: int
     layout_at: int
-    # Addresses of kernels, the last being 0 where it has nothing to do.
-    bin_rows: int
-    add_trees: int
-    bin_levels: int
+    descenders: Descenders
+    bin_rows: Callable[[Searches, Int64s, int, int, Bytes, int], None]
+    add_trees: Callable[[Program, Descenders, int, Block, Float64s], None]
+    bin_levels: Callable[[Program, Request, int, int, Bytes, Int64s, Float64s], None] | None
 
 
-class _SparseRows(Struct):
+class SparseRows(Struct):
     row_starts: Int64s
     columns: Int32s
     values: Bytes
     item_size: int
-    bin_sparse: int
+    bin_sparse: Callable[[Program, Self, int, int, Bytes], None]
 
 
 class Blocks:
@@ -75,7 +75,6 @@ class Blocks:
         slots, has_vectors = program.slots, program.leaf_width > 1
         has_wide = bool(np.diff(program.leaf_starts).max(initial=0) > BYTE_IDS)
         kinds = product((LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0])
-        program.descenders = np.array([descender(*kind).address for kind in kinds])
         n_encodings = slots.first_category - slots.first_encoding
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
         self.plan = plan = BlockPlan(
@@ -85,9 +84,10 @@ class Blocks:
             row_step=width if has_vectors else 1,
             output_step=1 if has_vectors else BLOCK,
             bytes_at=BLOCK * width,
-            bin_rows=bin_rows.address,
-            add_trees=(add_vectors if has_vectors else add_numbers).address,
-            bin_levels=_bin_levels.address if n_encodings or len(program.page_slot) else 0,
+            descenders=Descender.gather([Descender(descend=descender(*kind)) for kind in kinds]),
+            bin_rows=bin_rows,
+            add_trees=(add_vectors if has_vectors else add_numbers),
+            bin_levels=_bin_levels if n_encodings or len(program.page_slot) else None,
         )
         plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK // 8
         plan.layout_at = plan.encodings_at + n_encodings * BLOCK
@@ -129,13 +129,13 @@ class Blocks:
             map_threads(work, range(n_calls), n_threads)
 
 
-def _sparse_rows(block: Any) -> _SparseRows:
-    return _SparseRows(
+def _sparse_rows(block: Any) -> SparseRows:
+    return SparseRows(
         row_starts=np.ascontiguousarray(block.indptr, np.int64),
         columns=np.ascontiguousarray(block.indices, np.int32),
         values=np.ascontiguousarray(block.data).view(np.uint8),
         item_size=block.data.itemsize,
-        bin_sparse=_bin_sparse.address,
+        bin_sparse=_bin_sparse,
     )
 
 
@@ -151,7 +151,7 @@ def _with_dense_levels(
 def score_blocks(
     request: Request,
     plan: BlockPlan,
-    sparse: _SparseRows,
+    sparse: SparseRows,
     taken: int,
     scratch: Float64s,
     n_blocks: int,
@@ -175,16 +175,16 @@ def score_blocks(
         if count <= 0:
             return
         if plan.bin_levels:
-            call(plan.bin_levels, program, request, first, count, columns, layout, encodings)
+            plan.bin_levels(program, request, first, count, columns, layout, encodings)
         if not request.item_size:
-            call(sparse.bin_sparse, program, sparse, first, count, columns)
-        call(plan.bin_rows, program.searches, layout, first, count, columns[BLOCK:], BLOCK)
+            sparse.bin_sparse(program, sparse, first, count, columns)
+        plan.bin_rows(program.searches, layout, first, count, columns[BLOCK:], BLOCK)
         scores = request.scores[first * n_outputs :]
         start, step = (plan.bias, 0) if request.from_bias else (scores, n_outputs)
         for output in range(n_outputs):
             _copy(sums[output * plan.output_step :], plan.row_step, start[output:], step, count)
         block.first_row, block.count = first, count
-        call(plan.add_trees, program, request.end_tree, block, sums)
+        plan.add_trees(program, plan.descenders, request.end_tree, block, sums)
         for output in range(n_outputs):
             _copy(
                 scores[output:], n_outputs, sums[output * plan.output_step :], plan.row_step, count
@@ -235,7 +235,7 @@ def _bin_levels(
 
 @kernel
 def _bin_sparse(
-    program: Program, sparse: _SparseRows, first: int, count: int, columns: Bytes
+    program: Program, sparse: SparseRows, first: int, count: int, columns: Bytes
 ) -> None:
     searches, item_size = program.searches, sparse.item_size
     for k in range(len(searches.column)):

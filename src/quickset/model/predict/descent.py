@@ -1,6 +1,8 @@
 """Finding the leaf of each row of a block, in one tree of a Program."""
 
+from collections.abc import Callable
 from functools import cache
+from typing import Annotated
 
 import numpy as np
 
@@ -35,6 +37,14 @@ class Block(Struct):
     count: int
     first_row: int
     layout: Int64s  # the address, stride and item size of each slot's values
+
+
+class Descender(Struct):
+    descend: Callable[[Program, int, Block, int, Int8s], None]
+
+
+# For many rows and then for few, each for ids of one byte and then of two.
+Descenders = Annotated[np.ndarray, Descender]
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickset.model.predict.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block
+from quickset.model.predict.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block, Descenders
 from quickset.model.predict.program import (
     BLOCK,
     BYTE_IDS,
@@ -11,7 +11,7 @@ from quickset.model.predict.program import (
     Int8s,
     Program,
 )
-from quickset.runtime.jit.intrinsics import call, optimization_barrier, prefetch, stack_array
+from quickset.runtime.jit.intrinsics import optimization_barrier, prefetch, stack_array
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import gather, lookup_planes
 from quickset.runtime.jit.memory import Float64s, UInt16s
@@ -19,12 +19,12 @@ from quickset.runtime.jit.vectors import convert, load, reinterpret, store
 
 
 @inline
-def _descend(program: Program, tree: int, block: Block, ids: Int8s) -> None:
+def _descend(program: Program, descenders: Descenders, tree: int, block: Block, ids: Int8s) -> None:
     is_wide = program.leaf_starts[tree + 1] - program.leaf_starts[tree] > BYTE_IDS
     row, count = 0, block.count
     while row < count:
         is_few = count - row <= 2 * FEW_LANES
-        call(program.descenders[2 * is_few + is_wide], program, tree, block, row, ids[row:])
+        descenders[2 * is_few + is_wide].descend(program, tree, block, row, ids[row:])
         row += 2 * (FEW_LANES if is_few else LANES)
 
 
@@ -47,12 +47,14 @@ def _fetch_leaves(values: Float64s, start: int) -> None:
 
 
 @kernel
-def add_numbers(program: Program, n_trees: int, block: Block, sums: Float64s) -> None:
+def add_numbers(
+    program: Program, descenders: Descenders, n_trees: int, block: Block, sums: Float64s
+) -> None:
     """For leaves of one value. `sums` is (outputs, BLOCK)."""
     ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
     count = block.count
     for tree in range(n_trees):
-        _descend(program, tree, block, ids)
+        _descend(program, descenders, tree, block, ids)
         output, page = sums[program.tree_output[tree] * BLOCK :], program.plane_starts[tree]
         n_pages, planes = program.plane_starts[tree + 1] - page, program.planes
         if USES_PLANES and n_pages:
@@ -72,13 +74,15 @@ def add_numbers(program: Program, n_trees: int, block: Block, sums: Float64s) ->
 
 
 @kernel
-def add_vectors(program: Program, n_trees: int, block: Block, sums: Float64s) -> None:
+def add_vectors(
+    program: Program, descenders: Descenders, n_trees: int, block: Block, sums: Float64s
+) -> None:
     """`sums` is (BLOCK, outputs rounded up); the lanes past a leaf's end land in the padding."""
     ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
     width, count = program.leaf_width, block.count
     padded = (width + OUTPUT_LANES - 1) & -OUTPUT_LANES
     for tree in range(n_trees):
-        _descend(program, tree, block, ids)
+        _descend(program, descenders, tree, block, ids)
         _join_ids(program, tree, count, ids, leaves)
         table = program.leaf_values[program.leaf_starts[tree] * width :]
         for output in range(0, width, OUTPUT_LANES):

@@ -68,7 +68,6 @@ class Program(Struct):
     planes: Bytes
     tree_output: Int32s
     leaf_width: int
-    descenders: Int64s  # addresses: many rows then few, each for ids of one byte then two
 
 
 def rarely_tested(forest: Forest, slots: Slots) -> np.ndarray:

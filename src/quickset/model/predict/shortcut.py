@@ -12,21 +12,20 @@ import numpy as np
 
 from quickset.model.links import LINK_KERNELS
 from quickset.model.model import Model
-from quickset.model.predict.blocks import BlockPlan, score_blocks
+from quickset.model.predict.blocks import BlockPlan, SparseRows, score_blocks
 from quickset.model.predict.program import BLOCK
 from quickset.model.predict.request import Request
 from quickset.model.predict.scorer import scorer_of
 from quickset.model.predict.walk import STACK_VALUES, Paths, walk
 from quickset.runtime.jit.intrinsics import (
     array_of_object,
-    call,
     copy_struct,
     stack_array,
     stack_struct,
     start_of,
 )
 from quickset.runtime.jit.kernels import LEADING_ARGUMENTS, kernel
-from quickset.runtime.jit.memory import Struct
+from quickset.runtime.jit.memory import Float64s, Struct
 
 MOST_SCORES = 4096
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -36,13 +35,15 @@ Shortcut = Callable[[np.ndarray], np.ndarray | None]
 
 class _Plan(Struct):
     request: Request  # all but the rows and their scores
-    method: int  # the address of `walk`, which takes `paths`, or of `score_blocks`
+    walk: Callable[[Request, Paths, Float64s], None]
     paths: Paths
+    score_blocks: Callable[[Request, BlockPlan, SparseRows, int, Float64s, int], None]
+    no_sparse_rows: SparseRows
     blocks: BlockPlan
     scratch_words: int  # 0 for `walk`
     n_outputs: int
     n_answers: int
-    link: int  # 0 for the identity
+    link: Callable[[Float64s, int, Float64s], None] | None  # None for the identity
 
 
 @kernel
@@ -67,11 +68,11 @@ def _answer(
     if plan.scratch_words:
         taken = stack_array(1, np.int64)
         taken[0] = 0
-        call(plan.method, request, plan.blocks, 0, start_of(taken), scratch, 1)
+        plan.score_blocks(request, plan.blocks, plan.no_sparse_rows, start_of(taken), scratch, 1)
     else:
-        call(plan.method, request, plan.paths, scratch)
+        plan.walk(request, plan.paths, scratch)
     if plan.link:
-        call(plan.link, raw, plan.n_outputs, answers)
+        plan.link(raw, plan.n_outputs, answers)
 
 
 def shortcut_for(model: Model) -> Shortcut:
@@ -83,7 +84,7 @@ def shortcut_for(model: Model) -> Shortcut:
     if not (is_simple and is_linked) or len(columns) >= STACK_VALUES:
         return lambda X: None
     width, n_outputs = len(model.schema), model.n_outputs
-    link = LINK_KERNELS[model.link].address if model.link in LINK_KERNELS else 0
+    link = LINK_KERNELS.get(model.link)
     n_answers, most_rows = n_outputs + (model.link == "logit"), min(BLOCK, MOST_SCORES // n_outputs)
     request = Request(
         columns=columns, derives=1, block_width=width, end_tree=model.forest.n_trees, from_bias=1
@@ -93,10 +94,10 @@ def shortcut_for(model: Model) -> Shortcut:
     def call_for(n_rows: int) -> tuple[Any, _Plan, int, tuple[int, ...]] | None:
         plan = _Plan(request=request, n_outputs=n_outputs, n_answers=n_answers, link=link)
         if n_rows > scorer.times.most_walked_rows:
-            plan.method, plan.blocks = score_blocks.address, scorer.blocks.plan
+            plan.score_blocks, plan.blocks = score_blocks, scorer.blocks.plan
             plan.scratch_words = scorer.blocks.scratch_words
         elif scorer.times.is_short_walk(n_rows):
-            plan.method, plan.paths = walk.address, scorer.walker.paths
+            plan.walk, plan.paths = walk, scorer.walker.paths
         else:
             return None
         # One row is too quick to be worth releasing the GIL.

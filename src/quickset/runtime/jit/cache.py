@@ -4,16 +4,20 @@ import hashlib
 import os
 import re
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+
+from platformdirs import user_cache_dir
 
 from quickset.runtime.atomic import replacing
 
 PACKAGE = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from quickset\.([\w.]+) import", re.MULTILINE)
 _DIGEST_BYTES = 32
+KEPT_SECONDS = 30 * 24 * 3600
 
 
 def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
@@ -25,7 +29,10 @@ def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
     with suppress(OSError):
         entry = path.read_bytes()
         if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
+            with suppress(OSError):
+                os.utime(path)
             return entry[_DIGEST_BYTES:]
+    _remove_unused(root)
     content = make()
     with suppress(OSError), replacing(path) as draft:  # a full disk only costs time
         draft.write_bytes(hashlib.sha256(content).digest() + content)
@@ -33,12 +40,24 @@ def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
 
 
 @cache
+def _remove_unused(root: Path) -> None:
+    """Entries are touched when read, so those of other installations stay while they are in use.
+
+    An entry is read whole and never mapped, so removing one can at worst cost a compilation.
+    """
+    oldest = time.time() - KEPT_SECONDS
+    for path in root.glob("*"):
+        with suppress(OSError):
+            if path.lstat().st_mtime < oldest:
+                path.unlink()
+
+
+@cache
 def cache_root() -> Path | None:
     """The first usable folder that no other user can write to, since entries are run as code."""
     user = os.getuid() if hasattr(os, "getuid") else None
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     chosen = os.environ.get("QUICKSET_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
-    for parent in filter(None, [chosen, home, tempfile.gettempdir()]):
+    for parent in filter(None, [chosen, user_cache_dir(), tempfile.gettempdir()]):
         folder = Path(parent) / f"quickset-kernels-{user or 0}"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

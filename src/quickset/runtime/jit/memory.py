@@ -8,9 +8,11 @@ of range stops the process.
 
 import ctypes
 from inspect import get_annotations
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+
+from quickset.runtime.jit.signatures import Signature, item_type, resolved
 
 Bytes = Annotated[np.ndarray, np.uint8]
 UInt16s = Annotated[np.ndarray, np.uint16]
@@ -30,6 +32,16 @@ def data_address(array: np.ndarray) -> int:
     return _DATA_POINTERS[id(array) >> 3]
 
 
+def check_array_layout() -> None:
+    """`data_address` and `array_of_object` would corrupt memory if the pointer were elsewhere."""
+    probe = np.zeros(2)[1:]
+    if data_address(probe) != probe.__array_interface__["data"][0]:
+        raise ImportError(f"Quickset cannot read the arrays of NumPy {np.__version__}.")
+
+
+check_array_layout()
+
+
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line, so that no vector access straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
@@ -39,10 +51,10 @@ def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
 
 
 class Struct:
-    """Annotated fields that Python and kernels share: int, float, arrays and other structs.
+    """Annotated fields that Python and kernels share: int, float, arrays, structs and kernels.
 
-    A struct keeps alive the arrays and structs assigned to it. `Annotated[np.ndarray, Node]` is
-    an array of structs, made by `Node.zeros(n)` or `Node.gather(nodes)`.
+    A struct keeps alive whatever is assigned to it. `Annotated[np.ndarray, Node]` is an array of
+    structs, made by `Node.zeros(n)` or `Node.gather(nodes)`. For kernels, see `signatures`.
     """
 
     annotations: ClassVar[dict[str, Any]]
@@ -50,9 +62,9 @@ class Struct:
     address: int
 
     def __init_subclass__(cls) -> None:
-        cls.annotations = get_annotations(cls)
+        cls.annotations = {name: resolved(kind, cls) for name, kind in get_annotations(cls).items()}
         formats = {
-            name: ("i8", 2) if get_args(kind) else "f8" if kind is float else "i8"
+            name: ("i8", 2) if item_type(kind) else "f8" if kind is float else "i8"
             for name, kind in cls.annotations.items()
         }
         cls.dtype = np.dtype(list(formats.items()))
@@ -71,9 +83,11 @@ class Struct:
     def gather(cls, structs: list[Any]) -> np.ndarray:
         """Copies of the structs as one array, which keeps the originals and their arrays alive."""
         copies = np.frombuffer(bytearray(b"".join(s._record.data for s in structs)), cls.dtype)
-        owner = copies.view(_Owner)
-        owner.owned = structs
-        return owner
+        return owning(copies, structs)
+
+    def keep(self, *objects: Any) -> None:
+        """Keep alive what the fields hold only the addresses of."""
+        self.__dict__["_kept"] = objects
 
     def __getattr__(self, name: str) -> Any:
         if name not in self.annotations:
@@ -85,7 +99,9 @@ class Struct:
         if kind is int or kind is float:
             self._record[name] = value
             return
-        self._record[name] = span_of(value, kind) if get_args(kind) else value.address
+        self._record[name] = (
+            span_of(value, kind) if item_type(kind) else checked_address(value, kind)
+        )
         self.__dict__[name] = value
 
 
@@ -93,9 +109,27 @@ class _Owner(np.ndarray):
     owned: list[Any]
 
 
+def owning(array: np.ndarray, owned: list[Any]) -> np.ndarray:
+    """A view of an array of addresses, which keeps alive what they point to."""
+    owner = array.view(_Owner)
+    owner.owned = owned
+    return owner
+
+
+def checked_address(value: Any, kind: Any) -> int:
+    """A struct's or a kernel's address, once it is known to be of the right kind; 0 for None."""
+    if value is None:
+        return 0
+    if isinstance(kind, Signature):
+        return value.address_as(kind)
+    if type(value) is not kind:
+        raise TypeError(f"A kernel needs a {kind.__name__}, not a {type(value).__name__}.")
+    return value.address
+
+
 def span_of(array: np.ndarray, annotation: Any) -> tuple[int, int]:
     """An array's address and size, once it is known to be what the kernel expects."""
-    item = get_args(annotation)[1]
+    item = item_type(annotation)
     expected = item.dtype if issubclass(item, Struct) else item
     if array.dtype != expected or not array.flags.c_contiguous:
         raise TypeError(f"A kernel needs a contiguous array of {item.__name__}, not {array.dtype}.")

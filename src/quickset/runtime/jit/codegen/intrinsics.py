@@ -66,7 +66,7 @@ def _copy_struct(_: Any, target: Any, source: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
         cgutils.raw_memcpy(builder, *args, WORD(1), target.struct.dtype.itemsize)
 
-    return types.void(target, source), codegen
+    return (types.void(target, source), codegen) if target == source else None
 
 
 @implements(intrinsics.clear)
@@ -87,7 +87,7 @@ def _copy_items(_: Any, target: Any, source: Any) -> Any:
             builder, start, builder.extract_value(args[1], 0), count, item_size(source)
         )
 
-    return types.void(target, source), codegen
+    return (types.void(target, source), codegen) if target == source else None
 
 
 def _fetch(builder: Any, pointer: Any, nearness: int) -> None:

@@ -1,12 +1,11 @@
-"""Arrays as a pointer and a length, and structs as a pointer."""
+"""Arrays as a pointer and a length, structs as a pointer, and kernels as an address."""
 
 import operator
-from typing import Any, get_args
+from typing import Any
 
 from llvmlite import ir
-from numba import config, from_dtype, types
+from numba import TypingError, config, from_dtype, types
 from numba.core import cgutils
-from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import (
     infer_getattr,
@@ -19,6 +18,7 @@ from numba.extending import (
 )
 
 from quickset.runtime.jit.memory import Struct
+from quickset.runtime.jit.signatures import Signature, item_type
 
 WORD = ir.IntType(64)
 INT32 = ir.IntType(32)
@@ -40,10 +40,39 @@ class StructType(types.Type):
         return kernel_type(self.struct.annotations[name])
 
 
+class ReferenceType(types.Callable):
+    """A kernel's address. Integers widen and may become floats; nothing else is converted."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.returns, *self.parameters = map(
+            kernel_type, (signature.returns, *signature.parameters)
+        )
+        super().__init__(f"kernel({', '.join(map(str, self.parameters))}) -> {self.returns}")
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        whole = types.Integer | types.Boolean
+        accepted = {types.int64: whole, types.float64: whole | types.Float}
+        fits = len(args) == len(self.parameters) and all(
+            given == wanted or isinstance(given, accepted.get(wanted, ()))
+            for given, wanted in zip(args, self.parameters, strict=True)
+        )
+        if keywords or not fits:
+            raise TypingError(f"A kernel of the form {self.signature} cannot take {args}.")
+        return self.returns(*self.parameters).replace(recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return [self.returns(*self.parameters)], False
+
+    def get_impl_key(self, _: Any) -> Any:
+        return ReferenceType
+
+
 def kernel_type(annotation: Any) -> Any:
-    """The Numba type of int, float, None, a Struct, or an array annotated with its items."""
-    if get_args(annotation):
-        item = get_args(annotation)[1]
+    """The Numba type of int, float, None, a Struct, a Signature or an annotated array."""
+    if isinstance(annotation, Signature):
+        return ReferenceType(annotation)
+    if item := item_type(annotation):
         return SpanType(StructType(item) if issubclass(item, Struct) else from_dtype(item))
     plain = {int: types.int64, float: types.float64, None: types.void}
     return plain[annotation] if annotation in plain else StructType(annotation)
@@ -59,6 +88,12 @@ class _SpanModel(models.PrimitiveModel):
 class _StructModel(models.PrimitiveModel):
     def __init__(self, manager: Any, struct: StructType) -> None:
         super().__init__(manager, struct, BYTE_POINTER)
+
+
+@register_model(ReferenceType)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, reference: ReferenceType) -> None:
+        super().__init__(manager, reference, WORD)
 
 
 def item_size(span: SpanType) -> int:
@@ -95,9 +130,9 @@ class _GetItem(AbstractTemplate):
     def generic(self, args: Any, _: Any) -> Any:
         span, index = args
         if isinstance(span, SpanType) and isinstance(index, types.SliceType):
-            return signature(span, span, types.slice2_type)
+            return span(span, types.slice2_type)
         if isinstance(span, SpanType) and isinstance(index, types.Integer):
-            return signature(span.item, span, types.int64)
+            return span.item(span, types.int64)
         return None
 
 
@@ -106,7 +141,7 @@ class _SetItem(AbstractTemplate):
     def generic(self, args: Any, _: Any) -> Any:
         span = args[0]
         is_span = isinstance(span, SpanType)
-        return signature(types.void, span, types.int64, span.item) if is_span else None
+        return types.void(span, types.int64, span.item) if is_span else None
 
 
 @type_callable(len)

@@ -6,7 +6,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core.typing import signature
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
@@ -68,7 +67,7 @@ def _define_operator(function: Any, emit: Callable[..., Any], gives_mask: bool =
             if vector is None or not all(a == vector or isinstance(a, scalars) for a in args):
                 return None
             result = VectorType(types.boolean, vector.lanes) if gives_mask else vector
-            return signature(result, *args)
+            return result(*args)
 
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         vector = _vector_among(*sig.args)
@@ -132,7 +131,7 @@ _define_operators()
 class _GetLane(AbstractTemplate):
     def generic(self, args: Any, _: Any) -> Any:
         is_vector = isinstance(args[0], VectorType)
-        return signature(args[0].item, args[0], types.int64) if is_vector else None
+        return args[0].item(args[0], types.int64) if is_vector else None
 
 
 @lower_builtin(operator.getitem, VectorType, types.Integer)
