@@ -11,6 +11,7 @@ from quickset.data.frames.values import level_text
 from quickset.engine.state import TRAIN, UNDERSAMPLED
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform
+from quickset.runtime.portable_math import log
 from quickset.training.dataset import Dataset
 from quickset.training.losses import class_sizes
 
@@ -45,7 +46,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
         roles = roles.copy()
         roles[rows[copies == 0]] = UNDERSAMPLED
     after = class_sizes(codes, weight[rows], n_classes, data.communicator)
-    shift = np.array([math.log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
+    shift = np.array([log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
     return Balance(roles, weight, shift[1:] - shift[0] if n_classes == 2 else shift, label_weights)
 
 

@@ -1,6 +1,5 @@
 """What a model learns from held-out scores: calibration, a threshold and prediction intervals."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,8 +12,8 @@ from quickset.model.model import Calibration, Model
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.array_math import logarithms
+from quickset.runtime.portable_math import log, rising_root
 from quickset.training.dataset import Dataset
-from quickset.training.losses import rising_root
 
 FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
 TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order
@@ -64,7 +63,7 @@ def _sigmoid(model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndarr
     n_yes, n_no = total(weight * target), total(weight * (1 - target))
     soft = np.where(target > 0, (n_yes + 1) / (n_yes + 2), 1 / (n_no + 2))
     centre = total(weight * raw[:, 0]) / (n_yes + n_no)
-    x, prior = raw - centre, math.log(total(weight * soft) / total(weight * (1 - soft)))
+    x, prior = raw - centre, log(total(weight * soft) / total(weight * (1 - soft)))
 
     def loss_at(slope: float, intercept: float) -> tuple[float, np.ndarray]:
         both = np.maximum(predictions(model, slope * x + intercept), 1e-300)
@@ -104,13 +103,11 @@ def _isotonic(model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndar
 
     Half a contrary row at each end keeps every probability away from 0 and 1.
     """
-    from scipy.optimize import isotonic_regression
-
     scores, places = np.unique(raw[:, 0], return_inverse=True)
     yes, no = np.bincount(places, weight * target), np.bincount(places, weight * (1 - target))
     yes[0] += 0.5
     no[-1] += 0.5
-    steps = isotonic_regression(yes / (yes + no), weights=yes + no).blocks[:-1]
+    steps = _isotonic_steps(yes, no)
     sums = [np.add.reduceat(values, steps) for values in (yes, no, (yes + no) * scores)]
     knots, firsts = np.unique(sums[2] / (sums[0] + sums[1]), return_index=True)
     values = np.maximum.accumulate(logarithms(sums[0]) - logarithms(sums[1]))[firsts]
@@ -119,6 +116,21 @@ def _isotonic(model: Model, raw: np.ndarray, target: np.ndarray, weight: np.ndar
         np.r_[knots[0] - FAR_SCORE, knots, knots[-1] + FAR_SCORE],
         np.r_[values[0] - tail, values, values[-1] + tail],
     )
+
+
+def _isotonic_steps(yes: np.ndarray, no: np.ndarray) -> list[int]:
+    """Where each step starts, by pooling adjacent violators. Equal rates are pooled too."""
+    # Neighbours of one class always end in one step, and pooling them first leaves few to visit.
+    may_rise = np.append(True, yes[1:] * no[:-1] > yes[:-1] * no[1:])
+    firsts = np.flatnonzero(may_rise)
+    runs = firsts, np.add.reduceat(yes, firsts), np.add.reduceat(no, firsts)
+    steps: list[tuple[int, float, float]] = []
+    for first, n_yes, n_no in zip(*(each.tolist() for each in runs), strict=True):
+        while steps and n_yes * steps[-1][2] <= steps[-1][1] * n_no:
+            first, more_yes, more_no = steps.pop()
+            n_yes, n_no = n_yes + more_yes, n_no + more_no
+        steps.append((first, n_yes, n_no))
+    return [first for first, _, _ in steps]
 
 
 def _best_threshold(

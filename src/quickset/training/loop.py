@@ -110,10 +110,11 @@ class Loop:
         step = max(1, first.trees_per_call // first.trees_per_round // 4)
         try:
             while (room := self._rounds_left()) and not self.was_stopped:
-                goal, before = self.n_rounds + min(step, room), time.monotonic()
+                done, before = min(step, room), time.monotonic()
+                goal = self.n_rounds + done
                 self._advance_to(goal)
                 self._judge(goal, callbacks, model_at, started)
-                step = self._pace(step, time.monotonic() - before)
+                step = self._pace(done, time.monotonic() - before)
         except KeyboardInterrupt:
             raise Interrupted(model_at(self.kept_rounds)) from None
 
@@ -166,7 +167,7 @@ class Loop:
         if stop_at <= goal:
             self.n_rounds, self.best_round, self.was_stopped = stop_at, best_rounds[stop_at], True
 
-    def _pace(self, step: int, seconds: float) -> int:
+    def _pace(self, done: int, seconds: float) -> int:
         """Workers must agree on the next step, since they meet after it."""
-        wanted = int(np.clip(step * SECONDS_PER_LOOK / max(seconds, 1e-6), 1, 8 * step))
+        wanted = int(np.clip(done * SECONDS_PER_LOOK / max(seconds, 1e-6), 1, 8 * done))
         return min(self.boosters[0].plan.data.communicator.gather(wanted))

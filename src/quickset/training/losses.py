@@ -10,9 +10,11 @@ import numpy as np
 from quickset.engine.leaves.quantiles import quantile_of
 from quickset.engine.state import Rows
 from quickset.model.model import Link
+from quickset.runtime import portable_math
 from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.jit.kernels import Kernel
+from quickset.runtime.portable_math import log, rising_root
 from quickset.training import loss_kernels as formulas
 from quickset.training.dataset import Dataset
 from quickset.training.parameters import AUTO, CLASS_LOSSES
@@ -140,7 +142,9 @@ def _regression_loss(name: str, options: Mapping[str, Any], data: Dataset) -> Lo
     claim = data.communicator.total(weight * target) / data.communicator.total(
         weight * (target > 0)
     )
-    return replace(_pointwise(name, "log", power), hessian_unit=claim ** (2 - power))
+    return replace(
+        _pointwise(name, "log", power), hessian_unit=portable_math.power(claim, 2 - power)
+    )
 
 
 def _quantile_levels(given: Any) -> list[float]:
@@ -186,7 +190,7 @@ def best_constant(
     if loss.link in ("logit", "softmax"):
         sizes = class_sizes(target, weight, max(2, loss.n_outputs), communicator)
         # A class with no rows gets a share far below any that has some.
-        logs = np.array([math.log(size or sizes[sizes > 0].min() / 1000) for size in sizes])
+        logs = np.array([log(size or sizes[sizes > 0].min() / 1000) for size in sizes])
         guess = logs[1:] - logs[0] if loss.link == "logit" else logs - math.fsum(logs) / len(logs)
     else:
         rest = target if offset is None or loss.link == "log" else target - offset[0]
@@ -195,7 +199,7 @@ def best_constant(
         )
         guess = np.array([mean])
         if loss.link == "log":
-            guess[0] = math.log(mean) if mean else -LARGEST_LOG_INTERCEPT
+            guess[0] = log(mean) if mean else -LARGEST_LOG_INTERCEPT
     has_formula = loss.name == "squared_error" or (offset is None and loss.link != "identity")
     if has_formula and loss.function is None:
         return guess
@@ -204,9 +208,7 @@ def best_constant(
         return np.array([rising_root(lambda value: total(derivatives(value)[0][0]), start)])
     for _ in range(MOST_SCALING_STEPS if loss.function is None else 0):
         expected = sizes + np.array([total(gradients) for gradients in derivatives(guess)[0]])
-        steps = [
-            math.log(a / b) if a and b > 0 else 0 for a, b in zip(sizes, expected, strict=True)
-        ]
+        steps = [log(a / b) if a and b > 0 else 0 for a, b in zip(sizes, expected, strict=True)]
         guess = guess + steps
         if np.abs(steps).max() < 1e-10:
             break
@@ -219,17 +221,3 @@ def class_sizes(
     if weight is None:
         return communicator.sum(np.bincount(codes, minlength=n_classes)).astype(np.float64)
     return communicator.group_sums(weight, codes, n_classes)
-
-
-def rising_root(slope: Callable[[float], float], start: float) -> float:
-    """Where a rising function crosses zero; `start` if it never does."""
-    from scipy.optimize import brentq
-
-    downhill = -np.sign(slope(start))
-    near, step = start, max(1.0, abs(start) / 16)
-    for _ in range(64 if downhill else 0):
-        far = near + downhill * step
-        if slope(far) * downhill > 0:
-            return float(brentq(slope, near, far, xtol=1e-300, rtol=1e-13, disp=False))
-        near, step = far, 2 * step
-    return start

@@ -5,6 +5,7 @@ This module imports nothing heavy, so that `quickset --help` can use it.
 """
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -16,6 +17,7 @@ from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_LEAVES
 Task = Literal["classification", "regression"]
 AUTO = "auto"
 CUSTOM = "custom"  # what a saved model remembers of a function
+LARGEST = {int: 2**63 - 1, float: sys.float_info.max}
 HOW_TO_RUN = ("n_jobs", "verbose", "low_memory")
 
 
@@ -68,10 +70,10 @@ class Parameter:
         if self.kind in (int, float):
             if isinstance(value, bool) or not isinstance(value, Real):
                 return False
-            number = float(value)
-            within = self.low <= number <= self.high and math.isfinite(number)
+            # Python compares a whole number with a float exactly, as float(value) would not.
+            within = self.low <= value <= min(self.high, LARGEST[self.kind])  # type: ignore[operator]
             whole_enough = self.kind is float or isinstance(value, Integral)
-            return within and whole_enough and not (self.above_low and number == self.low)
+            return within and whole_enough and not (self.above_low and value == self.low)
         if self.kind is list:
             return isinstance(value, list | tuple | Real) and not isinstance(value, bool)
         if self.kind is dict:

@@ -72,7 +72,7 @@ def budget_for(loss: Loss, n_rows: int, effort: float) -> Budget:
         trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
         validation_rows=7000 * effort,
-        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth**2),
+        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / (growth * growth)),
         scoring_cost=2000 * effort,
     )
 
