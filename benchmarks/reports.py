@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 from timing import THREADS, duration, race, report, summarise
 
 import quickset
-from quickset.reports.metrics import metrics_of
+from quickset.reports.evaluation import metrics_of
 from quickset.reports.report import Evaluation, build_report
 
 SIZES = (10_000, 1_000_000)

@@ -5,9 +5,10 @@ from tables import classes_of, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.prediction import raw_scores
+from quickset.objectives.metrics.ranking import Ranking
+from quickset.objectives.metrics.registry import METRICS
 from quickset.reports import evaluation
-from quickset.reports.metrics import METRICS, main_metric, metrics_of
-from quickset.reports.ranking import Ranking
+from quickset.reports.evaluation import metrics_of
 from quickset.reports.report import Evaluation, build_report
 from quickset.runtime.errors import DataError
 
@@ -133,7 +134,7 @@ def test_regression_agrees_with_scikit_learn(params, deviance, explained, option
     )
     if explained:
         check(found, deviance_explained=explained(y, predicted, **options, **given))
-    assert METRICS[main_metric(model.model_)].higher_is_better is False
+    assert METRICS[model.model_.objective.main_metric].higher_is_better is False
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie", "absolute_error"])

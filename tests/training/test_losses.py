@@ -10,10 +10,6 @@ from tables import classes_of, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.training.dataset import prepare
-from quickset.training.losses import choose_loss
-from quickset.training.outcomes import Observations
-from quickset.training.parameters import check_parameters
 
 LOG_LOSSES = ["poisson", "gamma", "tweedie"]
 CLASS_CASES = ["binary", "multiclass"]
@@ -28,15 +24,14 @@ def rows_for(case, n_rows=400):
 @each_loss()
 def test_derivatives_match_finite_differences(case):
     X, y, _, _ = rows_for(case, 101)
-    task, step = case.estimator._task, 1e-4
-    options = check_parameters(case.params, task)
-    loss = choose_loss(options, prepare(Observations(X, y), task, options))
+    step = 1e-4
+    loss = case.model(n_estimators=1).fit(X, y).model_.objective
     scores = np.random.default_rng(2).normal(size=(len(y), loss.n_outputs))
     gradients, hessians = loss.derivatives_at(y, scores.T)
     for output, nudge in enumerate(step * np.eye(loss.n_outputs)):
         below, at, above = (case.loss(y, scores + sign * nudge) for sign in (-1, 0, 1))
         np.testing.assert_allclose(gradients[output], (above - below) / (2 * step), atol=1e-6)
-        curvature = (above - 2 * at + below) / step**2 * (1.5 if loss.link == "softmax" else 1)
+        curvature = (above - 2 * at + below) / step**2 * (1.5 if loss.outputs_compete else 1)
         if loss.flat_hessian:
             assert (hessians[output] >= curvature - 1e-5).all()
         else:

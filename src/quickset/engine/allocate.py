@@ -14,7 +14,6 @@ from quickset.engine.histograms import accumulation
 from quickset.engine.histograms import building as histograms
 from quickset.engine.kernel_table import steps_for
 from quickset.engine.leaves import match_totals as totals
-from quickset.engine.leaves.quantiles import exponent_of
 from quickset.engine.splits import categories as category_search
 from quickset.engine.splits import exact as exact_search
 from quickset.engine.state import (
@@ -35,6 +34,8 @@ from quickset.engine.state import (
     Tree,
     Units,
 )
+from quickset.objectives.pointwise import LossRows
+from quickset.objectives.quantiles import exponent_of
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
@@ -152,7 +153,7 @@ def _rules(plan: Plan, n_training: int) -> Rules:
         split_jitter=shape.jitter,
         noise=_noise(),
         path_smoothing=0 if plan.loss.quantile_leaves else shape.smoothing,
-        always_coarse=plan.loss.name == "log_loss" and plan.balance.weight is None,
+        always_coarse=plan.loss.has_bounded_gradients and plan.balance.weight is None,
     )
 
 
@@ -188,7 +189,7 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         factors = [values for values in (data.weight, data.exposure) if values is not None]
         sizes = np.prod(factors, axis=0) if factors else None
     weight, shift = padded(plan.balance.weight), plan.balance.prior_shift
-    return Rows(
+    rows = Rows(
         count=count,
         stride=stride,
         block_size=block_size,
@@ -199,7 +200,6 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         has_unit_hessian=plan.loss.has_unit_hessian and plan.balance.weight is None,
         roles=padded(plan.balance.roles, np.uint8),
         target=data.padded_target(stride) if data.classes is None else padded(None),
-        labels=padded(None if data.classes is None else data.target, np.uint16),
         weight=weight,
         score_weight=weight if plan.balance.weight is data.weight else padded(data.weight),
         size_weight=padded(sizes),
@@ -212,11 +212,21 @@ def _rows(plan: Plan, n_threads: int, max_nodes: int) -> Rows:
         loss_settings=plan.loss.settings,
         score_shift=np.zeros(n_outputs) if shift is None else shift,
     )
+    shared = ("stride", "n_outputs", "target", "scores", "gradients", "hessians", "score_shift")
+    rows.loss = LossRows(
+        **{name: getattr(rows, name) for name in shared},
+        labels=padded(None if data.classes is None else data.target, np.uint16),
+        settings=rows.loss_settings,
+        skips_hessians=rows.has_unit_hessian,
+        losses=rows.gradients,
+        squared_errors=rows.hessians,
+    )
+    return rows
 
 
 def _search(plan: Plan, rules: Rules, rows: Rows, tree: Tree, n_threads: int) -> Search:
     table, schema = plan.table, plan.data.schema
-    is_multiclass = plan.loss.link == "softmax"
+    is_multiclass = plan.loss.outputs_compete
     directions = monotone_directions(plan.options["monotonic_cst"], schema, is_multiclass)
     side_starts = np.cumsum([0] + [f.bins.count * f.bins.is_category for f in table.features])
     features = [

@@ -64,7 +64,7 @@ class TreeParams:
     exact: bool = False  # never round gradients coarsely
     shared_trees: bool = False  # one tree for all outputs, with a vector in each leaf
     regularization: SplitRegularization = PLAIN
-    constraints: Constraints = Constraints()  # noqa: RUF009 - it is frozen
+    constraints: Constraints = Constraints()
     low_memory: bool = False
     seed: int = 0
 

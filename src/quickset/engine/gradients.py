@@ -56,7 +56,7 @@ def weigh(engine: Engine, block: int, thread: int) -> None:
     for start in range(block * rows.block_size, end, ROWS_AT_ONCE):
         stop = min(end, start + ROWS_AT_ONCE)
         if fill:
-            call(fill, rows, start, stop)
+            call(fill, rows.loss, start, stop)
         for plane in range(0, 2 if measuring else 2 * rows.n_outputs, plane_step):
             values = (rows.hessians if plane & 1 else rows.gradients)[(plane >> 1) * rows.stride :]
             peak = splat(peaks[plane], 8)

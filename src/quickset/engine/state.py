@@ -12,6 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
+from quickset.objectives.pointwise import LossRows
 from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, UInt16s, UInt32s
 from quickset.runtime.team import Board
 
@@ -179,7 +180,7 @@ class Rows(Struct):
     has_unit_hessian: int  # every row's is 1, so none is stored or summed
     roles: Bytes
     target: Float64s
-    labels: UInt16s  # instead of the target, for classes
+    loss: LossRows
     weight: Float64s  # empty when all are 1, like the next two
     score_weight: Float64s  # the user's weights, without class balancing
     size_weight: Float64s  # what the minimum weight of a leaf counts

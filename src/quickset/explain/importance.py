@@ -57,7 +57,7 @@ def relative_importance(model: Model) -> np.ndarray:
 def importance_table(model: Model) -> ImportanceTable:
     shares = relative_importance(model)
     order = np.argsort(-shares, kind="stable")
-    n_classes = model.n_outputs if model.classes is None else len(model.classes)
+    n_classes = model.objective.n_predictions
     return ImportanceTable(
         columns=[model.schema.names[index] for index in order],
         raw=importance(model)[order] / max(1, model.forest.n_iterations * n_classes),

@@ -98,7 +98,7 @@ def top_reasons(
     matrix, used = encode(model.schema, X), narrowed(model)[1]
     count = min(count, len(model.schema))
     outputs = np.full(len(matrix), model.n_outputs // 2)
-    if model.link == "softmax":
+    if model.objective.outputs_compete:
         options = {"n_iterations": n_iterations, "offset": offset, "exposure": exposure}
         raw = raw_scores(model, matrix, n_jobs=n_jobs, **options)
         outputs = label_codes(model, predictions(model, raw))

@@ -11,13 +11,14 @@ from quickset.data.frames.values import level_text, sorted_levels
 from quickset.data.schema import Column, Schema
 from quickset.model.assembly import Tree, forest_of, level_texts, summed_upwards
 from quickset.model.forest import LEAF
-from quickset.model.model import Link, Model
+from quickset.model.model import Model
 from quickset.model.validation import MAX_NODES, validate
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError, ParameterError, listing, suggestion
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS, MAX_ROUNDS
 
 SIDES = ("left", "right")
-REGRESSION_LINKS: tuple[Link, ...] = ("identity", "log", "logit")
+REGRESSION_LINKS: tuple[LinkName, ...] = ("identity", "log", "logit")
 
 
 @dataclass
@@ -76,7 +77,7 @@ class ModelBuilder:
         categorical_features: Sequence[Any] | Mapping[Any, Sequence[Any]] = (),
         classes: Sequence[Any] | None = None,
         base_score: float | Sequence[float] = 0.0,
-        link: Link | None = None,
+        link: LinkName | None = None,
     ) -> None:
         schema = Schema.of_numbers(_count(n_features, "n_features", 1, MAX_COLUMNS))
         self._n_iterations = _count(n_iterations, "n_iterations", 1, MAX_ROUNDS)

@@ -53,7 +53,9 @@ def draw_tree(model: Model, tree: int = 0, max_depth: int | None = None) -> Draw
     if model.n_outputs > model.forest.leaf_width:
         output = model.forest.tree_output[tree]
         title += (
-            f", output {output}" if model.classes is None else f", class {model.classes[output]}"
+            f", class {names[output]}"
+            if (names := model.objective.class_names)
+            else f", output {output}"
         )
     title = visible(title)
     return Drawing(_svg(title, nodes), _text(title, nodes))

@@ -14,8 +14,8 @@ from numbers import Real
 
 import numpy as np
 
-from quickset.model.links import predictions
 from quickset.model.model import Model
+from quickset.model.outputs import predictions
 from quickset.runtime.errors import ModelError, ParameterError
 
 MOST_BANDS = 10
@@ -37,7 +37,7 @@ def prediction_interval(model: Model, raw: np.ndarray, coverage: float = 0.9) ->
         raise ParameterError(message, "coverage")
     ends = _ends(model, raw)
     moves = errors[np.searchsorted(edges, ends.mean(axis=1), "right"), :, place]
-    return np.sort(ends * moves if model.link == "log" else ends + moves, axis=1)
+    return np.sort(ends * moves if model.objective.link.is_multiplicative else ends + moves, axis=1)
 
 
 def residual_quantiles(
@@ -45,7 +45,7 @@ def residual_quantiles(
 ) -> np.ndarray:
     """What `prediction_interval` needs, from rows that the scores' trees did not learn from."""
     ends = _ends(model, raw)
-    if model.link == "log":
+    if model.objective.link.is_multiplicative:
         errors = target[:, None] / np.maximum(ends, SMALLEST_MEAN)
     else:
         errors = target[:, None] - ends

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.forest import Forest
+from quickset.objectives.links import LinkName
+from quickset.objectives.objective import Objective
+from quickset.objectives.recorded import recorded_objective
 from quickset.runtime.errors import ParameterError
-
-# "sorted" is the identity with each row's outputs put in order, so that quantiles never cross.
-Link = Literal["identity", "log", "logit", "softmax", "sorted"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Model:
     schema: Schema
     forest: Forest
     intercept: np.ndarray  # float64 (outputs)
-    link: Link = "identity"
+    link: LinkName = "identity"
     classes: np.ndarray | None = None
     encodings: tuple[Encoding, ...] = ()
     prior_shift: np.ndarray | None = None  # float64 (outputs): undoes class rebalancing
@@ -74,6 +74,12 @@ class Model:
     @property
     def n_outputs(self) -> int:
         return len(self.intercept)
+
+    @cached_property
+    def objective(self) -> Objective:
+        """Ask it, rather than the link or the classes, what the scores mean."""
+        record = self.params | self.chosen
+        return recorded_objective(record, self.link, self.classes, self.n_outputs)
 
     @cached_property
     def bias(self) -> np.ndarray:

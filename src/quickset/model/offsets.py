@@ -18,7 +18,7 @@ def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.nda
     offsets = None if offset is None else _per_row(offset, "offset", n_rows, model.n_outputs)
     if exposure is None:
         return offsets
-    if model.link != "log":
+    if not model.objective.link.is_multiplicative:
         raise ParameterError(
             f"exposure needs a model with the log link, and this one has the {model.link} link. "
             "Use offset to add to the raw score.",
@@ -34,7 +34,7 @@ def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.nda
 
 
 def _missing_offset(model: Model) -> str:
-    if model.link == "log":
+    if model.objective.link.is_multiplicative:
         return (
             "This model was trained with an offset or exposure, so it needs one to predict. "
             "Give offset or exposure; exposure=1 asks for the rate."

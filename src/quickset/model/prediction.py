@@ -11,9 +11,9 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
-from quickset.model.links import label_codes, predictions
 from quickset.model.model import Model
 from quickset.model.offsets import row_offsets
+from quickset.model.outputs import label_codes, predictions
 from quickset.model.predict.scorer import scorer_of
 from quickset.runtime.errors import DataError
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from quickset.data.schema import Column, Kind, Schema
 from quickset.model.forest import FOREST_DTYPES, LEAF, NODE_FIELDS, Forest, splits_by_depth
-from quickset.model.model import Link, Model
+from quickset.model.model import Model
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS, MAX_DEPTH, MAX_LEVELS, MAX_ROUNDS
 
@@ -28,6 +29,7 @@ def validate(model: Model) -> None:
     _check_sets(model)
     _check_scoring_rules(model)
     _check_records(model)
+    _check_objective(model)
 
 
 def _require(holds: Any, message: str) -> None:
@@ -94,7 +96,7 @@ def _check_outputs(model: Model) -> None:
         1 <= outputs <= MAX_CLASSES,
         f"A model must have 1 to {MAX_CLASSES:,} outputs, not {outputs:,}.",
     )
-    _require(model.link in get_args(Link), f"The link {model.link!r} is unknown.")
+    _require(model.link in get_args(LinkName), f"The link {model.link!r} is unknown.")
     if model.prior_shift is not None:
         _require_numbers(model.prior_shift, "prior shift", outputs)
     if classes is None:
@@ -266,6 +268,13 @@ def _check_scoring_rules(model: Model) -> None:
     if model.residual_quantiles is not None:
         _require_numbers(model.residual_quantiles, "residual quantiles")
     _require(isinstance(model.needs_offset, bool | np.bool_), "needs_offset must be true or false.")
+
+
+def _check_objective(model: Model) -> None:
+    try:
+        model.objective  # noqa: B018 - making it checks what the model records of its loss
+    except (TypeError, ValueError) as error:
+        raise ModelError(f"The model's loss is malformed ({error}).") from None
 
 
 def _check_records(model: Model) -> None:

@@ -10,8 +10,8 @@ from quickset.data.frames.vector import Vector
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
 from quickset.model.model import Model
+from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.reports.curves import bands_of, equal_edges, rates_by
-from quickset.reports.evaluation import Outcomes
 from quickset.reports.results import Columns, columns_of
 
 MOST_BANDS = 12

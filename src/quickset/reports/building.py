@@ -8,20 +8,17 @@ import numpy as np
 from quickset.explain.importance import importance_table
 from quickset.model.forest import node_depths
 from quickset.model.model import Model
+from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.reports import effects as effect
 from quickset.reports.breakdown import actual_expected, readable
-from quickset.reports.curves import class_names, scores_of
+from quickset.reports.curves import scores_of
 from quickset.reports.evaluation import (
     OUT_OF_FOLD,
     TRAINING,
     Evaluation,
-    Outcomes,
-    loss_of,
     outcomes_of,
-    quantile_levels,
 )
 from quickset.reports.histories import histories_of
-from quickset.reports.metrics import main_metric
 from quickset.reports.results import Columns, Results, columns_of
 from quickset.runtime.errors import ParameterError, listing
 from quickset.training.parameters import AUTO, PARAMETERS
@@ -58,12 +55,12 @@ def results_of(
     response = model.roles.response
     return Results(
         title=f"Model of {response}" if response else "Model report",
-        task="regression" if model.classes is None else "classification",
+        task=model.objective.task,
         response=response,
-        classes=class_names(model) or None,
+        classes=model.objective.class_names or None,
         n_columns=len(model.schema),
-        loss=loss_of(model),
-        main_metric=main_metric(model),
+        loss=model.objective.name,
+        main_metric=model.objective.main_metric,
         rows=main,
         evaluations={name: scores_of(model, name, pair[1]) for name, pair in judged.items()},
         folds=[scores_of(model, f.name, outcomes_of(model, f), detailed=False) for f in folds],
@@ -93,7 +90,7 @@ def _breakdowns(
         if by:
             raise ParameterError(f"The {evaluation.name} rows have no table to group by.", "by")
         return {}
-    is_mean = model.n_outputs == 1 and not quantile_levels(model)
+    is_mean = model.n_outputs == 1 and not model.objective.quantile_levels
     names = dict.fromkeys([*by, *used[: BREAKDOWNS * is_mean]])
     table = readable(model, evaluation.table)
     return {name: actual_expected(model, table, name, outcomes) for name in names}
@@ -122,15 +119,12 @@ def _notes(model: Model, main: Evaluation, outcomes: Outcomes, has_splits: bool)
         )
     if left_out := len(main.target) - len(outcomes.target):
         notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
-    if model.classes is not None:
-        absent = np.bincount(outcomes.target, minlength=len(model.classes)) == 0
-        if absent.any():
-            notes.append(
-                f"The {main.name} rows have none of class {listing(model.classes[absent])}."
-            )
+    if outcomes.labels is not None and not (sizes := outcomes.class_totals[0]).all():
+        absent = np.asarray(model.classes)[sizes == 0]
+        notes.append(f"The {main.name} rows have none of class {listing(absent)}.")
     if not has_splits:
         notes.append("No tree has a split, so no column changes the prediction.")
-    if len(quantile_levels(model)) > 1:
+    if len(model.objective.quantile_levels) > 1:
         notes.append(
             "RMSE, MAE, R² and residuals are those of the quantile nearest the median. The "
             "deviance (pinball loss) and the error by round are means over all quantiles."

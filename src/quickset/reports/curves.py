@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.values import level_text
 from quickset.model.model import Model
-from quickset.reports.evaluation import Outcomes, quantile_levels
-from quickset.reports.metrics import metrics_from
-from quickset.reports.ranking import Ranking
+from quickset.objectives.metrics.outcomes import Outcomes
+from quickset.objectives.metrics.ranking import Ranking
+from quickset.objectives.metrics.registry import metrics_from
 from quickset.reports.results import Columns, ConfusionMatrix, Scores, columns_of
 from quickset.runtime.hashing import hashed
 
@@ -20,19 +19,15 @@ SAMPLED_ROWS = 1000
 ROWS_FOR_EDGES = 50_000
 
 
-def class_names(model: Model) -> list[str]:
-    return [] if model.classes is None else [str(level_text(c) or c) for c in model.classes]
-
-
 def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = True) -> Scores:
-    basics = name, len(outcomes.target), float(outcomes.total_weight), metrics_from(model, outcomes)
+    basics = name, len(outcomes.target), float(outcomes.total_weight), metrics_from(outcomes)
     if not detailed:
         return Scores(*basics)
     with np.errstate(all="ignore"):
         tables = {"calibration": _calibration(outcomes)}
-        if model.classes is None:
+        if outcomes.labels is None:
             return Scores(*basics, tables=tables | _regression_tables(model, outcomes))
-        is_binary, names = len(model.classes) == 2, class_names(model)
+        is_binary, names = model.n_outputs == 1, model.objective.class_names
         matrix = _confusion(
             names, outcomes, outcomes.labels, model.threshold if is_binary else None
         )
@@ -48,7 +43,7 @@ def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = T
 def _confusion(
     names: list[str], outcomes: Outcomes, labels: Any, threshold: float | None
 ) -> ConfusionMatrix:
-    weight = outcomes.weight if outcomes.is_weighted else None
+    weight = outcomes.uneven_weight
     cells, places = outcomes.target * len(names) + labels, None
     if len(names) ** 2 > len(cells):
         places, cells = np.unique(cells, return_inverse=True)
@@ -172,7 +167,7 @@ def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
         below = [
             outcomes.mean(np.less_equal, outcomes.actual, each) for each in outcomes.quantiles.T
         ]
-        tables["quantiles"] = columns_of(level=quantile_levels(model), below=below)
+        tables["quantiles"] = columns_of(level=model.objective.quantile_levels, below=below)
     return tables
 
 

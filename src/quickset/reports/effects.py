@@ -14,8 +14,7 @@ from quickset.explain.dependence import (
     partial_dependence,
 )
 from quickset.model.model import Model
-from quickset.reports.curves import class_names
-from quickset.reports.evaluation import Evaluation, quantile_levels
+from quickset.reports.evaluation import Evaluation
 from quickset.reports.results import Columns, Curve, columns_of, plain
 
 CURVES, CURVE_POINTS, SURFACE_POINTS = 6, 24, 12
@@ -57,8 +56,7 @@ def effects_of(
 
 def outputs_of(model: Model) -> list[str]:
     """The name of each raw score, where it has one."""
-    names = class_names(model) or [f"quantile {level:g}" for level in quantile_levels(model)]
-    return names[-model.n_outputs :]
+    return model.objective.prediction_labels[-model.n_outputs :]
 
 
 def curve_of(dependence: Dependence, outputs: Sequence[str] = ()) -> Curve:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.figures import thinned
-from quickset.reports.metrics import METRICS
 from quickset.reports.results import Columns, ConfusionMatrix, Results
 from quickset.reports.wording import ABSENT, amount, number, percent, setting
 

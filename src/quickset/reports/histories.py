@@ -8,6 +8,7 @@ import numpy as np
 from quickset.data.schema.encoding import take_rows
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, row_offsets, staged_raw_scores
+from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.reports.curves import sampled
 from quickset.reports.evaluation import (
     HOLDOUT,
@@ -15,7 +16,6 @@ from quickset.reports.evaluation import (
     TRAINING,
     VALIDATION,
     Evaluation,
-    Outcomes,
     rows_of,
 )
 from quickset.reports.results import History, plain
@@ -59,13 +59,10 @@ def _replayed(model: Model, evaluation: Evaluation, outcomes: Outcomes) -> Histo
     sample = sampled(n_rows, max(FEWEST_REPLAYED_ROWS, REPLAYED_LEAVES // max(1, work)))
     rows = np.arange(len(evaluation.target))[outcomes.kept][sample]
     target, weight = outcomes.target[sample], outcomes.weight[sample]
-    places, shares = np.arange(len(rows)), weight / weight.sum()
+    shares = weight / weight.sum()
 
     def mse(raw: np.ndarray) -> Any:
-        predicted = predictions(model, raw).reshape(len(rows), -1)
-        if model.classes is None:
-            return (((predicted.T - target) ** 2) * shares).sum() / predicted.shape[1]
-        return ((1 - predicted[places, target]) ** 2 * shares).sum()
+        return (model.objective.squared_errors(predictions(model, raw), target) * shares).sum()
 
     extras = {name: rows_of(getattr(evaluation, name), rows) for name in ("offset", "exposure")}
     offsets = row_offsets(model, len(rows), **extras)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from quickset.objectives.metrics.registry import METRICS
 from quickset.reports import figures, grids
 from quickset.reports.grids import Grid
-from quickset.reports.metrics import METRICS
 from quickset.reports.results import Curve, Results, Scores
 from quickset.reports.wording import counted, number
 

@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from quickset.reports.metrics import Metrics
+from quickset.objectives.metrics.registry import Metrics
 
 Columns = dict[str, list[Any]]
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from quickset.data.frames.values import level_text
 from quickset.engine.state import TRAIN, UNDERSAMPLED
+from quickset.objectives.objective import Sample
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.portable_math import log
 from quickset.training.dataset import Dataset
-from quickset.training.losses import class_sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
     rows, n_classes = np.flatnonzero(roles == TRAIN), len(data.classes)
     codes = data.target[rows]
     weight = np.ones(len(data)) if data.weight is None else data.weight.copy()
-    before = class_sizes(codes, weight[rows], n_classes, data.communicator)
+    before = Sample(codes, weight[rows], data.communicator).class_sizes(n_classes)
     label_weights = _class_weights(options["class_weight"], data.classes, before)
     if label_weights is not None:
         weight[rows] *= label_weights[codes]
@@ -45,7 +45,7 @@ def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Bal
         weight[rows] *= copies
         roles = roles.copy()
         roles[rows[copies == 0]] = UNDERSAMPLED
-    after = class_sizes(codes, weight[rows], n_classes, data.communicator)
+    after = Sample(codes, weight[rows], data.communicator).class_sizes(n_classes)
     shift = np.array([log(a / b) if b else 0.0 for a, b in zip(before, after, strict=True)])
     return Balance(roles, weight, shift[1:] - shift[0] if n_classes == 2 else shift, label_weights)
 

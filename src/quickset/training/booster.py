@@ -8,10 +8,10 @@ import numpy as np
 
 from quickset.engine import rounds
 from quickset.engine.allocate import MOST_TREES, build_engine
-from quickset.engine.leaves.quantiles import group_quantiles, whole_weights
 from quickset.engine.state import HISTOGRAMS, MAX, QUANTILES, TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.engine.to_forest import ForestMaker, in_rounds, ranges
 from quickset.model.forest import Forest, join_forests
+from quickset.objectives.quantiles import group_quantiles, whole_weights
 from quickset.runtime.jit.kernels import LEADING_ARGUMENTS
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from quickset.model.intervals import residual_quantiles
-from quickset.model.links import predictions
 from quickset.model.model import Calibration, Model
+from quickset.model.outputs import predictions
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.array_math import logarithms
@@ -37,14 +37,14 @@ def calibrated(
     weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
     parts = data.communicator.gather((raw, data.target[rows], weight / options["weight_unit"]))
     raw, target, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    if data.classes is None:
+    if options.get("prediction_intervals"):
         return replace(model, residual_quantiles=residual_quantiles(model, raw, target, weight))
     if target.min() == target.max():
         name = options_needing_held_out(options)[0]
         raise DataError(f"{name} needs held-out rows of two classes, but they are all of one.")
     if options["calibration"] is not None:
         fit = _isotonic if options["calibration"] == "isotonic" else _sigmoid
-        fit = _temperature if model.link == "softmax" else fit
+        fit = _temperature if model.objective.outputs_compete else fit
         model = replace(model, calibration=fit(model, raw, target, weight))
     if isinstance(options["threshold"], str):
         probability = predictions(model, raw)[:, 1]

@@ -7,17 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from quickset.model.model import Model
-from quickset.training.losses import Loss
+from quickset.objectives.objective import Objective
 from quickset.training.parameters import AUTO
-
-# The most that one tree may move a raw score. A Newton step on a rare class or a thin count can
-# be enormous, and the next round's would be larger still.
-LARGEST_MOVE = {"logit": 2.0, "softmax": 2.0, "log": 0.7}
-SMALLEST_BOUND = {"logit": 4.0, "softmax": 4.0, "log": 1.0}
 
 
 def plain_settings(
-    options: Mapping[str, Any], loss: Loss, n_rows: int, start: Model
+    options: Mapping[str, Any], loss: Objective, n_rows: int, start: Model
 ) -> dict[str, Any]:
     proposed = {
         "learning_rate": 0.1,
@@ -31,18 +26,17 @@ def plain_settings(
 
 
 def settled(
-    proposed: Mapping[str, Any], options: Mapping[str, Any], loss: Loss, start: Model
+    proposed: Mapping[str, Any], options: Mapping[str, Any], loss: Objective, start: Model
 ) -> dict[str, Any]:
     """The proposals, wherever the user left the choice to us."""
     proposed = dict(proposed)
-    if loss.link == "log":
-        # These hessians have the target's scale, and a penalty must not drown tiny ones.
-        proposed["l2_regularization"] *= min(1.0, float(f"{loss.hessian_unit:.2g}"))
+    # Hessians may have the target's scale, and a penalty must not drown tiny ones.
+    proposed["l2_regularization"] *= min(1.0, float(f"{loss.hessian_unit:.2g}"))
     settings = {
         name: value if options.get(name, AUTO) == AUTO else options[name]
         for name, value in proposed.items()
     }
     step = options["max_leaf_step"]
-    if step == AUTO and loss.link in LARGEST_MOVE:
-        step = max(SMALLEST_BOUND[loss.link], LARGEST_MOVE[loss.link] / settings["learning_rate"])
-    return settings | {"max_leaf_step": None if step == AUTO else step}
+    if step == AUTO:
+        step = loss.link.largest_leaf(settings["learning_rate"])
+    return settings | {"max_leaf_step": step}

@@ -7,10 +7,10 @@ from quickset.training.session import Session
 
 def reject_inert(session: Session, validates: bool) -> None:
     """`validates` says whether the fit is given validation rows or folds."""
-    options, classes = session.options, session.data.classes
-    is_automatic, is_binary = options["n_estimators"] == AUTO, session.loss.link == "logit"
+    options = session.options
+    is_automatic, is_binary = options["n_estimators"] == AUTO, len(session.loss.class_names) == 2
     with_rows = "validation rows or folds, or n_estimators='auto'"
-    two_classes = f"two classes, not {0 if classes is None else len(classes)}"
+    two_classes = f"two classes, not {len(session.loss.class_names)}"
     needs = {
         "quantile": (options["loss"] == "quantile", "loss='quantile'"),
         "tweedie_power": (options["loss"] == "tweedie", "loss='tweedie'"),

@@ -11,13 +11,16 @@ import numpy as np
 from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions
+from quickset.objectives.metrics.outcomes import Outcomes
+from quickset.objectives.metrics.registry import METRICS, metrics_from
 from quickset.runtime.errors import ParameterError
 from quickset.training.booster import Booster
+from quickset.training.parameters import PARAMETERS
 
 
 def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:
     """A function of a booster's validation rows, lower being better."""
-    metric = wanted if callable(wanted) else _named(wanted, model)
+    metric = _users(wanted, model) if callable(wanted) else _named(wanted, model)
 
     def score(booster: Booster) -> float:
         data, rows = booster.plan.data, np.flatnonzero(booster.plan.balance.roles == VALIDATE)
@@ -26,8 +29,7 @@ def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:
         weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
         parts = data.communicator.gather((data.target[rows], np.ascontiguousarray(raw), weight))
         y, raw, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-        predicted = predictions(model, raw)
-        value = metric(y, predicted[:, 1] if model.link == "logit" else predicted, weight)
+        value = metric(y, predictions(model, raw), weight)
         if not (isinstance(value, Real) and math.isfinite(value)):
             message = f"eval_metric must return one finite number; got {value!r}."
             raise ParameterError(message, "eval_metric")
@@ -55,25 +57,27 @@ def change_in_custom_loss() -> Callable[[Booster], float]:
     return score
 
 
-def _ranking(measure: Callable[..., Any], y: np.ndarray, predicted: Any, weight: Any) -> Any:
-    """A fold of one class has no opinion on any round."""
-    return -0.5 if y.min() == y.max() else -measure(y, predicted, sample_weight=weight)
-
-
 def _named(name: str, model: Model) -> Callable[..., Any]:
-    from sklearn.metrics import average_precision_score, roc_auc_score
+    objective = model.objective
+    usable = [
+        n for n in PARAMETERS["eval_metric"].choices if n in ("loss", *objective.metric_names)
+    ]
+    if name not in usable:
+        shown = ", ".join(map(repr, usable))
+        raise ParameterError(f"eval_metric for this target is one of {shown}.", "eval_metric")
 
-    def error(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> Any:
-        both = np.column_stack([1 - predicted, predicted]) if predicted.ndim == 1 else predicted
-        return np.average(label_codes(model, both) != y, weights=weight)
+    def metric(y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+        found = {"actual": y} | objective.reduced(predicted, y, partial(label_codes, model))
+        outcomes = Outcomes(objective, slice(None), y, weight, bool((weight != 1).any()), **found)
+        value = metrics_from(outcomes, [name])[name]
+        value = 0.5 if value is None else value  # a fold of one class has no opinion on any round
+        return -value if METRICS[name].higher_is_better else value
 
-    available: dict[str, Callable[..., Any]] = {"error": error}
-    if model.classes is None:
-        available = {"mae": lambda y, p, w: np.average(np.abs(p.T - y), -1, w).mean()}
-    elif model.link == "logit":
-        available["auc"] = partial(_ranking, roc_auc_score)
-        available["average_precision"] = partial(_ranking, average_precision_score)
-    if name not in available:
-        usable = ", ".join(map(repr, ["loss", "mse", *available]))
-        raise ParameterError(f"eval_metric for this target is one of {usable}.", "eval_metric")
-    return available[name]
+    return metric
+
+
+def _users(function: Callable[..., Any], model: Model) -> Callable[..., Any]:
+    """Of two classes, it receives the probability of the second."""
+    if model.objective.link.values_per_output == 1:
+        return function
+    return lambda y, predicted, weight: function(y, predicted[:, 1], weight)

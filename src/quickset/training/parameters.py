@@ -9,12 +9,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal
+from typing import Any
 
+from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_LEAVES, MAX_ROUNDS
 
-Task = Literal["classification", "regression"]
 AUTO = "auto"
 CUSTOM = "custom"  # what a saved model remembers of a function
 LARGEST = {int: 2**63 - 1, float: sys.float_info.max}
@@ -87,17 +87,12 @@ def _without_arrays(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-CLASS_LOSSES = ("log_loss", "binary_log_loss")
-REGRESSION_LOSSES = (
-    "squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie",
-)  # fmt: skip
-
 # fmt: off
 _DECLARED = (
     Parameter("loss", AUTO, None,
               "What to minimise: by default log loss for classes and squared error for numbers. "
               "A function takes (y, raw scores) and returns (gradients, hessians).",
-              "Boosting", choices=(AUTO, *CLASS_LOSSES, *REGRESSION_LOSSES), accepts_function=True),
+              "Boosting", choices=(AUTO, *LOSSES), accepts_function=True),
     Parameter("n_estimators", AUTO, int,
               "Boosting rounds. A number means exactly that many, on all rows; 'auto' blends tree "
               "shapes whose sizes are chosen on held-out rows.",

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from quickset.data.binning.panels import BinnedRows
+from quickset.objectives.objective import Objective
 from quickset.training.balancing import Balance
 from quickset.training.dataset import Dataset
-from quickset.training.losses import Loss
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Plan:
 
     data: Dataset
     table: BinnedRows
-    loss: Loss
+    loss: Objective
     balance: Balance
     options: Mapping[str, Any]
     source_columns: np.ndarray  # the input column behind each of the model's features
@@ -44,4 +44,4 @@ class Plan:
     @property
     def shares_trees(self) -> bool:
         """Whether each tree serves all classes."""
-        return self.loss.link == "softmax" and not self.extras.is_plain
+        return self.loss.outputs_compete and not self.extras.is_plain

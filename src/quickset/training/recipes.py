@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from quickset.training.losses import Loss
+from quickset.objectives.objective import Objective
 from quickset.training.plan import Extras
 
 
@@ -39,7 +39,6 @@ MANY_CLASSES = (
 )
 LARGEST_RATE = 0.5
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
-QUANTILE_TAIL_ROWS = 4  # that a leaf should expect beyond its quantile
 
 
 @dataclass(frozen=True)
@@ -52,14 +51,10 @@ class Budget:
     scoring_cost: float  # of the final model, in trees of depth 6
 
 
-def budget_for(loss: Loss, n_rows: int, effort: float) -> Budget:
+def budget_for(loss: Objective, n_rows: int, effort: float) -> Budget:
     growth = math.sqrt(math.sqrt(max(1.0, n_rows / USUAL_ROWS)))
     extra_depth = min(4, (n_rows // USUAL_ROWS).bit_length() // 2)
-    fewest = 1
-    if loss.quantile_leaves:
-        tail = min(loss.settings.min(), 1 - loss.settings.max())
-        fewest = min(math.ceil(QUANTILE_TAIL_ROWS / tail), max(1, n_rows // 20))
-    is_multiclass = loss.link == "softmax"
+    fewest, is_multiclass = loss.fewest_rows_in_leaf(n_rows), loss.outputs_compete
     recipes = tuple(
         replace(
             r, max_depth=r.max_depth + extra_depth, min_samples_leaf=max(fewest, r.min_samples_leaf)

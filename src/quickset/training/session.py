@@ -15,6 +15,8 @@ from quickset.engine.to_forest import widened
 from quickset.model.forest import Forest, empty_forest, join_forests
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees
+from quickset.objectives.objective import Sample
+from quickset.objectives.registry import objective_for
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
@@ -24,7 +26,6 @@ from quickset.training.booster import Booster
 from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.dataset import Dataset
 from quickset.training.loop import METRIC, Callback, History, Loop, Stopping
-from quickset.training.losses import best_constant, choose_loss
 from quickset.training.metrics import change_in_custom_loss, validation_metric
 from quickset.training.parameters import AUTO, PARAMETERS, check_parameters, storable
 from quickset.training.plan import Plan
@@ -53,7 +54,7 @@ class Session:
             options["random_state"] = data.communicator.gather(secrets.randbits(63))[0]
         options["weight_unit"] = _weight_unit(data)
         self.n_threads = thread_count(options["n_jobs"])
-        self.loss = choose_loss(options, data)
+        self.loss = objective_for(options, data.classes).fitted_to(data)
         self._check_options()
 
     def _check_options(self) -> None:
@@ -67,9 +68,12 @@ class Session:
             raise ParameterError("Exact splits need all rows in one process.", "max_bins")
         if data.offset is not None and len(data.offset) not in (1, self.loss.n_outputs):
             raise DataError(f"The offset must have 1 or {self.loss.n_outputs} columns.")
+        if data.exposure is not None and not self.loss.link.is_multiplicative:
+            message = "Exposure needs the poisson, gamma or tweedie loss; otherwise give an offset."
+            raise ParameterError(message, "loss")
         if checkpoint is None:
             return
-        if (checkpoint.link, checkpoint.n_outputs) != (self.loss.link, self.loss.n_outputs):
+        if (checkpoint.link, checkpoint.n_outputs) != (self.loss.link.name, self.loss.n_outputs):
             message = f"The checkpoint's scores do not suit the {self.loss.name} loss"
             raise ParameterError(f"{message}; it has the {checkpoint.link} link.", "loss")
         if checkpoint.needs_offset != (data.offset is not None):
@@ -100,7 +104,7 @@ class Session:
         weights = balanced.label_weights
         corrections: dict[str, Any] = {
             "prior_shift": balanced.prior_shift,
-            "label_weights": weights if self.loss.link == "softmax" else None,
+            "label_weights": weights if self.loss.outputs_compete else None,
             "threshold": 0.5 if weights is None else float(weights[0] / weights[:2].sum()),
             "calibration": None,
             "residual_quantiles": None,
@@ -108,16 +112,14 @@ class Session:
         }
         if self.checkpoint is not None:
             return replace(self.checkpoint, **corrections), balanced
-        intercept = np.zeros(self.loss.n_outputs)
-        if self.options["initial_score"] == "optimal" or data.classes is None:
-            is_training = balanced.roles == TRAIN
-            rows: Any = slice(None) if is_training.all() else is_training
-            weight = None if balanced.weight is None else balanced.weight[rows]
-            offset = None if data.offset is None else data.offset[:, rows]
-            intercept = best_constant(
-                self.loss, data.target[rows], weight, offset, data.communicator
-            )
-        model = Model(data.schema, empty_forest(), intercept, self.loss.link, data.classes)
+        is_training = balanced.roles == TRAIN
+        rows: Any = slice(None) if is_training.all() else is_training
+        weight = None if balanced.weight is None else balanced.weight[rows]
+        offset = None if data.offset is None else data.offset[:, rows]
+        sample = Sample(data.target[rows], weight, data.communicator, offset)
+        is_optimal = self.options["initial_score"] == "optimal"
+        intercept = (self.loss.intercept if is_optimal else self.loss.neutral_intercept)(sample)
+        model = Model(data.schema, empty_forest(), intercept, self.loss.link.name, data.classes)
         return replace(model, needs_offset=data.offset is not None, **corrections), balanced
 
     def plan(self, start: Model, balanced: Balance, settings: Mapping[str, Any]) -> Plan:
@@ -183,9 +185,7 @@ class Session:
             }
             forest = join_forests([widened(start.forest, width), widened(forest, width)])
         shown = {name: value for name, value in chosen.items() if name in PARAMETERS}
-        shown |= {"loss": self.loss.name, "n_estimators": forest.n_iterations}
-        if self.loss.name == "huber":
-            shown["huber_delta"] = float(self.loss.settings[0])
+        shown |= self.loss.chosen | {"n_estimators": forest.n_iterations}
         shown |= chosen.get("notes", {})
         return replace(start, forest=forest, history=history, chosen=shown)
 

@@ -15,9 +15,9 @@ from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.matrix import Matrix
 from quickset.engine.state import TRAIN, UNDERSAMPLED
 from quickset.model.model import Encoding, Model
+from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.balancing import Balance
-from quickset.training.losses import class_sizes
 from quickset.training.session import Session
 
 FEWEST_LEVELS = 33  # below this, sets of levels do as well alone
@@ -88,10 +88,9 @@ class TargetStatistics:
             if balanced.weight is None
             else balanced.weight[rows] * (balanced.roles[rows] == TRAIN)
         )
-        outputs = [loss.n_outputs // 2]
-        if loss.link == "softmax":
-            sizes = class_sizes(data.target[rows], None, loss.n_outputs, data.communicator)
-            outputs = list(np.argsort(-sizes, kind="stable")[:MOST_OUTPUTS])
+        outputs = loss.outputs_by_worth(Sample(data.target[rows], None, data.communicator))[
+            :MOST_OUTPUTS
+        ]
         return [(gradients[k] * weight, hessians[k] * weight) for k in outputs]
 
     def _tables(

@@ -12,7 +12,6 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import as_table
 from quickset.data.read_options import ReadOptions
-from quickset.reports.curves import class_names
 from quickset.reports.results import plain
 from quickset.runtime.errors import ParameterError
 from quickset.web.api_data import OPTIONS_HELP, Reading, read_options
@@ -61,7 +60,7 @@ def describe_model(site: TheSite, name: str) -> dict[str, Any]:
     entry = site.workspace.entry("models", name)
     model = site.model(entry)
     columns = [{"name": column.name, "kind": column.kind} for column in model.schema.columns]
-    inputs: dict[str, Any] = {"columns": columns, "classes": class_names(model) or None}
+    inputs: dict[str, Any] = {"columns": columns, "classes": model.objective.class_names or None}
     inputs["fold_files"] = fold_files(entry)
     return {"name": entry.name, "created": entry.created} | entry.details | inputs
 

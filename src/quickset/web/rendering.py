@@ -9,7 +9,7 @@ from jinja2 import Environment
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from quickset.reports.metrics import METRICS
+from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.page import environment
 from quickset.reports.wording import counted
 from quickset.runtime.visibility import visible

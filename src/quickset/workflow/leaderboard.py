@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import stdev
 from typing import TYPE_CHECKING, Any, overload
 
-from quickset.reports.metrics import METRICS, Metrics
+from quickset.objectives.metrics.registry import METRICS, Metrics
 from quickset.runtime.errors import QuicksetError
 from quickset.training.parameters import PARAMETERS, storable
 from quickset.workflow.option_text import text_of

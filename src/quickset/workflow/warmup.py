@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.model.predict.shortcut import shortcut_for
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
-from quickset.training.parameters import REGRESSION_LOSSES
+from quickset.objectives.registry import losses_of
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
 from quickset.workflow.train.api import train
 from quickset.workflow.train.run import Run
@@ -34,7 +34,7 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
         "many bins": partial(_fit, RESPONSE, max_bins=1024, split_criterion="squared_error"),
         "exact splits": partial(_fit, RESPONSE, max_bins=None, group_split=False),
     }
-    for loss in REGRESSION_LOSSES:
+    for loss in losses_of("regression"):
         jobs[f"the {loss} loss"] = partial(_fit, "monthly_fee", loss=loss)
     return jobs
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from quickset.engine.state import MAX, SUM, TRAIN, UNDERSAMPLED, Engine
 from quickset.engine.sums import FULL_BITS, partials_of, rows_of, scale_for
+from quickset.objectives.objective import Objective, Sample
 from quickset.runtime.jit.intrinsics import call, view
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.vector_math import exp, log
@@ -20,27 +21,15 @@ from quickset.runtime.jit.vectors import largest, load, splat, store, where
 from quickset.runtime.team import share
 from quickset.training.balancing import Balance
 from quickset.training.dataset import Dataset
-from quickset.training.losses import Loss, class_sizes
-
-FEWEST_EFFECTIVE_ROWS = 10
 
 
-def total_to_match(data: Dataset, loss: Loss, balance: Balance) -> tuple[float, float]:
+def total_to_match(data: Dataset, objective: Objective, balance: Balance) -> tuple[float, float]:
     """`Rules.target_total` and `Rules.rare_side`."""
-    if loss.link != "log" and (loss.link != "logit" or balance.prior_shift is None):
+    if not objective.matches_total(is_rebalanced=balance.prior_shift is not None):
         return 0.0, 0.0
     rows = np.isin(balance.roles, (TRAIN, UNDERSAMPLED))
-    target, weight = data.target[rows], None if data.weight is None else data.weight[rows]
-    if loss.link == "logit":
-        sizes = class_sizes(target, weight, 2, data.communicator)
-        return sizes.min(), 1.0 if sizes[1] <= sizes[0] else -1.0
-    amounts = target if weight is None else target * weight
-    total = data.communicator.total(amounts)
-    # Where a few outliers make up the total, matching it would inflate every other row.
-    is_spread = (
-        total and data.communicator.total((amounts / total) ** 2) < 1 / FEWEST_EFFECTIVE_ROWS
-    )
-    return total if is_spread else 0.0, 0.0
+    weight = None if data.weight is None else data.weight[rows]
+    return objective.total_to_match(Sample(data.target[rows], weight, data.communicator))
 
 
 @kernel

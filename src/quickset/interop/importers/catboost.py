@@ -21,11 +21,11 @@ from quickset.interop.importers.foreign import (
     require_fitted,
 )
 from quickset.model.forest import LEAF
-from quickset.model.model import Link
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "CatBoost"
-LINKS: dict[str, Link] = {
+LINKS: dict[str, LinkName] = {
     "Logloss": "logit", "CrossEntropy": "logit", "Focal": "logit", "MultiClass": "softmax",
     "Poisson": "log", "Tweedie": "log",
 }  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from quickset.model.assembly import Tree
-from quickset.model.model import Link
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError, ParameterError, suggestion
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS
 
@@ -38,7 +38,7 @@ class Foreign:
     trees: list[ForeignTree]
     iteration_starts: Any
     intercept: np.ndarray
-    link: Link = "identity"
+    link: LinkName = "identity"
     classes: Any = None
     threshold: float = ABOVE_HALF
     coded: dict[int, Sequence[int]] = field(default_factory=dict)  # the data hold the codes

@@ -18,11 +18,11 @@ from quickset.interop.importers.foreign import (
     set_bits,
 )
 from quickset.model.forest import LEAF
-from quickset.model.model import Link
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "LightGBM"
-LINKS: dict[str, Link] = {
+LINKS: dict[str, LinkName] = {
     "binary": "logit", "cross_entropy": "logit", "multiclass": "softmax",
     "poisson": "log", "gamma": "log", "tweedie": "log",
     "regression": "identity", "regression_l1": "identity", "huber": "identity",

@@ -15,12 +15,12 @@ from quickset.interop.importers.foreign import (
     set_bits,
 )
 from quickset.model.forest import LEAF
-from quickset.model.model import Link
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "scikit-learn"
 # Each link as ours, and what its raw scores are multiplied by.
-LINKS: dict[str, tuple[Link, int]] = {
+LINKS: dict[str, tuple[LinkName, int]] = {
     "IdentityLink": ("identity", 1), "LogLink": ("log", 1), "LogitLink": ("logit", 1),
     "HalfLogitLink": ("logit", 2), "MultinomialLogit": ("softmax", 1),
 }  # fmt: skip

@@ -18,11 +18,11 @@ from quickset.interop.importers.foreign import (
     require_fitted,
 )
 from quickset.model.forest import LEAF
-from quickset.model.model import Link
+from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "XGBoost"
-LINKS: dict[str, Link] = {
+LINKS: dict[str, LinkName] = {
     "binary:logistic": "logit", "reg:logistic": "logit", "binary:logitraw": "identity",
     "multi:softprob": "softmax", "multi:softmax": "softmax",
     "count:poisson": "log", "reg:gamma": "log", "reg:tweedie": "log",
@@ -94,7 +94,7 @@ def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
     return foreign
 
 
-def _link(objective: str, n_outputs: int, version: list[int]) -> Link:
+def _link(objective: str, n_outputs: int, version: list[int]) -> LinkName:
     if objective not in LINKS or (objective == "reg:expectileerror" and n_outputs > 1):
         refuse(LIBRARY, f"its objective {objective!r} has no equivalent link")
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= FIRST_VERSION_SORTING:
@@ -110,7 +110,7 @@ def _iteration_starts(learner: dict[str, Any], model: dict[str, Any], n_outputs:
     return starts if best is None else starts[: int(best) + 2]
 
 
-def _intercept(settings: dict[str, Any], link: Link, n_outputs: int) -> np.ndarray:
+def _intercept(settings: dict[str, Any], link: LinkName, n_outputs: int) -> np.ndarray:
     base = np.array(json.loads(settings["base_score"]), np.float32)
     with np.errstate(all="ignore"):  # the validator refuses what is not finite
         if link == "logit":

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from quickset.model.links import LINK_KERNELS
 from quickset.model.model import Model
 from quickset.model.predict.blocks import BlockPlan, SparseRows, score_blocks
 from quickset.model.predict.program import BLOCK
@@ -78,14 +77,14 @@ def _answer(
 def shortcut_for(model: Model) -> Shortcut:
     """A function that gives `predictions(raw_scores(X))`, or None where X is not such rows."""
     is_simple = model.calibration is None and not model.needs_offset
-    is_linked = model.link != "sorted" and (model.link != "logit" or model.classes is not None)
+    is_linked = not model.objective.link.sorts
     scorer = scorer_of(model)
     columns = scorer.slots.column
     if not (is_simple and is_linked) or len(columns) >= STACK_VALUES:
         return lambda X: None
     width, n_outputs = len(model.schema), model.n_outputs
-    link = LINK_KERNELS.get(model.link)
-    n_answers, most_rows = n_outputs + (model.link == "logit"), min(BLOCK, MOST_SCORES // n_outputs)
+    link = model.objective.link.kernel
+    n_answers, most_rows = model.objective.n_predictions, min(BLOCK, MOST_SCORES // n_outputs)
     request = Request(
         columns=columns, derives=1, block_width=width, end_tree=model.forest.n_trees, from_bias=1
     )

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.evaluation import OUT_OF_FOLD
-from quickset.reports.metrics import METRICS
 from quickset.runtime.errors import ParameterError, listing, suggestion
 from quickset.training.parameters import storable
 from quickset.workflow.command_lines import python_line, shell_line

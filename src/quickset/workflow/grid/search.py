@@ -10,7 +10,8 @@ import numpy as np
 
 from quickset.distributed.errors import ClusterError
 from quickset.model.model import Model
-from quickset.reports.metrics import Metrics, metrics_of
+from quickset.objectives.metrics.registry import Metrics
+from quickset.reports.evaluation import metrics_of
 from quickset.runtime.errors import QuicksetError
 from quickset.runtime.threads import map_threads
 from quickset.training.fitting import CrossValidation

@@ -17,8 +17,7 @@ from quickset.data.targets import codes_of, labels_of, numbers_of
 from quickset.distributed.shelved_data import ShelvedChunks, prepare_shelved
 from quickset.distributed.shelves import ShelvedTable, schema_of
 from quickset.model.model import Model, Roles
-from quickset.reports.evaluation import HOLDOUT, VALIDATION
-from quickset.reports.metrics import metrics_of
+from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
 from quickset.training.outcomes import Observations, checked_classes, reject_rows

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from quickset.data.frames.vector import Vector
+from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import DataError, ParameterError, listing
-from quickset.training.parameters import CLASS_LOSSES, PARAMETERS, REGRESSION_LOSSES, Task
+from quickset.training.parameters import PARAMETERS
 from quickset.workflow.options import RunOptions
 
 MOST_CODED_CLASSES = 30
@@ -39,8 +40,8 @@ _OTHERWISE = "; the classification option overrides this"
 def _implied(options: RunOptions, params: Mapping[str, Any]) -> tuple[Task, str] | None:
     losses = params.get("loss")
     for loss in losses if isinstance(losses, list) else [losses]:
-        if loss in CLASS_LOSSES or loss in REGRESSION_LOSSES:
-            return "classification" if loss in CLASS_LOSSES else "regression", f"the loss is {loss}"
+        if isinstance(loss, str) and loss in LOSSES:
+            return LOSSES[loss].task, f"the loss is {loss}"
     if options.exposure_column is not None:
         return "regression", "it has an exposure"
     for name, value in params.items():

@@ -9,7 +9,6 @@ from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes
-from quickset.reports.evaluation import quantile_levels
 
 
 def prediction_columns(model: Model, predicted: np.ndarray) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def prediction_columns(model: Model, predicted: np.ndarray) -> dict[str, Any]:
         return {"prediction": labels} | dict(zip(names, predicted.T.copy(), strict=True))
     if predicted.ndim == 1:
         return {"prediction": predicted}
-    names = [f"quantile_{level:g}" for level in quantile_levels(model)]
+    names = [f"quantile_{level:g}" for level in model.objective.quantile_levels]
     names = names or [f"prediction_{output}" for output in range(model.n_outputs)]
     return dict(zip(distinct_names(names), predicted.T.copy(), strict=True))
 

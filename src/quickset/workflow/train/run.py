@@ -10,8 +10,8 @@ import numpy as np
 
 from quickset.data.frames.table import Table
 from quickset.model.file import model_bytes, model_from_bytes, save_model
-from quickset.reports.evaluation import Evaluation
-from quickset.reports.metrics import Metrics, metrics_of
+from quickset.objectives.metrics.registry import Metrics
+from quickset.reports.evaluation import Evaluation, metrics_of
 from quickset.workflow.command_lines import python_line, shell_line
 from quickset.workflow.references import check_output, columns_named
 from quickset.workflow.request import Request

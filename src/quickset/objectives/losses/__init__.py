@@ -1,0 +1,1 @@
+"""One file for each family of loss. `objectives.registry` names them."""

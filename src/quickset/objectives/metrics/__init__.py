@@ -1,0 +1,1 @@
+"""Single-number scores of predictions, for early stopping, reports and grids alike."""

@@ -1,0 +1,120 @@
+"""Each metric, from `Outcomes`. It is NaN where these rows give it no meaning, and None where
+it does not apply to such targets at all.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from quickset.objectives.metrics.outcomes import Outcomes, varies
+from quickset.objectives.objective import Sample
+from quickset.runtime.communicator import ALONE
+
+
+def log_loss(rows: Outcomes) -> Any:
+    return rows.deviance / 2
+
+
+def auc(rows: Outcomes) -> Any:
+    false_rate, true_rate = rows.roc
+    return np.trapezoid(true_rate, false_rate)
+
+
+def average_precision(rows: Outcomes) -> Any:
+    return (np.diff(rows.roc[1]) * rows.ranking.outcomes / rows.ranking.rows).sum()
+
+
+def ks(rows: Outcomes) -> Any:
+    return np.abs(np.subtract(*rows.roc)).max()
+
+
+def error(rows: Outcomes) -> Any:
+    assert rows.labels is not None
+    return rows.mean(np.not_equal, rows.target, rows.labels)
+
+
+def accuracy(rows: Outcomes) -> Any:
+    return 1 - error(rows)
+
+
+def balanced_accuracy(rows: Outcomes) -> Any:
+    actual, _, right = rows.class_totals
+    return np.nanmean(right / actual)
+
+
+def precision(rows: Outcomes) -> Any:
+    _, predicted, right = rows.class_totals
+    return right[1] / predicted[1]
+
+
+def recall(rows: Outcomes) -> Any:
+    actual, _, right = rows.class_totals
+    return right[1] / actual[1]
+
+
+def f1(rows: Outcomes) -> Any:
+    actual, predicted, right = rows.class_totals
+    by_class = 2 * right / (actual + predicted)
+    return by_class[1] if len(by_class) == 2 else np.nanmean(by_class)
+
+
+def mse(rows: Outcomes) -> Any:
+    return rows.mse
+
+
+def rmse(rows: Outcomes) -> Any:
+    return np.sqrt(rows.mse)
+
+
+def mae(rows: Outcomes) -> Any:
+    return rows.mean(lambda y, fitted: np.abs(y - fitted), rows.actual, rows.expected)
+
+
+def r2(rows: Outcomes) -> Any:
+    if not varies(rows.actual):
+        return np.nan
+    return 1 - rows.mse / rows.mean(lambda y: np.square(y - rows.mean_actual), rows.actual)
+
+
+def deviance(rows: Outcomes) -> Any:
+    return rows.deviance
+
+
+def deviance_explained(rows: Outcomes) -> Any:
+    if rows.truth is not None:
+        sizes = rows.class_totals[0]
+        shares = sizes[sizes > 0] / sizes.sum()
+        return 1 + log_loss(rows) / (shares * np.log(shares)).sum()
+    if not varies(rows.actual_rates):
+        return np.nan
+    sample = Sample(rows.actual, rows.uneven_weight, ALONE)
+    shape = (rows.expected if rows.quantiles is None else rows.quantiles).shape
+    null = np.broadcast_to(rows.objective.null_predictions(sample, rows.exposure), shape)
+    return 1 - rows.deviance / rows.mean(rows.objective.deviances, rows.actual, null)
+
+
+def gini(rows: Outcomes) -> Any:
+    if rows.truth is not None:
+        return 2 * auc(rows) - 1
+    return rows.ranking.gini() if rows.has_lorenz_curve else None
+
+
+def normalised_gini(rows: Outcomes) -> Any:
+    if not rows.has_lorenz_curve:
+        return None
+    return gini(rows) / rows.perfect_ranking.gini() if varies(rows.actual_rates) else np.nan
+
+
+def actual_over_expected(rows: Outcomes) -> Any:
+    if not rows.has_lorenz_curve:
+        return None
+    return rows.mean_actual / rows.mean(np.asarray, rows.expected)
+
+
+def coverage(rows: Outcomes) -> Any:
+    def is_covered(y: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+        is_above_lowest = y >= quantiles[:, 0] if quantiles.shape[1] > 1 else True
+        return is_above_lowest & (y <= quantiles[:, -1])
+
+    assert rows.quantiles is not None
+    return rows.mean(is_covered, rows.actual, rows.quantiles)

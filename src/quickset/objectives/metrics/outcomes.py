@@ -1,0 +1,126 @@
+"""Predictions beside their targets, with the sums that several metrics share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from quickset.objectives.metrics.ranking import Ranking
+from quickset.objectives.objective import Objective
+
+CACHED_ROWS = 2**14  # averaged at a time, so that intermediate results stay in the cache
+SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The rows that count, each reduced to a few numbers.
+
+    `expected` is set against `actual`. For two classes they are the probability of the second
+    and whether it came true; for more, the same of the predicted class; for several quantiles,
+    the one nearest the median and the target.
+    """
+
+    objective: Objective
+    kept: slice | np.ndarray  # among the rows that were given
+    target: np.ndarray
+    weight: np.ndarray
+    is_weighted: bool  # otherwise every weight is 1
+    actual: np.ndarray
+    expected: np.ndarray
+    exposure: np.ndarray | None = None
+    labels: np.ndarray | None = None  # the predicted classes
+    truth: np.ndarray | None = None  # the probability given to the true class
+    quantiles: np.ndarray | None = None  # (rows, levels)
+
+    def mean(self, formula: Callable[..., np.ndarray], *columns: np.ndarray) -> np.float64:
+        """The weighted mean over the rows of `formula(*columns)`."""
+        total = 0.0
+        for first in range(0, len(self.weight), CACHED_ROWS):
+            rows = slice(first, first + CACHED_ROWS)
+            values = formula(*(column[rows] for column in columns))
+            # Unlike `dot`, this adds alike on any processor and number of threads.
+            total += (values * self.weight[rows] if self.is_weighted else values).sum()
+        return total / self.total_weight
+
+    @cached_property
+    def total_weight(self) -> np.float64:
+        return self.weight.sum() if self.is_weighted else np.float64(len(self.weight))
+
+    def weighted(self, values: np.ndarray) -> np.ndarray:
+        return self.weight * values if self.is_weighted else values
+
+    @property
+    def has_lorenz_curve(self) -> bool:
+        return bool(self.actual.min() >= 0 and self.actual.any())
+
+    @cached_property
+    def volume(self) -> np.ndarray:
+        """What rates are per: weight times exposure."""
+        return self.weight if self.exposure is None else self.weighted(self.exposure)
+
+    @property
+    def uneven_volume(self) -> np.ndarray | None:
+        """None where each row's is 1, since counting is quicker than adding."""
+        return self.volume if self.is_weighted or self.exposure is not None else None
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        return self.expected if self.exposure is None else self.expected / self.exposure
+
+    @cached_property
+    def actual_rates(self) -> np.ndarray:
+        return self.actual if self.exposure is None else self.actual / self.exposure
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking.of(self.rates, self.uneven_volume, self.actual_rates)
+
+    @cached_property
+    def perfect_ranking(self) -> Ranking:
+        return Ranking.of(self.actual_rates, self.uneven_volume, self.actual_rates)
+
+    @property
+    def uneven_weight(self) -> np.ndarray | None:
+        return self.weight if self.is_weighted else None
+
+    @cached_property
+    def mean_actual(self) -> np.float64:
+        return self.mean(np.asarray, self.actual)
+
+    @cached_property
+    def mse(self) -> np.float64:
+        if self.truth is not None:
+            return self.mean(lambda p: np.square(1 - p), self.truth)
+        return self.mean(lambda y, fitted: np.square(y - fitted), self.actual, self.expected)
+
+    @cached_property
+    def deviance(self) -> np.float64:
+        if self.truth is not None:
+            return -2 * self.mean(lambda p: np.log(np.maximum(p, SMALLEST_PROBABILITY)), self.truth)
+        fitted = self.expected if self.quantiles is None else self.quantiles
+        return self.mean(self.objective.deviances, self.actual, fitted)
+
+    @cached_property
+    def class_totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weight of each class's actual rows, its predicted rows, and those that are both."""
+        assert self.labels is not None
+        count, weight = self.objective.n_predictions, self.uneven_weight
+        right = np.bincount(self.target, self.weighted(self.target == self.labels), count)
+        return (
+            np.bincount(self.target, weight, count),
+            np.bincount(self.labels, weight, count),
+            right,
+        )
+
+    @cached_property
+    def roc(self) -> tuple[np.ndarray, np.ndarray]:
+        """False and true positive rates, which are NaN unless both classes occur."""
+        false_rate, true_rate = self.ranking.roc_points()
+        return false_rate, true_rate if varies(self.actual) else true_rate * np.nan
+
+
+def varies(values: np.ndarray) -> bool:
+    """Otherwise a constant is perfect, and a comparison with it would divide by rounding error."""
+    return bool((values != values[0]).any())

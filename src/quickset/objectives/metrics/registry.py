@@ -1,0 +1,57 @@
+"""The metrics by name. All honour weights; one that has no meaning for the rows is None."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from quickset.objectives.metrics import formulas
+from quickset.objectives.metrics.outcomes import Outcomes
+
+Metrics = dict[str, float | None]
+
+
+class Metric(NamedTuple):
+    label: str
+    higher_is_better: bool | None  # None where neither is
+    help: str
+
+
+# Each is worked out by the function of its name in `formulas`.
+# fmt: off
+METRICS = {
+    "log_loss": Metric("Log loss", False, "Mean of -log(probability of the true class)."),
+    "auc": Metric("AUC", True, "Area under the ROC curve."),
+    "average_precision": Metric("Average precision", True, "Precision averaged over recall."),
+    "error": Metric("Error rate", False, "Share of rows given the wrong class."),
+    "accuracy": Metric("Accuracy", True, "Share of rows given the right class."),
+    "balanced_accuracy": Metric("Balanced accuracy", True, "Recall averaged over the classes."),
+    "precision": Metric("Precision", True, "Share of predicted positives that are positive."),
+    "recall": Metric("Recall", True, "Share of positives that are predicted positive."),
+    "f1": Metric("F1", True, "Of the positive class; with more than two, the classes' mean."),
+    "ks": Metric("KS", True, "Largest gap between the true and false positive rates."),
+    "rmse": Metric("RMSE", False, "Root mean squared error."),
+    "mae": Metric("MAE", False, "Mean absolute error."),
+    "r2": Metric("R²", True, "Share of the target's variance that is explained."),
+    "mse": Metric("MSE", False,
+                  "Mean squared error; for classes, of 1 - probability of the true class."),
+    "deviance": Metric("Deviance", False, "Mean deviance under the model's loss."),
+    "deviance_explained": Metric("Deviance explained", True,
+                                 "Share of the best constant's deviance that is removed."),
+    "gini": Metric("Gini", True,
+                   "Twice the area between the Lorenz curve and the diagonal; for two classes, "
+                   "2 AUC - 1."),
+    "normalised_gini": Metric("Normalised Gini", True, "Gini over that of a perfect ranking."),
+    "actual_over_expected": Metric("Actual / expected", None, "Total target over total predicted."),
+    "coverage": Metric("Coverage", None,
+                       "Share of rows at or below the quantile, or between the outer two."),
+}
+# fmt: on
+
+
+def metrics_from(outcomes: Outcomes, names: Iterable[str] = METRICS) -> Metrics:
+    """Those of `names` that apply to the objective and its targets."""
+    usable = outcomes.objective.metric_names
+    with np.errstate(all="ignore"):
+        found = {name: getattr(formulas, name)(outcomes) for name in names if name in usable}
+    return {k: float(v) if np.isfinite(v) else None for k, v in found.items() if v is not None}

@@ -1,0 +1,54 @@
+"""The losses by name. Each is imported when first used, so that `quickset --help` stays instant."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from quickset.runtime.errors import ParameterError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from quickset.objectives.objective import Objective
+
+Task = Literal["classification", "regression"]
+
+
+class Loss(NamedTuple):
+    task: Task
+    maker: str  # a function in `objectives.losses`, from (params, classes) to an Objective
+    parameters: tuple[str, ...] = ()  # that no other loss reads
+
+
+# The first of each task is its default.
+LOSSES = {
+    "log_loss": Loss("classification", "log_loss.log_loss"),
+    "binary_log_loss": Loss("classification", "log_loss.binary_log_loss"),
+    "squared_error": Loss("regression", "squared_error.squared_error"),
+    "absolute_error": Loss("regression", "quantile.absolute_error"),
+    "huber": Loss("regression", "huber.huber", ("huber_delta",)),
+    "quantile": Loss("regression", "quantile.quantile", ("quantile",)),
+    "poisson": Loss("regression", "tweedie.poisson"),
+    "gamma": Loss("regression", "tweedie.gamma"),
+    "tweedie": Loss("regression", "tweedie.tweedie", ("tweedie_power",)),
+}
+
+
+def task_of(classes: "np.ndarray | None") -> Task:
+    return "regression" if classes is None else "classification"
+
+
+def losses_of(task: Task) -> list[str]:
+    return [name for name, loss in LOSSES.items() if loss.task == task]
+
+
+def objective_for(params: Mapping[str, Any], classes: "np.ndarray | None") -> "Objective":
+    """What `params["loss"]` asks for: a name, 'auto', or a function that gives derivatives."""
+    wanted, task = params["loss"], task_of(classes)
+    loss = LOSSES[wanted if isinstance(wanted, str) and wanted in LOSSES else losses_of(task)[0]]
+    if loss.task != task:
+        raise ParameterError(f"loss={wanted!r} does not apply to {task}.", "loss")
+    module, function = loss.maker.split(".")
+    make = getattr(import_module(f"quickset.objectives.losses.{module}"), function)
+    objective: Objective = make(params, classes)
+    return objective.with_function(wanted) if callable(wanted) else objective
