@@ -184,7 +184,7 @@ def test_weights_equal_repeated_rows_in_any_batches(n_classes, monkeypatch):
     repeated = Evaluation("a", y.repeat(counts), raw_scores(model, X).repeat(counts, axis=0))
     expected = metrics_of(model, repeated)
     monkeypatch.setattr(evaluation, "BATCH_VALUES", 250)
-    monkeypatch.setattr(evaluation, "CACHED_ROWS", 70)
+    monkeypatch.setattr("quickset.objectives.metrics.outcomes.CACHED_ROWS", 70)
     check(metrics_of(model, Evaluation("b", y, weight=counts, table=X)), **expected)
 
 

@@ -55,7 +55,7 @@ def metrics_of(model: Model, evaluation: Evaluation) -> Metrics:
 
 def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
     objective, labels_of = model.objective, partial(label_codes, model)
-    target = np.asarray(evaluation.target, objective.target_dtype)
+    target: np.ndarray = np.asarray(evaluation.target, objective.target_dtype)
     weight = _per_row(evaluation, "weight", len(target))
     exposure = _per_row(evaluation, "exposure", len(target))
     counts = objective.is_known(target)
