@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import click
 
 from quickset.cli.flags import with_flag_names
-from quickset.reports.wording import shortened
+from quickset.reports.rendering.wording import shortened
 from quickset.runtime.visibility import visible
 
 if TYPE_CHECKING:

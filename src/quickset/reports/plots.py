@@ -4,7 +4,7 @@ from typing import Any
 
 from quickset.explain.dependence import Dependence, Interactions
 from quickset.reports.effects import curve_of, outputs_of, pairs_of
-from quickset.reports.figures import dependence_figure, interactions_figure
+from quickset.reports.rendering.figures import dependence_figure, interactions_figure
 from quickset.runtime.errors import ParameterError
 
 SHOWN_PAIRS = 20

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from quickset.model.model import Model
-from quickset.reports import page, terminal
 from quickset.reports.building import results_of
 from quickset.reports.evaluation import Evaluation
+from quickset.reports.rendering import page, terminal
 from quickset.reports.results import Results, fields_of, rebuilt
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import DataError, ParameterError

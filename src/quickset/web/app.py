@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
 from quickset import __version__
-from quickset.reports.page import STATIC, plotly_script
+from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
 from quickset.web import api_data, api_jobs, api_models, model_pages, pages
 from quickset.web.guard import LOOPBACK, Guard

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import RedirectResponse, Response
 
 from quickset.data.read_options import COLUMN_TYPES
-from quickset.reports.figures import history_figure
+from quickset.reports.rendering.figures import history_figure
 from quickset.reports.results import History
 from quickset.web.api_jobs import LISTED_JOBS
 from quickset.web.downloads import curl_line

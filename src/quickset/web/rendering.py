@@ -10,8 +10,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from quickset.objectives.metrics.registry import METRICS
-from quickset.reports.page import environment
-from quickset.reports.wording import counted
+from quickset.reports.rendering.page import environment
+from quickset.reports.rendering.wording import counted
 from quickset.runtime.visibility import visible
 
 HOME = Path(__file__).parent

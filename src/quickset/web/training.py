@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from quickset.reports.wording import setting
+from quickset.reports.rendering.wording import setting
 from quickset.training.loop import Progress
 from quickset.web.jobs import JobFolder, Status
 from quickset.web.submission import arguments_for

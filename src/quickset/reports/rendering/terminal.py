@@ -5,11 +5,11 @@ from dataclasses import replace
 from io import StringIO
 from typing import Any
 
-from quickset.reports import grids
-from quickset.reports.grids import Grid
-from quickset.reports.outline import summary
+from quickset.reports.rendering import grids
+from quickset.reports.rendering.grids import Grid
+from quickset.reports.rendering.outline import summary
+from quickset.reports.rendering.wording import shortened
 from quickset.reports.results import Results
-from quickset.reports.wording import shortened
 from quickset.runtime.visibility import visible
 
 PLAIN_WIDTH = 120

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from quickset.objectives.metrics.registry import METRICS
-from quickset.reports import figures, grids
-from quickset.reports.grids import Grid
+from quickset.reports.rendering import figures, grids
+from quickset.reports.rendering.grids import Grid
+from quickset.reports.rendering.wording import counted, number
 from quickset.reports.results import Curve, Results, Scores
-from quickset.reports.wording import counted, number
 
 MOST_LISTED_ROWS = 2001
 HEADLINES = {  # by main metric; the first four that apply

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from quickset.reports import outline, wording
+from quickset.reports.rendering import outline, wording
 from quickset.reports.results import Results
 
 if TYPE_CHECKING:

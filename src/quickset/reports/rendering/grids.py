@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from quickset.objectives.metrics.registry import METRICS
-from quickset.reports.figures import thinned
+from quickset.reports.rendering.figures import thinned
+from quickset.reports.rendering.wording import ABSENT, amount, number, percent, setting
 from quickset.reports.results import Columns, ConfusionMatrix, Results
-from quickset.reports.wording import ABSENT, amount, number, percent, setting
 
 MOST_MATRIX_CLASSES = 50
 LISTED_CLASSES = 20

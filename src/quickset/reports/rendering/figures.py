@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import Any
 
+from quickset.reports.rendering.wording import shortened
 from quickset.reports.results import Columns, Curve, History
-from quickset.reports.wording import shortened
 
 Figure = dict[str, Any]
 
