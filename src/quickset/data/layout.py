@@ -9,9 +9,15 @@ class Layout:
 
     encoding: str = "utf-8"
     separator: str = ","  # one space stands for any run of blanks
-    quote: str = '"'
+    quote: str = '"'  # empty where quotes are ordinary characters
     escape: str | None = None  # None where a quote inside quotes is doubled
+    trusts_quotes: bool = False  # even those around lines that look like rows
     skip_rows: int = 0  # the lines above the header, or above the rows if there is none
+    skipped_crc: int = 0  # knows those lines again, without keeping their text
     header: bool = True
-    n_columns: int = 0  # of the whole file, predictors or not; 0 if unknown
+    names: tuple[str, ...] = ()  # of all the file's columns, and empty where one has none
+    n_columns: int = 0  # 0 if unknown
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(self.names))

@@ -42,6 +42,11 @@ class ReadOptions:
         (), list, "Column types to set, as name=number, category, boolean or datetime."
     )
     sheet: str | None = _option(None, str, "The sheet of an xlsx file. The default is the first.")
+    quote: str | None = _option(
+        None,
+        str,
+        "The character around text, \" or ', or 'none' if quotes are ordinary characters.",
+    )
 
     def __post_init__(self) -> None:
         separator = SEPARATOR_NAMES.get(self.separator or "", self.separator)
@@ -52,6 +57,8 @@ class ReadOptions:
             len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'
         ):
             _refuse("separator", separator, "one ASCII character, 'tab' or 'space'")
+        if self.quote not in (None, '"', "'", "none") or self.quote == (separator or ""):
+            _refuse("quote", self.quote, "\" or ' or 'none', and not the separator")
         if self.header not in (None, True, False):
             _refuse("header", self.header, "true or false")
         if self.decimal not in (None, ".", ","):

@@ -40,17 +40,19 @@ def read_batches(
     *,
     batch_rows: int | None = None,
     verbatim: Sequence[str] = (),
+    keeps_empty_rows: bool = False,
     n_jobs: int | None = None,
 ) -> Iterator[Table]:
     """`read_table` in batches, by default of two million cells. There is always at least one.
 
     `verbatim` names any of the schema's columns whose `Table.original` must be the file's text.
+    `keeps_empty_rows` keeps rows of empty cells, so that scores line up with their input.
     """
     if batch_rows is not None and batch_rows < 1:
         raise ParameterError(f"batch_rows must be 1 or more, not {batch_rows}.", "batch_rows")
 
     size = (lambda n_columns: batch_rows) if batch_rows else rows_per_batch
-    return _tables(source, options, schema, size, n_jobs, verbatim)
+    return _tables(source, options, schema, size, n_jobs, verbatim, keeps_empty_rows)
 
 
 def rows_per_batch(n_columns: int) -> int:
@@ -77,6 +79,7 @@ def _tables(
     size: BatchSize,
     n_jobs: int | None,
     verbatim: Sequence[str] = (),
+    keeps_empty_rows: bool = False,
 ) -> Iterator[Table]:
     sources = source if isinstance(source, list | tuple) and source else [source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
@@ -93,7 +96,7 @@ def _tables(
     from quickset.data.files.text_file import text_files
     from quickset.data.files.text_table import TextTable
 
-    files = text_files(paths, options, schema.names if schema else [])
+    files = text_files(paths, options, schema, keeps_empty_rows)
     text = TextTable(files, options, schema, thread_count(n_jobs), verbatim)
     yield from text.tables(size(len(text.names)))
 

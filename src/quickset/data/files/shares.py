@@ -35,7 +35,7 @@ def open_files(
         return lambda index: _parquet_batches(paths[index], root, options, names)
     places = {index: place for place, index in enumerate(dict.fromkeys([0, *own]))}
     with communicator.together():  # the first file names the columns
-        opened = text_files([paths[i] for i in places], options, schema.names if schema else [])
+        opened = text_files([paths[i] for i in places], options, schema)
         text = TextTable(opened, options, schema, n_threads)
         n_rows = rows_per_batch(len(text.names))
         for index in own:

@@ -1,160 +1,212 @@
-"""The cells of a CSV file or a spreadsheet, as Arrow batches of text and floats."""
+"""The cells of a CSV file or a sheet, as Arrow batches of text and floats."""
 
-import codecs
 import csv
-import io
-import json
-import reprlib
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import re
+import warnings
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import islice
+from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any, AnyStr
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
-from quickset.data.arrow import from_numpy, is_filled, one_chunk, to_numpy
-from quickset.data.files.dialect import Dialect, find_layout, first_lines
-from quickset.data.files.paths import COMPRESSIONS, SPREADSHEETS
-from quickset.data.files.sheets import sheet_rows
+from quickset.data.arrow import from_numpy, from_strings, is_filled, to_numpy
+from quickset.data.files.delimited import Block, Parser
+from quickset.data.files.header import Expected, find_top, is_word
+from quickset.data.files.lines import (
+    MAX_LINE_BYTES,
+    SAMPLE_BYTES,
+    Lines,
+    after_lines,
+    count_lines,
+    first_lines,
+)
+from quickset.data.files.paths import SPREADSHEETS
+from quickset.data.files.sample import detected, opens_cells, sample_rows
+from quickset.data.files.sheets import Sheet
 from quickset.data.frames.values import MISSING_TOKENS
+from quickset.data.layout import Layout
 from quickset.data.names import positional_names
 from quickset.data.read_options import ReadOptions
+from quickset.data.schema import Schema
 from quickset.runtime.errors import DataError
-from quickset.runtime.threads import map_threads
 
 BLOCK_BYTES = 1 << 21
-BLOCKS_PER_THREAD = 2
-MAX_LINE_CHARACTERS = 1 << 26
 TOTALS = ("total", "totals", "grand total", "sum")
-
-
-class NotFloatsError(Exception):
-    """A column that was to be parsed as floats holds something else."""
+_INDEX_NAME = re.compile(r"|Unnamed: [0-9]+(\.[0-9]+)?|\.\.\.1")  # as pandas and R read one back
 
 
 class TextFile:
-    """Arrow parses blocks of whole rows, one to a thread. `known` is as for `find_layout`."""
+    """`header` is None for columns without names, and has "" for any one that lacks its name.
 
-    def __init__(self, path: Path, options: ReadOptions, known: list[str]) -> None:
-        self.path = path
-        self._encoding = options.encoding or "utf-8"
+    `sample` holds the first rows of data, in which only `used_width` columns hold anything.
+    `index_names` are the columns of row labels, which pandas and R write without a name.
+    """
+
+    def __init__(
+        self, path: Path, options: ReadOptions, expected: Expected, keeps_empty_rows: bool = False
+    ) -> None:
+        self.path, self._options, self._expected = path, options, expected
+        self._keeps_empty_rows = keeps_empty_rows
         self._tokens = [*MISSING_TOKENS, *options.missing]
-        self._sheet: bytes | None = None
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+        self._told: set[str] = set()
+        before = expected.layout or Layout()
+        self._encoding = options.encoding or "utf-8"
         with self._explaining():
+            self._source: Lines | Sheet
             if path.suffix.lower() in SPREADSHEETS:
-                self._sheet = _plain_csv(sheet_rows(path, options.sheet))
-                self._encoding, options = "utf-8", replace(options, separator=",")
-            elif options.encoding is None:
-                with self._stored() as stream:
-                    self._encoding = json.detect_encoding(stream.read(4))  # byte-order marks
-            lines = first_lines(self._lines(), options.skip_rows or 0)
-            self.layout = layout = find_layout(lines, options, known)
-        has_line_feeds = all(line.endswith("\n") for line in lines[:-1])
-        self._is_plain = has_line_feeds and not layout.is_padded and not layout.dialect.escape
-        header = layout.header or [""] * layout.width
+                self._source = Sheet(path, options.sheet, before.sheet)
+            else:
+                self._source = Lines(path, options.encoding, before.encoding)
+            self._encoding = self._source.encoding
+            self._find_table(before)
+        header = self.header or [""] * self.width
         taken = set(header)
         self.names = [
             name or (default + "_" if default in taken else default)
-            for name, default in zip(header, positional_names(layout.width), strict=True)
+            for name, default in zip(header, positional_names(self.width), strict=True)
         ]
+        n_indexes = len(list(takewhile(_INDEX_NAME.fullmatch, header))) % self.width
+        self.index_names = self.names[:n_indexes]
+
+    def _find_table(self, before: Layout) -> None:
+        options, skip = self._options, self._options.skip_rows
+        if skip is None and before.skip_rows and self._crc(before.skip_rows) == before.skipped_crc:
+            skip = before.skip_rows
+        lines = first_lines(self._source.blocks(SAMPLE_BYTES), skip or 0)
+        layout = self._dialect(lines)
+        if not (rows := sample_rows(lines, layout)):
+            raise DataError("it is empty.")
+        top = find_top(rows, options.header, skip is None, set(self._tokens), self._expected)
+        self.header, self.width, self.sample = top.header, top.width, top.rows
+        self._data_line = top.data_line
+        if top.header is None and before.header and top.width == len(before.names):
+            self.header = list(before.names)  # rows cut from below that header
+        self.used_width = max(
+            len(row) - next(i for i, cell in enumerate(reversed(row)) if cell)
+            for row in rows
+            if row.start >= top.first_line
+        )
+        self.layout = replace(
+            layout,
+            encoding=self._encoding,
+            skip_rows=top.first_line,
+            skipped_crc=self._crc(top.first_line),
+            header=top.header is not None,
+            names=tuple(top.header or ()),
+            n_columns=top.width,
+        )
+        for doubt in top.doubts:
+            self._tell(doubt)
+
+    def _crc(self, n_lines: int) -> int:
+        """Of the first lines, whatever their ends."""
+        crc = 0
+        for block in self._source.blocks(SAMPLE_BYTES) if n_lines else ():
+            lines = block.splitlines()[:n_lines]
+            crc, n_lines = zlib.crc32(b"\n".join([*lines, b""]), crc), n_lines - len(lines)
+            if not n_lines:
+                break
+        return crc
+
+    def _dialect(self, lines: dict[int, bytes]) -> Layout:
+        """The separator and quotes: as told, or as before if that fits, or else as detected."""
+        if isinstance(self._source, Sheet):
+            return Layout(trusts_quotes=True, sheet=self._source.name)
+        separator, quote = self._options.separator, self._options.quote
+        layout = self._as_before(lines) or detected(lines, separator)
+        if quote is None:
+            return layout
+        return replace(layout, quote="" if quote == "none" else quote, trusts_quotes=True)
+
+    def _as_before(self, lines: dict[int, bytes]) -> Layout | None:
+        before = self._expected.layout
+        if before is None or self._options.separator not in (None, before.separator):
+            return None
+        layout, text = replace(before, sheet=None), b"".join(lines.values()).decode()
+        if layout.quote == "'" and not opens_cells("'", layout.separator, text):
+            layout = replace(layout, quote='"', escape=None)
+        if layout.quote == '"' and opens_cells("'", layout.separator, text):
+            return None
+        if not layout.escape and '\\"' in text:
+            return None
+        rows = sample_rows(lines, layout)
+        if self._expected.header_among(rows) is not None:
+            return layout
+        # Commas may be decimal marks in rows of another separator, which is never so ambiguous.
+        is_sure = layout.separator != "," or not re.search("[\t;|]", text)
+        widths = (before.n_columns, before.n_columns - 1, len(self._expected.columns))
+        fits = rows and len(rows[-1]) in widths and (len(rows[-1]) > 1 or "," not in text)
+        return layout if fits and (is_sure or len(rows[-1]) == before.n_columns) else None
 
     def batches(self, floats: Collection[int], n_threads: int) -> Iterator[pa.RecordBatch]:
-        """The columns at `floats` as float64, and the others as text. Empty rows are left out."""
-        blocks = self._blocks() if self._is_plain else self._rewritten_blocks()
-        last = None
+        """The columns at `floats` as float64, and the others as text."""
+        size = max(BLOCK_BYTES, min(self.width << 12, MAX_LINE_BYTES))
+        texts = after_lines(self._source.blocks(size), self._data_line)
+        parser = Parser(self.layout, floats, self._tokens)
+        last, n_blank_lines, n_final_blanks, n_headers = None, 0, 0, 0
         with self._explaining():
-            while group := list(islice(blocks, BLOCKS_PER_THREAD * n_threads)):
-                for batch in map_threads(partial(self._filled_rows, floats), group, n_threads):
-                    if batch.num_rows:
-                        yield (last := batch)
+            for block in parser.blocks(texts, self._data_line + 1, n_threads):
+                filled = self._filled_rows(block, bool(floats))
+                batch = self._without_headers(filled)
+                n_headers += filled.num_rows - batch.num_rows
+                n_blank_lines += block.n_blank_lines
+                if block.batch.num_rows:
+                    end = block.text[len(block.text.rstrip(b"\r\n\x1a ")) :]
+                    n_final_blanks = count_lines(end) - 1 if block.n_blank_lines else 0
+                else:
+                    n_final_blanks += block.n_blank_lines
+                if batch.num_rows:
+                    yield (last := batch)
             if last is not None:
                 _refuse_totals(last)
+        if n_headers:
+            self._tell(f"rows that repeat the header were left out ({n_headers:,}).")
+        if self._keeps_empty_rows and (count := n_blank_lines - n_final_blanks) > 0:
+            self._tell(f"blank lines are not rows, and have no line in the output ({count:,}).")
 
-    def _stored(self) -> Any:
-        if self._sheet is not None:
-            return pa.BufferReader(self._sheet)
-        compression = COMPRESSIONS.get(self.path.suffix.lower())
-        return pa.input_stream(pa.OSFile(str(self.path)), compression)
+    def _filled_rows(self, block: Block, has_floats: bool) -> pa.RecordBatch:
+        batch = block.batch
+        if self._keeps_empty_rows or self.width == 1 or (filled := _has_cells(batch)).all():
+            return batch
+        if has_floats:  # which do not tell an empty cell from NA
+            filled = _has_cells(Parser(self.layout).parse(block.text).batch)
+        return batch.filter(from_numpy(filled))
 
-    def _utf8(self) -> io.BufferedReader:
-        stream = self._stored()
-        if self._encoding not in ("utf-8", "utf-8-sig"):
-            stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
-        reader = io.BufferedReader(stream)
-        if reader.peek().startswith(codecs.BOM_UTF8):
-            reader.read(len(codecs.BOM_UTF8))
-        return reader
-
-    def _lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(self._utf8(), "utf-8", newline="") as text:
-            while line := _line(text):
-                yield line
-
-    def _blocks(self) -> Iterator[bytes]:
-        """Each ends at the end of a line that is outside quotes."""
-        layout = self.layout
-        size = max(BLOCK_BYTES, min(layout.width << 12, MAX_LINE_CHARACTERS))
-        with self._utf8() as stream:
-            stream.read(sum(len(line.encode()) for line in islice(self._lines(), layout.skip)))
-            while block := stream.read(size) + _line(stream):
-                rest = bytearray()
-                is_quoted = _ends_in_quotes(block, layout.dialect, False)
-                while is_quoted:
-                    line = _line(stream)
-                    if not line or len(rest) > MAX_LINE_CHARACTERS:
-                        raise self._unclosed_quote()
-                    rest += line
-                    is_quoted = _ends_in_quotes(line, layout.dialect, True)
-                yield block + rest if rest else block
-
-    def _unclosed_quote(self) -> DataError:
-        reader = self.layout.dialect.split(islice(self._lines(), self.layout.skip, None))
-        start = end = 0
-        with suppress(csv.Error):  # a field over the limit
-            for _ in reader:
-                start, end = end, reader.line_num
-        if reader.line_num > end:
-            start = end
-        return DataError(f"a quote in line {self.layout.skip + start + 1:,} is never closed.")
-
-    def _rewritten_blocks(self) -> Iterator[bytes]:
-        """For the layouts that Arrow cannot parse, or that `_blocks` cannot cut."""
-        rows = self._checked_rows()
-        while block := _plain_csv(islice(rows, BLOCK_BYTES // (8 * self.layout.width) + 64)):
-            yield block
-
-    def _checked_rows(self) -> Iterator[list[str]]:
-        layout = self.layout
-        reader = layout.dialect.split(islice(self._lines(), layout.skip, None))
-        for row in reader:
-            if len(row) == layout.width:
-                yield row
-            elif any(map(str.strip, row)):
-                raise DataError(
-                    f"line {layout.skip + reader.line_num:,} has {len(row):,} "
-                    f"field{'s' * (len(row) > 1)} where the table has {layout.width:,}: "
-                    f"{reprlib.repr(layout.dialect.separator.join(row))}. Correct or delete it, "
-                    "or set separator or skip_rows if the table was misread."
+    def _without_headers(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Exports that were joined end to end repeat their header."""
+        named = [(i, name) for i, name in enumerate(self.header or ()) if name]
+        if len(named) < 2 or not any(is_word(name) for _, name in named):
+            return batch
+        is_header = np.ones(batch.num_rows, bool)
+        for position, name in named:
+            cells = batch.column(position)
+            if cells.type == pa.string():
+                is_header &= to_numpy(
+                    pc.equal(pc.ascii_trim_whitespace(cells), from_strings([name])[0])
                 )
-            elif layout.width == 1:
-                yield [""]
+            elif is_word(name):
+                return batch
+            if not is_header.any():
+                return batch
+        return batch.filter(from_numpy(~is_header))
+
+    def _tell(self, finding: str) -> None:
+        """Once, however many passes are made."""
+        if finding not in self._told:
+            self._told.add(finding)
+            warnings.warn(f"In {self.path}, {finding}", stacklevel=2)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
-            try:
-                yield
-            except pa.ArrowInvalid:
-                for _ in self._checked_rows():  # Arrow does not say which line
-                    pass
-                raise
+            yield
+        except MemoryError:  # Arrow's is also an ArrowException
+            raise
         except UnicodeError:
             raise DataError(
                 f"Cannot read {self.path}: it is not {self._encoding} text. Set encoding (cp1252 "
@@ -163,75 +215,22 @@ class TextFile:
         except (DataError, pa.ArrowException, csv.Error, OSError) as error:
             raise DataError(f"Cannot read {self.path}: {error}") from None
 
-    def _filled_rows(self, floats: Collection[int], block: bytes) -> pa.RecordBatch:
-        """A lone column's empty lines stay, as its missing values."""
-        batch = self._parsed(block, floats)
-        if batch.num_columns == 1 or (filled := _has_cells(batch)).all():
-            return batch
-        if floats:  # which do not tell an empty cell from NA
-            filled = _has_cells(self._parsed(block, ()))
-        return batch.filter(from_numpy(filled))
 
-    def _parsed(self, block: bytes, floats: Collection[int]) -> pa.RecordBatch:
-        dialect = self.layout.dialect if self._is_plain else Dialect()
-        names = positional_names(self.layout.width)
-        types = dict.fromkeys(names, pa.string()) | {names[i]: pa.float64() for i in floats}
-        blanks = f"{dialect.separator}{dialect.quote} \t\xa0\x1a"
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(block),
-                arrow_csv.ReadOptions(
-                    use_threads=False, block_size=len(block) + 1, column_names=names
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=dialect.separator,
-                    quote_char=dialect.quote,
-                    newlines_in_values=True,
-                    ignore_empty_lines=len(names) > 1,
-                    invalid_row_handler=lambda row: "error" if row.text.strip(blanks) else "skip",
-                ),
-                arrow_csv.ConvertOptions(column_types=types, null_values=self._tokens),
-            )
-        except pa.ArrowInvalid:
-            if floats:
-                raise NotFloatsError from None
-            raise
-        return pa.RecordBatch.from_arrays(list(map(one_chunk, table.columns)), names)
-
-
-def text_files(paths: Sequence[Path], options: ReadOptions, known: list[str]) -> list[TextFile]:
-    """The first file's names mark the headers of the others."""
-    first = TextFile(paths[0], options, known)
-    return [first, *(TextFile(path, options, first.layout.header or known) for path in paths[1:])]
-
-
-def _line(stream: IO[AnyStr]) -> AnyStr:
-    line = stream.readline(MAX_LINE_CHARACTERS)
-    if len(line) == MAX_LINE_CHARACTERS:
-        raise DataError(f"a line is over the limit of {len(line):,} characters.")
-    return line
-
-
-def _plain_csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(rows)
-    return text.getvalue().encode()
-
-
-def _ends_in_quotes(lines: bytes, dialect: Dialect, starts_in_quotes: bool) -> bool:
-    """Looks back from the end. A quote that follows a separator opens or closes a field; after
-    any other, such as that of 12", no field is open. Doubled quotes change nothing.
-    """
-    quote, field_starts = ord(dialect.quote), dialect.separator.encode() + b"\r\n"
-    at, is_flipped = len(lines), False
-    while (last := lines.rfind(quote, 0, at)) >= 0:
-        at = last
-        while at and lines[at - 1] == quote:
-            at -= 1
-        if (last - at) % 2 == 0:
-            if at and lines[at - 1] not in field_starts:
-                return is_flipped
-            is_flipped = not is_flipped
-    return is_flipped != starts_in_quotes
+def text_files(
+    paths: Sequence[Path],
+    options: ReadOptions,
+    schema: Schema | None,
+    keeps_empty_rows: bool = False,
+) -> list[TextFile]:
+    """The model's training file shows how to read the first, and the first the others."""
+    expected = Expected()
+    if schema is not None:
+        expected = Expected(schema.names, getattr(schema, "layout", None), schema.columns)
+    first = TextFile(paths[0], options, expected, keeps_empty_rows)
+    names = [name for name in dict.fromkeys(first.header or expected.names) if name]
+    layout = first.layout if first.layout.header else expected.layout or first.layout
+    expected = Expected(names, layout, expected.columns)
+    return [first, *(TextFile(path, options, expected, keeps_empty_rows) for path in paths[1:])]
 
 
 def _has_cells(batch: pa.RecordBatch) -> np.ndarray:

@@ -9,7 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from quickset.data.files.batching import rebatched
-from quickset.data.files.text_file import NotFloatsError, TextFile
+from quickset.data.files.delimited import NotFloatsError
+from quickset.data.files.text_file import TextFile
 from quickset.data.frames.table import Deferred, Table
 from quickset.data.frames.values import MISSING_TOKENS, NUMBER, number_in
 from quickset.data.frames.vector import Vector
@@ -67,16 +68,16 @@ class TextTable:
 
     def _match(self, schema: Schema) -> dict[int, Column]:
         """Where the schema's columns are. Those found by position take the schema's names."""
-        layout = self._files[0].layout
+        file = self._files[0]
         positions = match_columns(self.names, schema.names)
-        is_positional = layout.header is None or (not schema.named and -1 in positions)
-        if is_positional and layout.used_width <= len(schema) <= layout.width:
+        is_positional = file.header is None or (not schema.named and -1 in positions)
+        if is_positional and file.used_width <= len(schema) <= file.width:
             positions = list(range(len(schema)))
-            extra = [f"column {i + 1}" for i in range(len(schema), layout.width)]
+            extra = [f"column {i + 1}" for i in range(len(schema), file.width)]
             self.names = [*schema.names, *extra]
         elif is_positional and -1 in positions:
             raise DataError(
-                f"{self._files[0].path} has {layout.width:,} columns and none of the model's "
+                f"{self._files[0].path} has {file.width:,} columns and none of the model's "
                 f"names, so it needs exactly these {len(schema):,}: {listing(schema.names)}."
             )
         else:
@@ -92,7 +93,7 @@ class TextTable:
 
     def _likely_floats(self, verbatim: Sequence[str]) -> set[int]:
         """The columns whose first rows are numbers, one of which only a decimal point explains."""
-        rows = self._files[0].layout.sample[:SAMPLE_ROWS]
+        rows = self._files[0].sample[:SAMPLE_ROWS]
         sentinels = set(map(number_in, self._options.missing))
 
         def is_fraction(cell: str) -> bool:
@@ -197,7 +198,7 @@ class TextTable:
 
     def _new_context(self) -> Context:
         # Those who write decimal commas separate with semicolons, and seldom with commas.
-        separator = self._files[0].layout.dialect.separator
+        separator = self._files[0].layout.separator
         trusts_points = separator == "," or (self._is_complete and separator != ";")
         decimal = decimal_of(self._options.decimal, self.evidence)
         return Context(decimal, trusts_points, partial(_place, self._starts))
@@ -211,7 +212,7 @@ class TextTable:
             cells.clear()  # so that each column's text goes as soon as it is converted
             map_threads(Deferred.prepare, columns.values(), self._n_threads)
             pa.default_memory_pool().release_unused()  # a fit needs the memory that the text had
-            named = bool(self._files[0].layout.header) or names != positional_names(len(names))
+            named = bool(self._files[0].header) or names != positional_names(len(names))
             return Table(names, list(columns.values()), n_rows, named=named)
         try:
             vectors = self._by_schema(cells)
@@ -224,10 +225,8 @@ class TextTable:
 
     def _is_filler(self, position: int) -> bool:
         """Whether a column has neither a name nor values, as trailing separators leave."""
-        layout = self._files[0].layout
-        is_nameless = (
-            not layout.header[position] if layout.header else position >= layout.used_width
-        )
+        file = self._files[0]
+        is_nameless = not file.header[position] if file.header else position >= file.used_width
         return is_nameless and (self._schema is None and not self.evidence[position].present)
 
     def _by_schema(self, batch: list[Cells | Floats]) -> list[Vector]:

@@ -65,7 +65,12 @@ class Scoring:
     def batches(self, source: Source) -> Iterator[dict[str, Any]]:
         source = as_in_training(source, self.model)
         tables = read_batches(
-            source.data, source.options, self.model.schema, verbatim=self.keep, n_jobs=self.n_jobs
+            source.data,
+            source.options,
+            self.model.schema,
+            verbatim=self.keep,
+            keeps_empty_rows=True,
+            n_jobs=self.n_jobs,
         )
         try:
             yield from map(self.columns, tables)

@@ -1,0 +1,102 @@
+"""The first lines of a text file, and the separator and quotes that CleverCSV finds in them."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import accumulate
+
+from quickset.data.files.delimited import without_padding
+from quickset.data.files.lines import MAX_LINE_BYTES
+from quickset.data.layout import Layout
+from quickset.runtime.errors import DataError
+from quickset.runtime.limits import MAX_COLUMNS
+
+SEPARATORS = "\t;|,"  # the comma is last, as the likeliest to be part of a value
+DETECTOR_BYTES = 1 << 14  # it takes about 3 ms for each 1,000
+DETECTOR_LINES = 6
+
+
+class Row(list[str]):
+    """The cells of the lines from `start` up to `end`, which are numbered from 0."""
+
+    start: int
+    end: int
+    is_quoted: bool  # its first cell
+
+
+def sample_rows(lines: dict[int, bytes], layout: Layout) -> list[Row]:
+    """The rows that are not empty, of whatever width, without their cells' outer spaces."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    reader = csv.reader(
+        _checked(lines, layout),
+        delimiter=layout.separator,
+        quotechar=layout.quote or None,
+        escapechar=layout.escape,
+        quoting=csv.QUOTE_MINIMAL if layout.quote else csv.QUOTE_NONE,
+    )
+    numbers, rows, first = list(lines), [], 0
+    for cells in reader:
+        if any(row := Row(map(str.strip, cells))):
+            row.start, row.end = numbers[first], numbers[reader.line_num - 1] + 1
+            row.is_quoted = lines[row.start].startswith(b'"')
+            rows.append(row)
+        first = reader.line_num
+    return rows
+
+
+def _checked(lines: dict[int, bytes], layout: Layout) -> Iterator[str]:
+    """Too many columns are refused before each becomes a string."""
+    for line in lines.values():
+        text = without_padding(line, layout).decode()
+        if len(text) > MAX_COLUMNS:
+            outside = "".join(text.split(layout.quote)[::2]) if layout.quote else text
+            if (width := outside.count(layout.separator) + 1) > MAX_COLUMNS:
+                raise DataError(f"it has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+        yield text
+
+
+def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
+    """With the separator, unless that is given, the quote and the escape."""
+    clipped = [line[:DETECTOR_BYTES].rstrip(b"\n") + b"\n" for line in lines.values()]
+    n_fitting = sum(size <= DETECTOR_BYTES for size in accumulate(map(len, clipped)))
+    text = b"".join(clipped).decode(errors="ignore")
+    choices = separator or "".join(each for each in SEPARATORS if each in text) or ","
+    layout = Layout(separator=choices[-1])
+    is_quoted_oddly = '\\"' in text or opens_cells("'", choices, text)
+    if len(choices) > 1 or is_quoted_oddly:  # loading the detector takes as long as a small fit
+        import clevercsv
+
+        if not is_quoted_oddly:
+            text = b"".join(clipped[: max(n_fitting, DETECTOR_LINES)]).decode(errors="ignore")
+        if found := clevercsv.Detector().detect(text, list(choices)):
+            layout = Layout(
+                separator=found.delimiter or layout.separator,
+                quote="'" if found.quotechar == "'" else '"',
+                escape="\\" if found.escapechar == "\\" else None,
+            )
+    if separator is None and _is_aligned(lines, layout):
+        return replace(layout, separator=" ")
+    return layout
+
+
+def opens_cells(quote: str, separators: str, text: str) -> bool:
+    return quote in text and bool(re.search(f"(?m)(^|[{re.escape(separators)}]) *{quote}", text))
+
+
+def _is_aligned(lines: dict[int, bytes], layout: Layout) -> bool:
+    """Whether runs of blanks, which no detector knows, part numbers into a more regular table."""
+    if layout.separator != "\t" and _regularity(sample_rows(lines, layout)) > 0.3:
+        return False
+    if not any(b" " in line for line in lines.values()):
+        return False
+    rows = sample_rows(lines, replace(layout, separator=" "))
+    has_numbers = rows and any(re.fullmatch(r"[-+.,]*\d[-+.,\deE]*", cell) for cell in rows[-1])
+    least = max(_regularity(sample_rows(lines, layout)), 0.5)
+    return bool(has_numbers) and _regularity(rows) > least
+
+
+def _regularity(rows: list[Row]) -> float:
+    """The share of rows that have the commonest width above one."""
+    widths = [len(row) for row in rows if len(row) > 1]
+    return max(map(widths.count, set(widths)), default=0) / max(len(rows), 1)
