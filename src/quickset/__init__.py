@@ -20,6 +20,7 @@ _HOMES = {
     "Workspace": "quickset.workflow.workspace.store",
     "plot": "quickset.reports.plots",
     "QuicksetError": "quickset.runtime.errors",
+    "QuicksetWarning": "quickset.runtime.errors",
 }
 __all__ = list(_HOMES)
 

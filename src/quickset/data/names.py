@@ -1,13 +1,31 @@
 """Finding columns by name."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
 
 from quickset.runtime.errors import DataError, listing, suggestion
 
 
 def positional_names(n_columns: int) -> list[str]:
     return [f"x{i}" for i in range(n_columns)]
+
+
+def label_position(positions: Mapping[str, int], label: Any) -> int | None:
+    """Of a column that an option gives by label or, if no label could be meant, by position.
+
+    JSON and the command line spell both as text.
+    """
+    if isinstance(label, bool) or not isinstance(label, str | Integral | tuple):
+        return None
+    if (text := str(label)) in positions:
+        return positions[text]
+    count = len(positions)
+    if not (text.isascii() and text.isdigit() and len(text) < 12 and int(text) < count):
+        return None
+    is_numbered = next(iter(positions)).isdigit() and all(map(str.isdigit, positions))
+    return None if is_numbered and min(map(int, positions)) < count else int(text)
 
 
 def find_column(names: Sequence[str], wanted: str) -> str:

@@ -14,8 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.spelling import Spelling
+from quickset.data.layout import Layout
 from quickset.data.schema import Column, Schema
 from quickset.model.forest import Forest
+from quickset.model.migration import migrated
 from quickset.model.model import Calibration, Encoding, Model, Roles
 from quickset.model.validation import validate
 from quickset.runtime.atomic import replacing
@@ -23,7 +26,7 @@ from quickset.runtime.errors import ModelError
 from quickset.runtime.limits import MAX_MODEL_BYTES
 
 MAGIC = b"QUICKSET"
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<8sQQQ")  # magic, version, bytes in the file, bytes in the header
 CHECKSUM_BYTES = 4
 ALIGNMENT = 8
@@ -31,6 +34,7 @@ ALIGNMENT = 8
 _PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
 _ARRAY_FIELDS = ("intercept", "prior_shift", "label_weights", "residual_quantiles")
 _COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels")
+_SCHEMA_FLAGS = ("named", "refuses_sparse", "numbered")
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
 # How the labels in an array of objects are written and read. A subclass precedes its base.
 _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -83,6 +87,7 @@ def _model_in(content: memoryview) -> Model:
         raise ModelError("The model file is damaged: its checksum does not match.")
     try:
         header = json.loads(str(body[PREAMBLE.size : header_end], "utf-8"))
+        header = migrated(header, PREAMBLE.unpack_from(content)[1])
         model = _model_of(header, _ArrayReader(body[header_end:]))
         validate(model)
     except ModelError as error:
@@ -197,11 +202,7 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
     return {
         **{name: getattr(model, name) for name in _PLAIN_FIELDS},
         **{name: write(getattr(model, name)) for name in _ARRAY_FIELDS},
-        "named": model.schema.named,
-        "refuses_sparse": model.schema.refuses_sparse,
-        "columns": [
-            {name: getattr(c, name) for name in _COLUMN_FIELDS} for c in model.schema.columns
-        ],
+        **_written_schema(model.schema, write),
         "roles": asdict(model.roles),
         "classes": _written_classes(model.classes, write),
         "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],
@@ -215,18 +216,48 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
     def read_all(entries: dict[str, Any]) -> dict[str, Any]:
         return {name: read(entry) for name, entry in entries.items()}
 
-    columns = [Column(**c | {"levels": tuple(c["levels"])}) for c in header["columns"]]
     calibration = header["calibration"]
     return Model(
         **{name: header[name] for name in _PLAIN_FIELDS},
         **{name: read(header[name]) for name in _ARRAY_FIELDS},
-        schema=Schema(tuple(columns), header["named"], header["refuses_sparse"]),
+        schema=_read_schema(header, read),
         roles=Roles(**header["roles"]),
         classes=_read_classes(header["classes"], read),
         encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),
         calibration=None if calibration is None else Calibration(**read_all(calibration)),
         history=read_all(header["history"]),
         forest=Forest(**read_all(header["forest"])),
+    )
+
+
+def _written_schema(schema: Schema, write: _ArrayWriter) -> dict[str, Any]:
+    spellings: dict[Spelling, int] = {}
+    columns = []
+    for column in schema.columns:
+        entry = {name: getattr(column, name) for name in _COLUMN_FIELDS}
+        entry["spelling"] = spellings.setdefault(column.spelling, len(spellings))
+        if column.rare_hashes:
+            entry["rare_hashes"] = write(np.frombuffer(column.rare_hashes, "<u4"))
+            entry["rare_mask"] = column.rare_mask
+        columns.append(entry)
+    return {
+        **{name: getattr(schema, name) for name in _SCHEMA_FLAGS},
+        "columns": columns,
+        "spellings": list(map(asdict, spellings)),
+        "layout": schema.layout and asdict(schema.layout),
+    }
+
+
+def _read_schema(header: dict[str, Any], read: _ArrayReader) -> Schema:
+    spellings = [Spelling(**s | {"missing": tuple(s["missing"])}) for s in header["spellings"]]
+    for entry in header["columns"]:
+        entry["levels"], entry["spelling"] = tuple(entry["levels"]), spellings[entry["spelling"]]
+        if "rare_hashes" in entry:
+            entry["rare_hashes"] = read(entry["rare_hashes"]).astype("<u4").tobytes()
+    return Schema(
+        tuple(Column(**entry) for entry in header["columns"]),
+        **{name: header[name] for name in _SCHEMA_FLAGS},
+        layout=None if header["layout"] is None else Layout(**header["layout"]),
     )
 
 

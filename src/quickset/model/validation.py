@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from itertools import islice
-from typing import Any, get_args
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from quickset.data.frames.spelling import GROUP_MARKS, Spelling
+from quickset.data.layout import Layout
 from quickset.data.schema import Column, Kind, Schema
 from quickset.model.forest import FOREST_DTYPES, LEAF, NODE_FIELDS, Forest, splits_by_depth
 from quickset.model.model import Model
@@ -56,7 +58,7 @@ def _check_schema(schema: Schema) -> None:
         1 <= len(schema) <= MAX_COLUMNS,
         f"A model must have 1 to {MAX_COLUMNS:,} columns, not {len(schema):,}.",
     )
-    flags = schema.named, schema.refuses_sparse
+    flags = schema.named, schema.refuses_sparse, schema.numbered
     _require(
         all(isinstance(flag, bool) for flag in flags), "The schema's flags must be true or false."
     )
@@ -65,6 +67,23 @@ def _check_schema(schema: Schema) -> None:
         _check_column(column)
         _require(column.name not in names, f"Column {column.name!r} appears twice.")
         names.add(column.name)
+    for spelling in {id(column.spelling): column.spelling for column in schema.columns}.values():
+        _check_spelling(spelling)
+    if schema.layout is not None:
+        for name, kind in get_type_hints(Layout).items():
+            _require(isinstance(getattr(schema.layout, name), kind), f"The file's {name} is wrong.")
+
+
+def _check_spelling(spelling: Spelling) -> None:
+    texts = *spelling.missing, spelling.decimal, spelling.unit, spelling.date_format
+    _require(
+        all(isinstance(text, str) for text in texts)
+        and spelling.decimal in GROUP_MARKS
+        and isinstance(spelling.is_clock, bool)
+        and type(spelling.first_year) is int
+        and 1 <= spelling.first_year <= 9900,
+        f"A column's spelling is not valid: {spelling}.",
+    )
 
 
 def _check_column(column: Column) -> None:
@@ -77,6 +96,8 @@ def _check_column(column: Column) -> None:
         fault = "needs a 64-bit whole number as its origin"
     elif not {type(column.codes_unseen), type(column.forgot_levels)} <= {bool, np.bool_}:
         fault = "needs true or false for codes_unseen and forgot_levels"
+    elif type(column.rare_mask) is not int or not 0 <= column.rare_mask < 2**32:
+        fault = "needs a 32-bit mask for its rare levels"
     elif column.kind != "category":
         fault = "has levels but is no category" if column.levels or column.codes_unseen else None
     elif len(column.levels) > MAX_LEVELS:

@@ -1,5 +1,7 @@
 """The errors that users see, and the phrases that they share."""
 
+import sys
+import warnings
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -25,6 +27,18 @@ class ParameterError(QuicksetError):
     def __init__(self, message: str, name: str | None = None) -> None:
         super().__init__(message)
         self.name = name
+
+
+class QuicksetWarning(UserWarning):
+    """Input that can be used, but may not mean what its author thinks."""
+
+
+def warn(message: str) -> None:
+    """Issue a QuicksetWarning from the line that called into Quickset."""
+    frame, depth = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("quickset."):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, QuicksetWarning, stacklevel=depth)
 
 
 def listing(items: Sequence[Any] | Any) -> str:

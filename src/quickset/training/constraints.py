@@ -20,7 +20,8 @@ def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.n
         message = f"{option} has {len(given)} entries, but there are {len(schema)} columns."
         raise ParameterError(message, option)
     seen = set()
-    for column, direction in given.items() if isinstance(given, Mapping) else enumerate(given):
+    pairs = given.items() if isinstance(given, Mapping) else zip(schema.names, given, strict=True)
+    for column, direction in pairs:
         position = schema.position(column, option)
         name = schema.names[position]
         if position in seen:

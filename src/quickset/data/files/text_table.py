@@ -88,7 +88,7 @@ class TextTable:
         """NA may be a level: of a column set to be a category, or of the schema's."""
         usual = {""} if self._kinds.get(position) == "category" else set(MISSING_TOKENS)
         if position in self._columns:
-            usual = {x for x in MISSING_TOKENS if x not in self._columns[position].codes}
+            usual = {x for x in MISSING_TOKENS if x not in self._columns[position].levels}
         return usual | set(self._options.missing)
 
     def _likely_floats(self, verbatim: Sequence[str]) -> set[int]:

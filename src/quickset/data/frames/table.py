@@ -11,6 +11,7 @@ import numpy as np
 
 from quickset.data.frames.adapters import frame_columns, library_of, vector_of
 from quickset.data.frames.vector import Vector
+from quickset.data.layout import Layout
 from quickset.data.names import find_column, find_columns, positional_names
 from quickset.runtime.errors import DataError
 
@@ -44,6 +45,8 @@ class Table:
 
     Columns are found as by `find_column`. Those of an array are not `named`. `natives` are
     the columns as given. `texts` has the cells as a text file spelt them, if read by a schema.
+    `layout` is that of the file. `index_names` are the columns that hold a stored index, which
+    are never predictors. A frame with the labels 0, 1, ... is not `named`, but is `numbered`.
     """
 
     def __init__(
@@ -54,9 +57,13 @@ class Table:
         *,
         named: bool = True,
         texts: Mapping[str, Any] | None = None,
+        layout: Layout | None = None,
+        index_names: Sequence[str] = (),
+        numbered: bool = False,
     ) -> None:
         self.names = list(names)
-        self.named = named
+        self.named, self.numbered = named, numbered
+        self.layout, self.index_names = layout, list(index_names)
         self.texts = dict(texts or {})
         self.natives = list(columns)
         self._vectors: dict[int, Vector] = {}
@@ -95,7 +102,7 @@ class Table:
     def replacing(self, columns: Mapping[int, Vector | Deferred]) -> Table:
         """With other values at some positions."""
         natives = [columns.get(position, each) for position, each in enumerate(self.natives)]
-        return Table(self.names, natives, len(self), named=self.named, texts=self.texts)
+        return self._like(self.names, natives, len(self), self.texts)
 
     def select(self, names: Iterable[str]) -> Table:
         return self._subset(find_columns(self.names, list(names)))
@@ -107,15 +114,28 @@ class Table:
     def _subset(self, positions: list[int]) -> Table:
         names = [self.names[position] for position in positions]
         columns = [self._vectors.get(position, self.natives[position]) for position in positions]
-        named = self.named or names != positional_names(len(names))
-        return Table(names, columns, len(self), named=named, texts=self.texts)
+        return self._like(names, columns, len(self), self.texts)
+
+    def _like(
+        self, names: list[str], columns: list[Any], n_rows: int, texts: Mapping[str, Any]
+    ) -> Table:
+        return Table(
+            names,
+            columns,
+            n_rows,
+            named=self.named or names != positional_names(len(names)),
+            texts=texts,
+            layout=self.layout,
+            index_names=[name for name in self.index_names if name in names],
+            numbered=self.numbered,
+        )
 
     def take(self, rows: slice | np.ndarray) -> Table:
         """The rows picked by a slice, positions or a mask."""
         columns = [self._taken(position, rows) for position in range(len(self.names))]
         texts = {name: vector_of(text, name)[rows] for name, text in self.texts.items()}
         n_rows = len(np.broadcast_to(False, len(self))[rows])
-        return Table(self.names, columns, n_rows, named=self.named, texts=texts)
+        return self._like(self.names, columns, n_rows, texts)
 
     def _taken(self, position: int, rows: slice | np.ndarray) -> Vector | Deferred:
         taken = Deferred(lambda: self.column(position)[rows])

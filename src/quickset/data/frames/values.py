@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
@@ -14,6 +15,10 @@ MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "nul
 NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_TRUTH_TWINS = {"true": "1", "1": "true", "false": "0", "0": "false"} | _TRUTHS
+_DECIMAL = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+_LOOKALIKES = str.maketrans("\xa0\u202f\u2212", "  -")
+_ODD_STARTS = frozenset(("", *"0+-. \t\n\r\v\f"))
 _RESPELT = (".0", "\0\0", *(f"\0{text}\0" for text in _TRUTHS))
 
 
@@ -30,8 +35,6 @@ def level_text(value: Any) -> str | None:
               The infinities are "inf" and "-inf".
     datetime  ISO 8601 in UTC, no longer than needed: "2024-03-01", "2024-03-01T10:30".
     duration  its seconds, as a number. A time of day is the seconds since midnight.
-
-    A text that is not among a column's levels is tried once more without its outer spaces.
     """
     if isinstance(value, str):
         if value[-1:] == "0" and _WHOLE.fullmatch(value):
@@ -65,6 +68,35 @@ def level_texts(values: np.ndarray) -> list[str | None]:
 def unpadded(text: str | None) -> str | None:
     """The second try for a text that is not a level: files lose their padding, frames do not."""
     return text and level_text(text.strip(" "))
+
+
+def tidied(text: str) -> str:
+    """Without outer blanks, and with one way to write a space, a minus or an accent."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_LOOKALIKES))
+    return text.strip()
+
+
+def may_be_respelt(texts: Iterable[str]) -> list[str]:
+    """Quickly, a few of the texts, among which are all that have `other_spellings`."""
+    return [
+        text
+        for text in texts
+        if text[:1] in _ODD_STARTS
+        or text[-1] <= " "
+        or not text.isascii()
+        or text in _TRUTH_TWINS
+        or "," in text
+        or (text[-1] == "0" and "." in text)
+    ]
+
+
+def other_spellings(level: str, decimal: str) -> set[str]:
+    """The level texts that a level has once tidied, or once a library has read it as a number."""
+    text = level_text(tidied(level)) or ""
+    digits = text.replace(",", ".") if decimal == "," else text
+    as_number = level_text(number_in(digits)) if _DECIMAL.fullmatch(digits) else None
+    return {text, as_number or "", _TRUTH_TWINS.get(text, "")} - {"", level}
 
 
 def plain(value: Any) -> Any:

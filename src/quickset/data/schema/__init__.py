@@ -1,25 +1,46 @@
-"""What a model knows about its input columns, and how each becomes one float64."""
+"""The schema: what a model knows about its input columns, and how each becomes one float64.
 
+`evidence`, `column_types` and `summary` infer it, by one set of rules for files and frames.
+`conversion` and `encoding` apply it.
+"""
+
+import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from math import nan
 from typing import Any
 
+import numpy as np
+
+from quickset.data.frames.spelling import PLAIN, Spelling
+from quickset.data.frames.values import (
+    MISSING_TOKENS,
+    level_text,
+    may_be_respelt,
+    other_spellings,
+    tidied,
+)
 from quickset.data.frames.vector import Kind
+from quickset.data.layout import Layout
+from quickset.data.names import label_position
 from quickset.runtime.errors import ParameterError, suggestion
 
 
 @dataclass(frozen=True)
 class Column:
-    """One input column. Missing values become NaN under every kind.
+    """One input column. Missing values become NaN under every kind. `spelling` reads text.
 
-    number    value - origin. The origin is 0 unless the column holds integers beyond 2**53,
-              and is subtracted before rounding.
-    boolean   0 or 1.
-    datetime  float(whole seconds since 1970 UTC - origin) + nanoseconds / 1e9.
-    category  the position in `levels` of the value's text, where 2 and 2.0 are both "2" and
-              booleans are "true" and "false". An unseen level is missing, unless
-              `codes_unseen` (imported models) gives it the code len(levels).
+    number    value - origin, or missing if the value is one of `sentinels`. The origin is 0
+              unless the column holds integers beyond 2**53, and is subtracted before rounding.
+    boolean   as a number, which must be 0 or 1.
+    datetime  float(whole seconds since 1970 UTC - origin) + nanoseconds / 1e9. With a
+              `date_format`, a number such as 20240131 is read as its `level_text`.
+    category  the code of the value's level, which is its position in `levels`. A string is looked
+              up in `codes` as it is, and any other value by its `level_text`; failing that,
+              `level_text(tidied(text))` is looked up. A value that is still not found is missing,
+              unless `codes_unseen` (imported models) gives it the code len(levels). It is
+              reported as unseen, by that second text, unless it `is_rare`.
     """
 
     name: str
@@ -27,7 +48,10 @@ class Column:
     levels: tuple[str, ...] = ()
     origin: int = 0
     codes_unseen: bool = False
-    forgot_levels: bool = False  # those that training saw once
+    forgot_levels: bool = False  # whether training saw levels that were too rare to keep
+    spelling: Spelling = PLAIN
+    rare_hashes: bytes = b""  # of those levels: ascending little-endian uint32
+    rare_mask: int = 0
 
     @cached_property
     def is_blank(self) -> bool:
@@ -35,18 +59,60 @@ class Column:
         return self.kind == "category" and not self.levels and not self.codes_unseen
 
     @cached_property
+    def sentinels(self) -> tuple[float, ...]:
+        """The numbers that mean missing."""
+        truths = (0, 1) if self.kind == "boolean" else ()
+        return tuple(each for each in self.spelling.sentinels if each not in truths)
+
+    @cached_property
     def codes(self) -> dict[str | None, float]:
-        """The code of each level's text, and NaN for None."""
-        return {None: float("nan"), **{text: code for code, text in enumerate(self.levels)}}
+        """The code of every text that stands for a level, and NaN for None and for missing texts.
+
+        Besides its own text, a level is found by its `other_spellings`, such as 1100 for "01100",
+        except by one that it shares with another level.
+        """
+        exact = dict(zip(self.levels, range(len(self.levels)), strict=True))
+        others: dict[str, set[int]] = {}
+        for level in may_be_respelt(self.levels):
+            for text in other_spellings(level, self.spelling.decimal):
+                others.setdefault(text, set()).add(exact[level])
+        table: dict[str | None, float] = dict.fromkeys((None, *MISSING_TOKENS), nan)
+        table.update((text, *codes) for text, codes in others.items() if len(codes) == 1)  # type: ignore[misc]
+        table.update(exact.items())
+        table.update(dict.fromkeys(self.spelling.missing_levels, nan))
+        return table
+
+    def code(self, text: str | None) -> float | None:
+        """Of a string or a level text, or None if it stands for no level and is not missing."""
+        code = self.codes.get(text)
+        return self.codes.get(level_text(tidied(text or ""))) if code is None else code
+
+    def is_rare(self, text: str) -> bool:
+        """Whether crc32(the text in UTF-8) & `rare_mask` is among `rare_hashes`."""
+        hashes = np.frombuffer(self.rare_hashes, "<u4")
+        wanted = level_hashes([text], self.rare_mask)[0]
+        place = hashes.searchsorted(wanted)
+        return bool(place < len(hashes) and hashes[place] == wanted)
+
+
+def level_hashes(texts: Iterable[str], mask: int) -> np.ndarray:
+    hashes = (zlib.crc32(text.encode(errors="surrogatepass")) for text in texts)
+    return np.fromiter(hashes, np.uint32) & np.uint32(mask)
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns in order. Those of an array are called x0, x1, ... and are not `named`."""
+    """The columns in order. Those of an array are called x0, x1, ... and are not `named`.
+
+    Nor are those of a frame with the labels 0, 1, ..., but they are `numbered`: another frame
+    with integer labels is matched by them. `layout` is that of the training file, if any.
+    """
 
     columns: tuple[Column, ...]
     named: bool = True
     refuses_sparse: bool = False  # imported from a library that takes absent entries as missing
+    numbered: bool = False
+    layout: Layout | None = None
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":
@@ -60,27 +126,49 @@ class Schema:
         return [column.name for column in self.columns]
 
     @cached_property
+    def spelling(self) -> Spelling:
+        """What the columns agree on, for those that are not predictors, such as an offset."""
+        spellings = {column.spelling for column in self.columns}
+        decimals = {each.decimal for each in spellings} - {""}
+        formats = {each.date_format for each in spellings} - {""}
+        return Spelling(
+            self.columns[0].spelling.missing,
+            decimal=decimals.pop() if len(decimals) == 1 else "",
+            date_format=formats.pop() if len(formats) == 1 else "",
+        )
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
-        """JSON and the command line spell positions as text, but a name comes first."""
-        return {str(i): i for i in range(len(self))} | {n: i for i, n in enumerate(self.names)}
+        return {name: position for position, name in enumerate(self.names)}
 
     def position(self, column: Any, option: str) -> int:
-        """Of a column that `option` gives by name or position."""
-        if isinstance(column, str) and column in self._positions:
-            return self._positions[column]
-        is_number = isinstance(column, Integral) and not isinstance(column, bool)
-        if is_number and 0 <= column < len(self):
-            return int(column)
-        hint = suggestion(column, self.names)
-        raise ParameterError(f"{option} names {column!r}, which is not a predictor.{hint}", option)
+        """Of a column that `option` gives by label or position."""
+        position = label_position(self._positions, column)
+        if position is None:
+            hint = suggestion(column, self.names)
+            message = f"{option} names {column!r}, which is not a predictor.{hint}"
+            raise ParameterError(message, option)
+        return position
 
     @cached_property
     def ready_kinds(self) -> list[str]:
-        """For each column, the NumPy kinds of dtype whose values only need casting to floats."""
+        """For each column, the NumPy kinds of dtype that, but for sentinels, only need a cast."""
         kinds = {"number": "biuf", "boolean": "b"}
         return ["" if column.origin else kinds.get(column.kind, "") for column in self.columns]
 
     @cached_property
+    def takes_floats(self) -> bool:
+        """Whether a float array is in encoded form once its sentinels are missing."""
+        return all("f" in kinds for kinds in self.ready_kinds)
+
+    @cached_property
+    def sentinel_rows(self) -> list[np.ndarray]:
+        """Each column's first sentinel, each one's second, and so on; NaN where it has none."""
+        every = [column.spelling.missing and column.sentinels for column in self.columns]
+        places = range(max(map(len, every)))
+        return [np.array([(*each[at:], nan)[0] for each in every]) for at in places]
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether a float array is already in encoded form."""
-        return all("f" in kinds for kinds in self.ready_kinds)
+        return self.takes_floats and not self.sentinel_rows
