@@ -36,7 +36,7 @@ class Graph:
 
     def output(self, name: str, value: str, dtype: Any, shape: Sequence[int] = ()) -> None:
         name = self._new_name(name)
-        self._graph.node.append(helper.make_node("Identity", [value], [name]))
+        self._graph.node.append(helper.make_node("Identity", [value], [name], name))
         self._graph.output.append(_declaration(name, dtype, shape))
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> str:
@@ -45,6 +45,7 @@ class Graph:
         outputs = [self._new_name() for _ in range(2 if operator in ("StringSplit", "TopK") else 1)]
         domain = "ai.onnx.ml" if operator in ML_OPERATORS else ""
         node = self._graph.node.add(op_type=operator, domain=domain, input=inputs, output=outputs)
+        node.name = outputs[0]  # onnxruntime 1.21 refuses nodes without names
         for name, value in attributes.items():
             if isinstance(value, np.ndarray):
                 value = numpy_helper.from_array(value)

@@ -71,32 +71,50 @@ def _attributes(
     is_leaf = forest.feature[start:stop] == LEAF
     # A tree that is only a leaf is written as a split with that leaf on both sides.
     is_branch = ~is_leaf | (roots == np.arange(len(roots)))
-    branch_ids, leaf_ids = np.cumsum(is_branch) - 1, np.cumsum(is_leaf) - 1
+    branch_ids = np.cumsum(is_branch) - 1
     nodes, roots = start + np.flatnonzero(is_branch), roots[is_branch]
     features = np.maximum(forest.feature[nodes], 0)
     is_set = model.is_category[features] & ~is_leaf[is_branch]
     missing_left = forest.missing_left[nodes]
     left, right = (roots + np.maximum(side[nodes], 0) for side in (forest.left, forest.right))
+    swapped = is_set & missing_left  # a set's members go against the missing way
+    children = np.where(swapped, [right, left], [left, right])
+    root_ids = branch_ids[tree_starts[:-1]]
+    ids, leaves = _child_ids(children, is_leaf, branch_ids, root_ids)
     attributes = {
-        "tree_roots": branch_ids[tree_starts[:-1]].tolist(),
+        "tree_roots": root_ids.tolist(),
         "nodes_featureids": features.tolist(),
         "nodes_modes": np.where(is_set, BRANCH_MEMBER, BRANCH_LEQ).astype(np.uint8),
         "nodes_splits": np.where(is_set | is_leaf[is_branch], 0.0, forest.threshold[nodes]),
         "nodes_missing_value_tracks_true": (missing_left & ~is_set).astype(int).tolist(),
-        "leaf_targetids": targets[is_leaf].tolist(),
-        "leaf_weights": weights[is_leaf].astype(np.float64),
+        "leaf_targetids": targets[leaves].tolist(),
+        "leaf_weights": weights[leaves].astype(np.float64),
     }
-    swapped = is_set & missing_left  # a set's members go against the missing way
-    for side, child in (
-        ("true", np.where(swapped, right, left)),
-        ("false", np.where(swapped, left, right)),
-    ):
-        ids = np.where(is_leaf[child], leaf_ids[child], branch_ids[child])
-        attributes[f"nodes_{side}nodeids"] = ids.tolist()
+    for side, child, child_ids in zip(("true", "false"), children, ids, strict=True):
+        attributes[f"nodes_{side}nodeids"] = child_ids.tolist()
         attributes[f"nodes_{side}leafs"] = is_leaf[child].astype(int).tolist()
     if is_set.any():
         attributes["membership_values"] = _members(model, nodes[is_set])
     return attributes
+
+
+def _child_ids(
+    children: np.ndarray, is_leaf: np.ndarray, branch_ids: np.ndarray, root_ids: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of the (2, branches) children, and the node that each leaf id stands for.
+
+    Leaves and branches are numbered apart, yet onnxruntime 1.21 to 1.23 take a root whose children
+    have one id for a leaf. So each side gets its own leaf, and a leaf whose sibling is a root's
+    branch is numbered first: the k-th gets k, while its sibling's id is above 2k.
+    """
+    ends = is_leaf[children]
+    is_lone = np.zeros(children.shape[1], bool)
+    is_lone[root_ids] = ends[0, root_ids] != ends[1, root_ids]
+    branches, sides = np.nonzero(ends.T)
+    order = np.argsort(~is_lone[branches], kind="stable")
+    places, ids = (sides[order], branches[order]), branch_ids[children]
+    ids[places] = np.arange(len(order))
+    return ids, children[places]
 
 
 def _members(model: Model, nodes: np.ndarray) -> np.ndarray:
