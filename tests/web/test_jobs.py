@@ -1,12 +1,19 @@
+import errno
 import os
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 from serving import ENDLESS, serving
+from starlette.testclient import TestClient
 from tables import mixed
 
 import quickset
+from quickset.training.parameters import PARAMETERS
+from quickset.web import worker
+from quickset.web.app import create_app
+from quickset.web.jobs import JobFolder
 
 FRAME, Y = mixed(300, n_levels=5)
 FRAME = FRAME.assign(y=Y)
@@ -79,3 +86,36 @@ def test_crashes_and_restarts_lose_no_model_and_are_told(workspace):
     with serving(workspace.folder) as server:
         assert "server was shut down" in server.wait(last)["notes"][-1]
         assert len(server.get("/api/models").json()) == 2
+
+
+def test_a_name_that_a_job_will_take_is_refused_at_once(workspace):
+    with serving(workspace.folder) as server:
+        server.start("rows", response="y", destination="m", **ENDLESS)
+        options = {"response": "y", "destination": "M"}
+        answer = server.post("/api/jobs", json={"data": "rows", "options": options})
+    assert (answer.status_code, answer.json()["field"]) == (409, "destination")
+
+
+def test_a_job_whose_status_is_held_by_a_reader_still_ends_well(workspace, monkeypatch):
+    """The reader is that of Windows. The seed is the largest, as the form sends it."""
+    replace, seed = Path.replace, int(PARAMETERS["random_state"].high)
+
+    def held(draft, target):
+        if target.name == "status.json":
+            raise PermissionError(errno.EACCES, "in use")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", held)
+    monkeypatch.setattr("tempfile.tempdir", None)
+    (job := JobFolder(workspace.folder / "jobs" / ("0" * 20))).path.mkdir(parents=True)
+    options = {"response": "y", "n_estimators": "2", "random_state": str(seed)}
+    job.write("request.json", {"command": "train", "data": "rows", "options": options})
+    worker.main(job)
+    assert job.status().state == "done" and workspace.model("y-model").random_state == seed
+
+
+def test_assets_have_their_types_whatever_the_system_says(workspace, monkeypatch):
+    monkeypatch.setattr("starlette.responses.guess_type", lambda *_: ("text/plain", None))
+    client = TestClient(create_app(workspace, "token"), "http://localhost")
+    for name, kind in {"app.js": "javascript", "app.css": "css", "icon.svg": "svg"}.items():
+        assert kind in client.get(f"/static/{name}").headers["content-type"]

@@ -10,12 +10,9 @@ from tables import mixed
 import quickset
 from quickset import Workspace
 from quickset.runtime.errors import DataError, ParameterError, QuicksetError
-from quickset.workflow.workspace.store import (
-    NameTakenError,
-    UnknownNameError,
-    is_valid_name,
-    name_from,
-)
+from quickset.workflow.claims import NameTakenError
+from quickset.workflow.workspace.names import is_valid_name, name_from
+from quickset.workflow.workspace.store import UnknownNameError
 
 X, Y = mixed(200)
 DATA = X.assign(y=Y)
@@ -79,7 +76,7 @@ def test_names_stay_inside_the_folder(shelf, name):
 def test_a_failed_write_leaves_the_earlier_entry(shelf, tmp_path):
     shelf.add_data("rows", DATA)
     (tmp_path / "bad.parquet").write_text("not a table")
-    with pytest.raises(DataError):
+    with pytest.raises(DataError, match=r"bad\.parquet"):
         shelf.add_data("rows", tmp_path / "bad.parquet", overwrite=True)
     assert len(shelf.table("rows")) == 200 and not list((shelf.folder / ".drafts").iterdir())
 
@@ -112,7 +109,8 @@ def test_removal_damage_and_versions(shelf):
 
 RACER = """
 import sys
-from quickset.workflow.workspace.store import NameTakenError, Workspace
+from quickset.workflow.claims import NameTakenError
+from quickset.workflow.workspace.store import Workspace
 shelf, me = Workspace(sys.argv[1]), sys.argv[2]
 write = lambda folder: {"by": me, "size": (folder / "note").write_text(me * 1000)}
 for turn in range(10):

@@ -1,6 +1,5 @@
 """The commands, and how each kind of failure ends one."""
 
-import os
 import signal
 import sys
 import threading
@@ -13,13 +12,14 @@ import click
 
 from quickset import __version__
 from quickset.cli import converting, housekeeping, scoring, training, ui
-from quickset.cli.display import complain
+from quickset.cli.display import complain, discard, is_closed_pipe
 from quickset.cli.flags import INTERRUPTED, with_flag_names
 from quickset.runtime.errors import QuicksetError
 from quickset.training.foreign import our_name_for
 from quickset.workflow.command_lines import flag_of
 
 FAILED = 1
+ENDINGS = ("SIGTERM", "SIGHUP", "SIGBREAK")  # kill, a closed terminal, and Windows' Ctrl-Break
 
 
 class _Commands(click.Group):
@@ -57,10 +57,10 @@ def run(arguments: Sequence[str] | None) -> int:
         return INTERRUPTED
     except QuicksetError as error:
         return _fail(with_flag_names(str(error)))
-    except BrokenPipeError:  # the reader, such as head, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
+        if is_closed_pipe(error):  # the reader, such as head, has had enough
+            discard(sys.stdout)
+            return 0
         return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     except MemoryError:
         return _fail("There is not enough memory. Try --low-memory, or fewer rows or bins.")
@@ -86,17 +86,22 @@ def _fail(message: str) -> int:
 
 @contextmanager
 def _terminal_manners() -> Iterator[None]:
-    """Warnings are one line each, and being told to terminate is like Ctrl-C."""
+    """Warnings are one line each, and being told to end is like Ctrl-C."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         complain("Warning", with_flag_names(str(message)))
 
     is_main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
+    endings = [getattr(signal, name) for name in ENDINGS if is_main and hasattr(signal, name)]
+    before = {
+        ending: signal.signal(ending, signal.default_int_handler)
+        for ending in endings
+        if signal.getsignal(ending) is not signal.SIG_IGN  # as under nohup
+    }
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show
             yield
     finally:
-        if before is not None:
-            signal.signal(signal.SIGTERM, before)
+        for ending, handler in before.items():
+            signal.signal(ending, handler)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from quickset.cli.display import say
+from quickset.cli.display import say, show_notes
 from quickset.cli.flags import column_names, command, flag, overwrite_flag, workspace_flag
 from quickset.runtime.errors import ParameterError
 
@@ -33,14 +33,16 @@ def import_(
     overwrite: bool,
 ) -> None:
     """Convert an XGBoost, LightGBM or CatBoost model file."""
+    from quickset.cli.files import command_claims
     from quickset.interop.importers import import_model
     from quickset.model.file import save_model
-    from quickset.workflow.references import check_output
-    from quickset.workflow.workspace.store import Workspace, name_from
+    from quickset.workflow.folds_folder import renew_folds
+    from quickset.workflow.workspace.names import name_from
+    from quickset.workflow.workspace.store import Workspace
 
     is_named = bool(destination or (workspace and not output))
     file = output or (None if is_named else f"{source.stem}.qs")
-    path = file and check_output(file, "output", [source], overwrite)
+    path = file and command_claims().file(file, "output", [source], overwrite)
     names = column_names(feature_names) or None
     model = import_model(source, feature_names=names, categories=_levels(categories))
     say(f"Imported {model.forest.n_trees:,} trees on {len(model.schema):,} columns.")
@@ -49,7 +51,9 @@ def import_(
         Workspace(workspace).add_model(name, model, overwrite=overwrite)
         say(f"Model in the workspace: {name}", "green")
     if path:
-        save_model(model, path)
+        has_replaced = path.exists()
+        save_model(model, path, overwrite)
+        show_notes(renew_folds(path, has_replaced))
         say(f"Model: {path}", "green")
 
 

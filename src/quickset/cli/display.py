@@ -1,5 +1,6 @@
 """What commands print: only visible characters, never markup. Rich loads only for tables."""
 
+import errno
 import os
 import shutil
 import sys
@@ -34,7 +35,28 @@ def console(stderr: bool = False) -> "Console":
 
 def say(message: str = "", colour: str | None = None, stderr: bool = False) -> None:
     """Not wrapped, so that a path or a command can be copied whole."""
-    click.echo(_styled(visible(message), colour), sys.stderr if stderr else sys.stdout)
+    _print(_styled(visible(message), colour), sys.stderr if stderr else sys.stdout)
+
+
+def _print(text: str, stream: TextIO) -> None:
+    """Work goes on, and is saved, after whoever watched it has gone."""
+    try:
+        click.echo(text, stream)
+    except OSError as error:
+        if not is_closed_pipe(error) and error.errno != errno.EIO:  # a closed terminal
+            raise
+        discard(stream)
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    is_windows_kind = os.name == "nt" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or is_windows_kind
+
+
+def discard(stream: TextIO) -> None:
+    """From now on, what is written to it goes nowhere."""
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def complain(kind: str, message: str) -> None:
@@ -52,12 +74,20 @@ def _paragraph(label: str, colour: str, message: str, stream: TextIO) -> None:
     if stream.isatty():
         width = shutil.get_terminal_size().columns
         text = textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
-    click.echo(_styled(f"{label}:", colour) + text[len(label) + 1 :], stream)
+    _print(_styled(f"{label}:", colour) + text[len(label) + 1 :], stream)
 
 
 def _styled(text: str, colour: str | None) -> str:
     is_plain = colour is None or os.environ.get("NO_COLOR")
     return text if is_plain else click.style(text, colour, bold=True)
+
+
+def show(renderable: Any) -> None:
+    """Rich only lays it out, since it would end the process at a closed pipe."""
+    screen = console()
+    with screen.capture() as laid_out:
+        screen.print(renderable)
+    _print(laid_out.get().removesuffix("\n"), sys.stdout)
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -69,7 +99,7 @@ def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]])
     for row in rows:
         table.add_row(*(Text(shortened("" if cell is None else str(cell), 60)) for cell in row))
     say(title, "cyan")
-    console().print(table)
+    show(table)
     say()
 
 

@@ -1,13 +1,16 @@
-"""The files that commands read and write, checked before any work."""
+"""The files that commands read and write, checked and claimed before any work."""
 
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import click
+
 from quickset.model.file import MAGIC
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.workflow.references import check_output, entry_for, open_model
+from quickset.workflow.claims import Claims
+from quickset.workflow.references import entry_for, open_model
 from quickset.workflow.workspace.store import Workspace, has_default_workspace
 
 REPORT_SUFFIXES = (".html", ".htm", ".json", ".txt")
@@ -23,9 +26,14 @@ def model_and_file(given: str, workspace: Workspace | None) -> tuple[Model, Any]
     return open_model(given, workspace), given if entry is None else entry.path
 
 
+def command_claims() -> Claims:
+    """They last until the command ends."""
+    return click.get_current_context().with_resource(Claims())
+
+
 def check_derived(path: str | Path, option: str, inputs: Iterable[Any]) -> Path:
     """Scores, reports and exports replace earlier files, but never an input or a model."""
-    target = check_output(path, option, inputs)
+    target = command_claims().file(path, option, inputs)
     if is_model_file(target):
         raise ParameterError(f"Cannot write {path}: it is a model file.", option)
     return target

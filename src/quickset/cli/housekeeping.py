@@ -34,18 +34,18 @@ def list_(grid: str | None, workspace: str | None) -> None:
     """
     from quickset.workflow.workspace.store import Workspace
 
-    shelf = Workspace(workspace, create=False)
+    opened = Workspace(workspace, create=False)
     if grid is not None:
-        return show_leaderboard(shelf.leaderboard(grid), [])
+        return show_leaderboard(opened.leaderboard(grid), [])
     tables: list[tuple[Any, str, list[str], Any]] = [
         ("data", "Data sets", ["Rows", "Columns"], _data_cells),
         ("models", "Models", ["Response", "Rounds", "Score"], _model_cells),
         ("grids", "Grids", ["Candidates", "Best model"], _grid_cells),
     ]
-    say(f"Workspace {shelf.folder}")
+    say(f"Workspace {opened.folder}")
     say()
     for kind, title, header, cells in tables:
-        rows = [[each.name, *cells(each), _when(each)] for each in shelf.entries(kind)]
+        rows = [[each.name, *cells(each), _when(each)] for each in opened.entries(kind)]
         show_table(title, ["Name", *header, "Created"], rows) if rows else say(f"{title}: none")
 
 
@@ -80,13 +80,16 @@ def add(
 ) -> None:
     """Copy a data set or a model into a workspace, under a name."""
     from quickset.cli.files import is_model_file
-    from quickset.workflow.workspace.store import Workspace, name_from
+    from quickset.workflow.workspace.names import name_from
+    from quickset.workflow.workspace.store import Workspace
 
-    shelf, name = Workspace(workspace), name or name_from(Path(source).name.partition(".")[0])
+    opened, name = Workspace(workspace), name or name_from(Path(source).name.partition(".")[0])
     if is_model_file(Path(source)):
-        shelf.add_model(name, source, overwrite=overwrite)
+        opened.add_model(name, source, overwrite=overwrite)
         return say(f"Model in the workspace: {name}", "green")
-    details = shelf.add_data(name, source, overwrite=overwrite, **read_options_from(fields)).details
+    details = opened.add_data(
+        name, source, overwrite=overwrite, **read_options_from(fields)
+    ).details
     rows = [[x["name"], x["kind"] or x["problem"], x["missing"]] for x in details["columns"]]
     show_table(f"{details['n_rows']:,} rows", ["Column", "Type", "Missing"], rows)
     say(f"Data set in the workspace: {name}", "green")

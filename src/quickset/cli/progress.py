@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 from rich import progress as bars
@@ -51,7 +52,8 @@ class TerminalWatcher(Watcher):
 
     def __exit__(self, *_: Any) -> None:
         if self._is_live:
-            self._bar.stop()
+            with suppress(OSError):  # the terminal may have been closed
+                self._bar.stop()
 
     def loaded(self, schema: "Schema", n_rows: int, notes: Sequence[str]) -> None:
         if self._quiet:

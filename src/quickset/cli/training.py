@@ -1,8 +1,8 @@
 """`quickset train`, `quickset grid` and `quickset example`."""
 
 import os
-import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from quickset.cli.display import console, say, show_leaderboard, show_notes
+from quickset.cli.display import say, show, show_leaderboard, show_notes
 from quickset.cli.flags import (
     INTERRUPTED,
     command,
@@ -21,8 +21,14 @@ from quickset.cli.flags import (
     quiet_flag,
     with_flags,
 )
-from quickset.runtime.errors import ParameterError
-from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS, arguments_from, is_grid
+from quickset.runtime.errors import ParameterError, QuicksetError
+from quickset.workflow.command_lines import (
+    ALGORITHM_HELP,
+    ALGORITHMS,
+    arguments_from,
+    is_grid,
+    shell_words,
+)
 from quickset.workflow.options import Command, everything_for
 
 if TYPE_CHECKING:
@@ -54,15 +60,15 @@ def train(
     """
     from quickset.cli.files import check_report, check_table
     from quickset.cli.progress import TerminalWatcher
-    from quickset.workflow.references import free_path
+    from quickset.workflow.claims import FirstFree
     from quickset.workflow.train.api import train as train_model
-    from quickset.workflow.train.saving import write_out_of_fold
+    from quickset.workflow.train.fold_files import write_out_of_fold
 
     if is_grid(given := given_fields(fields)):
         raise ParameterError("Some parameter has several values: use 'quickset grid' for that.")
     arguments = arguments_from("train", given)
     if not {"output", "destination", "workspace", "overwrite_checkpoint"} & arguments.keys():
-        arguments["output"] = DEFAULT_MODEL if "overwrite" in given else free_path(DEFAULT_MODEL)
+        arguments["output"] = DEFAULT_MODEL if "overwrite" in given else FirstFree(DEFAULT_MODEL)
     used = _files_used("train", data, arguments)
     report_path = report and check_report(report, "--report", used)
     oof_path = oof_output and check_table(oof_output, "--oof-output", [*used, report])
@@ -71,16 +77,16 @@ def train(
     every_round = bool(arguments.get("score_each_iteration"))
     with TerminalWatcher("Reading", quiet, every_round) as watcher:
         run = train_model(one_or_all(data), watcher=watcher, **arguments)
-        written = _written(run)
-        if oof_path and run.fold_models_:
-            write_out_of_fold(run, oof_path)
-            written.append(f"Out-of-fold predictions: {oof_path}")
-        if report_path:
-            run.report.save(report_path)
-            written.append(f"Report: {report_path}")
+        with _telling_what_is_saved(written := _written(run)):
+            if oof_path and run.fold_models_:
+                write_out_of_fold(run, oof_path)
+                written.append(f"Out-of-fold predictions: {oof_path}")
+            if report_path:
+                run.report.save(report_path)
+                written.append(f"Report: {report_path}")
     if not quiet:
         _show_run(run, watcher.shown_notes)
-    _finish(written, quiet, run.was_stopped)
+    _finish(written, quiet, run.was_stopped, run.was_renamed)
 
 
 @command()
@@ -113,19 +119,22 @@ def grid(
         arguments |= _room_to_resume(arguments.get("output") or leaderboard or report)
     with TerminalWatcher("Reading", quiet) as watcher:
         board, written = search(one_or_all(data), watcher=watcher, **arguments), []
-        if board_path:
-            board.save(board_path)
-            written.append(f"Leaderboard: {board_path}")
+        was_renamed = False
         if board.name is not None:
             written.append(f"Grid in the workspace: {board.name}")
         if not board.was_stopped and (board.best.name or "output" in arguments):
             written += _written(board.best.run)
-        if report_path and not board.was_stopped:
-            board.best.report.save(report_path)
-            written.append(f"Report of the best model: {report_path}")
+            was_renamed = board.best.run.was_renamed
+        with _telling_what_is_saved(written):
+            if board_path:
+                board.save(board_path)
+                written.append(f"Leaderboard: {board_path}")
+            if report_path and not board.was_stopped:
+                board.best.report.save(report_path)
+                written.append(f"Report of the best model: {report_path}")
     if not quiet:
         show_leaderboard(board, watcher.shown_notes)
-    _finish(written, quiet, board.was_stopped)
+    _finish(written, quiet, board.was_stopped, was_renamed)
 
 
 @command(no_args_is_help=False)
@@ -135,32 +144,35 @@ def example(folder: Path | None) -> None:
 
     FOLDER is a new folder for the files; by default, quickset-example.
     """
+    from quickset.cli.files import command_claims
     from quickset.data.files import write_batches
+    from quickset.workflow.claims import new_folder
     from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
-    from quickset.workflow.references import free_path
 
-    folder = folder or free_path(Path("quickset-example"))
+    folder = folder or new_folder(Path("quickset-example"))
     names = ("customers.csv", "model.qs", "report.html", "scores.csv")
     data, model, report, scores = (str(folder / name) for name in names)
+    folder.mkdir(parents=True, exist_ok=True)
+    command_claims().file(data, "FOLDER")
     if any(Path(path).exists() for path in (data, model, report)):
         raise ParameterError(f"{folder} holds an example's files already. Choose a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
     write_batches(data, [churn_table()])
     flags = f"--response {RESPONSE} --ignored-columns {IDENTIFIER} --holdout-fraction 0.2".split()
     words = [data, *flags, "--output", model, "--report", report]
-    say(f"$ quickset train {shlex.join(words)}", "cyan")
+    say(f"$ quickset train {shell_words(words)}", "cyan")
     say()
     train.invoke(train.make_context("train", words))
     say()
     say("Open the report in a browser, and score rows with:")
     words = [model, data, "--keep", IDENTIFIER, "--output", scores]
-    say(f"quickset predict {shlex.join(words)}", "cyan")
+    say(f"quickset predict {shell_words(words)}", "cyan")
 
 
 def _files_used(name: Command, data: Sequence[str], arguments: dict[str, Any]) -> list[Any]:
     """Also lets names stand for what is in the default workspace."""
     from quickset.workflow.request import request_from
-    from quickset.workflow.workspace.store import Workspace, has_default_workspace, is_valid_name
+    from quickset.workflow.workspace.names import is_valid_name
+    from quickset.workflow.workspace.store import Workspace, has_default_workspace
 
     named = [*data, arguments.get("validation"), arguments.get("checkpoint")]
     if has_default_workspace() and any(
@@ -181,16 +193,29 @@ def _written(run: "Run") -> list[str]:
     return [f"{what}: {place}" for what, place in places.items() if place is not None]
 
 
+@contextmanager
+def _telling_what_is_saved(written: list[str]) -> Iterator[None]:
+    """A report that fails must not leave the user to think that the model is lost."""
+    try:
+        yield
+    except BaseException:
+        for line in written:
+            say(line, "green")
+        raise
+
+
 def _show_run(run: "Run", shown_notes: list[str]) -> None:
     report = run.make_report(effects=False)
     say()
-    console().print(replace(report, notes=[]))
+    show(replace(report, notes=[]))
     say()
     show_notes(note for note in report.notes if note not in shown_notes)
 
 
-def _finish(written: list[str], quiet: bool, was_stopped: bool) -> None:
-    for line in written if was_stopped or not quiet else ():
+def _finish(written: list[str], quiet: bool, was_stopped: bool, was_renamed: bool) -> None:
+    for line in written if was_stopped or was_renamed or not quiet else ():
         say(line, "green")
     if was_stopped:
         raise click.exceptions.Exit(INTERRUPTED)
+    if was_renamed:  # a script would go on to use the wrong model
+        raise QuicksetError("Something else took the model's name while it was trained.")

@@ -54,9 +54,9 @@ _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+def save_model(model: Model, path: str | os.PathLike[str], overwrite: bool = True) -> None:
     parts = _file_parts(model)
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path, overwrite=overwrite) as draft, draft.open("wb") as file:
         file.writelines(parts)
 
 

@@ -1,6 +1,6 @@
 """The API's models: their reports, their files, and scoring."""
 
-import secrets
+from contextlib import ExitStack
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import as_table
 from quickset.data.read_options import ReadOptions
 from quickset.reports.results import plain
+from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
 from quickset.web.api_data import OPTIONS_HELP, Reading, read_options
 from quickset.web.downloads import Format, content, file_name, fold_files
@@ -26,9 +27,10 @@ from quickset.workflow.workspace.store import UnknownNameError
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000
+BYTES = "application/octet-stream"
 
 
-class Rows(BaseModel):
+class RowsToScore(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     rows: list[dict[str, str | bool | int | float | None]] = Field(
@@ -83,7 +85,7 @@ def download_model(site: TheSite, name: str, format: Format) -> Response:
     """As java, c (with its header, h), onnx, the model file (qs), or its report (html)."""
     entry = site.workspace.entry("models", name)
     headers = {"Content-Disposition": f'attachment; filename="{file_name(entry, format)}"'}
-    return Response(content(site, entry, format), 200, headers, "application/octet-stream")
+    return Response(content(site, entry, format), 200, headers, BYTES)
 
 
 @router.get("/{name}/folds/{file}", response_class=FileResponse)
@@ -92,11 +94,11 @@ def download_fold_file(site: TheSite, name: str, file: str) -> Response:
     entry = site.workspace.entry("models", name)
     if file not in fold_files(entry):
         raise UnknownNameError(f"The model {entry.name!r} has no file {file!r}.", "file")
-    return FileResponse(entry.folder / file, filename=file)
+    return FileResponse(entry.folder / file, filename=file, media_type=BYTES)
 
 
 @router.post("/{name}/predict", response_model=Predictions)
-def predict_rows(site: TheSite, name: str, request: Rows) -> Response:
+def predict_rows(site: TheSite, name: str, request: RowsToScore) -> Response:
     """Score rows that are given as JSON."""
     model, rows = site.model(site.workspace.entry("models", name)), request.rows
     width = len(set().union(*rows)) + model.n_outputs
@@ -136,13 +138,15 @@ def score_file(
         offset=offset,
         exposure=exposure,
     )
-    scores = site.scratch / f"{secrets.token_hex(8)}.csv"
-    with received(file, site.scratch, site.max_upload) as path:
+    with ExitStack() as stack, received(file, site.scratch, site.max_upload) as path:
+        scores = stack.enter_context(draft_folder(site.scratch)) / "scores.csv"
         scoring.write(Source(path, read), scores)
+        until_sent = stack.pop_all()
     counts = {"X-Rows": scoring.n_rows, "X-Unseen-Values": sum(scoring.unseen.values())}
     return FileResponse(
         scores,
         headers={header: str(count) for header, count in counts.items()},
         filename=f"{name_of(file)}-scores.csv",
-        background=BackgroundTask(scores.unlink),
+        media_type="text/csv",
+        background=BackgroundTask(until_sent.close),
     )

@@ -21,9 +21,12 @@ from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs import Jobs
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
-from quickset.workflow.workspace.store import NameTakenError, UnknownNameError, Workspace
+from quickset.workflow.claims import NameTakenError
+from quickset.workflow.workspace.store import UnknownNameError, Workspace
 
 DEFAULT_MAX_UPLOAD = 10**9
+# Stated, as a guess on Windows comes from the registry, where programs set .js to text/plain.
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 STATUSES: dict[type, int] = {UnknownNameError: 404, NameTakenError: 409}
 
 
@@ -75,13 +78,14 @@ def create_app(
 
 def _add_assets(app: FastAPI) -> None:
     files = [*STATIC.iterdir(), *(HOME / "static").iterdir(), plotly_script()]
-    by_name = {file.name: file for file in files}
+    by_name = {file.name: file for file in files if file.suffix in MEDIA_TYPES}
 
     @app.get("/static/{name}", include_in_schema=False)
     def asset(name: str) -> Response:
         if name not in by_name:
             raise HTTPException(404)
-        return FileResponse(by_name[name], headers={"Cache-Control": "max-age=600"})
+        file, headers = by_name[name], {"Cache-Control": "max-age=600"}
+        return FileResponse(file, headers=headers, media_type=MEDIA_TYPES[file.suffix])
 
 
 def _refusal(request: Request, error: Any) -> Response:

@@ -1,15 +1,15 @@
 """A model's files for download, and the shell lines that fetch and build them."""
 
-import shlex
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from starlette.datastructures import URL
 
 from quickset.interop.exporters import class_name_for, export_model
+from quickset.runtime.drafts import draft_folder
 from quickset.web.guard import LOOPBACK
 from quickset.web.site import Site
+from quickset.workflow.command_lines import shell_words
 from quickset.workflow.workspace.store import MODEL_FILE, Entry
 
 Format = Literal["java", "c", "h", "onnx", "qs", "html"]
@@ -26,7 +26,7 @@ def content(site: Site, entry: Entry, format: Format) -> bytes:
     if format == "html":
         return site.report(entry).to_html().encode()
     exported: Format = "c" if format == "h" else format
-    with TemporaryDirectory(dir=site.scratch) as folder:
+    with draft_folder(site.scratch) as folder:
         export_model(site.model(entry), exported, Path(folder, file_name(entry, exported)))
         return Path(folder, file_name(entry, format)).read_bytes()
 
@@ -42,7 +42,7 @@ def curl_line(site: Site, origin: URL, path: str, *words: str) -> str:
     is_local = {origin.hostname, f"[{origin.hostname}]"} & set(LOOPBACK)
     start = ["curl", "-fsSg", *(["--noproxy", "*"] if is_local else [])]
     header = ["-H", f"Authorization: Bearer {site.token}"]
-    return shlex.join([*start, *header, *words, str(origin.replace(path=path, query=""))])
+    return shell_words([*start, *header, *words, str(origin.replace(path=path, query=""))])
 
 
 def shell_lines(site: Site, entry: Entry, origin: URL) -> dict[str, str]:

@@ -15,7 +15,7 @@ from quickset.web.rendering import error_response, size_text
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 MOST_JSON_BYTES = 32 * 10**6
-READING = ("GET", "HEAD")
+READ_ONLY_METHODS = ("GET", "HEAD")
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
     "img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
@@ -80,7 +80,7 @@ class Guard:
                 "This needs the token that Quickset printed when it started. Open the printed "
                 "address, or send the header 'Authorization: Bearer TOKEN'.",
             )
-        if request.method not in READING and "origin" not in request.headers:
+        if request.method not in READ_ONLY_METHODS and "origin" not in request.headers:
             raise HTTPException(403, "A change needs an Origin header or a bearer token.")
 
     def _welcome(self, request: Request) -> RedirectResponse:

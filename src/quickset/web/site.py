@@ -5,6 +5,7 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -14,7 +15,7 @@ from fastapi import Depends, Request
 from quickset.data.files import read_batches
 from quickset.model.model import Model
 from quickset.reports.report import Report
-from quickset.runtime.atomic import replacing
+from quickset.runtime.atomic import patiently, replacing
 from quickset.runtime.errors import DataError
 from quickset.web.jobs import Jobs
 from quickset.workflow.workspace.store import REPORT_FILE, Entry, Workspace
@@ -69,7 +70,8 @@ class Site:
 def _first_values(entry: Entry) -> list[list[Any]]:
     """Types depend on every row, so this reads the whole file, and keeps its answer beside it."""
     kept, options = entry.folder / "first_values.json", entry.details["read_options"]
-    if kept.is_file() and (earlier := json.loads(kept.read_bytes()))["options"] == options:
+    earlier = json.loads(patiently(kept.read_bytes)) if kept.is_file() else {}
+    if earlier.get("options") == options:
         return earlier["columns"]
     table, columns = next(read_batches(entry.path, entry.read_options)), []
     for position in range(len(table.names)):
@@ -78,7 +80,7 @@ def _first_values(entry: Entry) -> list[list[Any]]:
         except DataError:
             values = [None] * min(len(table), FIRST_ROWS)
         columns.append([str(x) if x in (math.inf, -math.inf) else x for x in values])
-    with replacing(kept) as draft:
+    with suppress(OSError), replacing(kept, patience=0) as draft:  # it only saves time
         draft.write_text(json.dumps({"options": options, "columns": columns}), encoding="utf-8")
     return columns
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quickset.reports.rendering.wording import setting
+from quickset.runtime.atomic import patiently
 from quickset.training.loop import Progress
 from quickset.web.jobs import JobFolder, Status
 from quickset.web.submission import arguments_for
@@ -132,7 +133,7 @@ def _train_one(
     stop_file, workspace = watcher.folder.stop_file, arguments["workspace"]
     if not stop_file.exists() or stop_file.stat().st_size:  # a shutdown, not the Stop button
         return
-    stop_file.unlink()
+    patiently(stop_file.unlink)
     unused = {*GRID_ONLY, "destination", "overwrite"}
     own = {name: value for name, value in arguments.items() if name not in unused}
     if not any(own.get(way) for way in WAYS_TO_JUDGE):

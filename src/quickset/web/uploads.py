@@ -5,15 +5,15 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
-from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from fastapi import HTTPException, UploadFile
 
 from quickset.data.files.paths import COMPRESSIONS, SPREADSHEETS, format_suffix, is_parquet
+from quickset.runtime.drafts import draft_folder
 from quickset.web.rendering import size_text
-from quickset.workflow.workspace.store import name_from
+from quickset.workflow.workspace.names import name_from
 
 PIECE_BYTES = 2**20
 
@@ -27,8 +27,8 @@ def name_of(upload: UploadFile) -> str:
 def received(upload: UploadFile, scratch: Path, limit: int) -> Iterator[Path]:
     suffixes = PureWindowsPath(upload.filename or "").suffixes[-2:]
     suffix = "".join(each for each in suffixes if each[1:].isalnum() and each.isascii())[-20:]
-    with TemporaryDirectory(dir=scratch) as folder:
-        path = Path(folder) / f"{name_of(upload)}{suffix}"
+    with draft_folder(scratch) as folder:
+        path = folder / f"{name_of(upload)}{suffix}"
         with path.open("wb") as file:
             shutil.copyfileobj(upload.file, file, PIECE_BYTES)
         # A damaged file passes here, for the reader to say what is wrong with it.

@@ -8,6 +8,7 @@ import time
 import traceback
 from pathlib import Path
 
+from quickset.runtime.atomic import patiently
 from quickset.runtime.errors import QuicksetError
 from quickset.web.jobs import JobFolder, Jobs, Status
 
@@ -17,7 +18,8 @@ SECONDS_PER_LOOK = 0.2
 
 def main(folder: JobFolder) -> None:
     status = Status()
-    with folder.lock(), tempfile.TemporaryDirectory(dir=folder.path) as tempfile.tempdir:
+    tempfile.tempdir = str(folder.path)  # a model that cannot be stored is also kept here
+    with folder.lock():
         try:
             _wait_for_earlier_jobs(folder, status)
             status.state, status.stage = "running", "Reading the data"
@@ -34,9 +36,9 @@ def main(folder: JobFolder) -> None:
         except Exception as error:
             traceback.print_exc()
             status.state, status.error = "failed", f"{type(error).__name__}: {error}"
-        if folder.stop_file.exists() and (reason := folder.stop_file.read_text(encoding="utf-8")):
-            status.notes.append(reason)
-        folder.save_status(status)
+        if folder.stop_file.exists() and (reason := patiently(folder.stop_file.read_bytes)):
+            status.notes.append(reason.decode())
+        folder.save_result(status)
 
 
 def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:

@@ -3,10 +3,11 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from quickset.runtime.errors import ParameterError, suggestion
+from quickset.runtime.visibility import visible
 from quickset.training.foreign import params_from
 from quickset.training.parameters import PARAMETERS, Parameter
 from quickset.workflow.option_text import grid_values, text_of, value_from_text
@@ -76,7 +77,7 @@ def python_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> st
 
 
 def shell_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str:
-    """The same as a command for a POSIX shell."""
+    """The same as a command for this system's shell."""
     declared = everything_for(command)
     paths = [str(each) for each in (data if isinstance(data, list) else [data])]
     words = [os.path.join(".", path) if path.startswith("-") else path for path in paths]
@@ -93,10 +94,32 @@ def shell_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str
             texts = [text_of(parameter, value)]
         for text in texts:
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
-    return " ".join(["quickset", command, *map(_quoted, words)])
+    return shell_words(["quickset", command, *words])
 
 
-def _quoted(word: str) -> str:
+def shell_words(words: Iterable[str]) -> str:
+    """A line that gives a program these words: for cmd.exe on Windows, or else a POSIX shell."""
+    return " ".join(map(_quoted_for_cmd if os.name == "nt" else _quoted_for_posix, words))
+
+
+def _quoted_for_cmd(word: str) -> str:
+    """Quotes guard all but %, which is escaped outside them. So is $, for PowerShell's sake.
+
+    An inner quote is doubled, since cmd.exe takes one after a backslash for the closing one.
+    A control character cannot be given at all, and is shown by its code.
+    """
+    if re.fullmatch(r"[\w.:/\\-]+", word):
+        return word
+
+    def quoted(found: re.Match[str]) -> str:
+        if found[0] in ("%", "$"):
+            return f"^{found[0]}"
+        return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", found[0]).replace('"', '""') + '"'
+
+    return re.sub(r"[%$]|[^%$]+", quoted, visible(word)) or '""'
+
+
+def _quoted_for_posix(word: str) -> str:
     """A pasted control character would act on the terminal, so those are spelt out."""
     if word.isprintable():
         return shlex.quote(word)

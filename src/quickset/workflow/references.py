@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,8 @@ from quickset.data.names import find_columns
 from quickset.data.read_options import ReadOptions
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.workspace.store import Entry, NameTakenError, Workspace, is_valid_name
+from quickset.workflow.workspace.names import is_valid_name
+from quickset.workflow.workspace.store import Entry, Workspace
 from quickset.workflow.workspace.stored_model import model_from
 
 READING = "reading"  # in Model.params: what scoring must know about how training read its file
@@ -86,38 +86,3 @@ def columns_named(names: Sequence[str], wanted: Iterable[str | int], option: str
         return [known[position] for position in find_columns(known, texts)]
     except DataError as error:
         raise ParameterError(f"{option}: {error}", option) from None
-
-
-def check_output(
-    path: Any, option: str, inputs: Iterable[Any] = (), may_replace: bool = True
-) -> Path:
-    """Find out, before any work is done, whether this file may be written."""
-    target = Path(path).expanduser()
-    folder = target.resolve().parent
-    if target.exists() and not target.is_file():
-        raise ParameterError(f"Cannot write {path}: it is not an ordinary file.", option)
-    if not folder.is_dir():
-        raise ParameterError(f"Cannot write {path}: its folder does not exist.", option)
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise ParameterError(f"Cannot write {path}: its folder is read-only.", option)
-    if any(is_same_file(target, each) for each in inputs):
-        raise ParameterError(f"Cannot write {path}: this command also uses that file.", option)
-    if target.exists() and not may_replace:
-        message = f"{path} exists already. Choose another {option}, or ask to overwrite it."
-        raise NameTakenError(message, option)
-    return target
-
-
-def free_path(path: Path) -> Path:
-    """`path`, or else the first free one of name-2.suffix, name-3.suffix, ..."""
-    others = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
-    return next(each for each in chain([path], others) if not each.exists())
-
-
-def is_same_file(one: Any, other: Any) -> bool:
-    if not isinstance(one, str | os.PathLike) or not isinstance(other, str | os.PathLike):
-        return False
-    one, other = Path(one).expanduser(), Path(other).expanduser()
-    if one.exists() and other.exists():
-        return one.samefile(other)
-    return one.resolve() == other.resolve()

@@ -11,8 +11,10 @@ from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.evaluation import OUT_OF_FOLD
 from quickset.runtime.errors import ParameterError, listing, suggestion
 from quickset.training.parameters import storable
+from quickset.workflow.claims import Claims
 from quickset.workflow.command_lines import python_line, shell_line
 from quickset.workflow.grid.journal import Journal
+from quickset.workflow.grid.saving import keep_best
 from quickset.workflow.grid.search import Search
 from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate, Leaderboard
@@ -21,12 +23,11 @@ from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
 from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.storage import Place
-from quickset.workflow.train.resume_file import resume_path, work_id
+from quickset.workflow.train.resume_file import ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
-from quickset.workflow.train.saving import Destination, deliver, destination_of
+from quickset.workflow.train.saving import Destination, claim_destination
 from quickset.workflow.train.stages import Stages, checked_params
 from quickset.workflow.watcher import Watcher
-from quickset.workflow.workspace.store import LONGEST_NAME, name_from
 
 SEARCHING = "Searching"
 DEFAULT_FOLDS = 5
@@ -52,12 +53,16 @@ def grid(
     space = Space.of(request.params)
     seed, budget = space.fixed.get("random_state", 0), request.options.time_budget
     indexes = space.chosen(request.options.max_candidates, budget is not None, seed)
-    destination = _destination(request)
     request = replace(request, params=space.fixed | space.axes)
-    with Place(request) as place:
-        rows = load_rows(request, place)
+    with Claims() as claims:
+        destination = claim_destination(request, claims)
+        if destination.workspace and destination.name:
+            destination.workspace.claim(claims, "grids", destination.name, destination.overwrite)
+        given = request.options.resume_file or request.workspace
+        resume_place = ResumePlace(given, request, destination.path, claims) if given else None
+        rows = load_rows(request, claims.enter_context(Place(request)))
         deadline = None if budget is None else started + budget
-        return _grid(request, rows, space, indexes, destination, watcher, deadline)
+        return _grid(request, rows, space, indexes, destination, resume_place, watcher, deadline)
 
 
 def _grid(
@@ -66,13 +71,14 @@ def _grid(
     space: Space,
     indexes: list[int],
     destination: Destination,
+    resume_place: ResumePlace | None,
     watcher: Watcher,
     deadline: float | None,
 ) -> Leaderboard:
     options, seed = request.options, space.fixed.get("random_state", 0)
     sort_by, notes = _ranking_metric(options.sort_by, rows, space), list(rows.notes)
     folds = _folds(request, rows, seed, notes)
-    journal = _journal(request, rows, space, len(folds))
+    journal = _journal(request, rows, space, len(folds), resume_place)
     watcher.loaded(rows.data.schema, rows.data.total_train, notes)
     watcher.started(SEARCHING, len(indexes))
     search = Search(rows, space, folds, request.checkpoint, watcher, sort_by, journal, deadline)
@@ -80,17 +86,10 @@ def _grid(
     board = _leaderboard(search, request, indexes, notes, journal is not None)
     for candidate in board:
         candidate.train = partial(_train, request, search, Watcher())
-    _keep(board, destination, request, partial(_train, request, search, watcher))
+    keep_best(board, destination, request, partial(_train, request, search, watcher))
     if journal is not None and not board.was_stopped:
-        journal.path.unlink(missing_ok=True)
+        remove_resume_file(journal.path)
     return board
-
-
-def _destination(request: Request) -> Destination:
-    destination = destination_of(request)
-    if destination.workspace and destination.name and not destination.overwrite:
-        destination.workspace.require_free("grids", destination.name, "destination")
-    return destination
 
 
 def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
@@ -129,14 +128,15 @@ def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np
     return folds[-1:]
 
 
-def _journal(request: Request, rows: Rows, space: Space, n_folds: int) -> Journal | None:
+def _journal(
+    request: Request, rows: Rows, space: Space, n_folds: int, place: ResumePlace | None
+) -> Journal | None:
     """A workspace always has room for one, under a name that the work itself gives."""
-    path, workspace = request.options.resume_file, request.workspace
-    if path is None and workspace is None:
+    if place is None:
         return None
     settings = storable(space.fixed), storable(space.axes), n_folds
     identity = work_id(rows, request.checkpoint, *settings)
-    return Journal(resume_path(path or workspace, identity), identity)
+    return Journal(place.path_for(identity), identity)
 
 
 def _leaderboard(
@@ -180,41 +180,3 @@ def _train(request: Request, search: Search, watcher: Watcher, candidate: Candid
     if stages.was_interrupted:
         raise KeyboardInterrupt  # part of a model is not the one that was ranked
     return Run(own, stages)
-
-
-def _keep(board: Leaderboard, where: Destination, request: Request, train: Any) -> None:
-    """The best model goes to the file; the leaderboard and the best few go to the workspace."""
-    workspace = where.workspace
-    name = where.name or name_from(f"{request.options.response}-grid")
-    if workspace is not None and where.name is None:
-        name = workspace.free_name("grids", name)
-    n_stored = 0 if workspace is None else request.options.keep_models
-    wanted = [] if board.was_stopped else board[: max(n_stored, where.path is not None)]
-    try:
-        for rank, candidate in enumerate((each for each in wanted if each.error is None), 1):
-            candidate.run = train(candidate)
-            own = replace(
-                where,
-                path=where.path if rank == 1 else None,
-                workspace=workspace if rank <= n_stored else None,
-                name=name if rank == 1 else f"{name[: LONGEST_NAME - 11]}-rank{rank}",
-                overwrite=where.overwrite and (where.name is not None or workspace is None),
-            )
-            deliver(candidate.run, own, {"grid": name})
-            candidate.name = candidate.run.name
-    except KeyboardInterrupt:
-        board.was_stopped = True
-        board.notes.append("The grid was stopped while it trained its best candidates.")
-    if workspace is not None:
-        _store(board, where, name, request)
-
-
-def _store(board: Leaderboard, where: Destination, name: str, request: Request) -> None:
-    """A stopped grid is kept under another name, which leaves its own free for the resumed one."""
-    assert where.workspace is not None
-    data, arguments = request.repeated()
-    details = board.record() | {"data": data, "arguments": arguments}
-    name = f"{name[: LONGEST_NAME - 8]}-stopped" if board.was_stopped else name
-    overwrite = where.overwrite and where.name is not None and not board.was_stopped
-    entry = where.workspace.add("grids", name, lambda _: details, overwrite=overwrite, rename=True)
-    board.name = entry.name

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from quickset.workflow.leaderboard import Candidate
-from quickset.workflow.train.resume_file import foreign_file
+from quickset.workflow.train.resume_file import foreign_file, warn_of_unsaved_work
 
 
 class Journal:
@@ -25,8 +25,11 @@ class Journal:
                     continue
 
     def add(self, index: int, candidate: Candidate) -> None:
-        with self.path.open("ab") as file:
-            heading = b"" if file.tell() else self._heading
-            file.write(heading + b"\n" + json.dumps([index, candidate.record()]).encode())
-            file.flush()
-            os.fsync(file.fileno())
+        try:
+            with self.path.open("ab") as file:
+                heading = b"" if file.tell() else self._heading
+                file.write(heading + b"\n" + json.dumps([index, candidate.record()]).encode())
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            warn_of_unsaved_work(self.path, error)

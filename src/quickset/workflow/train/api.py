@@ -6,13 +6,14 @@ from typing import Any
 from quickset.distributed.errors import ClusterError
 from quickset.training.loop import Callback, checked_callbacks
 from quickset.training.parameters import storable
+from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
 from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.storage import Place
-from quickset.workflow.train.resume_file import ResumeFile, resume_path, work_id
+from quickset.workflow.train.resume_file import ResumeFile, ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
-from quickset.workflow.train.saving import Destination, deliver, destination_of, rescued
+from quickset.workflow.train.saving import Destination, claim_destination, deliver, rescued
 from quickset.workflow.train.stages import Stages, check_early, checked_params
 from quickset.workflow.watcher import Watcher
 
@@ -34,11 +35,13 @@ def train(
     """
     request = request_from("train", data, options | {"response": response})
     check_early(request.params)
-    destination, watcher = destination_of(request), watcher or Watcher()
-    callbacks = checked_callbacks(callbacks)
-    with Place(request, is_exact=bool(callbacks)) as place:
+    callbacks, watcher = checked_callbacks(callbacks), watcher or Watcher()
+    with Claims() as claims:
+        destination = claim_destination(request, claims)
+        resume_place = ResumePlace(request.options.resume_file, request, destination.path, claims)
+        place = claims.enter_context(Place(request, is_exact=bool(callbacks)))
         rows = load_rows(request, place)
-        run = _train(request, rows, destination, callbacks, watcher)
+        run = _train(request, rows, destination, resume_place, callbacks, watcher)
         if not request.source.is_on_disk or place.cluster is not None:
             run.score_rows()
     return run
@@ -48,12 +51,13 @@ def _train(
     request: Request,
     rows: Rows,
     destination: Destination,
+    resume_place: ResumePlace,
     callbacks: Sequence[Callback],
     watcher: Watcher,
 ) -> Run:
     params = checked_params(request.params, rows.data.task)
     folds = rows.folds(request.options.n_folds, params["random_state"])
-    resume = _resume_file(request, rows, params)
+    resume = _resume_file(request, rows, params, resume_place)
     watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
     stages = Stages(rows, params, folds, request.checkpoint, callbacks, watcher, resume)
     try:
@@ -64,13 +68,15 @@ def _train(
     run = Run(request, stages)
     deliver(run, destination)
     if resume is not None and not run.was_stopped:
-        resume.path.unlink(missing_ok=True)
+        remove_resume_file(resume.path)
     return run
 
 
-def _resume_file(request: Request, rows: Rows, params: dict[str, Any]) -> ResumeFile | None:
+def _resume_file(
+    request: Request, rows: Rows, params: dict[str, Any], place: ResumePlace
+) -> ResumeFile | None:
     options = request.options
     if options.resume_file is None:
         return None
     identity = work_id(rows, request.checkpoint, storable(params), options.n_folds)
-    return ResumeFile(resume_path(options.resume_file, identity), options.save_every, identity)
+    return ResumeFile(place.path_for(identity), options.save_every, identity)

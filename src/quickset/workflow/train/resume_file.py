@@ -1,9 +1,11 @@
 """The resume file of a long fit: a model file of the trees so far, marked with what it is for."""
 
 import hashlib
+import os
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,14 @@ import numpy as np
 
 from quickset.model.file import load_model, model_bytes, save_model
 from quickset.model.model import Model
+from quickset.runtime.atomic import patiently
+from quickset.runtime.drafts import PREFIX
 from quickset.runtime.errors import ModelError, ParameterError
 from quickset.training.calibration import options_needing_held_out
 from quickset.training.loop import METRIC, Progress
 from quickset.training.parameters import AUTO, storable
+from quickset.workflow.claims import Claims
+from quickset.workflow.request import Request
 from quickset.workflow.rows.run_rows import Rows
 
 MARK = "resume"  # in Model.chosen
@@ -28,10 +34,38 @@ def work_id(rows: Rows, checkpoint: Model | None, *settings: Any) -> str:
     return digest.hexdigest()
 
 
-def resume_path(given: Any, identity: str) -> Path:
-    """In a folder, the file takes its name from the work."""
-    path = Path(given).expanduser()
-    return path / f".quickset-resume-{identity[:24]}" if path.is_dir() else path
+class ResumePlace:
+    """The claimed file for the work so far. In a folder, it takes its name from the work."""
+
+    def __init__(self, given: Any, request: Request, output: Path | None, claims: Claims) -> None:
+        self._path, self._claims = None if given is None else Path(given).expanduser(), claims
+        self._is_folder = self._path is not None and os.path.isdir(self._path)
+        if given is not None and not self._is_folder:
+            used = [*request.input_files, output, request.options.checkpoint]
+            claims.file(given, "resume_file", used)
+
+    def path_for(self, identity: str) -> Path:
+        """The same work, run twice at once in one folder, has two files."""
+        assert self._path is not None
+        if not self._is_folder:
+            return self._path
+        path = self._path / f"{PREFIX}resume-{identity[:24]}"
+        try:
+            return self._claims.free_file(path, "resume_file", may_exist=True)
+        except ParameterError:  # the folder is read-only, of which the first save warns
+            return path
+
+
+def remove_resume_file(path: Path) -> None:
+    """One that another program holds open is no reason to fail work that is done."""
+    with suppress(OSError):
+        patiently(path.unlink)
+
+
+def warn_of_unsaved_work(path: Path, error: OSError) -> None:
+    """A full disk now need not cost the fit."""
+    shown = f"in {path.parent}" if path.name.startswith(PREFIX) else path
+    warnings.warn(f"The resume file {shown} could not be written: {error.strerror}.", stacklevel=1)
 
 
 def foreign_file(path: Path) -> ParameterError:
@@ -72,8 +106,8 @@ class ResumeFile:
         mark = {MARK: [self._identity, is_complete]}
         try:
             save_model(replace(model, chosen=model.chosen | mark), self.path)
-        except OSError as error:  # a full disk now need not cost the fit
-            warnings.warn(f"The resume file could not be written: {error}", stacklevel=1)
+        except OSError as error:
+            warn_of_unsaved_work(self.path, error)
         self._saved_at = time.monotonic()
 
     def start(self, params: Mapping[str, Any], first_round: int) -> Model | None:

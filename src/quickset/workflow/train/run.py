@@ -12,8 +12,10 @@ from quickset.data.frames.table import Table
 from quickset.model.file import model_bytes, model_from_bytes, save_model
 from quickset.objectives.metrics.registry import Metrics
 from quickset.reports.evaluation import Evaluation, metrics_of
+from quickset.workflow.claims import Claims, is_same_file
 from quickset.workflow.command_lines import python_line, shell_line
-from quickset.workflow.references import check_output, columns_named
+from quickset.workflow.folds_folder import folds_folder, renew_folds
+from quickset.workflow.references import columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.train.stages import Stages
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 RESULTS = (
     "report", "metrics", "metrics_rows", "fold_metrics", "oof_predictions", "splits",
     "python_line", "shell_line", "notes", "was_stopped", "was_interrupted", "name", "path",
-    "folds_path", "_n_jobs", "_input_files",
+    "was_renamed", "folds_path", "_n_jobs", "_input_files",
 )  # fmt: skip
 
 
@@ -51,6 +53,7 @@ class Run:
 
     `name` is set once the run is in a workspace, and `path` once it is in a model file.
     `was_stopped` tells that a callback or Ctrl-C ended it early; `was_interrupted`, the latter.
+    `was_renamed` tells that the name asked for was left to another model.
     """
 
     def __init__(self, request: Request, stages: Stages) -> None:
@@ -59,6 +62,7 @@ class Run:
         self.was_stopped, self.was_interrupted = stages.was_stopped, stages.was_interrupted
         self.name: str | None = None
         self.path: Path | None = None
+        self.was_renamed = False
         self.folds_path: Path | None = None
         self.request, self._rows, self._validation = request, stages.rows, stages.validation
         self.fold_models_ = [] if stages.validation is None else stages.validation.models
@@ -152,8 +156,12 @@ class Run:
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model file."""
-        target = check_output(path, "path", self._input_files, overwrite)
-        save_model(self.model_, target)
+        with Claims() as claims:
+            target = claims.file(path, "path", self._input_files, overwrite)
+            has_replaced = target.exists()
+            save_model(self.model_, target, overwrite)
+            if not (self.folds_path and is_same_file(self.folds_path, folds_folder(target))):
+                self.notes += renew_folds(target, has_replaced, self._input_files)
         self.path = target
 
     def score_rows(self) -> None:

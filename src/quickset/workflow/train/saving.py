@@ -1,43 +1,41 @@
-"""Where a run goes: checked before the work starts, and written when it ends."""
+"""Where a run goes: claimed before the work starts, and written when it ends."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
-
-from quickset.data.files import write_batches
 from quickset.distributed.errors import ClusterError
 from quickset.model.file import save_model
 from quickset.model.model import Model
-from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.references import (
-    check_output,
-    entry_for,
-    free_path,
-    is_same_file,
-)
+from quickset.runtime.errors import ParameterError, QuicksetError
+from quickset.workflow.claims import Claims, is_same_file
+from quickset.workflow.folds_folder import folds_folder, renew_folds
+from quickset.workflow.references import entry_for
 from quickset.workflow.request import Request
-from quickset.workflow.scoring.prediction_columns import prediction_columns
+from quickset.workflow.train.fold_files import write_folds
 from quickset.workflow.train.run import Run
-from quickset.workflow.workspace.store import (
-    MODEL_FILE,
-    REPORT_FILE,
-    Workspace,
-    check_name,
-    name_from,
-)
+from quickset.workflow.watcher import NoteWarning
+from quickset.workflow.workspace.names import check_name, name_from
+from quickset.workflow.workspace.store import MODEL_FILE, REPORT_FILE, Workspace
 from quickset.workflow.workspace.stored_model import model_details
 
-OOF_FILE = "out_of_fold.parquet"
+
+class SaveError(OSError):
+    """The model was trained, but not all could be written. `run` has it, and so has `run.path`
+    unless that is None."""
+
+    run: Run
 
 
 @dataclass(frozen=True)
 class Destination:
-    path: Path | None = None
+    path: Any = None  # as given, and a Path once it is claimed
     workspace: Workspace | None = None
     name: str | None = None  # None asks the workspace for a free one
     overwrite: bool = False
@@ -45,22 +43,17 @@ class Destination:
 
 
 def destination_of(request: Request) -> Destination:
+    """Where the options send the model. It is not yet claimed."""
     options, workspace = request.options, request.workspace
     path, name, overwrite = options.output, options.destination, options.overwrite
-    checkpoint = options.checkpoint
-    stored = entry_for(checkpoint, "models", workspace)
+    stored = entry_for(options.checkpoint, "models", workspace)
     if stored and not (workspace and workspace.holds(stored)):
         stored = None
     if options.overwrite_checkpoint:
         path, name = _in_place_of_checkpoint(request, stored.name if stored else None)
         overwrite = True
-    is_checkpoint = is_same_file(path, checkpoint)
+    is_checkpoint = is_same_file(path, options.checkpoint)
     is_checkpoint |= bool(stored and name and stored.name.lower() == name.lower())
-    if path is not None:
-        path = check_output(path, "output", request.input_files, overwrite)
-    resume = options.resume_file
-    if resume is not None and not Path(resume).expanduser().is_dir():
-        check_output(resume, "resume_file", [*request.input_files, path, checkpoint])
     if workspace is not None and name is not None:
         check_name(name, "destination")
         if not overwrite:
@@ -68,6 +61,18 @@ def destination_of(request: Request) -> Destination:
     # With a file to write, a workspace that was given only to read from is left as it is.
     keeps = name is not None or path is None
     return Destination(path, workspace if keeps else None, name, overwrite, is_checkpoint)
+
+
+def claim_destination(request: Request, claims: Claims) -> Destination:
+    where = destination_of(request)
+    if where.workspace is not None and where.name is not None:
+        where.workspace.claim(claims, "models", where.name, where.overwrite)
+    if where.path is None:
+        return where
+    path = claims.file(where.path, "output", request.input_files, where.overwrite)
+    if request.options.keep_splits:
+        claims.folder(folds_folder(path), "output")
+    return replace(where, path=path)
 
 
 def _in_place_of_checkpoint(request: Request, name: str | None) -> tuple[Any, str | None]:
@@ -86,44 +91,79 @@ def _in_place_of_checkpoint(request: Request, name: str | None) -> tuple[Any, st
 def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = None) -> None:
     """A finished model is never dropped, and never replaces what it should not.
 
-    If its place was taken meanwhile, or an interrupted model would replace a whole one, it goes
-    under the next free name.
+    If another program took its place meanwhile, or an interrupted model would replace a whole
+    one, it goes under the next free name. If it cannot be written, see `SaveError`.
     """
     may_replace = where.overwrite and (where.extends_checkpoint or not run.was_interrupted)
-    if where.path is not None:
-        run.path = where.path if may_replace else free_path(where.path)
-        save_model(run.model_, run.path)
-        if run.path != where.path:
-            run.notes.append(f"{where.path} was left as it is, and this model is {run.path}.")
-        if run.request.options.keep_splits and run.fold_models_:
-            run.folds_path = _write_beside(run, run.path)
-    if where.workspace is not None:
-        entry = where.workspace.add(
-            "models",
-            where.name or name_from(f"{run.model_.roles.response}-model"),
-            lambda folder: _write_run(run, folder) | dict(details or {}),
-            overwrite=may_replace and where.name is not None,
-            rename=True,
-        )
-        run.name = entry.name
-        if where.name not in (None, run.name):
-            run.notes.append(f"{where.name!r} was left as it is, and this model is {run.name!r}.")
+    with _keeping_the_model(run):
+        if where.path is not None:
+            _write_files(run, where.path, may_replace)
+        if where.workspace is not None:
+            run.name = where.workspace.add(
+                "models",
+                where.name or name_from(f"{run.model_.roles.response}-model"),
+                lambda folder: _write_run(run, folder) | dict(details or {}),
+                overwrite=may_replace and where.name is not None,
+                rename=True,
+            ).name
+    for wanted, found in ((where.path, run.path), (where.name, run.name)):
+        if wanted is not None and found not in (None, wanted):
+            run.was_renamed = True
+            run.notes.append(f"{wanted} was left as it is, and this model is {found}.")
+            if not run.was_interrupted:
+                warnings.warn(run.notes[-1], NoteWarning, stacklevel=4)
 
 
 def rescued(error: ClusterError, model: Model | None, where: Destination) -> ClusterError:
     """The error again, with what there is of the model, which goes beside the wanted file."""
-    if model is None or where.path is None:
-        return ClusterError(error.reason, model)
-    save_model(model, path := free_path(where.path.with_stem(f"{where.path.stem}-checkpoint")))
-    return ClusterError(error.reason, model, str(path))
+    if model is not None and where.path is not None:
+        with suppress(OSError, QuicksetError):  # the error itself still holds the model
+            path = _saved(model, where.path.with_stem(f"{where.path.stem}-checkpoint"), False)
+            return ClusterError(error.reason, model, str(path))
+    return ClusterError(error.reason, model)
 
 
-def _write_beside(run: Run, path: Path) -> Path:
-    """The folds go into a new folder, which appears when it is complete."""
-    with TemporaryDirectory(prefix=".", dir=path.parent) as outer:
-        (draft := Path(outer, "folds")).mkdir()
-        write_folds(run, draft)
-        return draft.rename(free_path(path.with_name(f"{path.stem}_folds")))
+def _write_files(run: Run, path: Path, may_replace: bool) -> None:
+    has_replaced, request = may_replace and path.exists(), run.request
+    run.path = _saved(run.model_, path, may_replace)
+    write = partial(write_folds, run) if request.options.keep_splits and run.fold_models_ else None
+    inputs = [*request.input_files, request.options.checkpoint]
+    run.notes += renew_folds(run.path, has_replaced, inputs, write)
+    run.folds_path = None if write is None else folds_folder(run.path)
+
+
+def _saved(model: Model, path: Path, overwrite: bool) -> Path:
+    """Without `overwrite`, a model that finds `path` taken goes to the next free variant."""
+    target = path
+    with Claims() as claims:
+        while True:
+            try:
+                save_model(model, target, overwrite=overwrite)
+                return target
+            except FileExistsError:
+                target = claims.free_file(path, "output")
+
+
+@contextmanager
+def _keeping_the_model(run: Run) -> Iterator[None]:
+    """Whatever goes wrong, a model that has no file yet gets one in the temporary folder."""
+    try:
+        yield
+    except Exception as cause:
+        if run.path is None:
+            with suppress(OSError):
+                spare = Path(tempfile.mkdtemp(prefix="quickset-model-"), MODEL_FILE)
+                run.path = _saved(run.model_, spare, False)
+        kept = f"The model is kept in {run.path}." if run.path else "The model could not be saved."
+        if not isinstance(cause, OSError | QuicksetError):
+            cause.add_note(kept)
+            raise
+        problem = str(cause)
+        if isinstance(cause, OSError) and cause.filename:
+            problem = f"Cannot write {cause.filename}: {cause.strerror}."
+        error = SaveError(f"{problem} {kept}")
+        error.run, error.errno = run, getattr(cause, "errno", None)
+        raise error from None
 
 
 def _write_run(run: Run, folder: Path) -> dict[str, Any]:
@@ -145,33 +185,3 @@ def _write_run(run: Run, folder: Path) -> dict[str, Any]:
         "python_line": run.python_line,
         "shell_line": run.shell_line,
     }
-
-
-def write_folds(run: Run, folder: Path) -> None:
-    """The fold models, the out-of-fold predictions and, if they were kept, the splits."""
-    for number, (model, split) in enumerate(zip(run.fold_models_, run.splits, strict=True)):
-        save_model(model, folder / f"fold_{number}.qs")
-        for part, table in (("train", split.train), ("holdout", split.holdout)):
-            if table is not None:
-                usable = [name for name in table.names if _is_readable(table, name)]
-                write_batches(folder / f"fold_{number}_{part}.parquet", [table.select(usable)])
-    if run.fold_models_:
-        write_out_of_fold(run, folder / OOF_FILE)
-
-
-def _is_readable(table: Any, name: str) -> bool:
-    """An ignored column may be one whose type is in doubt."""
-    try:
-        table[name]
-    except DataError:
-        return False
-    return True
-
-
-def write_out_of_fold(run: Run, path: str | os.PathLike[str]) -> None:
-    """One line for each input row: its fold, and that fold's prediction."""
-    assert run.oof_predictions is not None
-    numbers = np.ma.masked_all(len(run.oof_predictions), np.int32)
-    for number, split in enumerate(run.splits):
-        numbers[split.holdout_rows] = number
-    write_batches(path, [{"fold": numbers} | prediction_columns(run.model_, run.oof_predictions)])

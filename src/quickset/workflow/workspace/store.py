@@ -16,18 +16,21 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from filelock import FileLock
-
 from quickset.data.read_options import ReadOptions
-from quickset.runtime.atomic import replacing
-from quickset.runtime.errors import ParameterError, QuicksetError, listing, suggestion
+from quickset.runtime.atomic import copy_permissions, errors_naming, flush, patiently, replacing
+from quickset.runtime.drafts import draft_folder
+from quickset.runtime.errors import DataError, ParameterError, QuicksetError, listing, suggestion
+from quickset.workflow.claims import Claims, NameTakenError
+from quickset.workflow.workspace.names import check_name, is_valid_name, numbered_names
 
 if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
     from quickset.data.frames.table import Table
     from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
@@ -39,15 +42,7 @@ FORMAT = 1
 DEFAULT_FOLDER = "quickset-workspace"
 MARKER_FILE, MODEL_FILE, REPORT_FILE = "workspace.json", "model.qs", "report.json"
 NOUNS: dict[Kind, str] = {"data": "data set", "models": "model", "grids": "grid"}
-LONGEST_NAME = 100
-_NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9_.-]*[A-Za-z0-9_-])?")
-_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 _VERSION = re.compile(r"[0-9a-f]{12}")
-ABANDONED_SECONDS = 24 * 3600
-
-
-class NameTakenError(ParameterError):
-    """The result would replace something, and nobody asked for that."""
 
 
 class UnknownNameError(ParameterError):
@@ -72,27 +67,6 @@ class Entry:
     @property
     def read_options(self) -> ReadOptions:
         return ReadOptions(**self.details.get("read_options", {}))
-
-
-def is_valid_name(name: Any) -> bool:
-    is_short = isinstance(name, str) and len(name) <= LONGEST_NAME
-    return is_short and bool(_NAME.fullmatch(name)) and not _DEVICES.fullmatch(name)
-
-
-def check_name(name: Any, option: str = "name") -> str:
-    if not is_valid_name(name):
-        raise ParameterError(
-            f"{name!r} cannot be a name. Use up to {LONGEST_NAME} ASCII letters, digits, '_', '-' "
-            "and inner dots, starting with a letter or digit, and no device name such as 'nul'.",
-            option,
-        )
-    return name
-
-
-def name_from(text: str) -> str:
-    """A valid name that resembles any text, such as a file's name."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "_", text).strip("_-")[: LONGEST_NAME - 20]
-    return name if is_valid_name(name) else f"untitled_{name}".rstrip("_")
 
 
 def default_folder() -> str:
@@ -130,7 +104,7 @@ class Workspace:
     def entries(self, kind: Kind) -> list[Entry]:
         """Newest first. A damaged entry is left out here, and raises when asked for by name."""
         found = []
-        for record in self._shelf(kind).glob("*/entry.json"):
+        for record in self._kind_folder(kind).glob("*/entry.json"):
             try:
                 found.append(self.entry(kind, record.parent.name))
             except QuicksetError:
@@ -173,9 +147,22 @@ class Workspace:
 
     def free_name(self, kind: Kind, wish: str) -> str:
         """`wish`, or else the first free one of wish-2, wish-3, ..."""
-        stem = wish[: LONGEST_NAME - 8]
-        names = (f"{stem}-{number}" if number > 1 else wish for number in count(1))
-        return next(name for name in names if not self.has(kind, name))
+        return next(name for name in numbered_names(wish) if not self.has(kind, name))
+
+    def claim(self, claims: Claims, kind: Kind, name: str, overwrite: bool = False) -> None:
+        """Keep other runs from a name that this one will take when its work is done."""
+        shown = f"the {NOUNS[kind]} {name!r}"
+        claims.take(self._drafts() / f"{kind}-{name.lower()}", shown, "destination")
+        if not overwrite:
+            self.require_free(kind, name, "destination")
+
+    def claim_free(self, claims: Claims, kind: Kind, wish: str) -> str:
+        """As `free_name`, but no other run has claimed it, and now this one has."""
+        names = (name for name in numbered_names(wish) if not self.has(kind, name))
+        while True:
+            with suppress(NameTakenError):
+                self.claim(claims, kind, name := next(names))
+                return name
 
     def add(
         self,
@@ -190,30 +177,30 @@ class Workspace:
         check_name(name)
         if not overwrite and not rename:
             self.require_free(kind, name)
-        draft = self._new_draft()
-        try:
+        with errors_naming(self._home(kind, name)), draft_folder(self._drafts()) as private:
+            (draft := private / secrets.token_hex(6)).mkdir()
             details = dict(write(draft))
             for file in filter(Path.is_file, draft.rglob("*")):
-                with file.open("rb+") as written:
-                    os.fsync(written.fileno())
+                flush(file)
             with self._lock():
                 if not overwrite:
                     name = self.free_name(kind, name) if rename else name
                     self.require_free(kind, name)
+                elif self.has(kind, name):
+                    with suppress(QuicksetError):  # a damaged entry can be replaced too
+                        _copy_all_permissions(self.entry(kind, name).folder, draft)
                 home = self._home(kind, name)
                 home.mkdir(parents=True, exist_ok=True)
-                entry = Entry(kind, name, time.time(), details, draft.rename(home / draft.name))
-                _record(entry)
+                patiently(lambda: draft.rename(home / draft.name))
+                _record(entry := Entry(kind, name, time.time(), details, home / draft.name))
                 _remove_versions(home, but=entry.folder)
-            return entry
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        return entry
 
     def remove(self, kind: Kind, name: str) -> None:
         with self._lock():
             if not self.has(kind, name):
                 self.entry(kind, name)
-            (self._home(kind, name) / "entry.json").unlink()
+            patiently((self._home(kind, name) / "entry.json").unlink)
             shutil.rmtree(self._home(kind, name), ignore_errors=True)
 
     def read(self, kind: Kind, name: str, file: str) -> bytes:
@@ -239,13 +226,17 @@ class Workspace:
         from quickset.workflow.workspace.stored_data import store_data
 
         options = ReadOptions(**read_options)
-        return self.add(
-            "data",
-            name,
-            lambda folder: store_data(source, options, folder),
-            overwrite=overwrite,
-            rename=rename,
-        )
+
+        def write(folder: Path) -> dict[str, Any]:
+            try:
+                return store_data(source, options, folder)
+            except DataError as error:  # it is about the copy, which the user never sees
+                message = str(error)
+                for copy in folder.iterdir():
+                    message = message.replace(str(copy), str(source))
+                raise (error if message == str(error) else DataError(message)) from None
+
+        return self.add("data", name, write, overwrite=overwrite, rename=rename)
 
     def set_read_options(self, name: str, **changes: Any) -> Entry:
         """Read a data set differently from now on: with a corrected type, for instance."""
@@ -303,33 +294,29 @@ class Workspace:
         board.name = entry.name
         return board
 
-    def _shelf(self, kind: Kind) -> Path:
+    def _kind_folder(self, kind: Kind) -> Path:
         if kind not in NOUNS:
             raise ParameterError(f"kind must be one of {listing(list(NOUNS))}.", "kind")
         return self.folder / kind
 
     def _home(self, kind: Kind, name: str) -> Path:
-        return self._shelf(kind) / check_name(name).lower()
+        return self._kind_folder(kind) / check_name(name).lower()
 
-    def _lock(self) -> FileLock:
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock  # slow to import, and most commands never need it
+
         return FileLock(self.folder / ".lock")
 
-    def _new_draft(self) -> Path:
-        drafts = self.folder / ".drafts"
-        with self._lock():
-            drafts.mkdir(exist_ok=True)
-            for old in drafts.iterdir():  # left by a process that was killed
-                if _age(old) > ABANDONED_SECONDS:
-                    shutil.rmtree(old, ignore_errors=True)
-        (draft := drafts / secrets.token_hex(6)).mkdir()
-        return draft
+    def _drafts(self) -> Path:
+        with errors_naming(self.folder, always=True):
+            (drafts := self.folder / ".drafts").mkdir(exist_ok=True)
+        return drafts
 
 
-def _age(path: Path) -> float:
-    try:
-        return time.time() - path.stat().st_mtime
-    except FileNotFoundError:
-        return 0.0
+def _copy_all_permissions(earlier: Path, draft: Path) -> None:
+    for file in draft.iterdir():
+        copy_permissions(earlier / file.name, file)
+    copy_permissions(earlier, draft)
 
 
 def _record(entry: Entry) -> None:
@@ -350,6 +337,6 @@ def _write_json(path: Path, content: Any) -> None:
 
 def _read_json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes()))
+        return dict(json.loads(patiently(path.read_bytes)))
     except (ValueError, TypeError):
         raise QuicksetError(f"{path} is damaged.") from None

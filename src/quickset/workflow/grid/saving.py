@@ -1,0 +1,72 @@
+"""Keeping a grid's results: its best models and its leaderboard."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from quickset.workflow.claims import Claims
+from quickset.workflow.leaderboard import Candidate, Leaderboard
+from quickset.workflow.request import Request
+from quickset.workflow.train.run import Run
+from quickset.workflow.train.saving import Destination, deliver
+from quickset.workflow.workspace.names import LONGEST_NAME, name_from
+from quickset.workflow.workspace.store import UnknownNameError, Workspace
+
+
+def keep_best(
+    board: Leaderboard, where: Destination, request: Request, train: Callable[[Candidate], Run]
+) -> None:
+    """The best model goes to the file; the leaderboard and the best few go to the workspace."""
+    workspace = where.workspace
+    name = where.name or name_from(f"{request.options.response}-grid")
+    n_stored = 0 if workspace is None else request.options.keep_models
+    wanted = [] if board.was_stopped else board[: max(n_stored, where.path is not None)]
+    replaces = where.overwrite and where.name is not None
+    earlier = _models_of(workspace, name) if workspace is not None and replaces else set()
+    with Claims() as claims:
+        if workspace is not None and where.name is None:
+            name = workspace.claim_free(claims, "grids", name)
+        try:
+            for rank, candidate in enumerate((each for each in wanted if each.error is None), 1):
+                candidate.run = run = train(candidate)
+                if rank == 1 and where.path is not None:
+                    deliver(run, replace(where, workspace=None, name=None))
+                if workspace is not None and rank <= n_stored:
+                    own = name if rank == 1 else f"{name[: LONGEST_NAME - 11]}-rank{rank}"
+                    overwrite = replaces and (rank == 1 or own.lower() in earlier)
+                    if not overwrite and (rank > 1 or where.name is None):
+                        own = workspace.claim_free(claims, "models", own)
+                    deliver(run, Destination(None, workspace, own, overwrite), {"grid": name})
+                candidate.name = run.name
+        except KeyboardInterrupt:
+            board.was_stopped = True
+            board.notes.append("The grid was stopped while it trained its best candidates.")
+        if workspace is not None:
+            _store(board, workspace, name, request, replaces)
+    if workspace is not None and not board.was_stopped:
+        for stale in earlier - {each.name.lower() for each in board if each.name}:
+            with suppress(UnknownNameError):
+                workspace.remove("models", stale)
+
+
+def _models_of(workspace: Workspace, grid: str) -> set[str]:
+    """The names of the models that a grid of this name stored, which go when it is replaced."""
+    return {
+        entry.name.lower()
+        for entry in workspace.entries("models")
+        if str(entry.details.get("grid")).lower() == grid.lower()
+        and (entry.name.lower() == grid.lower() or re.search(r"-rank\d+(-\d+)?$", entry.name))
+    }
+
+
+def _store(
+    board: Leaderboard, workspace: Workspace, name: str, request: Request, replaces: bool
+) -> None:
+    """A stopped grid is kept under another name, which leaves its own free for the resumed one."""
+    data, arguments = request.repeated()
+    details = board.record() | {"data": data, "arguments": arguments}
+    name = f"{name[: LONGEST_NAME - 8]}-stopped" if board.was_stopped else name
+    overwrite = replaces and not board.was_stopped
+    entry = workspace.add("grids", name, lambda _: details, overwrite=overwrite, rename=True)
+    board.name = entry.name
