@@ -11,12 +11,12 @@ from tables import classes_of, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.validation import validate
+from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.dataset import prepare
 from quickset.training.folds import default_roles
 from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 from quickset.training.session import Session
-from quickset.training.target_statistics import TargetStatistics
 
 QUICK = {"effort": 0.5}
 

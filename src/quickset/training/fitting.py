@@ -10,12 +10,12 @@ import numpy as np
 from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.training.automatic import HeldOut, fit_automatically
+from quickset.training.auto.fit import HeldOut, fit_automatically
 from quickset.training.calibration import calibrated, options_needing_held_out
+from quickset.training.checks import reject_inert
 from quickset.training.dataset import Dataset
 from quickset.training.defaults import plain_settings
 from quickset.training.folds import default_roles, make_folds, training_only
-from quickset.training.inert import reject_inert
 from quickset.training.loop import Callback, History, Interrupted, Loop, Stopping
 from quickset.training.parameters import AUTO, parameters_for
 from quickset.training.session import Session

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.training.automatic import HeldOut
+from quickset.training.auto.fit import HeldOut
 from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, PARAMETERS, Task, check_parameters

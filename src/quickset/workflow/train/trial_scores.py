@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from quickset.model.model import Model
-from quickset.training.automatic import HeldOut
+from quickset.training.auto.fit import HeldOut
 from quickset.training.calibration import options_needing_held_out
 from quickset.training.fitting import fit_with_trials
 from quickset.training.loop import Callback

@@ -13,14 +13,14 @@ from quickset.model.forest import Forest
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
+from quickset.training.auto.recipes import Budget, Recipe, tree_cost
+from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
 from quickset.training.defaults import settled
 from quickset.training.folds import make_folds
 from quickset.training.loop import Stopping
 from quickset.training.plan import Plan
-from quickset.training.recipes import Budget, Recipe, tree_cost
 from quickset.training.session import Session
-from quickset.training.target_statistics import TargetStatistics
 
 N_FOLDS = 4
 PATIENT_DISTANCE = 3.0  # rounds times rate

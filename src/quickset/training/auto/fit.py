@@ -11,15 +11,15 @@ import numpy as np
 from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.team import Team
-from quickset.training.blend import Blend, Member
+from quickset.training.auto.blend import Blend, Member
+from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
+from quickset.training.auto.target_statistics import TargetStatistics
+from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
 from quickset.training.defaults import plain_settings
 from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
-from quickset.training.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.session import Session
-from quickset.training.target_statistics import TargetStatistics
-from quickset.training.trials import StoppedEarly, Trial, Trials, member_seed
 
 FEWEST_ROWS = 50  # with fewer, held-out rows say nothing
 UNTRIED_ROUNDS = 100
