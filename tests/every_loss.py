@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from scipy.special import huber, logsumexp, xlogy
+from scipy.special import expit, huber, logsumexp, xlogy
 from tables import classes_of
 
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -69,6 +69,12 @@ CASES = {
         {"loss": "tweedie", "tweedie_power": 1.3},
         _tweedie,
         lambda signal: _positive(signal) * (signal > -1),
+        reported=2,
+    ),
+    "cross_entropy": Case(
+        {"loss": "cross_entropy"},
+        lambda y, f: np.logaddexp(0, f) - y * f + xlogy(y, y) + xlogy(1 - y, 1 - y),
+        lambda signal: expit(signal).round(1),
         reported=2,
     ),
     "binary": Case(

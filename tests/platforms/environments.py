@@ -16,7 +16,9 @@ ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quickset-platforms"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 DEPENDENCIES = PROJECT["dependencies"]
-EXTRAS = [each for extra in ("ui", "dask", "interop") for each in PROJECT["optional-dependencies"][extra]]
+EXTRAS = [
+    each for extra in ("ui", "dask", "interop") for each in PROJECT["optional-dependencies"][extra]
+]
 TOOLS = {
     "micromamba": "Install micromamba and put it on PATH.",
     "qemu-aarch64-static": "On Debian or Ubuntu: apt-get install qemu-user-static",
@@ -45,7 +47,9 @@ class Environment:
         return CACHE / f"{self.name}-site"
 
     def missing_tools(self):
-        return [f"{tool} is missing. {TOOLS[tool]}" for tool in self.tools if not shutil.which(tool)]
+        return [
+            f"{tool} is missing. {TOOLS[tool]}" for tool in self.tools if not shutil.which(tool)
+        ]
 
     def install(self):
         NATIVE.install_python()

@@ -13,6 +13,7 @@ from quickset.runtime.errors import DataError, ParameterError
 
 LOG_LOSSES = ["poisson", "gamma", "tweedie"]
 CLASS_CASES = ["binary", "multiclass"]
+BOUNDED_TARGETS = [*CLASS_CASES, "cross_entropy"]
 
 
 def rows_for(case, n_rows=400):
@@ -100,7 +101,7 @@ def test_the_scale_of_the_weights_does_not_matter(case, scale):
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
-@each_loss(*CLASS_CASES)
+@each_loss(*BOUNDED_TARGETS)
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 def test_the_scale_of_the_target_does_not_matter(case, scale):
     X, y, _, _ = rows_for(case, 6000)
@@ -109,14 +110,14 @@ def test_the_scale_of_the_target_does_not_matter(case, scale):
     assert r2_score(expected, model.fit(X, y * scale).predict(X) / scale) > 0.95
 
 
-@each_loss(*CLASS_CASES, *LOG_LOSSES)
+@each_loss(*BOUNDED_TARGETS, *LOG_LOSSES)
 def test_a_target_far_from_zero_is_learned_as_usual(case):
     X, y, _, _ = rows_for(case, 6000)
     expected = case.model().fit(X, y).predict(X)
     assert r2_score(expected, case.model().fit(X, y + 1e9).predict(X) - 1e9) > 0.99
 
 
-@each_loss(*CLASS_CASES, "quantiles")
+@each_loss(*BOUNDED_TARGETS, "quantiles")
 def test_one_huge_target_costs_no_more_than_with_precise_sums(case):
     X, y, _, _ = rows_for(case, 5000)
     y[0], options = 1e9, {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 5}
@@ -127,7 +128,7 @@ def test_one_huge_target_costs_no_more_than_with_precise_sums(case):
     assert packed < 1.25 * precise
 
 
-@each_loss(*CLASS_CASES, "squared_error", "poisson", "tweedie")
+@each_loss(*BOUNDED_TARGETS, "squared_error", "poisson", "tweedie")
 def test_one_huge_target_spares_the_other_rows_under_a_robust_loss(case):
     X, y, _, _ = rows_for(case, 5000)
     model, errors = case.model(n_estimators=120, learning_rate=0.3, max_depth=5), []

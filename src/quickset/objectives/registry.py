@@ -31,6 +31,7 @@ LOSSES = {
     "poisson": Loss("regression", "tweedie.poisson"),
     "gamma": Loss("regression", "tweedie.gamma"),
     "tweedie": Loss("regression", "tweedie.tweedie", ("tweedie_power",)),
+    "cross_entropy": Loss("regression", "cross_entropy.cross_entropy"),
 }
 
 
