@@ -19,12 +19,35 @@ def test_text_cannot_run_as_a_formula_and_numbers_stay_numbers(tmp_path):
     formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", "\r=1", "  =1"]
     harmless = ["-1.5", "-1e-3", "+7", 'a "b", c', "x-y", "two\nlines"]
     texts = [*formulas, *harmless, "a;=1"]
-    write_batches(path := tmp_path / "out.csv", [{"=head": texts, "n": [-2.5] * len(texts)}])
+    with pytest.warns(UserWarning, match=r"apostrophe \(9\)"):
+        write_batches(path := tmp_path / "out.csv", [{"=head": texts, "n": [-2.5] * len(texts)}])
     header, *rows = rows_of(path)
     assert header == ["'=head", "n"]
     assert all(row[0].startswith("'") for row in rows[: len(formulas)])
     assert [row[0] for row in rows[len(formulas) :]] == [*harmless, "a;'=1"]
     assert {row[1] for row in rows} == {"-2.5"}
+
+
+def test_what_cannot_run_is_written_as_it_is(tmp_path):
+    texts = ["+", "-", "--", "+/-", "=", "+1 (555) 010-4477", "+44-20-7946-0000 x12", "-$3", "A;+;-"]
+    assert write_batches(path := tmp_path / "out.csv", [{"id": [*texts, None]}]).n_guarded == 0
+    assert [row[0] for row in rows_of(path)[1:-1]] == texts
+
+
+@pytest.mark.filterwarnings("ignore:Cells that")
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("+1 555 SUM(A1)", "'+1 555 SUM(A1)"),
+        ("-1-A1", "'-1-A1"),
+        ("a;-2+A1", "a;'-2+A1"),
+        ("+1\n=A1;@B", "+1\n'=A1;'@B"),
+        ("-(A1;1)", "'-(A1;1)"),
+    ],
+)
+def test_a_formula_cannot_pass_for_a_number(tmp_path, text, written):
+    assert write_batches(path := tmp_path / "out.csv", [{"id": [text, None, "b"]}]).n_guarded == 1
+    assert rows_of(path)[1:] == [[written], [], ["b"]]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz", "a.parquet"])
@@ -38,7 +61,7 @@ def test_values_survive_a_round_trip(tmp_path, name):
             "t": pd.to_datetime(["2024-01-02 03:04:05", None, None, "1900-01-01 00:00:00"]),
         }
     )
-    assert write_batches(tmp_path / name, [frame[:2], frame[2:2], frame[2:]]) == 4
+    assert write_batches(tmp_path / name, [frame[:2], frame[2:2], frame[2:]]) == (4, 0)
     schema, matrix = learn_schema(read_table(tmp_path / name))
     assert schema == learn_schema(frame)[0]
     assert_array_equal(matrix.dense(), learn_schema(frame)[1].dense())

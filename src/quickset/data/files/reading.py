@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from quickset.data.files.paths import is_parquet, list_files
 from quickset.data.frames.table import Table, as_table
@@ -15,6 +15,11 @@ from quickset.runtime.threads import thread_count
 DEFAULT_OPTIONS = ReadOptions()
 BATCH_CELLS = 1 << 21
 BatchSize = Callable[[int], int | None]  # rows, given the number of columns; None is all
+
+
+class Written(NamedTuple):
+    n_rows: int
+    n_guarded: int  # cells that the formula guard changed
 
 
 def read_table(
@@ -61,15 +66,15 @@ def rows_per_batch(n_columns: int) -> int:
 
 def write_batches(
     path: str | os.PathLike[str], batches: Iterable[Any], *, n_jobs: int | None = None
-) -> int:
-    """Write Tables, frames or dicts of columns, in the format of the suffix. Returns the rows.
+) -> Written:
+    """Write Tables, frames or dicts of columns, in the format of the suffix.
 
     The file is replaced only once it is complete. In CSV, text that a spreadsheet would run as
-    a formula gets a leading apostrophe.
+    a formula gets a leading apostrophe, and a warning counts such cells.
     """
     from quickset.data.files.writing import write_tables
 
-    return write_tables(path, batches, thread_count(n_jobs))
+    return Written(*write_tables(path, batches, thread_count(n_jobs)))
 
 
 def _tables(

@@ -1,6 +1,7 @@
 """Writing batches of rows as CSV or Parquet."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from quickset.data.arrow import from_numpy, from_strings, one_chunk
+from quickset.data.arrow import from_numpy, from_strings, one_chunk, to_numpy
+from quickset.data.files.formulas import guarded
 from quickset.data.files.paths import COMPRESSIONS, PARQUET, SPREADSHEETS, format_suffix
 from quickset.data.frames.adapters import library_of
 from quickset.data.frames.table import Table, as_table
@@ -22,19 +24,16 @@ from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import DataError
 from quickset.runtime.threads import map_threads
 
-# A spreadsheet runs a cell that starts like this, unless it is a number. One that splits on
-# another separator than ours also starts a cell inside a text, whatever our quotes.
-_FORMULA = r"^(\s*[-=+@]|[\t\r])"
-_NUMBER = r"^\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
-_INNER_FORMULA = r"([;\t\r\n] *)([=+@]|-[^\d. ])"
 TASK_ROWS = 1 << 15
 
 
-def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads: int) -> int:
+def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads: int) -> tuple[int, int]:
+    """Returns the number of rows, and that of the cells that the formula guard changed."""
     suffix = format_suffix(Path(path))
     if suffix in SPREADSHEETS:
         raise DataError(f"Cannot write {path}: the formats are CSV, TSV and Parquet.")
     counts: list[int] = []
+    n_guarded = 0
 
     def tables() -> Iterator[Table]:
         names = None
@@ -51,8 +50,14 @@ def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads
             _write_parquet(file, tables())
         else:
             with pa.output_stream(file, COMPRESSIONS.get(Path(path).suffix.lower())) as stream:
-                _write_csv(stream, tables(), "\t" if suffix == ".tsv" else ",", n_threads)
-    return sum(counts)
+                n_guarded = _write_csv(stream, tables(), "\t" if suffix == ".tsv" else ",", n_threads)
+    if n_guarded:
+        warnings.warn(
+            f"Cells that a spreadsheet would run as formulas got an apostrophe ({n_guarded:,}). "
+            "Write Parquet to keep them as they are.",
+            stacklevel=3,
+        )
+    return sum(counts), n_guarded
 
 
 def _arrays(table: Table) -> list[pa.Array]:
@@ -88,12 +93,17 @@ def _write_parquet(file: Any, tables: Iterator[Table]) -> None:
                 raise DataError(f"A column changes type between batches: {error}") from None
 
 
-def _write_csv(stream: Any, tables: Iterator[Table], separator: str, n_threads: int) -> None:
+def _write_csv(stream: Any, tables: Iterator[Table], separator: str, n_threads: int) -> int:
+    """Returns the number of cells that the formula guard changed."""
+    counts = []
+
     def lines(arrays: list[pa.Array]) -> pa.Buffer:
-        arrays = [_printable(array) for array in arrays]
-        needs_quotes = any(
-            matches(array, r'[",;\t\r\n]').any() for array in arrays if array.type == pa.string()
-        )
+        arrays, needs_quotes = list(map(_printable, arrays)), False
+        for position, array in enumerate(arrays):
+            if array.type == pa.string():
+                arrays[position], count = guarded(array)
+                counts.append(count)
+                needs_quotes |= to_numpy(pc.match_substring_regex(array, r'[",;\t\r\n]')).any()
         options = arrow_csv.WriteOptions(
             include_header=False,
             delimiter=separator,
@@ -111,10 +121,11 @@ def _write_csv(stream: Any, tables: Iterator[Table], separator: str, n_threads: 
         tasks = [[array[start : start + TASK_ROWS] for array in arrays] for start in starts]
         for text in map_threads(lines, tasks, n_threads):
             stream.write(text)
+    return sum(counts)
 
 
 def _printable(array: pa.Array) -> pa.Array:
-    """Numbers as they are, and anything else as text that cannot run as a formula."""
+    """Numbers as they are, and anything else as text."""
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
         return array
     try:
@@ -123,8 +134,4 @@ def _printable(array: pa.Array) -> pa.Array:
         text = from_strings([None if x is None else str(x) for x in array.to_pylist()])
     if pa.types.is_timestamp(array.type):
         return pc.replace_substring_regex(text, r"\.0+(Z?)$", r"\1")
-    if not matches(text, f"{_FORMULA}|{_INNER_FORMULA}").any():
-        return text
-    is_formula = matches(text, _FORMULA) & ~matches(text, _NUMBER)
-    text = pc.replace_substring_regex(text, _INNER_FORMULA, r"\1'\2")
-    return pc.if_else(from_numpy(is_formula), pc.utf8_replace_slice(text, 0, 0, "'"), text)
+    return text

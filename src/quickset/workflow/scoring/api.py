@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickset.data.files import read_batches, read_table, write_batches
+from quickset.data.files import Written, read_batches, read_table, write_batches
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import CellError, row_in_words
 from quickset.data.matrix import Matrix
@@ -58,9 +58,9 @@ class Scoring:
         if self.interval is not None:
             prediction_interval(self.model, np.zeros((1, self.model.n_outputs)), self.interval)
 
-    def write(self, source: Source, path: str | os.PathLike[str]) -> None:
+    def write(self, source: Source, path: str | os.PathLike[str]) -> Written:
         """Only one batch is in memory at a time, and `path` appears only when it is complete."""
-        write_batches(path, self.batches(source), n_jobs=self.n_jobs)
+        return write_batches(path, self.batches(source), n_jobs=self.n_jobs)
 
     def batches(self, source: Source) -> Iterator[dict[str, Any]]:
         source = as_in_training(source, self.model)
