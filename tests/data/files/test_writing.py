@@ -29,7 +29,17 @@ def test_text_cannot_run_as_a_formula_and_numbers_stay_numbers(tmp_path):
 
 
 def test_what_cannot_run_is_written_as_it_is(tmp_path):
-    texts = ["+", "-", "--", "+/-", "=", "+1 (555) 010-4477", "+44-20-7946-0000 x12", "-$3", "A;+;-"]
+    texts = [
+        "+",
+        "-",
+        "--",
+        "+/-",
+        "=",
+        "+1 (555) 010-4477",
+        "+44-20-7946-0000 x12",
+        "-$3",
+        "A;+;-",
+    ]
     assert write_batches(path := tmp_path / "out.csv", [{"id": [*texts, None]}]).n_guarded == 0
     assert [row[0] for row in rows_of(path)[1:-1]] == texts
 

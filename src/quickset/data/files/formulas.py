@@ -18,7 +18,9 @@ _SIGNS = r"[-+/]+|[=@]"
 _DIGITS = r"[-+][-0-9 ().,/%$€£]*([0-9][eE][-+]?[0-9]+|[0-9] ?(x|ext\.?) ?[0-9]+)?"
 _HARMLESS = rf" *({_SIGNS}|{_DIGITS}) *"
 _SUSPECT = r"^[\t\r]|(^|[;\t\r\n])\s*[-=+@]"
-_FORMULA = re.compile(rf"^(?=[\t\r])|(^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*[-=+@])(?!{_HARMLESS}([;\t\r\n]|$))")
+_FORMULA = re.compile(
+    rf"^(?=[\t\r])|(^|(?<=[;\t\r\n]))(?=[^\S\t\r\n]*[-=+@])(?!{_HARMLESS}([;\t\r\n]|$))"
+)
 
 
 def guarded(texts: pa.Array) -> tuple[pa.Array, int]:

@@ -179,6 +179,8 @@ def _is_header(
     numbers = [number for number in map(number_in, first) if number is not None]
     if sum(is_new) <= (0 if sorted(numbers) in (numbers, numbers[::-1]) else 1):
         return False
+    if numbers and not body:
+        return False
     types = [set(map(_type_of, column)) for column in columns]
     typed = [i for i, found in enumerate(types) if len(found) == 1 and found != {"text"}]
     if any(first[i] for i in typed):

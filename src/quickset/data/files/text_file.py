@@ -125,7 +125,9 @@ class TextFile:
 
     def _as_before(self, lines: dict[int, bytes]) -> Layout | None:
         before = self._expected.layout
-        if before is None or self._options.separator not in (None, before.separator):
+        if before is None or not before.separator:
+            return None
+        if self._options.separator not in (None, before.separator):
             return None
         layout, text = replace(before, sheet=None), b"".join(lines.values()).decode()
         if layout.quote == "'" and not opens_cells("'", layout.separator, text):

@@ -149,15 +149,15 @@ class TextTable:
         n_given = 0
         try:
             for batch in self._parsed(n_rows, files, row, self._floats):
-                n_given += 1
+                n_given += len(batch[1][0])
                 yield batch
             return
         except NotFloatsError:
             self._floats = set()
-        yield from islice(self._parsed(n_rows, files, row, set()), n_given, None)
+        yield from self._parsed(n_rows, files, row, set(), n_given)
 
     def _parsed(
-        self, n_rows: int | None, files: Sequence[int], row: int, floats: set[int]
+        self, n_rows: int | None, files: Sequence[int], row: int, floats: set[int], skip: int = 0
     ) -> Iterator[Batch]:
         def pieces(row: int) -> Iterator[pa.RecordBatch]:
             for index in files:
@@ -174,7 +174,8 @@ class TextTable:
 
         types = [pa.float64() if i in floats else pa.string() for i in range(len(self.names))]
         schema = pa.schema(list(zip(self.names, types, strict=True)))
-        for columns in rebatched(pieces(row), schema, n_rows):
+        batches, row = rebatched(pieces(row), schema, n_rows, skip), row + skip
+        for columns in batches:
             cells = [cells_of(*each) for each in enumerate(columns)]
             columns.clear()
             first_row, row = row, row + len(cells[0])

@@ -19,7 +19,6 @@ from quickset.data.frames.adapters import library_of
 from quickset.data.frames.table import Table, as_table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
-from quickset.data.schema.cells import matches
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import DataError
 from quickset.runtime.threads import map_threads
@@ -27,7 +26,9 @@ from quickset.runtime.threads import map_threads
 TASK_ROWS = 1 << 15
 
 
-def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads: int) -> tuple[int, int]:
+def write_tables(
+    path: str | os.PathLike[str], batches: Iterable[Any], n_threads: int
+) -> tuple[int, int]:
     """Returns the number of rows, and that of the cells that the formula guard changed."""
     suffix = format_suffix(Path(path))
     if suffix in SPREADSHEETS:
@@ -50,7 +51,9 @@ def write_tables(path: str | os.PathLike[str], batches: Iterable[Any], n_threads
             _write_parquet(file, tables())
         else:
             with pa.output_stream(file, COMPRESSIONS.get(Path(path).suffix.lower())) as stream:
-                n_guarded = _write_csv(stream, tables(), "\t" if suffix == ".tsv" else ",", n_threads)
+                n_guarded = _write_csv(
+                    stream, tables(), "\t" if suffix == ".tsv" else ",", n_threads
+                )
     if n_guarded:
         warnings.warn(
             f"Cells that a spreadsheet would run as formulas got an apostrophe ({n_guarded:,}). "
