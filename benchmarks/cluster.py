@@ -131,20 +131,20 @@ def run_memory(n_rows: int, n_trees: int, flags: list[str]) -> None:
 
 
 def run_traffic(n_rows: int, n_trees: int) -> None:
+    from quickset.data.targets import Targets
     from quickset.distributed.driver import run_job
     from quickset.distributed.partitions import Partitions
+    from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
-    from quickset.training.outcomes import Observations
     from quickset.training.parameters import check_parameters
-    from quickset.training.streaming import prepare_pieces
 
     options = check_parameters({"n_estimators": n_trees + 1, "n_jobs": 1}, "classification")
 
-    def measured(shift: Any) -> Any:
-        communicator, counts = shift.communicator, []
-        data = prepare_pieces(shift.rows[0], "classification", options, communicator=communicator)
+    def measured(context: Any) -> Any:
+        communicator, counts = context.communicator, []
+        data = prepare(context.shares[0], "classification", options, communicator=communicator)
         for size in (1, 1, n_trees + 1):
-            fit_model(data, options | {"n_estimators": size}, None, shift.callbacks)
+            fit_model(data, options | {"n_estimators": size}, None, context.callbacks)
             counts.append((communicator.bytes_sent, communicator.n_meetings))
         started = time.perf_counter()
         for _ in range(200):
@@ -155,9 +155,9 @@ def run_traffic(n_rows: int, n_trees: int) -> None:
     job = synthetic(n_rows, COLUMNS)[0]
     for n_workers in (2, 4):
         with local_cluster(n_workers) as cluster, cluster.get_client() as client:
-            rows = Observations(on_workers(client, job.X), on_workers(client, job.y))
+            rows = on_workers(client, job.X), Targets(on_workers(client, job.y))
             start, sent, meetings, latency = np.max(
-                run_job(client, measured, [Partitions(rows)]), 0
+                run_job(client, measured, [Partitions(*rows)]), 0
             )
         print(
             f"{n_workers} workers: a tree costs each {sent / 1e6:.2f} MB and {meetings:.1f} "

@@ -3,6 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from quickset.data.rows.source import InMemory
+from quickset.data.targets import Targets
+
 
 def numeric(n_rows=400, n_columns=5, seed=0, missing=0.0, digits=None):
     """Columns and a noisy number that depends on the first three."""
@@ -29,3 +32,7 @@ def mixed(n_rows=3000, seed=0, n_levels=40):
     )
     effects = np.random.default_rng(7).normal(size=n_levels)
     return frame, y + effects[town] + (frame.colour == "red").to_numpy() + frame.rare.to_numpy()
+
+
+def in_memory(X, *fields, **named):
+    return InMemory(X, Targets(*fields, **named))

@@ -5,9 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
+from quickset.data.rows.source import Batches
 from quickset.data.schema.encoding import take_rows
 from quickset.runtime.communicator import Communicator
-from quickset.training.outcomes import Observations
 
 
 class ThreadCommunicator(Communicator):
@@ -45,10 +45,6 @@ def on_threads(size, work):
 
 
 def cut(rows, bounds):
-    """Pieces of Observations between consecutive bounds."""
-
-    def piece(part):
-        values = (None if each is None else take_rows(each, part) for each in vars(rows).values())
-        return Observations(*values)
-
-    return [piece(slice(start, stop)) for start, stop in pairwise(bounds)]
+    """Rows in memory as batches between consecutive bounds."""
+    parts = [slice(start, stop) for start, stop in pairwise(bounds)]
+    return Batches(lambda: ((take_rows(rows.X, part), rows.targets.take(part)) for part in parts))

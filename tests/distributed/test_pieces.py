@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
-from tables import classes_of, mixed, numeric
+from tables import classes_of, in_memory, mixed, numeric
 from thread_communicator import cut, on_threads
 
 from quickset.data.binning import bins as binning
+from quickset.data.rows.source import Batches
+from quickset.data.targets import Targets
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import make_folds
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
-from quickset.training.streaming import prepare_pieces
 
 N = 1200
 # The bounds of each worker's pieces: uneven, empty, of one row, and a worker with none.
@@ -42,11 +42,11 @@ def fold_models(data, options, checkpoint):
 
 def outcomes(rows, params, held=None, checkpoint=None, fit=one_model):
     """The models' bytes or the error in memory, then on each worker of each layout."""
-    is_classes = np.asarray(rows.y).dtype.kind != "f"
+    is_classes = np.asarray(rows.targets.target).dtype.kind != "f"
     task = "classification" if is_classes else "regression"
     options = check_parameters({"n_estimators": 6, "n_jobs": 1, **params}, task)
 
-    def in_memory(communicator):
+    def whole(communicator):
         data = prepare(rows, task, options, held, checkpoint)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
@@ -55,11 +55,11 @@ def outcomes(rows, params, held=None, checkpoint=None, fit=one_model):
         bounds = {1: [[0, 7, 300]], 4: [[0, 50], [], [50, 300], []]}[communicator.size][
             communicator.rank
         ]
-        validation = held and (lambda: cut(held, bounds))
-        data = prepare_pieces(lambda: own, task, options, validation, checkpoint, communicator)
+        validation = held and cut(held, bounds)
+        data = prepare(own, task, options, validation, checkpoint, communicator)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
-    results = on_threads(1, in_memory)
+    results = on_threads(1, whole)
     for layout in LAYOUTS:
         results += on_threads(
             len(layout), lambda communicator, layout=layout: in_pieces(communicator, layout)
@@ -92,13 +92,13 @@ def assert_same(*args, **kwargs):
     ids=lambda params: "-".join(getattr(v, "__name__", str(v)) for v in params.values()),
 )
 def test_regression(params):
-    assert_same(Observations(X, POSITIVE), params)
-    assert_same(Observations(X, POSITIVE, WEIGHT, OFFSET), params)
+    assert_same(in_memory(X, POSITIVE), params)
+    assert_same(in_memory(X, POSITIVE, WEIGHT, OFFSET), params)
 
 
 def test_exposure():
     counts = RNG.poisson(POSITIVE * WEIGHT).astype(float)
-    assert_same(Observations(X, counts, exposure=WEIGHT), {"loss": "poisson"})
+    assert_same(in_memory(X, counts, exposure=WEIGHT), {"loss": "poisson"})
 
 
 @pytest.mark.parametrize("labels", [BINARY, THREE, BINARY > 0], ids=["two", "three", "truth"])
@@ -108,63 +108,63 @@ def test_exposure():
     ids=["plain", "weighted", "balanced"],
 )
 def test_classes_that_some_workers_never_see(labels, params):
-    sorted_rows = Observations(X.iloc[ORDER], labels[ORDER])
+    sorted_rows = in_memory(X.iloc[ORDER], labels[ORDER])
     assert_same(sorted_rows, params | {"score_each_iteration": True})
-    assert_same(Observations(X, labels, WEIGHT), params)
+    assert_same(in_memory(X, labels, WEIGHT), params)
 
 
 def test_an_offset_for_each_class():
-    assert_same(Observations(X, THREE, offset=RNG.normal(size=(N, 3))), {})
+    assert_same(in_memory(X, THREE, offset=RNG.normal(size=(N, 3))), {})
 
 
 def test_a_class_and_a_level_that_only_weightless_rows_have():
     frame, labels = X.assign(town=X.town.where(WEIGHT > 0, "gone")), np.where(WEIGHT, BINARY, 7)
-    assert_same(Observations(frame, labels, WEIGHT), {})
+    assert_same(in_memory(frame, labels, WEIGHT), {})
 
 
 @pytest.mark.parametrize("metric", ["loss", "auc", "error"])
 def test_early_stopping(metric):
     params = {"n_estimators": 40, "learning_rate": 0.9, "early_stopping_rounds": 2}
-    held = Observations(HELD_X, classes_of(HELD_Y, 2), WEIGHT[:300])
-    assert_same(Observations(X, BINARY), params | {"eval_metric": metric}, held)
+    held = in_memory(HELD_X, classes_of(HELD_Y, 2), WEIGHT[:300])
+    assert_same(in_memory(X, BINARY), params | {"eval_metric": metric}, held)
 
 
-@pytest.mark.parametrize("guide", [{}, {"groups": GROUPS}, {"times": TIMES}], ids=list)
+@pytest.mark.parametrize("guide", [{}, {"group": GROUPS}, {"time": TIMES}], ids=list)
 def test_folds(guide):
-    rows = Observations(X, THREE, WEIGHT, **guide)
+    rows = in_memory(X, THREE, WEIGHT, **guide)
     assert_same(rows, {"early_stopping_rounds": 2}, fit=fold_models)
 
 
 @pytest.mark.parametrize("y", [Y, BINARY, THREE], ids=["numbers", "two", "three"])
 def test_default_settings(y):
-    assert_same(Observations(X, y), {"n_estimators": "auto", "effort": 0.05})
+    assert_same(in_memory(X, y), {"n_estimators": "auto", "effort": 0.05})
 
 
 def test_a_checkpoint():
-    rows, options = Observations(X, Y), check_parameters({"n_estimators": 3}, "regression")
+    rows, options = in_memory(X, Y), check_parameters({"n_estimators": 3}, "regression")
     assert_same(rows, {}, checkpoint=fit_model(prepare(rows, "regression", options), options))
 
 
 def test_sparse_rows():
-    assert_same(Observations(SPARSE, SPARSE @ np.arange(30.0)), {"min_samples_leaf": 3})
+    assert_same(in_memory(SPARSE, SPARSE @ np.arange(30.0)), {"min_samples_leaf": 3})
 
 
 def test_the_bins_come_from_the_same_sample(monkeypatch):
     monkeypatch.setattr(binning, "SAMPLE_ROWS", 100)
     features, y = numeric(N)
-    assert_same(Observations(features.astype(np.float32), y, WEIGHT), {"max_bins": 8})
+    assert_same(in_memory(features.astype(np.float32), y, WEIGHT), {"max_bins": 8})
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_rows_enough_for_coarse_gradients_blocks_and_threads(task):
     frame, y = mixed(70_000, n_levels=400)
     y = classes_of(y, 2) if task == "classification" else with_values(y, [9], 1e6)
-    rows = Observations(frame, y, 1 + np.arange(70_000) % 3 / 7)
+    rows = in_memory(frame, y, 1 + np.arange(70_000) % 3 / 7)
     options = check_parameters({"n_estimators": 3, "subsample": 0.8}, task)
 
     def fitted(communicator):
         own = cut(rows, [[0, 333], [333, 20_001, 70_000]][communicator.rank])
-        data = prepare_pieces(lambda: own, task, options, communicator=communicator)
+        data = prepare(own, task, options, communicator=communicator)
         return model_bytes(fit_model(data, options))
 
     assert set(on_threads(2, fitted)) == {
@@ -181,11 +181,11 @@ def with_values(values, rows, value):
 @pytest.mark.parametrize(
     ("rows", "params", "message"),
     [
-        (Observations(X, with_values(Y, [5, 900], np.nan)), {}, "missing .* rows 5, 900 "),
-        (Observations(X, Y, with_values(WEIGHT, range(88, 99), -1)), {}, "91, 92 and 6 more"),
-        (Observations(X, Y, np.zeros(N)), {}, "weight or exposure is zero"),
-        (Observations(X, np.ones(N, int)), {}, "only one class"),
-        (Observations(X, with_values(POSITIVE, [1150], -1), WEIGHT + 1), {"loss": "gamma"}, "1150"),
+        (in_memory(X, with_values(Y, [5, 900], np.nan)), {}, "missing .* rows 5, 900 "),
+        (in_memory(X, Y, with_values(WEIGHT, range(88, 99), -1)), {}, "91, 92 and 6 more"),
+        (in_memory(X, Y, np.zeros(N)), {}, "weight or exposure is zero"),
+        (in_memory(X, np.ones(N, int)), {}, "only one class"),
+        (in_memory(X, with_values(POSITIVE, [1150], -1), WEIGHT + 1), {"loss": "gamma"}, "1150"),
     ],
 )
 def test_every_worker_raises_the_error_of_the_whole_table(rows, params, message):
@@ -196,13 +196,18 @@ def test_every_worker_raises_the_error_of_the_whole_table(rows, params, message)
 
 
 def test_a_value_that_one_worker_cannot_read_stops_all():
-    errors = outcomes(Observations(X, Y, with_values(WEIGHT.astype(object), [800], "heavy")), {})
+    errors = outcomes(in_memory(X, Y, with_values(WEIGHT.astype(object), [800], "heavy")), {})
     assert all(isinstance(error, DataError) and "heavy" in str(error) for error in errors)
 
 
 @pytest.mark.parametrize("later", [N - 1, N + 1])
 def test_rows_that_change_between_passes_are_refused(later):
-    sizes, options = iter([N, later]), check_parameters({"n_estimators": 1}, "regression")
-    data = prepare_pieces(lambda: [Observations(*numeric(next(sizes)))], "regression", options)
+    sizes, options = iter([N, N, later]), check_parameters({"n_estimators": 1}, "regression")
+
+    def read():
+        features, y = numeric(next(sizes))
+        return [(features, Targets(y))]
+
+    data = prepare(Batches(read), "regression", options)
     with pytest.raises(DataError, match="changed while"):
         fit_model(data, options)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import csr_array
-from tables import numeric
+from tables import in_memory, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.data.binning import bins as binning
@@ -12,7 +12,6 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import folds_from_numbers, make_folds
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 
 SIZES = pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def test_blank_and_constant_columns_are_ignored_even_once_filled(size):
 def test_a_column_that_is_blank_within_one_fold():
     numbers, options = np.arange(200) % 2, check_parameters({"n_estimators": 5}, "regression")
     rows = np.column_stack([np.where(numbers, np.nan, Y), X[:, 2]])
-    data = prepare(Observations(rows, Y), "regression", options)
+    data = prepare(in_memory(rows, Y), "regression", options)
     blind, seeing = cross_validate(data, options, folds_from_numbers(data, numbers, 2)).models
     assert 0 not in blind.forest.feature
     assert 0 in seeing.forest.feature
@@ -66,7 +65,7 @@ def test_a_column_that_is_blank_within_one_fold():
 @SIZES
 def test_every_fold_knows_a_class_of_one_row(size):
     y, options = spoilt((X[:, 0] > 0) * 1, 2), check_parameters(size, "classification")
-    data = prepare(Observations(X, y), "classification", options)
+    data = prepare(in_memory(X, y), "classification", options)
     for model in cross_validate(data, options, make_folds(data, 2, 0)).models:
         estimator = QuicksetClassifier.from_model(model)
         assert estimator.predict_proba(X).shape == (200, 3)

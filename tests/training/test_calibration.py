@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn import metrics
-from tables import classes_of, numeric
+from tables import classes_of, in_memory, numeric
 from thread_communicator import cut, on_threads
 
 import quickset
@@ -20,9 +20,7 @@ from quickset.training.calibration import calibrated
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
-from quickset.training.streaming import prepare_pieces
 
 OVERFIT = {"n_estimators": 40, "learning_rate": 0.7, "min_samples_leaf": 2}
 
@@ -35,7 +33,7 @@ def noisy_labels(n_rows, seed, n_classes=2):
 def learned_from(raw, y, weight, **params):
     """A two-class model that takes these scores as its held-out ones."""
     options = check_parameters(params, "classification")
-    data = prepare(Observations(raw[:, None], y, weight), "classification", options)
+    data = prepare(in_memory(raw[:, None], y, weight), "classification", options)
     model = QuicksetClassifier(n_estimators=1).fit(raw[:, None], y).model_
     return calibrated(model, data, np.arange(len(y)), raw[:, None], options | {"weight_unit": 1})
 
@@ -142,7 +140,7 @@ def test_a_fold_is_calibrated_without_the_rows_that_judge_it(size):
     )
 
     def first_fold(labels):
-        data = prepare(Observations(X, labels), "classification", options)
+        data = prepare(in_memory(X, labels), "classification", options)
         return cross_validate(data, options, folds_from_numbers(data, numbers, 2)[:1]).models[0]
 
     honest, spoilt = first_fold(y), first_fold(np.where(numbers == 0, 1 - y, y))
@@ -182,13 +180,13 @@ def test_a_checkpoint_is_calibrated_on_rows_that_it_never_saw():
 )
 def test_workers_learn_what_one_process_does(n_classes, params):
     X, y = noisy_labels(1200, 0, n_classes) if n_classes else numeric(1200)
-    rows = Observations(X, y, np.random.default_rng(0).random(1200))
+    rows = in_memory(X, y, np.random.default_rng(0).random(1200))
     task = "classification" if n_classes else "regression"
     options = check_parameters({"n_estimators": 5, "n_jobs": 1} | params, task)
 
     def work(communicator):
         own = cut(rows, [[0, 90], [], [90, 700, 1200]][communicator.rank])
-        data = prepare_pieces(lambda: own, task, options, None, None, communicator)
+        data = prepare(own, task, options, None, None, communicator)
         return model_bytes(fit_model(data, options))
 
     assert (

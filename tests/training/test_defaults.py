@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import log_loss
-from tables import classes_of, mixed, numeric
+from tables import classes_of, in_memory, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -14,7 +14,6 @@ from quickset.model.validation import validate
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.dataset import prepare
 from quickset.training.folds import default_roles
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 from quickset.training.session import Session
 
@@ -95,14 +94,14 @@ def test_many_levels_are_learned_and_an_identifier_does_no_harm():
         assert error(model, X_new.assign(id="new"), y_new) < 1.015 * plain
 
 
-@pytest.mark.parametrize("kind", [None, "groups", "times"])
+@pytest.mark.parametrize("kind", [None, "group", "time"])
 def test_no_row_is_encoded_by_its_own_target(kind):
     X, y = towns(2000, 50)
     extra = {kind: np.arange(len(y)) // 10} if kind else {}
 
     def codes(target):
         options = check_parameters({}, "regression")
-        session = Session(prepare(Observations(X, target, **extra), "regression", options), {})
+        session = Session(prepare(in_memory(X, target, **extra), "regression", options), {})
         start, balanced = session.start(default_roles(session.data))
         return TargetStatistics(session, start).added(balanced, 0)[1].features[-1].codes
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from every_loss import CASES, each_loss, raw_of
 from sklearn import metrics
-from tables import classes_of, mixed, numeric
+from tables import classes_of, in_memory, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -17,7 +17,6 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import make_folds
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import check_parameters
 
 EAGER = {"n_estimators": 300, "learning_rate": 0.5, "min_samples_leaf": 2}
@@ -158,7 +157,7 @@ def test_ctrl_c_while_calibrating_keeps_the_whole_model():
 
 def test_folds_stop_together_on_their_pooled_loss():
     options = check_parameters(EAGER | {"early_stopping_rounds": 5}, "regression")
-    data = prepare(Observations(X, Y), "regression", options)
+    data = prepare(in_memory(X, Y), "regression", options)
     folds = make_folds(data, 3, 0)
     result, pooled = cross_validate(data, options, folds), np.zeros(300)
     for model, roles in zip(result.models, folds, strict=True):

@@ -1,6 +1,11 @@
-"""The columns that are not features: responses, weights, offsets, folds and groups."""
+"""Targets: everything known for a row besides its features.
 
-from typing import Any
+A new per-row field is declared here alone. Estimators, `train` and Dask pass it along unnamed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -10,6 +15,94 @@ from quickset.data.frames.vector import Vector
 from quickset.data.schema import Column
 from quickset.data.schema.conversion import encode_vector
 from quickset.runtime.errors import DataError, listing
+from quickset.runtime.jit.array_math import logarithms
+from quickset.runtime.lazy import lazy
+
+
+@dataclass(frozen=True)
+class TargetField:
+    argument: str  # its name in `fit`
+    option: str  # the option of `train` that names its column
+    absent: float  # for rows that were given none
+    is_size: bool = False  # it is never negative, and a row where it is zero does not count
+    is_label: bool = False  # any values that sort, which become ranks; only training rows have it
+    may_be_wide: bool = False  # it may have a column for each output
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """A field is None, or has the rows along its first axis.
+
+    Before `prepare`, fields are whatever the user gave. After it they are arrays, and `target`
+    holds numbers or else positions in `classes`.
+    """
+
+    target: Annotated[Any, TargetField("y", "response", 0.0)] = None
+    weight: Annotated[Any, TargetField("sample_weight", "weight_column", 1.0, is_size=True)] = None
+    offset: Annotated[Any, TargetField("offset", "offset_column", 0.0, may_be_wide=True)] = None
+    exposure: Annotated[Any, TargetField("exposure", "exposure_column", 1.0, is_size=True)] = None
+    group: Annotated[Any, TargetField("groups", "group_column", -1, is_label=True)] = None
+    time: Annotated[Any, TargetField("times", "time_column", -1, is_label=True)] = None
+    classes: np.ndarray | None = None
+
+    @classmethod
+    def of_arguments(cls, **arguments: Any) -> "Targets":
+        """By the names that `fit` gives the fields."""
+        return cls(**{name: arguments.get(each.argument) for name, each in FIELDS.items()})
+
+    @classmethod
+    def concat(cls, parts: Sequence["Targets"]) -> "Targets":
+        """End to end, with the classes of the first. Parts that lack a field get `absent`."""
+        if len(parts) == 1:
+            return parts[0]
+        joined = {}
+        for name, like in {k: v for part in parts for k, v in part.given().items()}.items():
+            arrays = [part._filled(name, like) for part in parts]
+            if len({array.shape[1:] for array in arrays}) > 1:
+                raise DataError(f"The {name} must have as many columns in every set of rows.")
+            joined[name] = np.concatenate(arrays)
+        return replace(parts[0], **joined)
+
+    def _filled(self, name: str, like: np.ndarray) -> np.ndarray:
+        if (values := getattr(self, name)) is not None:
+            return values
+        return np.full((len(self), *like.shape[1:]), FIELDS[name].absent, like.dtype)
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def given(self) -> dict[str, Any]:
+        """The per-row fields that are not None."""
+        return {name: values for name in FIELDS if (values := getattr(self, name)) is not None}
+
+    def take(self, rows: slice | np.ndarray) -> "Targets":
+        """The rows picked by a slice, positions or a mask."""
+        return replace(self, **{name: values[rows] for name, values in self.given().items()})
+
+    def rows_that_count(self) -> np.ndarray | None:
+        """A mask of those with weight and exposure, or None if that is all of them."""
+        sizes = [values > 0 for name, values in self.given().items() if FIELDS[name].is_size]
+        return None if not sizes or (counts := np.all(sizes, axis=0)).all() else counts
+
+    @property
+    def has_offset(self) -> bool:
+        return self.offset is not None or self.exposure is not None
+
+    @lazy
+    def score_offset(self) -> np.ndarray | None:
+        """What is added to raw scores: offset + log(exposure), as (1 or outputs, rows)."""
+        offset = None if self.offset is None else np.atleast_2d(self.offset.T)
+        if self.exposure is None:
+            return offset
+        return logarithms(self.exposure)[None] + (0.0 if offset is None else offset)
+
+
+FIELDS: dict[str, TargetField] = {
+    name: hint.__metadata__[0]
+    for name, hint in Targets.__annotations__.items()
+    if name != "classes"
+}
+NO_TARGETS = Targets()
 
 
 def numbers_of(values: Any, name: str) -> np.ndarray:

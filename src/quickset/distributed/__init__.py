@@ -1,4 +1,4 @@
-"""Rows held by Dask workers, or read from files piece by piece."""
+"""Training and prediction on a Dask cluster."""
 
 
 def is_lazy(rows: object) -> bool:

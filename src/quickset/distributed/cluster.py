@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from quickset.distributed.errors import ClusterError
-from quickset.distributed.sources import Source, threads_used
+from quickset.distributed.placement import Placement, threads_used
 from quickset.runtime.errors import ParameterError
 
 
@@ -27,7 +27,7 @@ class Cluster:
                 f"scheduler must be an address, a Dask client or a cluster; got {scheduler!r}."
             )
             raise ParameterError(message, "scheduler")
-        self._sources: list[Source] = []
+        self._placements: list[Placement] = []
         self._connecting = threading.Lock()
 
     @property
@@ -49,19 +49,19 @@ class Cluster:
 
         return sum(threads_used(n_jobs, own) for own in running_workers(self.client).values())
 
-    def keeping(self, source: Source) -> Source:
-        """A source whose parcels stay on the workers until `release`."""
-        self._sources.append(source)
-        return source
+    def keeping(self, placement: Placement) -> Placement:
+        """A placement whose payloads stay on the workers until `release`."""
+        self._placements.append(placement)
+        return placement
 
-    def run(self, job: Any, sources: Sequence[Source], **options: Any) -> list[Any]:
+    def run(self, job: Any, placements: Sequence[Placement], **options: Any) -> list[Any]:
         from quickset.distributed.driver import run_job
 
-        return run_job(self.client, job, sources, **options)
+        return run_job(self.client, job, placements, **options)
 
     def release(self) -> None:
-        for source in self._sources:
-            source.forget()
+        for placement in self._placements:
+            placement.forget()
         if not self._is_users and self._client is not None:
             client, self._client = self._client, None
             client.close()

@@ -16,10 +16,10 @@ from distributed import Client, KilledWorker
 import quickset
 from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError, WorkerLostError
-from quickset.distributed.links import POLL, install_handlers, loop_of
+from quickset.distributed.messaging import POLL, install_handlers, loop_of
+from quickset.distributed.placement import Placement, Share
 from quickset.distributed.relay import Listener, Snapshot
-from quickset.distributed.sources import Share, Source
-from quickset.distributed.tasks import Job, Order, Unfinished
+from quickset.distributed.tasks import Job, Unfinished, WorkerTask
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Interrupted
@@ -33,7 +33,7 @@ GRACE_SECONDS = 3.0  # for the cause of a broken connection to show
 def run_job(
     client: Client,
     job: Job,
-    sources: Sequence[Source],
+    placements: Sequence[Placement],
     callbacks: Sequence[Callback] = (),
     resumes: bool = False,
     is_exact: bool = True,
@@ -43,7 +43,7 @@ def run_job(
     while True:
         before, attempt = listener.snapshot, _Attempt(client, listener)
         try:
-            return attempt.run(job, sources, before if resumes else None)
+            return attempt.run(job, placements, before if resumes else None)
         except WorkerLostError as loss:
             n_failures = 1 + n_failures * (listener.snapshot is before)
             if n_failures == MOST_FAILURES:
@@ -56,7 +56,7 @@ def run_job(
                 raise
             raise Interrupted(listener.model) from None
         finally:
-            attempt.release(sources)
+            attempt.release(placements)
 
 
 def running_workers(client: Client) -> dict[str, int]:
@@ -93,13 +93,13 @@ class _Attempt:
         self._has_started = self._has_rounds = self._has_ended = False
         self._last_roll_call = self._last_unpaused = time.monotonic()
 
-    def run(self, job: Job, sources: Sequence[Source], resumed: Snapshot | None) -> list[Any]:
-        shares = self._place(sources)
+    def run(self, job: Job, placements: Sequence[Placement], resumed: Snapshot | None) -> list[Any]:
+        shares = self._place(placements)
         for rank, address in enumerate(self._workers):
             own = [each[rank] for each in shares]
-            order = Order(self._name, self._workers, job, own, self._listener.pace, resumed)
+            task = WorkerTask(self._name, self._workers, job, own, self._listener.pace, resumed)
             key = f"{self._name}-fit-{rank}"
-            self._tasks.append(self._client.submit(order.work, key=key, workers=[address]))
+            self._tasks.append(self._client.submit(task.work, key=key, workers=[address]))
         try:
             command = None
             while (message := self._exchange(command)) is not _FINISHED:
@@ -112,16 +112,16 @@ class _Attempt:
             raise
         return self._result()
 
-    def _place(self, sources: Sequence[Source]) -> list[list[Share]]:
+    def _place(self, placements: Sequence[Placement]) -> list[list[Share]]:
         client = self._client
         try:
-            threads = sources[0].choose(client, running_workers(client))
+            threads = placements[0].choose(client, running_workers(client))
             self._workers, shares = list(threads), []
             for rank, address in enumerate(self._workers):
                 key = f"{self._name}-link-{rank}"
                 self._placed.append(client.submit(install_handlers, key=key, workers=[address]))
-            for source in sources:
-                own, futures = source.place(client, threads)
+            for placement in placements:
+                own, futures = placement.place(client, threads)
                 shares.append(own)
                 self._placed += futures
         except CancelledError:
@@ -240,13 +240,13 @@ class _Attempt:
         self._has_ended = True
         return outcomes
 
-    def release(self, sources: Sequence[Source]) -> None:
+    def release(self, placements: Sequence[Placement]) -> None:
         """Workers that are still running see their tasks cancelled, and stop."""
         for task in self._tasks:
             task.release()
         self._placed.clear()
-        for source in () if self._has_ended else sources:
-            source.forget()  # workers may have got to different points with it
+        for placement in () if self._has_ended else placements:
+            placement.forget()  # workers may have got to different points with it
 
 
 async def _awaited(future: Any) -> Any:

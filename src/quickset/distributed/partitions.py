@@ -1,6 +1,6 @@
-"""Dask frames and arrays as consecutive pieces of rows."""
+"""Dask frames and arrays as batches of consecutive rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,28 +13,31 @@ from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 
 from quickset.data.frames.adapters import vector_of
-from quickset.distributed.sources import Share, Source, runs
+from quickset.data.rows.source import Batches
+from quickset.data.rows.target_checks import check_row_limit
+from quickset.data.targets import FIELDS, Targets
+from quickset.distributed.placement import Placement, Share, runs
 from quickset.runtime.errors import DataError
-from quickset.training.outcomes import Observations
 
 Key = tuple[str, int]
 
 
-class Partitions(Source):
-    """X is a Dask collection, or else a table in memory, which is one piece."""
+class Partitions(Placement):
+    """X is a Dask collection, or else a table in memory, which is one batch."""
 
-    def __init__(self, rows: Observations) -> None:
-        self._X, beside = rows.X, {name: v for name, v in vars(rows).items() if name != "X"}
-        if dask.is_dask_collection(rows.X):
-            self._parts = list(zip(parts_of(rows.X), *aligned(rows.X, beside), strict=True))
+    def __init__(self, X: Any, targets: Targets) -> None:
+        self._X, beside = X, {field.argument: getattr(targets, n) for n, field in FIELDS.items()}
+        if dask.is_dask_collection(X):
+            check_row_limit(sum(_known_sizes(X) or ()))
+            self._parts = list(zip(parts_of(X), *aligned(X, beside), strict=True))
         else:
-            self._parts = [tuple(map(_opaque, vars(rows).values()))]
+            self._parts = [tuple(map(_opaque, (X, *beside.values())))]
         self.n_parts = len(self._parts)
 
-    def computed(self) -> Callable[[], Iterator[Observations]]:
-        """The pieces in this process, for a fit without a cluster."""
+    def computed(self) -> Batches:
+        """In this process, for a fit without a cluster."""
         parts = _computed(_bundle, self._parts)
-        return lambda: (Observations(*part) for part in parts)
+        return Batches(lambda: map(_unbundled, parts))
 
     def choose(self, client: Any, threads: Mapping[str, int]) -> dict[str, int]:
         """Workers that hold persisted partitions go in the order of those, so that few move."""
@@ -54,7 +57,7 @@ class Partitions(Source):
         homes: dict[Key, tuple[str]] = {}
         for address, run in zip(threads, runs([1] * self.n_parts, threads), strict=True):
             homes |= dict.fromkeys(keys[run], (address,))
-            shares.append(partial(_held_pieces, keys[run]))
+            shares.append(partial(_held_batches, keys[run]))
         graph.layers[keys[0][0]].annotations = {"workers": homes.get}
         return shares, client.get(graph, keys, sync=False)
 
@@ -82,8 +85,13 @@ def _bundle(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-def _held_pieces(keys: Sequence[Key], communicator: Any) -> Callable[[], Iterator[Observations]]:
-    return lambda: (Observations(*communicator.held(key)) for key in keys)
+def _unbundled(values: tuple[Any, ...]) -> tuple[Any, Targets]:
+    """Dask can tell the size of a tuple, which it needs in order to spill, but not of Targets."""
+    return values[0], Targets(*values[1:])
+
+
+def _held_batches(keys: Sequence[Key], communicator: Any) -> Batches:
+    return Batches(lambda: (_unbundled(communicator.held(key)) for key in keys))
 
 
 def _opaque(value: Any) -> Any:
@@ -122,7 +130,7 @@ def aligned(X: Any, columns: Mapping[str, Any]) -> list[list[Any]]:
 
 
 def _is_cut_alike(values: Any, n_parts: int, sizes: tuple[int, ...] | None) -> bool:
-    """Where lengths are unknown, they are compared when the pieces are read."""
+    """Where lengths are unknown, they are compared when the batches are read."""
     own = _known_sizes(values)
     return whole_rows(values).npartitions == n_parts and own in (None, sizes)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from quickset.distributed.links import DaskCommunicator
+from quickset.distributed.messaging import DaskCommunicator
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Progress, wishes_to_stop

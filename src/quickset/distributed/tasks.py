@@ -7,20 +7,20 @@ from typing import Any
 from distributed import secede
 
 from quickset.distributed.errors import WorkerLostError
-from quickset.distributed.links import DaskCommunicator
+from quickset.distributed.messaging import DaskCommunicator
+from quickset.distributed.placement import Share, threads_used
 from quickset.distributed.relay import STARTED, Pace, Reporter, Snapshot
-from quickset.distributed.sources import Share, threads_used
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Interrupted
 
 
 @dataclass(frozen=True, eq=False)
-class Shift:
+class WorkerContext:
     """What a job receives on each worker."""
 
     communicator: DaskCommunicator
-    rows: list[Any]  # this worker's share of each source
+    shares: list[Any]  # this worker's share of each placement
     callbacks: Sequence[Callback]
     resumed: Model | None  # the checkpoint to go on from, if the job can
 
@@ -28,7 +28,7 @@ class Shift:
         return {**options, "n_jobs": threads_used(options["n_jobs"], self.communicator.n_threads)}
 
 
-Job = Callable[[Shift], Any]
+Job = Callable[[WorkerContext], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Unfinished:
 
 
 @dataclass(frozen=True, eq=False)
-class Order:
+class WorkerTask:
     name: str
     workers: list[str]
     job: Job
@@ -53,9 +53,9 @@ class Order:
             communicator.gather(None)
             communicator.tell_client(STARTED)
             reporter = Reporter(communicator, self.pace, self.resumed)
-            rows = [share(communicator) for share in self.shares]
+            shares = [share(communicator) for share in self.shares]
             resumed = None if self.resumed is None else self.resumed.model
-            result = self.job(Shift(communicator, rows, [reporter], resumed))
+            result = self.job(WorkerContext(communicator, shares, [reporter], resumed))
             reporter.finish(result)
             return result
         except Interrupted as interruption:

@@ -3,41 +3,58 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import fields, replace
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from quickset.data.matrix import Matrix
-from quickset.data.schema.encoding import encode
+from quickset.data.frames.table import Table
+from quickset.data.rows.file_rows import FileRows
+from quickset.data.rows.source import RowSource
 from quickset.distributed.cluster import Cluster
 from quickset.distributed.errors import ClusterError
-from quickset.distributed.fitting import fit_or_resume, resumes
-from quickset.distributed.shelved_data import ShelvedChunks
-from quickset.distributed.shelves import ShelvedTable, mask_in, reader_of
-from quickset.distributed.sources import Parcels, Source, Threads
-from quickset.distributed.tasks import Shift
+from quickset.distributed.files import ClusterReader, worker_reader
+from quickset.distributed.fitting import DatasetMaker, fit_on_workers
+from quickset.distributed.placement import Payloads, Placement, Threads
+from quickset.distributed.tasks import WorkerContext
 from quickset.engine.state import TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset
 from quickset.training.fitting import CrossValidation, cross_validate
 from quickset.training.loop import Callback, Progress, wishes_to_stop
-from quickset.training.parameters import AUTO, storable
+from quickset.training.parameters import AUTO
 
-Spans = tuple[slice, slice]  # one worker's training and validation rows, among the Dataset's
+
+@dataclass(frozen=True, eq=False)
+class _FileShare:
+    """What a worker needs to make FileRows of its own files."""
+
+    reader: int  # which of the job's readers
+    header: Table
+    mask: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return int(np.count_nonzero(self.mask))
 
 
 class ClusterTrainer:
-    """Unless it `is_exact`, callbacks hear of rounds in batches, and stop a fit a little late."""
+    """Unless it `is_exact`, callbacks hear of rounds in batches, and stop a fit a little late.
+
+    A job's placements are the one that chooses workers, the Dataset's, the readers', and its own.
+    """
 
     is_parallel: bool  # whether several fits can run at once
 
     def __init__(self, cluster: Cluster, data: Dataset, is_exact: bool) -> None:
         self._cluster, self._data, self._is_exact = cluster, data, is_exact
-        self._parcels = cluster.keeping(Parcels(self._pack))
+        self._payloads = cluster.keeping(Payloads(self._pack))
+        on_disk: list[Any] = [source for source in data.sources if not source.is_in_memory]
+        self._readers: list[ClusterReader] = [*dict.fromkeys(each.reader for each in on_disk)]
+        self._dataset_of = partial(_dataset, len(self._readers))
 
     def thread_count(self, n_jobs: int | None) -> int:
         """A count of threads limits each worker's."""
@@ -46,41 +63,50 @@ class ClusterTrainer:
     def fit(
         self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
     ) -> Model:
-        job = partial(_fit, params, checkpoint)
-        model = self._run(job, [], callbacks, resumes=resumes(params))
-        return replace(model, params=storable(params))
+        run = partial(self._run, callbacks=callbacks)
+        return fit_on_workers(run, self._dataset_of, params, checkpoint)
 
     def cross_validate(
         self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
     ) -> CrossValidation:
         def pack(threads: Threads) -> list[Any]:
-            return [[_rows(roles, own) for roles in folds] for own in self._spans(threads)]
+            return [[roles[rows] for roles in folds] for rows, _ in self._shares(threads)]
 
+        job = partial(_cross_validate, self._dataset_of, params)
         try:
-            return self._run(partial(_cross_validate, params), [Parcels(pack)], callbacks)
+            return self._run(job, Payloads(pack), callbacks=callbacks)[0]
         except ClusterError as error:
             raise ClusterError(error.reason) from None  # its checkpoint is only a fold's
 
-    def _run(self, job: Any, more: list[Source], callbacks: Any, **options: Any) -> Any:
-        with self._sources() as (chooser, *shelves):
-            sources = [chooser, self._parcels, *shelves, *more]
-            options |= {"callbacks": callbacks, "is_exact": self._is_exact}
-            return self._cluster.run(job, sources, **options)[0]
+    def _run(self, job: Any, *own: Placement, **options: Any) -> list[Any]:
+        with self._chooser() as chooser:
+            placements = [chooser, self._payloads, *(r.placement for r in self._readers), *own]
+            return self._cluster.run(job, placements, is_exact=self._is_exact, **options)
+
+    def _chooser(self) -> AbstractContextManager[Placement]:
+        """For the length of one job."""
+        raise NotImplementedError
+
+    def _shares(self, threads: Threads) -> Iterator[tuple[np.ndarray, list[Any]]]:
+        """For each worker: a mask of its rows among the Dataset's, and their features."""
+        by_source = [self._divided(source, threads) for source in self._data.sources]
+        sizes = np.array([[each.n_rows if each else 0 for each in own] for own in by_source])
+        for rank, shares in enumerate(zip(*by_source, strict=True)):
+            is_own = np.tile(np.arange(len(threads)) == rank, len(sizes))
+            yield np.repeat(is_own, sizes.ravel()), [each for each in shares if each]
+
+    def _divided(self, source: Any, threads: Threads) -> list[Any]:
+        """Rows in memory all go to the last worker."""
+        if source.is_in_memory:
+            return [*[None] * (len(threads) - 1), source]
+        number, masks = (
+            self._readers.index(source.reader),
+            source.reader.masks(source.mask, threads),
+        )
+        return [_FileShare(number, source.header, mask) for mask in masks]
 
     def _pack(self, threads: Threads) -> list[Any]:
-        pairs = zip(self._spans(threads), self._features(threads), strict=True)
-        return [(_fields_in(self._data, own), features) for own, features in pairs]
-
-    def _sources(self) -> Any:
-        """A context that gives the source that chooses workers, and then the shelves'."""
-        raise NotImplementedError
-
-    def _spans(self, threads: Threads) -> list[Spans]:
-        raise NotImplementedError
-
-    def _features(self, threads: Threads) -> list[list[Any]]:
-        """For each worker and part: encoded rows, or a shelf's number, columns and mask."""
-        raise NotImplementedError
+        return [(_fields_in(self._data, rows), own) for rows, own in self._shares(threads)]
 
 
 class SharedRows(ClusterTrainer):
@@ -90,35 +116,12 @@ class SharedRows(ClusterTrainer):
 
     def __init__(self, cluster: Cluster, data: Dataset, is_exact: bool) -> None:
         super().__init__(cluster, data, is_exact)
-        assert isinstance(data.chunks, ShelvedChunks)
-        self._tables = data.chunks.tables
-        self._shelves = [*{t.shelf: 0 for t in self._tables if isinstance(t, ShelvedTable)}]
         self._turn = threading.Lock()
 
     @contextmanager
-    def _sources(self) -> Iterator[list[Source]]:
+    def _chooser(self) -> Iterator[Placement]:
         with self._turn:  # two fits could bin in different orders, and wait for each other
-            yield [self._shelves[0].source, *(shelf.source for shelf in self._shelves)]
-
-    def _spans(self, threads: Threads) -> list[Spans]:
-        sizes = np.zeros((2, len(threads)), np.int64)
-        for rank, parts in enumerate(self._features(threads)):
-            for index, part in enumerate(parts):
-                sizes[index, rank] = len(part) if isinstance(part, Matrix) else part[2].sum()
-        ends = sizes.cumsum().reshape(sizes.shape)
-        return [tuple(map(slice, a, b)) for a, b in zip((ends - sizes).T, ends.T, strict=True)]  # type: ignore[misc]
-
-    def _features(self, threads: Threads) -> list[list[Any]]:
-        result: list[list[Any]] = [[] for _ in threads]
-        for table in self._tables:
-            if not isinstance(table, ShelvedTable):
-                result[-1].append(encode(self._data.schema, table))
-                continue
-            for own, span in zip(result, table.shelf.spans(threads), strict=True):
-                own.append(
-                    (self._shelves.index(table.shelf), table.names, mask_in(table.mask, span))
-                )
-        return result
+            yield self._readers[0].placement
 
 
 class CopiedRows(ClusterTrainer):
@@ -159,7 +162,8 @@ class CopiedRows(ClusterTrainer):
         models = [part.models[0] for part in parts]
         if any(part.was_stopped for part in parts) or not parts[0].history:
             return CrossValidation(models, {}, None, any(part.was_stopped for part in parts))
-        weight = np.ones(len(self._data)) if self._data.weight is None else self._data.weight
+        weight = self._data.targets.weight
+        weight = np.ones(len(self._data)) if weight is None else weight
         history = {}
         for name in parts[0].history:
             counted = (TRAIN, UNDERSAMPLED) if name.startswith("training") else (VALIDATE,)
@@ -168,18 +172,12 @@ class CopiedRows(ClusterTrainer):
         return CrossValidation(models, history, parts[0].n_rounds)
 
     @contextmanager
-    def _sources(self) -> Iterator[list[Source]]:
+    def _chooser(self) -> Iterator[Placement]:
         chooser = _LeastBusy(self._loads, self._choosing)
         try:
-            yield [chooser]
+            yield chooser
         finally:
             chooser.forget()
-
-    def _spans(self, threads: Threads) -> list[Spans]:
-        return [(slice(0, self._data.n_train), slice(self._data.n_train, len(self._data)))]
-
-    def _features(self, threads: Threads) -> list[list[Any]]:
-        return [list(self._data.chunks())]
 
 
 def _are_independent(params: Mapping[str, Any]) -> bool:
@@ -189,7 +187,7 @@ def _are_independent(params: Mapping[str, Any]) -> bool:
     return params["time_limit"] is None and (params["n_estimators"] == AUTO or is_plain)
 
 
-class _LeastBusy(Source):
+class _LeastBusy(Placement):
     def __init__(self, loads: Counter[str], lock: threading.Lock) -> None:
         self._loads, self._lock = loads, lock
         self._chosen: list[str] = []
@@ -210,43 +208,38 @@ class _LeastBusy(Source):
             self._chosen.clear()
 
 
-def _rows(values: np.ndarray, own: Spans) -> np.ndarray:
-    return np.concatenate([values[..., span] for span in own], axis=-1)
+def _fields_in(data: Dataset, rows: np.ndarray) -> dict[str, Any]:
+    """Of a worker's Dataset, which has a run of the training rows and one of the others."""
+    training, validation = rows[: data.n_train], rows[data.n_train :]
+    first = [int(mask.argmax()) if len(mask) else 0 for mask in (training, validation)]
+    names = {each.name for each in fields(data) if each.name[0] != "_"}
+    return {name: getattr(data, name) for name in names} | {
+        "sources": (),
+        "targets": data.targets.take(rows),
+        "n_train": int(np.count_nonzero(training)),
+        "kept": None if data.kept is None else data.kept[training],
+        "first_input": (first[0] if data.kept is None else 0, first[1]),
+    }
 
 
-def _fields_in(data: Dataset, own: Spans) -> dict[str, Any]:
-    training, validation = own
-    names = {each.name for each in fields(data) if each.name[0] != "_"} - {"chunks", "communicator"}
-    found = {name: getattr(data, name) for name in names}
-    for name in ("target", "weight", "offset", "exposure"):
-        found[name] = None if found[name] is None else _rows(found[name], own)
-    for name in ("groups", "times", "kept"):
-        found[name] = None if found[name] is None else found[name][training]
-    first_input = int(training.start) * (data.kept is None), int(validation.start) - data.n_train
-    return found | {"n_train": int(training.stop - training.start), "first_input": first_input}
-
-
-def _dataset(shift: Shift) -> Dataset:
+def _dataset(n_readers: int, context: WorkerContext) -> Dataset:
     """On a worker. Its bins last from one job to the next."""
-    communicator, (_, parcel, *shelves) = shift.communicator, shift.rows
-    kept = parcel.made(communicator, lambda sent: Dataset(**sent[0], chunks=list))
-    parts = parcel.contents[1]
-    n_shelves = len({part[0] for part in parts if not isinstance(part, Matrix)})
-    readers = [reader_of(each, communicator) for each in shelves[:n_shelves]]
-
-    def chunks() -> Iterator[Matrix]:
-        for part in parts:
-            batches = [part] if isinstance(part, Matrix) else readers[part[0]].tables(*part[1:])
-            yield from (encode(kept.schema, batch) for batch in batches)
-
-    return replace(kept, chunks=chunks, communicator=communicator)
-
-
-def _fit(params: Mapping[str, Any], checkpoint: Model | None, shift: Shift) -> Model | None:
-    return fit_or_resume(_dataset(shift), params, checkpoint, shift)
+    _, payload, *others = context.shares
+    sent, shares = payload.contents
+    lasting = payload.made(context.communicator, lambda: Dataset(**sent))
+    readers = [worker_reader(each, context) for each in others[:n_readers]]
+    sources = tuple(
+        each
+        if isinstance(each, RowSource)
+        else FileRows(readers[each.reader], each.header, each.mask)
+        for each in shares
+    )
+    return replace(lasting, sources=sources, communicator=context.communicator)
 
 
-def _cross_validate(params: Mapping[str, Any], shift: Shift) -> CrossValidation | None:
-    folds, options = shift.rows[-1].contents, shift.with_threads(params)
-    result = cross_validate(_dataset(shift), options, folds, None, shift.callbacks)
-    return None if shift.communicator.rank else result
+def _cross_validate(
+    dataset_of: DatasetMaker, params: Mapping[str, Any], context: WorkerContext
+) -> CrossValidation | None:
+    folds, options = context.shares[-1].contents, context.with_threads(params)
+    result = cross_validate(dataset_of(context), options, folds, None, context.callbacks)
+    return None if context.communicator.rank else result

@@ -121,15 +121,15 @@ class QuicksetEstimator(BaseEstimator):
         first five arguments. `checkpoint` is a fitted estimator or a model file to add rounds
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
-        from quickset.estimators.fitting import fit_anywhere, observations_of
+        from quickset.data.targets import Targets
+        from quickset.estimators.fitting import fit_anywhere, validation_rows
         from quickset.training.loop import Interrupted
-        from quickset.training.outcomes import Observations
 
-        training = Observations(X, y, sample_weight, offset, exposure, groups, times)
+        training = X, Targets(y, sample_weight, offset, exposure, groups, times)
         start = None if checkpoint is None else model_of(checkpoint)
         try:
             self.model_ = fit_anywhere(
-                training, observations_of(eval_set), self._task, self._options(), start, callbacks
+                training, validation_rows(eval_set), self._task, self._options(), start, callbacks
             )
         except Interrupted as interruption:
             self.model_ = interruption.model

@@ -8,51 +8,54 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from quickset.data.rows.source import InMemory
+from quickset.data.targets import FIELDS, Targets
 from quickset.distributed import is_lazy
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import fit_model
 from quickset.training.loop import Callback, Progress, checked_callbacks
-from quickset.training.outcomes import Observations
 from quickset.training.parameters import Task
 
-EVAL_KEYS = {"X", "y", "sample_weight", "offset", "exposure"}
+EVAL_KEYS = {"X", *(field.argument for field in FIELDS.values() if not field.is_label)}
 
 
 def fit_anywhere(
-    training: Observations,
-    validation: Observations | None,
+    training: tuple[Any, Targets],
+    validation: tuple[Any, Targets] | None,
     task: Task,
     options: Mapping[str, Any],
     checkpoint: Model | None,
     callbacks: Sequence[Callback],
 ) -> Model:
-    if isinstance(training.y, np.ndarray) and training.y.shape[1:] == (1,):
+    X, targets = training
+    if isinstance(y := targets.target, np.ndarray) and y.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
-        training = replace(training, y=training.y[:, 0])
+        training = X, replace(targets, target=y[:, 0])
     callbacks = checked_callbacks(callbacks)
     if options["verbose"]:
         callbacks = [*callbacks, lambda progress: _print(progress, options["verbose"])]
-    if is_lazy(training.X) or (validation is not None and is_lazy(validation.X)):
+    if is_lazy(X) or (validation is not None and is_lazy(validation[0])):
         from quickset.distributed.fitting import fit_partitions
 
         return fit_partitions(training, validation, task, options, checkpoint, callbacks)
-    data = prepare(training, task, options, validation, checkpoint)
+    held = None if validation is None else InMemory(*validation)
+    data = prepare(InMemory(*training), task, options, held, checkpoint)
     return fit_model(data, options, checkpoint, callbacks)
 
 
-def observations_of(eval_set: Any) -> Observations | None:
+def validation_rows(eval_set: Any) -> tuple[Any, Targets] | None:
     if eval_set is None:
         return None
     if isinstance(eval_set, list) and len(eval_set) == 1:
         eval_set = eval_set[0]
     if isinstance(eval_set, Mapping) and {"X", "y"} <= set(eval_set) <= EVAL_KEYS:
-        return Observations(**eval_set)
+        return eval_set["X"], Targets.of_arguments(**eval_set)
     is_one_set = isinstance(eval_set, tuple | list) and len(eval_set) in (2, 3)
     if is_one_set and not isinstance(eval_set[0], tuple):
-        return Observations(*eval_set)
+        return eval_set[0], Targets(*eval_set[1:])
     raise ParameterError(
         "eval_set must be one set of rows: (X, y), (X, y, sample_weight), or a dict with X, y and "
         "any of sample_weight, offset and exposure.",

@@ -1,7 +1,7 @@
 """Training and validation rows, checked and encoded once for any number of fits."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -22,26 +22,17 @@ from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
+from quickset.data.rows.source import Part, RowSource
+from quickset.data.rows.target_checks import checked_classes, read_targets, reject_rows
 from quickset.data.schema import Schema
 from quickset.data.schema.encoding import encode, learn_schema, take_rows
+from quickset.data.targets import Targets, codes_of
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.lazy import lazy
-from quickset.training.outcomes import (
-    Observations,
-    Outcomes,
-    checked_classes,
-    class_codes,
-    joined_outcomes,
-    read_outcomes,
-    reject_rows,
-)
 from quickset.training.parameters import Task
-
-Chunks = Callable[[], Iterable[Matrix]]  # the rows in order, afresh at each call
-Features = tuple[Schema, Chunks, bool]  # and whether they are sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +40,9 @@ class Dataset:
     """This worker's training rows, then its validation rows. Rows of weight zero are gone."""
 
     schema: Schema
-    classes: np.ndarray | None
-    chunks: Chunks
+    sources: tuple[RowSource, ...]  # the features of the training rows, and of any validation rows
+    targets: Targets
     n_train: int
-    target: np.ndarray  # numbers, or positions in `classes`
-    weight: np.ndarray | None = None
-    offset: np.ndarray | None = None  # (1 or outputs, rows), log(exposure) included
-    exposure: np.ndarray | None = None
-    groups: np.ndarray | None = None  # of training rows, like `times`: ranks from 0
-    times: np.ndarray | None = None
     kept: np.ndarray | None = None  # each training row's place in the input, if any was dropped
     is_sparse: bool = False
     communicator: Communicator = ALONE
@@ -66,7 +51,35 @@ class Dataset:
     _binning: threading.Lock = field(default_factory=threading.Lock)
 
     def __len__(self) -> int:
-        return len(self.target)
+        return len(self.targets)
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        return self.targets.classes
+
+    @property
+    def target(self) -> np.ndarray:
+        return self.targets.target
+
+    @property
+    def weight(self) -> np.ndarray | None:
+        return self.targets.weight
+
+    @property
+    def offset(self) -> np.ndarray | None:
+        return self.targets.score_offset
+
+    @property
+    def exposure(self) -> np.ndarray | None:
+        return self.targets.exposure
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        return self.targets.group
+
+    @property
+    def times(self) -> np.ndarray | None:
+        return self.targets.time
 
     @property
     def task(self) -> Task:
@@ -102,10 +115,14 @@ class Dataset:
         padded = vars(self).get("_padded_target", ())
         if len(padded) != size:
             padded = aligned_zeros(size, np.float64)
-            padded[: len(self)] = self.target
+            padded[: len(self)] = self.targets.target
             vars(self)["_padded_target"] = padded
-            vars(self)["target"] = padded[: len(self)]
+            vars(self.targets)["target"] = padded[: len(self)]
         return padded
+
+    def chunks(self) -> Iterator[Matrix]:
+        """The rows' features in order, read afresh unless they are in memory."""
+        return (encode(self.schema, X) for source in self.sources for X in source.batches())
 
     def columns(self, indices: Sequence[int]) -> np.ndarray:
         """(columns, rows). Each call may read the files again, so ask for all at once."""
@@ -171,64 +188,86 @@ class Dataset:
         return choose_bins(self.schema, Matrix.stacked(pieces), self.total_train, rules, n_threads)
 
 
-def _in_memory(tables: list[Any], schema: Schema | None, categorical_features: Any) -> Features:
-    if schema is None:
-        schema, first = learn_schema(tables[0], categorical_features)
-    else:
-        first = encode(schema, tables[0])
-    chunks = [first, *(encode(schema, table) for table in tables[1:])]
-    return schema, lambda: chunks, first.is_sparse
-
-
 def prepare(
-    training: Observations,
+    training: RowSource,
     task: Task,
     options: Mapping[str, Any],
-    validation: Observations | None = None,
+    validation: RowSource | None = None,
     checkpoint: Model | None = None,
-    features_of: Callable[[list[Any], Schema | None, Any], Features] = _in_memory,
-) -> Dataset:
-    """Check and encode rows. A checkpoint's columns and classes must be theirs."""
-    tables: list[Any] = []
-    parts = [read_outcomes([training], task, tables.append)]
-    if validation is not None:
-        parts.append(read_outcomes([validation], task, tables.append, which="validation "))
-    schema = None if checkpoint is None else checkpoint.schema
-    if schema is not None:
-        check_same_columns(schema, tables[0])
-    features = features_of(tables, schema, options["categorical_features"])
-    return assemble(features, parts, options, checkpoint)
-
-
-def assemble(
-    features: Features,
-    parts: Sequence[Outcomes],
-    options: Mapping[str, Any],
-    checkpoint: Model | None,
     communicator: Communicator = ALONE,
 ) -> Dataset:
-    """`parts` are the training rows' outcomes and perhaps the validation rows'."""
-    (schema, chunks, is_sparse), given, classes = features, parts[0], None
-    if not isinstance(given.y, np.ndarray):
-        n_rows = communicator.count(len(given.y))
-        classes = checked_classes(given.y.classes, n_rows, options["n_classes"], checkpoint)
-        parts = [replace(part, y=class_codes(classes, part.y)) for part in parts]
+    """Check and encode rows. A checkpoint's columns and classes must be theirs.
+
+    Every worker calls this, with or without rows of its own.
+    """
+    has_classes, is_sparse = task == "classification", False
+
+    def training_parts() -> Iterator[Part]:
+        nonlocal is_sparse
+        for part in training.parts():
+            yield part
+            is_sparse |= hasattr(part.X, "tocsr")
+            if checkpoint is not None and part.n_rows:
+                _check_same_columns(checkpoint.schema, part.X)
+
+    sources, checked = [training], [read_targets(training_parts(), has_classes, communicator)]
+    if validation is not None:
+        sources.append(validation)
+        checked.append(read_targets(validation.parts(), has_classes, communicator, "validation "))
+    pairs = zip(sources, checked, strict=True)
+    first, *rest = (source if own.kept is None else source.take(own.kept) for source, own in pairs)
+    if checkpoint is None:
+        schema, first = first.learn_schema(options["categorical_features"], communicator)
+    else:
+        schema, first = checkpoint.schema, first.ready(checkpoint.schema)
+    parts = [each.targets for each in checked]
     return Dataset(
         schema,
-        classes,
-        chunks,
-        len(given.y),
-        groups=None if given.groups is None else given.groups.codes,
-        times=None if given.times is None else given.times.codes,
-        kept=given.kept,
-        is_sparse=is_sparse,
-        communicator=communicator,
-        first_input=tuple(part.first_input for part in parts),
-        **joined_outcomes(parts, communicator),
+        (first, *(source.ready(schema) for source in rest)),
+        _joined(parts, options["n_classes"] if has_classes else None, checkpoint, communicator),
+        len(parts[0]),
+        checked[0].kept,
+        any(communicator.gather(is_sparse)),
+        communicator,
+        tuple(each.first_input for each in checked),
     )
 
 
-def check_same_columns(before: Schema, X: Any) -> None:
+def _joined(
+    parts: list[Targets],
+    n_classes: int | None,
+    checkpoint: Model | None,
+    communicator: Communicator,
+) -> Targets:
+    """The training rows' targets and then the validation rows', coded by one list of classes."""
+    if (found := parts[0].classes) is not None:
+        classes = checked_classes(found, communicator.count(len(parts[0])), n_classes)
+        if checkpoint is not None:
+            _check_same_classes(checkpoint.classes, classes)
+        parts = [_recoded(part, classes) for part in parts]
+    if len({part.has_offset for part in parts}) > 1:
+        raise DataError("Give an offset or exposure for both training and validation, or neither.")
+    targets = Targets.concat(parts)
+    if targets.weight is not None and not communicator.count((targets.weight != 1).any()):
+        return replace(targets, weight=None)
+    return targets
+
+
+def _recoded(targets: Targets, classes: np.ndarray) -> Targets:
+    codes = codes_of(classes, targets.classes, "y").astype(np.int16)
+    return replace(targets, target=codes[targets.target], classes=classes)
+
+
+def _check_same_classes(before: np.ndarray | None, now: np.ndarray) -> None:
+    known = [] if before is None else before.tolist()
+    if known != now.tolist():
+        raise DataError(
+            f"The checkpoint's classes ({listing(known) or 'none'}) are not the data's "
+            f"({listing(now)})."
+        )
+
+
+def _check_same_columns(before: Schema, X: Any) -> None:
     """Names are matched as they are in prediction, but no column may be added."""
     now = X if isinstance(X, Table) else learn_schema(take_rows(X, np.arange(1)))[0]
     if before.named and now.named:

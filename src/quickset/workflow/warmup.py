@@ -61,14 +61,15 @@ def _explain() -> None:
 
 
 def _arrays() -> None:
+    from quickset.data.rows.source import InMemory
+    from quickset.data.targets import Targets
     from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
-    from quickset.training.outcomes import Observations
     from quickset.training.parameters import check_parameters
 
     options = check_parameters({"n_estimators": 2}, "regression")
     for dtype in (np.float32, np.float64):
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
-        model = fit_model(prepare(Observations(X, X[:, 0]), "regression", options), options)
+        model = fit_model(prepare(InMemory(X, Targets(X[:, 0])), "regression", options), options)
         raw_scores(model, X)
         shortcut_for(model)(X[:1])

@@ -12,15 +12,14 @@ from quickset.data.frames.table import Table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
 from quickset.data.names import positional_names
+from quickset.data.rows.file_rows import TableRows
+from quickset.data.rows.target_checks import checked_classes, reject_rows
 from quickset.data.schema import Schema
-from quickset.data.targets import codes_of, labels_of, numbers_of
-from quickset.distributed.shelved_data import ShelvedChunks, prepare_shelved
-from quickset.distributed.shelves import ShelvedTable, schema_of
+from quickset.data.targets import FIELDS, Targets, codes_of, labels_of, numbers_of
 from quickset.model.model import Model, Roles
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
-from quickset.training.outcomes import Observations, checked_classes, reject_rows
 from quickset.training.parameters import PARAMETERS, Task
 from quickset.workflow.options import (
     MAX_FOLDS,
@@ -42,38 +41,39 @@ Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 def load_rows(request: Request, place: Place) -> Rows:
     options, checkpoint = request.options, request.checkpoint
     notes: list[str] = []
-    table = _read(request.source, request, place, checkpoint.schema if checkpoint else None)
-    columns, features = _divided(table.names, options)
-    if isinstance(table, ShelvedTable):
-        table.hold(list(columns.values()))
+    source = _read(request.source, request, place, checkpoint.schema if checkpoint else None)
+    columns, features = _divided(source.header.names, options)
+    table = _role_columns(source, columns)
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
     notes[:0] = [] if note is None else [note]
-    held_name, other, held = None, table, None
+    held_name, other, held = None, source, []
     if options.holdout_fraction:
-        held_name, held = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
-        used = used & ~held
+        held_name, mask = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
+        used, held = used & ~mask, [(table, mask)]
     elif request.validation is not None:
-        held_name, other = VALIDATION, _read_validation(request, place, table, columns, features)
-        held = _rows_with_response(other, columns["response"], VALIDATION, notes)
-    parts = [_observations(table, features, columns, used)]
-    if held is not None:
-        scored = {role: columns[role] for role in SCORED_ROLES if role in columns}
-        parts.append(_observations(other, features, scored, held))
+        held_name, other = VALIDATION, _read_validation(request, place, source, columns, features)
+        own = _role_columns(other, _scored(columns))
+        held = [(own, _rows_with_response(own, columns["response"], VALIDATION, notes))]
+    targets = [_targets(table, columns, used)]
+    targets += [_targets(own, _scored(columns), mask) for own, mask in held]
+    pairs = zip((source, other), targets, strict=False)
+    parts = [replace(rows.select(features), targets=given) for rows, given in pairs]
     data = _prepared(parts, task, request, held_name, notes)
-    data = replace(data, target=data.target.copy())  # it may be the caller's own array
+    copied = data.targets.target.copy()  # it may be the caller's own array
+    data = replace(data, targets=replace(data.targets, target=copied))
     _check_predictors(data, notes)
     if weightless := int(used.sum()) - data.n_train:
         notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
     tables = ()
     if options.report_by:
-        tables = _report_tables([table, other], parts, list(options.report_by))
+        tables = _report_tables([source, other], parts, list(options.report_by))
     roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
     numbers = _fold_numbers(table, columns, data, options.n_folds)
-    whole = table if options.keep_splits else None
+    whole = source.loaded() if options.keep_splits else None
     rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
-    rows.reading.update(_reading(request, table))
+    rows.reading.update(_reading(request, source.header))
     rows = place.placed(rows)
     if checkpoint is not None and held_name == HOLDOUT:
         _check_holdout_is_unseen(rows, checkpoint)
@@ -100,26 +100,26 @@ def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
         )
 
 
-def _read(source: Source, request: Request, place: Place, schema: Schema | None) -> Table:
+def _read(source: Source, request: Request, place: Place, schema: Schema | None) -> TableRows:
     table = place.table(source, schema)
-    if not len(table):
+    if not table.n_rows:
         which = "training" if source is request.source else VALIDATION
         raise DataError(f"The {which} data is empty: it has no rows.")
     return table
 
 
 def _read_validation(
-    request: Request, place: Place, table: Table, columns: Columns, features: list[str]
-) -> Table:
+    request: Request, place: Place, table: TableRows, columns: Columns, features: list[str]
+) -> TableRows:
     """With the training table's types, so that no column is read differently."""
     assert request.validation is not None
     schema = request.checkpoint.schema if request.checkpoint else None
     if schema is None and request.validation.is_on_disk:
         declared = _categorical(request, features)
-        schema = schema_of(table.select(features), declared)
+        schema = table.select(features).learn_schema(declared)[0]
     other = _read(request.validation, request, place, schema)
     try:
-        other.select([*features, *(columns[role] for role in SCORED_ROLES if role in columns)])
+        other.select([*features, *_scored(columns).values()])
     except DataError as error:
         raise ParameterError(f"validation: {error}", "validation") from None
     return other
@@ -143,6 +143,15 @@ def _divided(names: list[str], options: RunOptions) -> tuple[Columns, list[str]]
         message = f"No column is left to learn from; the data has {listing(names)}."
         raise ParameterError(message, "ignored_columns")
     return columns, features
+
+
+def _scored(columns: Columns) -> Columns:
+    """Those that validation rows need too."""
+    return {role: columns[role] for role in SCORED_ROLES if role in columns}
+
+
+def _role_columns(source: TableRows, columns: Columns) -> Table:
+    return source.select([*dict.fromkeys(columns.values())]).loaded()
 
 
 def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:
@@ -178,9 +187,7 @@ def _codes(table: Table, name: str, rows: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _observations(
-    table: Table, features: list[str], columns: Columns, used: np.ndarray
-) -> Observations:
+def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
     """Unused rows get weight zero, so that errors count rows as the user does."""
     stand_ins: Any = slice(None)
     if not used.all():
@@ -194,8 +201,7 @@ def _observations(
             values[role] = numbers_of(values[role], name)
     if not used.all():
         values["weight_column"] = np.where(used, values.get("weight_column", 1.0), 0.0)
-    roles = (*SCORED_ROLES, "group_column", "time_column")
-    return Observations(table.select(features), *map(values.get, roles))
+    return Targets(**{name: values.get(field.option) for name, field in FIELDS.items()})
 
 
 def _categorical(request: Request, features: list[str]) -> Any:
@@ -208,30 +214,34 @@ def _categorical(request: Request, features: list[str]) -> Any:
 
 
 def _prepared(
-    parts: list[Observations], task: Task, request: Request, held_name: str | None, notes: list[str]
+    parts: list[TableRows], task: Task, request: Request, held_name: str | None, notes: list[str]
 ) -> Dataset:
     options = {
-        "categorical_features": _categorical(request, parts[0].X.names),
+        "categorical_features": _categorical(request, parts[0].header.names),
         "n_classes": PARAMETERS["n_classes"].check(request.params.get("n_classes")),
     }
     classes = None
-    prepared = prepare_shelved if isinstance(parts[0].X, ShelvedTable) else prepare
     if task == "classification" and held_name is not None:
         classes = _classes_with_held_out(parts, held_name, notes)
     if classes is None or options["n_classes"] or request.checkpoint is not None:
-        return prepared(parts[0], task, options, (*parts, None)[1], request.checkpoint)
-    coded = [replace(part, y=codes_of(classes, part.y, "y")) for part in parts]
-    data = prepared(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
-    return replace(data, classes=classes)
+        return prepare(parts[0], task, options, (*parts, None)[1], request.checkpoint)
+    coded = [_coded(part, classes) for part in parts]
+    data = prepare(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
+    return replace(data, targets=replace(data.targets, classes=classes))
+
+
+def _coded(part: TableRows, classes: np.ndarray) -> TableRows:
+    codes = codes_of(classes, part.targets.target, "y")
+    return replace(part, targets=replace(part.targets, target=codes))
 
 
 def _classes_with_held_out(
-    parts: list[Observations], held_name: str, notes: list[str]
+    parts: list[TableRows], held_name: str, notes: list[str]
 ) -> np.ndarray | None:
     """The classes of both sets of rows, if the training rows lack some."""
-    labels = [_counted(part) for part in parts]
+    labels = [_counted(part.targets) for part in parts]
     trained, judged = (labels_of(each, "y")[0] for each in labels)
-    checked_classes(trained, len(labels[0]), 2, None)
+    checked_classes(trained, len(labels[0]), 2)
     advice = "Check how the classes are spelt."
     if held_name == HOLDOUT:
         advice = "The holdout is the last rows, so shuffle sorted data, or use n_folds."
@@ -251,11 +261,11 @@ def _classes_with_held_out(
         return None
     dtype = None if trained.dtype.kind == judged.dtype.kind else object
     classes = labels_of(np.concatenate([trained, new], dtype=dtype), "y")[0]
-    return checked_classes(classes, sum(map(len, labels)), None, None)
+    return checked_classes(classes, sum(map(len, labels)), None)
 
 
-def _counted(part: Observations) -> Vector:
-    return part.y if part.sample_weight is None else part.y[part.sample_weight > 0]
+def _counted(given: Targets) -> Vector:
+    return given.target if given.weight is None else given.target[given.weight > 0]
 
 
 def _warn(notes: list[str], message: str, depth: int = 6) -> None:
@@ -266,11 +276,11 @@ def _warn(notes: list[str], message: str, depth: int = 6) -> None:
 
 def _check_predictors(data: Dataset, notes: list[str]) -> None:
     def varies(index: int) -> bool:
-        values = next(iter(data.chunks())).column(index)
+        values = next(data.chunks()).column(index)
         is_missing = np.isnan(values)
         return not is_missing.all() and bool(is_missing.any() or (values != values[0]).any())
 
-    is_held = not isinstance(data.chunks, ShelvedChunks)  # or it would take a pass over the files
+    is_held = data.sources[0].is_in_memory  # or it would take a pass over the files
     if is_held and not any(map(varies, range(len(data.schema)))):
         raise DataError(
             f"Every predictor ({listing(data.schema.names)}) is constant, missing or an "
@@ -280,15 +290,14 @@ def _check_predictors(data: Dataset, notes: list[str]) -> None:
         notes.append(f"Columns unused for being empty or all different: {listing(blank)}.")
 
 
-def _report_tables(tables: list[Table], parts: list[Observations], by: list[Any]) -> Any:
+def _report_tables(tables: list[TableRows], parts: list[TableRows], by: list[Any]) -> Any:
     """The rows that count, with their predictors and the columns to report by."""
     taken = []
     for table, part in zip(tables, parts, strict=False):
-        wanted = columns_named(table.names, by, "report_by")
-        counts = np.ones(len(table), bool)
-        for values in (part.sample_weight, part.exposure):
-            counts &= True if values is None else values > 0
-        taken.append(table.select(dict.fromkeys([*part.X.names, *wanted])).take(counts))
+        wanted = columns_named(table.header.names, by, "report_by")
+        table = table.select([*dict.fromkeys([*part.header.names, *wanted])])
+        counts = part.targets.rows_that_count()
+        taken.append(table if counts is None else table.take(counts))
     return tuple(taken)
 
 

@@ -1,19 +1,21 @@
 """The rows of a run, and all that is ever done with them.
 
 `train` and `grid` reach their data only through `Rows`, whether it is in memory or, as
-`ShelvedRows`, on disk, and whether fits run here or on a cluster.
+`StreamedRows`, on disk, and whether fits run here or on a cluster.
 """
 
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
+from quickset.data.rows.file_rows import TableRows
+from quickset.data.targets import FIELDS
 from quickset.engine.state import TRAIN, VALIDATE
 from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores
@@ -41,7 +43,7 @@ class Rows:
     n_input: int  # rows of the training table, used or not
     held_name: str | None = None  # what to call the validation rows, if there are any
     fold_numbers: np.ndarray | None = None  # from a fold column, for each training row
-    tables: tuple[Table, ...] = ()  # the training and validation rows as read, if a report asks
+    tables: tuple[TableRows, ...] = ()  # the training and validation rows as read, if a report asks
     notes: list[str] = field(default_factory=list)
     whole_table: Table | None = None  # as read, if the splits are to be kept
     reading: dict[str, Any] = field(default_factory=dict)  # for the model to remember
@@ -142,18 +144,18 @@ class Rows:
     def fingerprint(self) -> str:
         """Of everything that a model could learn from, or be judged on."""
         data = self.data
-        classes = None if data.classes is None else data.classes.tolist()
+        classes = None if data.targets.classes is None else data.targets.classes.tolist()
         digest = hashlib.sha256(ascii((data.schema, classes, data.n_train, self.roles)).encode())
-        outcomes = data.target, data.weight, data.offset, data.groups, data.times
-        for values in (*outcomes, self.fold_numbers):
+        for values in (*(getattr(data.targets, name) for name in FIELDS), self.fold_numbers):
             digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
-        self._add_features(digest)
+        for source in self._sources:
+            for buffer in source.fingerprint():
+                digest.update(buffer)
         return digest.hexdigest()
 
-    def _add_features(self, digest: "hashlib._Hash") -> None:
-        for chunk in self.data.chunks():
-            for index in range(chunk.n_columns):
-                digest.update(np.ascontiguousarray(chunk.column(index)).data)
+    @property
+    def _sources(self) -> tuple[TableRows, ...]:
+        return cast(tuple[TableRows, ...], self.data.sources)
 
     @cached_property
     def _features(self) -> list[Matrix]:
@@ -164,12 +166,14 @@ class Rows:
         return slice(self.data.n_train, None) if part else slice(self.data.n_train)
 
     def _part(self, name: str, part: int) -> Evaluation:
-        data, offset = self.data, None
-        if data.offset is not None:
-            offset = data.offset[0] - (0.0 if data.exposure is None else np.log(data.exposure))
-        whole = Evaluation(name, data.target, None, None, data.weight, data.exposure, offset)
-        table = (self.tables or self._features)[part]
+        own = self.data.targets
+        whole = Evaluation(name, own.target, None, None, own.weight, own.exposure, own.offset)
+        table = self.tables[part].loaded() if self.tables else self._features[part]
         return replace(whole.part(name, self._span(part)), table=table)
+
+    def _offset(self, rows: slice | np.ndarray) -> np.ndarray | None:
+        offset = self.data.targets.score_offset
+        return None if offset is None else offset[0, rows]
 
     def _scored(self, name: str, part: int, model: Model, n_jobs: int | None) -> Evaluation:
         if len(self._features[part]) * model.n_outputs > MOST_HELD_SCORES:
@@ -180,5 +184,5 @@ class Rows:
     def _predicted(
         self, model: Model, features: Matrix, rows: slice | np.ndarray, n_jobs: int | None
     ) -> np.ndarray:
-        offset = None if self.data.offset is None else self.data.offset[0, rows]
+        offset = self._offset(rows)
         return predictions(model, raw_scores(model, features, offset=offset, n_jobs=n_jobs))

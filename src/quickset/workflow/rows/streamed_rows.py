@@ -1,33 +1,28 @@
 """Rows whose features stay in their files. Reports come from a sample that fits in memory."""
 
-import hashlib
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Iterable, Sequence
+from dataclasses import fields, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.table import Table
-from quickset.data.schema.encoding import encode
-from quickset.distributed.shelved_data import ShelvedChunks, raw_scores_of
-from quickset.distributed.shelves import ShelvedTable
+from quickset.data.rows.source import InMemory
 from quickset.engine.state import VALIDATE
 from quickset.model.model import Model
-from quickset.model.prediction import predictions
+from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
 from quickset.workflow.rows.run_rows import Rows
 
-PER_ROW = ("target", "weight", "offset", "exposure")
 SAMPLE_CELLS = 2**25
 SAMPLE_ROWS = 50_000, 2_000_000  # the least and the most, whatever the columns
 
 
-class ShelvedRows(Rows):
+class StreamedRows(Rows):
     @classmethod
-    def of(cls, rows: Rows) -> "ShelvedRows":
+    def of(cls, rows: Rows) -> "StreamedRows":
         result = cls(**{each.name: getattr(rows, each.name) for each in fields(rows)})
         sizes = {"training": rows.data.n_train, rows.held_name: len(rows.data) - rows.data.n_train}
         if names := [str(name) for name, size in sizes.items() if size > result._limit]:
@@ -64,26 +59,10 @@ class ShelvedRows(Rows):
         pooled = np.full((data.n_train, *pooled.shape[1:]), np.nan)
         for model, fold in zip(models, folds, strict=True):
             rows = np.flatnonzero(fold == VALIDATE)
-            raw = np.concatenate(self._tables[0].take(rows).visit(partial(raw_scores_of, model)))
-            offset = 0.0 if data.offset is None else data.offset[0, rows, None]
-            pooled[rows] = predictions(model, raw + offset)
+            raw = np.concatenate(self._sources[0].take(rows).visit(partial(_raw_scores, model)))
+            offset = self._offset(rows)
+            pooled[rows] = predictions(model, raw if offset is None else raw + offset[:, None])
         return self.aligned(pooled)
-
-    def _add_features(self, digest: "hashlib._Hash") -> None:
-        """Files count as unchanged while their sizes and times are."""
-        for table in self._tables:
-            if isinstance(table, ShelvedTable):
-                files = table.shelf.files
-                stamps = [(str(p), p.stat().st_size, p.stat().st_mtime_ns) for p in files.paths]
-                digest.update(ascii((stamps, files.options)).encode())
-                digest.update(b"" if table.mask is None else table.mask.data)
-            else:
-                digest.update(encode(self.data.schema, table).dense().data)
-
-    @property
-    def _tables(self) -> list[Any]:
-        assert isinstance(self.data.chunks, ShelvedChunks)
-        return self.data.chunks.tables
 
     @property
     def _limit(self) -> int:
@@ -93,29 +72,33 @@ class ShelvedRows(Rows):
     def _sample(self) -> tuple[Rows, np.ndarray]:
         """The sample, and the places of its rows."""
         data = self.data
-        drawn = [_drawn(data, self._span(part), self._limit) for part in range(len(self._tables))]
+        drawn = [_drawn(data, self._span(part), self._limit) for part in range(len(self._sources))]
         places = [own + data.n_train * part for part, (own, _) in enumerate(drawn)]
         rows, factors = np.concatenate(places), np.concatenate([each for _, each in drawn])
-        pairs = zip(self.tables or self._tables, drawn, strict=True)
-        tables = tuple(_loaded(table.take(own)) for table, (own, _) in pairs)
-        chunks = [encode(data.schema, table.select(data.schema.names)) for table in tables]
-        found = {name: getattr(data, name) for name in PER_ROW}
-        found = {name: None if v is None else v[..., rows] for name, v in found.items()}
+        pairs = zip(self.tables or self._sources, drawn, strict=True)
+        tables = tuple(InMemory(table.take(own).loaded()) for table, (own, _) in pairs)
+        features = [table.select(data.schema.names) for table in tables] if self.tables else tables
+        targets = data.targets.take(rows)
         if (factors != 1).any():
-            found["weight"] = factors * (1.0 if data.weight is None else found["weight"])
-        sample = Dataset(data.schema, data.classes, lambda: chunks, len(places[0]), **found)
+            weight = 1.0 if targets.weight is None else targets.weight
+            targets = replace(targets, weight=factors * weight)
+        sources = tuple(each.ready(data.schema) for each in features)
+        sample = Dataset(data.schema, sources, targets, len(places[0]))
         reported = tables if self.tables else ()
         return Rows(sample, self.roles, len(rows), self.held_name, tables=reported), rows
 
 
-def _loaded(table: Table) -> Table:
-    return table.loaded() if isinstance(table, ShelvedTable) else table
+def _raw_scores(model: Model, tables: Iterable[Any]) -> np.ndarray:
+    """Without any offset."""
+    offset = 0.0 if model.needs_offset else None
+    scores = [raw_scores(model, table, offset=offset) for table in tables]
+    return np.concatenate([np.zeros((0, model.n_outputs)), *scores])
 
 
 def _drawn(data: Dataset, span: slice, limit: int) -> tuple[np.ndarray, np.ndarray]:
     """About `limit` rows, and how many each stands for. Rare classes are kept whole."""
-    target = data.target[span]
-    strata = np.zeros(len(target), np.int8) if data.classes is None else target
+    target = data.targets.target[span]
+    strata = np.zeros(len(target), np.int8) if data.targets.classes is None else target
     if len(target) <= limit:
         return np.arange(len(target)), np.ones(len(target))
     counts = np.bincount(strata)

@@ -103,7 +103,7 @@ class Run:
 
         options, tables = self.request.options, self._rows.tables
         wanted = options.report_by or ()
-        by = columns_named(tables[0].names, wanted, "report_by") if tables else []
+        by = columns_named(tables[0].header.names, wanted, "report_by") if tables else []
         report = build_report(
             self.model_,
             [self._training] if self._judged is None else [self._training, self._judged],

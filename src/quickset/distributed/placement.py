@@ -1,4 +1,4 @@
-"""Rows that a cluster can train on: consecutive parts, of which each worker gets a run."""
+"""A placement puts what a job needs on its workers: consecutive parts, a run for each."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -10,14 +10,12 @@ import numpy as np
 from quickset.distributed.errors import WorkerLostError
 from quickset.runtime.communicator import Communicator
 
-Share = Callable[
-    [Any], Any
-]  # called on a worker with its Communicator, it gives that worker's rows
+Share = Callable[[Any], Any]  # given a worker's communicator, it returns what was placed there
 Threads = Mapping[str, int]  # of each worker, by address, in the order of their rows
 
 
-class Source:
-    """The first of a job's sources chooses its workers."""
+class Placement:
+    """The first of a job's placements chooses its workers."""
 
     n_parts = 1
 
@@ -46,24 +44,24 @@ def runs(sizes: Sequence[float], threads: Threads) -> list[slice]:
     return [slice(*bounds[rank : rank + 2]) for rank in range(len(threads))]
 
 
-class Parcel:
+class WorkerPayload:
     """What the client sent a worker, and what the worker made of it, which spilling drops."""
 
     def __init__(self, contents: Any) -> None:
         self.contents, self._made, self._lock = contents, None, threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self.contents,)
+        return WorkerPayload, (self.contents,)
 
-    def made(self, communicator: Communicator, make: Callable[[Any], Any]) -> Any:
+    def made(self, communicator: Communicator, make: Callable[[], Any]) -> Any:
         """Making may involve every worker, so all make it again if any must."""
         with self._lock:
             if not all(communicator.gather(self._made is not None)):
-                self._made = make(self.contents)
+                self._made = make()
             return self._made
 
 
-class Parcels(Source):
+class Payloads(Placement):
     """`pack` gives each worker's contents, which stay there for later jobs on those workers."""
 
     def __init__(self, pack: Callable[[Threads], list[Any]], n_parts: int = 1) -> None:
@@ -87,10 +85,10 @@ class Parcels(Source):
 
 def _scattered(client: Any, address: str, contents: Any) -> Any:
     try:
-        return client.scatter(Parcel(contents), workers=[address], hash=False, timeout=1)
+        return client.scatter(WorkerPayload(contents), workers=[address], hash=False, timeout=1)
     except OSError as error:
         raise WorkerLostError(f"The worker {address} does not answer ({error}).") from None
 
 
-def _held(key: str, communicator: Any) -> Parcel:
+def _held(key: str, communicator: Any) -> WorkerPayload:
     return communicator.held(key)
