@@ -40,8 +40,6 @@ for name in ("recall", "precision", "auc", "ks"):
     print(f"{name} {run.metrics[name]:.3f}")
 
 risk = pd.Series(model.predict_proba(recent)[:, 1], recent.index).nlargest(3)
-for (row, probability), shares in zip(
-    risk.items(), model.explain(recent.loc[risk.index]), strict=True
-):
-    reasons = pd.Series(shares[:-1], model.feature_names_in_).nlargest(2).index
-    print(f"Row {row}: {probability:.2f}, for {' and '.join(reasons)}")
+reasons = model.reasons(recent.loc[risk.index], 2)
+for (row, probability), columns in zip(risk.items(), reasons.columns, strict=True):
+    print(f"Row {row}: {probability:.2f}, for {' and '.join(filter(None, columns))}")

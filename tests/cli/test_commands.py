@@ -141,7 +141,10 @@ def test_predict_streams_and_carries_identifiers(cli, monkeypatch):
     assert list(scores)[:5] == ["id", "prediction", "p_no", "p_yes", "reason_1"]
     assert scores.id.tolist() == IDS and scores.prediction.tolist() == model.predict(X, 3).tolist()
     np.testing.assert_array_equal(scores.p_yes, model.predict_proba(X, 3)[:, 1])
-    assert scores.reason_1.tolist() == list(X.columns[abs(model.explain(X, 3)[:, :-1]).argmax(1)])
+    reasons = model.reasons(X, 2, n_iterations=3)
+    assert scores.reason_1.fillna("").tolist() == [name or "" for name in reasons.columns[:, 0]]
+    np.testing.assert_array_equal(scores.reason_2_contribution, reasons.contributions[:, 1])
+    assert {*scores.reasons_towards, *scores.reasons_scale} == {"yes", "log-odds"}
     printed = read(io.BytesIO(cli("predict m.qs new.csv").encode()))
     np.testing.assert_array_equal(printed.p_no, model.predict_proba(X)[:, 0])
 

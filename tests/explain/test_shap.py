@@ -10,10 +10,11 @@ from random_models import _goes_left, random_model, random_rows, reference_raw_s
 from scipy.sparse import csr_array
 
 from quickset.data.matrix import Matrix
-from quickset.explain.shap import contributions, interaction_values, top_reasons
+from quickset.explain.reasons import reasons
+from quickset.explain.shap import contributions, interaction_values
 from quickset.model.builder import ModelBuilder
 from quickset.model.forest import LEAF
-from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.errors import DataError
 
 
 def expectation(model, row, known):
@@ -117,7 +118,7 @@ def test_stumps_and_models_without_splits(shape, n_rows):
     expected = reference_raw_scores(model, X)
     np.testing.assert_allclose(contributions(model, Matrix(X)).sum(axis=1), expected)
     np.testing.assert_allclose(interaction_values(model, Matrix(X)).sum(axis=(1, 2)), expected)
-    assert top_reasons(model, Matrix(X), 4).columns.shape == (n_rows, 4)
+    assert reasons(model, Matrix(X), 4).columns.shape == (n_rows, 4)
 
 
 def test_results_ignore_threads_batches_and_layout():
@@ -139,22 +140,6 @@ def test_a_row_alone_gets_the_same_bits_as_in_a_batch(seed):
         alone = [contributions(model, Matrix(row[None]), n_iterations=n_iterations) for row in X]
         together = contributions(model, Matrix(X), n_iterations=n_iterations)
         assert np.concatenate(alone).tobytes() == together.tobytes()
-
-
-@pytest.mark.parametrize("link", ["logit", "softmax"])
-def test_top_reasons_are_the_largest_contributions_to_the_predicted_class(link):
-    model = random_model(2, link=link)
-    X = random_rows(model, 200, 0)
-    values = contributions(model, Matrix(X))[:, :-1]
-    if link == "softmax":
-        values = values[np.arange(200), :, reference_raw_scores(model, X).argmax(axis=1)]
-    reasons = top_reasons(model, Matrix(X), 3)
-    np.testing.assert_array_equal(abs(reasons.contributions), -np.sort(-abs(values))[:, :3])
-    indices = np.vectorize(model.schema.names.index)(reasons.columns)
-    np.testing.assert_array_equal(np.take_along_axis(values, indices, 1), reasons.contributions)
-    assert top_reasons(model, Matrix(X), 99).columns.shape == (200, 6)
-    with pytest.raises(ParameterError, match="count"):
-        top_reasons(model, Matrix(X), 0)
 
 
 def test_an_enormous_result_is_refused():

@@ -101,6 +101,9 @@ public class ExportDriver {
 
     private static String json(Object value) {
         if (value instanceof Throwable) return "{\"error\": " + json(value.toString()) + "}";
+        if (value instanceof Map) {
+            return json(((Map<?, ?>) value).entrySet().stream().map(e -> Arrays.asList(e.getKey(), e.getValue())).toArray());
+        }
         if (value instanceof Collection) return json(((Collection<?>) value).toArray());
         if (value instanceof String) {
             return ((String) value).chars().mapToObj(unit -> "\\u" + Integer.toHexString(0x10000 + unit).substring(1))

@@ -144,10 +144,11 @@ def test_rows_are_scored_as_in_python_by_many_at_once(server, model):
         :, 1
     ].tolist()
     assert [each["prediction"][0] for each in answers] == model.predict(FRAME[:60]).tolist()
-    request = {"rows": [rows[0] | {"town": "new"}], "reasons": 1}
+    request = {"rows": [rows[0] | {"town": "new"}], "reasons": 3, "towards": "predicted"}
     answer = server.post("/api/models/first/predict", json=request).json()
     assert answer["unseen"]["town"] == 1
     assert answer["columns"]["reason_1"][0] in FRAME
+    assert answer["columns"]["reasons_towards"] == answer["columns"]["prediction"]
     answer = server.post("/api/models/first/predict", json={"rows": [{"b": 1}]})
     assert (answer.status_code, "town" in answer.json()["error"]) == (422, True)
 

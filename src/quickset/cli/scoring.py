@@ -53,7 +53,13 @@ _jobs_flag = flag("--n-jobs", type=int, metavar="N", help="Threads; by default a
     type=click.IntRange(0),
     default=0,
     metavar="N",
-    help="Add each row's N most influential columns.",
+    help="Add the N columns that most raise each row's score.",
+)
+@flag(
+    "--towards",
+    metavar="CLASS",
+    help="What the reasons explain: a class, predicted, higher or lower. By default the second of "
+    "two classes, the predicted one of more, or higher.",
 )
 @flag("--interval", type=float, metavar="SHARE", help="Add bounds that cover this, such as 0.9.")
 @_iterations_flag

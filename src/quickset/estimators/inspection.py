@@ -13,6 +13,7 @@ from quickset.model.prediction import leaf_indices
 
 if TYPE_CHECKING:
     from quickset.explain.dependence import Dependence, Interactions
+    from quickset.explain.reasons import Reasons
     from quickset.model.drawing import Drawing
     from quickset.model.inspection import Node
 
@@ -42,6 +43,34 @@ class InspectableEstimator(QuicksetEstimator):
             n_jobs=self.n_jobs,
         )
         return self._typed(values)
+
+    def reasons(
+        self,
+        X: Any,
+        count: int = 4,
+        *,
+        towards: Any = None,
+        n_iterations: int | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> "Reasons":
+        """For each row, the columns that push it furthest `towards` a class or a direction.
+
+        That is a class, 'predicted', 'higher' or 'lower'; by default the second of two classes,
+        the predicted one of more, or 'higher'.
+        """
+        from quickset.explain.reasons import reasons
+
+        return reasons(
+            self._model,
+            self._encoded(X),
+            count,
+            towards=towards,
+            n_iterations=n_iterations,
+            offset=offset,
+            exposure=exposure,
+            n_jobs=self.n_jobs,
+        )
 
     @property
     def feature_importances_(self) -> np.ndarray:

@@ -67,15 +67,17 @@ def require_count(value: Any, name: str, least: int = 1) -> None:
         )
 
 
-def sample_rows(n_rows: int, sample_weight: Any, max_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """A fixed sample of the rows that have weight, and its weights, which sum to 1."""
+def sample_rows(
+    n_rows: int, sample_weight: Any, max_rows: int, counts: np.ndarray | bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """A fixed sample of the rows that count and have weight, and its weights, which sum to 1."""
     require_count(max_rows, "max_rows")
     weights = np.ones(n_rows) if sample_weight is None else numbers_of(sample_weight, "weights")
     if weights.shape != (n_rows,) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise DataError(
             f"sample_weight must hold a finite, non-negative number for each of {n_rows:,} rows."
         )
-    rows = np.flatnonzero(weights)
+    rows = np.flatnonzero(weights * counts)
     if not len(rows):
         raise DataError("There are no rows with any weight to average over.")
     weights = weights[rows] / weights.max()

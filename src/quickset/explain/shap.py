@@ -2,20 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
-from quickset.explain.columns import gather, narrowed, require_count
+from quickset.explain.columns import gather, narrowed
 from quickset.explain.one_row import row_credits, suits_one_row
 from quickset.explain.plan import Plan, plan_of
 from quickset.explain.quadrature import TERMS, Scratch, credit_block
 from quickset.explain.walk import BLOCK, LANES, Step, in_blocks
 from quickset.model.model import Model
-from quickset.model.prediction import label_codes, predictions, raw_scores, row_offsets, tree_count
+from quickset.model.prediction import row_offsets, tree_count
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.threads import map_threads, thread_count
@@ -23,14 +22,6 @@ from quickset.runtime.threads import map_threads, thread_count
 MAX_VALUES = 2**31  # in one result: 16 GiB
 TASK_VALUES = 2**20
 TASK_VISITS = 2**19  # nodes times blocks: some hundredths of a second, so that Ctrl-C is heard
-
-
-@dataclass(frozen=True)
-class Reasons:
-    """Each row's most influential columns, the largest in magnitude first."""
-
-    columns: np.ndarray  # object (rows, count): names
-    contributions: np.ndarray  # float64 (rows, count)
 
 
 def contributions(
@@ -45,13 +36,13 @@ def contributions(
     """(rows, columns + 1[, outputs]), bias last, summing to the raw score."""
     matrix, used = encode(model.schema, X), narrowed(model)[1]
     bias = _bias(model, len(matrix), n_iterations, offset, exposure)
-    result = _zeros(len(matrix), len(model.schema) + 1, model.n_outputs)
+    result = result_array(len(matrix), len(model.schema) + 1, model.n_outputs)
     result[:, -1] = bias
 
     def keep(rows: slice, credits: np.ndarray, _: np.ndarray) -> None:
         result[rows, used] = credits
 
-    _explain(model, matrix, n_iterations, n_jobs, keep)
+    explain_in_runs(model, matrix, n_iterations, n_jobs, keep)
     return result[..., 0] if model.n_outputs == 1 else result
 
 
@@ -67,7 +58,7 @@ def interaction_values(
     """(rows, columns + 1, columns + 1[, outputs]), symmetric; each line sums to a contribution."""
     matrix, used, size = encode(model.schema, X), narrowed(model)[1], len(model.schema) + 1
     bias = _bias(model, len(matrix), n_iterations, offset, exposure)
-    result = _zeros(len(matrix), size, size, model.n_outputs)
+    result = result_array(len(matrix), size, size, model.n_outputs)
     result[:, -1, -1] = bias
 
     def keep(rows: slice, credits: np.ndarray, pairs: np.ndarray) -> None:
@@ -76,49 +67,11 @@ def interaction_values(
         # A running sum adds in one order, whatever the number of rows.
         result[rows, used, used] = credits - pairs.cumsum(axis=2)[:, :, -1]
 
-    _explain(model, matrix, n_iterations, n_jobs, keep, with_pairs=True)
+    explain_in_runs(model, matrix, n_iterations, n_jobs, keep, with_pairs=True)
     return result[..., 0] if model.n_outputs == 1 else result
 
 
-def top_reasons(
-    model: Model,
-    X: Any,
-    count: int,
-    *,
-    n_iterations: int | None = None,
-    offset: Any = None,
-    exposure: Any = None,
-    n_jobs: int | None = None,
-) -> Reasons:
-    """Up to `count` columns for each row. With several classes, those of the predicted one.
-
-    With several quantiles, those of the middle one.
-    """
-    require_count(count, "count")
-    matrix, used = encode(model.schema, X), narrowed(model)[1]
-    count = min(count, len(model.schema))
-    outputs = np.full(len(matrix), model.n_outputs // 2)
-    if model.objective.outputs_compete:
-        options = {"n_iterations": n_iterations, "offset": offset, "exposure": exposure}
-        raw = raw_scores(model, matrix, n_jobs=n_jobs, **options)
-        outputs = label_codes(model, predictions(model, raw))
-    idle = np.setdiff1d(np.arange(len(model.schema)), used)[:count]
-    names = np.array([model.schema.names[index] for index in [*used, *idle]], object)
-    reasons = Reasons(np.empty((len(matrix), count), object), _zeros(len(matrix), count))
-
-    def keep(rows: slice, credits: np.ndarray, _: np.ndarray) -> None:
-        credits = np.pad(
-            credits[np.arange(len(credits)), :, outputs[rows]], ((0, 0), (0, len(idle)))
-        )
-        ranked = np.argsort(-np.abs(credits), axis=1, kind="stable")[:, :count]
-        reasons.columns[rows] = names[ranked]
-        reasons.contributions[rows] = np.take_along_axis(credits, ranked, axis=1)
-
-    _explain(model, matrix, n_iterations, n_jobs, keep)
-    return reasons
-
-
-def _zeros(*shape: int) -> np.ndarray:
+def result_array(*shape: int) -> np.ndarray:
     size = math.prod(shape)
     if size > MAX_VALUES:
         raise DataError(
@@ -151,7 +104,7 @@ def _scratch(plan: Plan, n_columns: int, width: int) -> Scratch:
     )
 
 
-def _explain(
+def explain_in_runs(
     model: Model,
     matrix: Matrix,
     n_iterations: int | None,

@@ -38,6 +38,7 @@ class RowsToScore(BaseModel):
     )
     n_iterations: int | None = Field(None, description="Use only the first rounds.")
     reasons: int = Field(0, ge=0, description=SCORING["reasons"])
+    towards: str | bool | int | float | None = Field(None, description=SCORING["towards"])
     interval: float | None = Field(None, description=SCORING["interval"])
     offset: float | None = Field(None, description="For all rows, in place of their column.")
     exposure: float | None = Field(None, description="For all rows, in place of their column.")
@@ -122,6 +123,7 @@ def score_file(
     file: UploadFile,
     keep: Annotated[str, Form(description=SCORING["keep"])] = "",
     reasons: Annotated[int, Form(ge=0, description=SCORING["reasons"])] = 0,
+    towards: Annotated[str | None, Form(description=SCORING["towards"])] = None,
     interval: Annotated[float | None, Form(description=SCORING["interval"])] = None,
     offset: Annotated[str | None, Form(description=SCORING["offset"])] = None,
     exposure: Annotated[str | None, Form(description=SCORING["exposure"])] = None,
@@ -134,6 +136,7 @@ def score_file(
         model,
         listed(keep, "keep"),
         reasons=reasons,
+        towards=towards,
         interval=interval,
         offset=offset,
         exposure=exposure,

@@ -44,7 +44,8 @@ LABELS = {
 GROUP_TITLES = {"Data": "Weights and offsets", "Validation": "Folds and splits", "Trees": "Leaves"}
 SCORING = {
     "keep": "Columns to copy beside the predictions, such as an identifier: a comma list.",
-    "reasons": "How many of the columns that moved each prediction most to add.",
+    "reasons": "How many of the columns that most raise each row's score to add.",
+    "towards": "What the reasons explain: a class, predicted, higher or lower.",
     "interval": "The coverage of a prediction interval, such as 0.9.",
     "offset": "A column, or one number for all rows; by default the column used in training.",
     "exposure": "A column, or one number for all rows; 1 gives the rate.",

@@ -7,6 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from quickset.explain.reasons import scale_of
+from quickset.interop.exporters.reason_tables import reason_tables
 from quickset.interop.exporters.rules import check_size
 from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes, texts_of
 from quickset.model.forest import starts_of
@@ -58,6 +60,7 @@ def java_source(model: Model, file_stem: str) -> str:
     class_name = class_name_for(file_stem)
     texts = [text.encode("utf-16-le", "surrogatepass") for text in texts_of(model)]
     tables = scorer_tables(model) | {"text_starts": starts_of([len(text) // 2 for text in texts])}
+    tables |= reason_tables(model)
     sections = [*map(table_bytes, tables.values()), b"".join(texts)]
     check_size(sum(map(len, sections)), "Java")
     packed = b"".join(part for each in sections for part in (len(each).to_bytes(4), each))
@@ -68,6 +71,7 @@ def java_source(model: Model, file_stem: str) -> str:
         partial(_qualified, class_name) if class_name in JAVA_TYPES else None,
         name=class_name,
         public=class_name == file_stem,
+        reason_scale=scale_of(model),
         has_lists=len(tables["lists"]) > 0,
         n_features=len(tables["features"]),
         n_ordered=tables["searching"].max(initial=0),

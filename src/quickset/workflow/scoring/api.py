@@ -50,11 +50,14 @@ class Scoring:
     exposure: str | float | None = None
     strict: bool = False
     n_jobs: int | None = None
+    towards: Any = None  # the class or direction that reasons explain
     n_rows: int = field(default=0, init=False)
     unseen: dict[str, int] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.model.iteration_count(self.n_iterations)
+        if self.towards is not None and not self.reasons:
+            raise ParameterError("towards needs a number of reasons to give.", "towards")
         if self.interval is not None:
             prediction_interval(self.model, np.zeros((1, self.model.n_outputs)), self.interval)
 
@@ -145,13 +148,15 @@ class Scoring:
         return values
 
     def _reasons(self, features: Matrix, options: Mapping[str, Any]) -> dict[str, Any]:
-        from quickset.explain.shap import top_reasons
+        from quickset.explain.reasons import reasons
 
-        reasons, columns = top_reasons(self.model, features, self.reasons, **options), {}
-        for place in range(reasons.columns.shape[1]):
-            columns[f"reason_{place + 1}"] = reasons.columns[:, place]
-            columns[f"reason_{place + 1}_contribution"] = reasons.contributions[:, place].copy()
-        return columns
+        found = reasons(self.model, features, self.reasons, towards=self.towards, **options)
+        columns = {}
+        for place in range(found.columns.shape[1]):
+            columns[f"reason_{place + 1}"] = found.columns[:, place]
+            columns[f"reason_{place + 1}_contribution"] = found.contributions[:, place].copy()
+        scale = np.full(len(features), found.scale, object)
+        return columns | {"reasons_towards": found.towards, "reasons_scale": scale}
 
 
 def report_on(
