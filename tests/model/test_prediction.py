@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
-from quickset.model.predict.blocks import Blocks
+from quickset.model.predict.blocks import BlockScorer
 from quickset.model.predict.program import MOST_LEAVES, program_of
 from quickset.model.predict.slots import slots_of
 from quickset.model.prediction import add_trees, leaf_indices, raw_scores, staged_raw_scores
@@ -49,7 +49,7 @@ def block_scores(model, matrix, probed_share=0.0):
     is_probed[slots.first_category :] = False
     program = program_of(model.forest, slots, is_probed)
     scores = np.empty((len(matrix), model.n_outputs))
-    Blocks(program, model.bias).score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
+    BlockScorer(program, model.bias).score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
     return scores
 
 

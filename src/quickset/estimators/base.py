@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
 from typing import Any, ClassVar, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -16,7 +15,7 @@ from quickset.data.schema.encoding import ColumnCountError, encode
 from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
-from quickset.model.predict.shortcut import Shortcut, shortcut_for
+from quickset.model.predict.scorer import scorer_of
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.parameters import (
@@ -45,9 +44,6 @@ def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
         return predict_partitions(self, method.__name__, X, args, options)
 
     return dispatch
-
-
-_SHORTCUTS: WeakKeyDictionary[Model, Shortcut] = WeakKeyDictionary()
 
 
 def constructor(task: Task) -> Callable[..., None]:
@@ -193,10 +189,9 @@ class QuicksetEstimator(BaseEstimator):
         if not (type(X) is np.ndarray and X.ndim == 2 and model.schema.is_plain):
             X = self._encoded(X)
             rows = None if X.extra or X.is_sparse else X.block
-        if rows is not None and n_iterations is None and offset is None and exposure is None:
-            shortcut = _SHORTCUTS.get(model) or _SHORTCUTS.setdefault(model, shortcut_for(model))
-            if (answer := shortcut(rows)) is not None:
-                return answer
+        is_plain = rows is not None and n_iterations is None and offset is None and exposure is None
+        if is_plain and (answer := scorer_of(model).predict_few(rows)) is not None:
+            return answer
         scores = self._scores(X, n_iterations, offset, exposure)
         return predictions(model, scores, self.n_jobs, may_overwrite=True)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.model.predict.shortcut import shortcut_for
+from quickset.model.predict.scorer import scorer_of
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
 from quickset.objectives.registry import losses_of
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
@@ -72,4 +72,4 @@ def _arrays() -> None:
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
         model = fit_model(prepare(InMemory(X, Targets(X[:, 0])), "regression", options), options)
         raw_scores(model, X)
-        shortcut_for(model)(X[:1])
+        scorer_of(model).predict_few(X[:1])

@@ -8,11 +8,18 @@ import numpy as np
 
 from quickset.data.binning.search import Searches, bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.predict.descent import FEW_LANES, LANES, Block, Descender, Descenders, descender
+from quickset.model.predict.descent import (
+    DESCENT_LANES,
+    FEW_LANES,
+    BlockState,
+    Descender,
+    Descenders,
+    descender,
+)
 from quickset.model.predict.leaf_sums import add_numbers, add_vectors
-from quickset.model.predict.program import BLOCK, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
+from quickset.model.predict.program import BLOCK_ROWS, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.predict.request import (
-    Request,
+    ScoreRequest,
     extra_layout,
     packed_request,
     read_slot,
@@ -47,7 +54,7 @@ CODE_LANES = 16
 
 class BlockPlan(Struct):
     program: Program
-    block: Block  # empty; it gives the type of each thread's own
+    block: BlockState  # empty; it gives the type of each thread's own
     bias: Float64s
     # Sums are at row * row_step + output * output_step, from the start of the scratch.
     row_step: int
@@ -58,8 +65,8 @@ class BlockPlan(Struct):
     layout_at: int
     descenders: Descenders
     bin_rows: Callable[[Searches, Int64s, int, int, Bytes, int], None]
-    add_trees: Callable[[Program, Descenders, int, Block, Float64s], None]
-    bin_levels: Callable[[Program, Request, int, int, Bytes, Int64s, Float64s], None] | None
+    add_trees: Callable[[Program, Descenders, int, BlockState, Float64s], None]
+    bin_levels: Callable[[Program, ScoreRequest, int, int, Bytes, Int64s, Float64s], None] | None
 
 
 class SparseRows(Struct):
@@ -70,27 +77,29 @@ class SparseRows(Struct):
     bin_sparse: Callable[[Program, Self, int, int, Bytes], None]
 
 
-class Blocks:
+class BlockScorer:
     def __init__(self, program: Program, bias: np.ndarray) -> None:
         slots, has_vectors = program.slots, program.leaf_width > 1
         has_wide = bool(np.diff(program.leaf_starts).max(initial=0) > BYTE_IDS)
-        kinds = product((LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0])
+        kinds = product(
+            (DESCENT_LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0]
+        )
         n_encodings = slots.first_category - slots.first_encoding
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
         self.plan = plan = BlockPlan(
             program=program,
-            block=Block(),
+            block=BlockState(),
             bias=bias,
             row_step=width if has_vectors else 1,
-            output_step=1 if has_vectors else BLOCK,
-            bytes_at=BLOCK * width,
+            output_step=1 if has_vectors else BLOCK_ROWS,
+            bytes_at=BLOCK_ROWS * width,
             descenders=Descender.gather([Descender(descend=descender(*kind)) for kind in kinds]),
             bin_rows=bin_rows,
             add_trees=(add_vectors if has_vectors else add_numbers),
             bin_levels=_bin_levels if n_encodings or len(program.page_slot) else None,
         )
-        plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK // 8
-        plan.layout_at = plan.encodings_at + n_encodings * BLOCK
+        plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK_ROWS // 8
+        plan.layout_at = plan.encodings_at + n_encodings * BLOCK_ROWS
         self.scratch_words = plan.layout_at + 3 * len(slots.feature) + CACHE_LINE // 8
         self._run = score_blocks.raw
 
@@ -121,7 +130,7 @@ class Blocks:
             scratch = np.empty(words)
             self._run(*shared, data_address(scratch), words, blocks_per_call)
 
-        n_blocks = -(-len(scores) // BLOCK)
+        n_blocks = -(-len(scores) // BLOCK_ROWS)
         n_calls = max(min(n_threads, n_blocks), -(-n_blocks // blocks_per_call))
         if n_calls == 1:
             work(0)
@@ -149,7 +158,7 @@ def _with_dense_levels(
 
 @kernel
 def score_blocks(
-    request: Request,
+    request: ScoreRequest,
     plan: BlockPlan,
     sparse: SparseRows,
     taken: int,
@@ -165,20 +174,20 @@ def score_blocks(
     block = stack_struct(plan.block)
     block.columns, block.layout = view(columns, np.int8), layout
     clear(sums)
-    clear(columns[:BLOCK])
+    clear(columns[:BLOCK_ROWS])
     for slot in range(len(request.columns)):
         optimization_barrier()
         layout[3 * slot], layout[3 * slot + 1], layout[3 * slot + 2] = source_of(request, slot)
     for _ in range(n_blocks):
-        first = (atomic_add(array_at(taken, 1, np.int64), 0, 1) - 1) * BLOCK
-        count = min(BLOCK, request.n_rows - first)
+        first = (atomic_add(array_at(taken, 1, np.int64), 0, 1) - 1) * BLOCK_ROWS
+        count = min(BLOCK_ROWS, request.n_rows - first)
         if count <= 0:
             return
         if plan.bin_levels:
             plan.bin_levels(program, request, first, count, columns, layout, encodings)
         if not request.item_size:
             sparse.bin_sparse(program, sparse, first, count, columns)
-        plan.bin_rows(program.searches, layout, first, count, columns[BLOCK:], BLOCK)
+        plan.bin_rows(program.searches, layout, first, count, columns[BLOCK_ROWS:], BLOCK_ROWS)
         scores = request.scores[first * n_outputs :]
         start, step = (plan.bias, 0) if request.from_bias else (scores, n_outputs)
         for output in range(n_outputs):
@@ -203,7 +212,7 @@ def _copy(
 @kernel
 def _bin_levels(
     program: Program,
-    request: Request,
+    request: ScoreRequest,
     first: int,
     count: int,
     columns: Bytes,
@@ -211,12 +220,12 @@ def _bin_levels(
     encodings: Float64s,
 ) -> None:
     """Write each level page's two byte columns, and point `layout` at the block's encodings."""
-    slots, codes = program.slots, stack_array(BLOCK, np.float64)
+    slots, codes = program.slots, stack_array(BLOCK_ROWS, np.float64)
     clear(codes)
     for page in range(len(program.page_slot)):
         if not page or program.page_slot[page] != program.page_slot[page - 1]:
             read_slot(request, program.page_slot[page], first, codes[:count])
-        place = (program.probe_column + 1 + 2 * page) * BLOCK
+        place = (program.probe_column + 1 + 2 * page) * BLOCK_ROWS
         for row in range(0, count, CODE_LANES):
             optimization_barrier()
             code = load(codes, row, CODE_LANES) - program.page_level[page]
@@ -224,9 +233,9 @@ def _bin_levels(
             level = convert(where(is_inside, code, 0.0), np.int32)
             bit = where(is_inside, 1 << (level & 7), 0)
             store(columns, place + row, convert(level >> 3, np.uint8))
-            store(columns, place + BLOCK + row, convert(bit, np.uint8))
+            store(columns, place + BLOCK_ROWS + row, convert(bit, np.uint8))
     for slot in range(slots.first_encoding, slots.first_category * request.derives):
-        values = encodings[(slot - slots.first_encoding) * BLOCK :][:count]
+        values = encodings[(slot - slots.first_encoding) * BLOCK_ROWS :][:count]
         read_slot(request, slot, first, values)
         look_up_encoding(slots, slot, values)
         layout[3 * slot] = start_of(values) - 8 * first
@@ -239,11 +248,11 @@ def _bin_sparse(
 ) -> None:
     searches, item_size = program.searches, sparse.item_size
     for k in range(len(searches.column)):
-        store(columns, (1 + k) * BLOCK, splat(np.uint8(bin_of(searches, k, 0.0)), BLOCK))
+        store(columns, (1 + k) * BLOCK_ROWS, splat(np.uint8(bin_of(searches, k, 0.0)), BLOCK_ROWS))
     for row in range(count):
         for entry in range(sparse.row_starts[first + row], sparse.row_starts[first + row + 1]):
             slot = program.slots.slot_of_feature[sparse.columns[entry]]
             if slot >= 0:
                 value = read_value(start_of(sparse.values) + entry * item_size, item_size)
                 for k in range(program.search_starts[slot], program.search_starts[slot + 1]):
-                    columns[(1 + k) * BLOCK + row] = bin_of(searches, k, value)
+                    columns[(1 + k) * BLOCK_ROWS + row] = bin_of(searches, k, value)

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.binning.search import read_value
 from quickset.model.predict.program import (
-    BLOCK,
+    BLOCK_ROWS,
     FIRST_ID,
     FIRST_MEMBER,
     FIRST_PICK,
@@ -26,13 +26,13 @@ from quickset.runtime.jit.vectors import Vector, lane_bits, load, reinterpret, s
 
 # Rows descend as two vectors, since one of twice the length would run out of mask registers.
 # Without AVX-512 there are half as many registers, and longer vectors would spill.
-LANES = 256 if REGISTER_BYTES == 64 else 64
+DESCENT_LANES = 256 if REGISTER_BYTES == 64 else 64
 FEW_LANES = 64  # for the last rows of a block
 # The parts of `ids`: each row's two bytes, the same when the level began, and `_places`.
-LOW, HIGH, OLD_LOW, OLD_HIGH, PLACES, ID_BYTES = range(0, 6 * BLOCK, BLOCK)
+LOW, HIGH, OLD_LOW, OLD_HIGH, PLACES, ID_BYTES = range(0, 6 * BLOCK_ROWS, BLOCK_ROWS)
 
 
-class Block(Struct):
+class BlockState(Struct):
     columns: Int8s
     count: int
     first_row: int
@@ -40,7 +40,7 @@ class Block(Struct):
 
 
 class Descender(Struct):
-    descend: Callable[[Program, int, Block, int, Int8s], None]
+    descend: Callable[[Program, int, BlockState, int, Int8s], None]
 
 
 # For many rows and then for few, each for ids of one byte and then of two.
@@ -63,7 +63,7 @@ def _places(step: Int32s, is_wide: bool, ids: Int8s, low: Vector) -> Vector:
 
 
 @inline
-def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int8s) -> None:
+def _probe(program: Program, step: Int32s, block: BlockState, start: int, places: Int8s) -> None:
     """Answer the step's probed splits for their rows: 0 if missing, 1 for left and 2 for right."""
     split, first_probed = step[FIRST_SPLIT], step[FIRST_PROBED]
     size, count = step[STEP_WORDS + FIRST_SPLIT] - split, min(len(places), block.count - start)
@@ -75,7 +75,11 @@ def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int
         starts[place] = source[0] + (block.first_row + start) * source[1]
         strides[place], item_sizes[place] = source[1], source[2]
     # All the values are asked for before any is read, so that their waits overlap.
-    rows, addresses, n_rows = stack_array(BLOCK, np.int64), stack_array(BLOCK, np.int64), 0
+    rows, addresses, n_rows = (
+        stack_array(BLOCK_ROWS, np.int64),
+        stack_array(BLOCK_ROWS, np.int64),
+        0,
+    )
     for first in range(0, count, 64):
         some = load(places, first, 64)
         bits = lane_bits((some >= first_probed) & (some < size))
@@ -87,7 +91,7 @@ def _probe(program: Program, step: Int32s, block: Block, start: int, places: Int
             prefetch_far(address)
             rows[n_rows], addresses[n_rows] = row, address
             bits, n_rows = bits & (bits - 1), n_rows + 1
-    answers = block.columns[program.probe_column * BLOCK + start :]
+    answers = block.columns[program.probe_column * BLOCK_ROWS + start :]
     thresholds = program.probe_threshold[split:]
     for index in range(n_rows):
         optimization_barrier()
@@ -107,7 +111,7 @@ def _listed(program: Program, member: int, columns: Int8s, place: Vector, tested
     optimization_barrier()
     column = program.members[2 * member + 1]
     bits = lookup(program.member_bits, member * BYTE_PAGE, load(columns, column, place))
-    is_listed = (bits & load(columns, column + BLOCK, place)) != 0
+    is_listed = (bits & load(columns, column + BLOCK_ROWS, place)) != 0
     return where((place == program.members[2 * member]) & is_listed, 1, tested)
 
 
@@ -142,7 +146,7 @@ def _children(
 @cache
 def descender(lanes: int, is_wide: bool, probes: bool) -> Kernel:
     @kernel
-    def descend(program: Program, tree: int, block: Block, start: int, ids: Int8s) -> None:
+    def descend(program: Program, tree: int, block: BlockState, start: int, ids: Int8s) -> None:
         """Write the ids of `2 * lanes` rows from `start` on."""
         columns = block.columns[start:]
         first = second = zeros = splat(np.int8(0), lanes)

@@ -2,9 +2,17 @@
 
 import numpy as np
 
-from quickset.model.predict.descent import FEW_LANES, HIGH, ID_BYTES, LANES, LOW, Block, Descenders
+from quickset.model.predict.descent import (
+    DESCENT_LANES,
+    FEW_LANES,
+    HIGH,
+    ID_BYTES,
+    LOW,
+    BlockState,
+    Descenders,
+)
 from quickset.model.predict.program import (
-    BLOCK,
+    BLOCK_ROWS,
     BYTE_IDS,
     OUTPUT_LANES,
     USES_PLANES,
@@ -19,13 +27,15 @@ from quickset.runtime.jit.vectors import convert, load, reinterpret, store
 
 
 @inline
-def _descend(program: Program, descenders: Descenders, tree: int, block: Block, ids: Int8s) -> None:
+def _descend(
+    program: Program, descenders: Descenders, tree: int, block: BlockState, ids: Int8s
+) -> None:
     is_wide = program.leaf_starts[tree + 1] - program.leaf_starts[tree] > BYTE_IDS
     row, count = 0, block.count
     while row < count:
         is_few = count - row <= 2 * FEW_LANES
         descenders[2 * is_few + is_wide].descend(program, tree, block, row, ids[row:])
-        row += 2 * (FEW_LANES if is_few else LANES)
+        row += 2 * (FEW_LANES if is_few else DESCENT_LANES)
 
 
 @inline
@@ -48,14 +58,14 @@ def _fetch_leaves(values: Float64s, start: int) -> None:
 
 @kernel
 def add_numbers(
-    program: Program, descenders: Descenders, n_trees: int, block: Block, sums: Float64s
+    program: Program, descenders: Descenders, n_trees: int, block: BlockState, sums: Float64s
 ) -> None:
-    """For leaves of one value. `sums` is (outputs, BLOCK)."""
-    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
+    """For leaves of one value. `sums` is (outputs, BLOCK_ROWS)."""
+    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK_ROWS, np.uint16)
     count = block.count
     for tree in range(n_trees):
         _descend(program, descenders, tree, block, ids)
-        output, page = sums[program.tree_output[tree] * BLOCK :], program.plane_starts[tree]
+        output, page = sums[program.tree_output[tree] * BLOCK_ROWS :], program.plane_starts[tree]
         n_pages, planes = program.plane_starts[tree + 1] - page, program.planes
         if USES_PLANES and n_pages:
             for row in range(0, count, 64):
@@ -75,10 +85,10 @@ def add_numbers(
 
 @kernel
 def add_vectors(
-    program: Program, descenders: Descenders, n_trees: int, block: Block, sums: Float64s
+    program: Program, descenders: Descenders, n_trees: int, block: BlockState, sums: Float64s
 ) -> None:
-    """`sums` is (BLOCK, outputs rounded up); the lanes past a leaf's end land in the padding."""
-    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK, np.uint16)
+    """`sums` is (BLOCK_ROWS, outputs rounded up); lanes past a leaf land in the padding."""
+    ids, leaves = stack_array(ID_BYTES, np.int8), stack_array(BLOCK_ROWS, np.uint16)
     width, count = program.leaf_width, block.count
     padded = (width + OUTPUT_LANES - 1) & -OUTPUT_LANES
     for tree in range(n_trees):

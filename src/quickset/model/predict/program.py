@@ -25,7 +25,7 @@ from quickset.model.predict.slots import Slots
 from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES
 from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
 
-BLOCK = 512
+BLOCK_ROWS = 512
 PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
 BYTE_IDS, MOST_LEAVES = 256, 65_536
 USES_PLANES = BYTE_PAGE == 64
@@ -50,8 +50,8 @@ class Program(Struct):
     n_byte_columns: int
     step_starts: Int64s  # each tree's steps
     steps: Int32s
-    picks: Int32s  # (first id within the step - 1, byte column * BLOCK)
-    members: Int32s  # (id within the step, the page's first byte column * BLOCK)
+    picks: Int32s  # (first id within the step - 1, byte column * BLOCK_ROWS)
+    members: Int32s  # (id within the step, the page's first byte column * BLOCK_ROWS)
     member_bits: Int8s  # a page for each member
     # By split. Right is where byte + shift > cut, which wraps a missing value's 0 to either end.
     shift: Int8s
@@ -119,7 +119,7 @@ def _add_steps(
     """The arrays are by split, in the order of the steps; `members` gives each member's split."""
     places = split_ids % BYTE_PAGE
     picked = np.flatnonzero((places == 0) | _changes(column))
-    program.picks = _rows(places[picked] - 1, column[picked] * BLOCK)
+    program.picks = _rows(places[picked] - 1, column[picked] * BLOCK_ROWS)
     firsts = np.append(np.flatnonzero(places == 0), len(places))
     n_binned = np.diff(starts_of(column != program.probe_column)[firsts])
     program.steps = _rows(
@@ -226,7 +226,7 @@ def _add_members(
     program.page_slot, program.page_level = pages >> 32, pages & (2**32 - 1)
     first_column = program.probe_column + 1
     program.n_byte_columns = first_column + 2 * len(pages)
-    program.members = _rows(places[owners], (first_column + 2 * page) * BLOCK)
+    program.members = _rows(places[owners], (first_column + 2 * page) * BLOCK_ROWS)
     return owners
 
 

@@ -15,7 +15,7 @@ from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, data_address
 
 
-class Request(Struct):
+class ScoreRequest(Struct):
     columns: Int64s  # the matrix's column for each slot
     derives: int  # whether an encoding's column holds levels that are still to be looked up
     n_rows: int
@@ -32,7 +32,7 @@ class Request(Struct):
     leaves: Int32s  # (rows, trees)
 
 
-_pack = struct.Struct(f"{Request.dtype.itemsize // 8}q").pack
+_pack = struct.Struct(f"{ScoreRequest.dtype.itemsize // 8}q").pack
 
 
 def extra_layout(matrix: Matrix) -> np.ndarray | None:
@@ -67,7 +67,7 @@ def packed_request(
 
 
 @inline
-def source_of(request: Request, slot: int) -> tuple[int, int, int]:
+def source_of(request: ScoreRequest, slot: int) -> tuple[int, int, int]:
     """The address, stride and item size of a slot's column."""
     column = request.columns[slot]
     if column < request.block_width:
@@ -78,7 +78,7 @@ def source_of(request: Request, slot: int) -> tuple[int, int, int]:
 
 
 @inline
-def read_slot(request: Request, slot: int, first_row: int, values: Float64s) -> None:
+def read_slot(request: ScoreRequest, slot: int, first_row: int, values: Float64s) -> None:
     address, stride, item_size = source_of(request, slot)
     for row in range(len(values)):
         optimization_barrier()

@@ -1,4 +1,8 @@
-"""What is derived from a model for scoring, and the choice between the two ways to score."""
+"""The one way to score rows with a model, and its choice of how.
+
+A few rows walk each tree from root to leaf (`walk`). Many go through the trees together, in blocks
+(`blocks`). Both add the same leaves in the same order, so the choice never changes a result.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,17 +14,18 @@ import numpy as np
 from quickset.data.binning.search import MOST_EDGES
 from quickset.data.matrix import Matrix
 from quickset.model.model import Model
-from quickset.model.predict.blocks import Blocks
+from quickset.model.predict.blocks import BlockScorer
+from quickset.model.predict.one_call import MOST_SCORES, OneCall, one_call
 from quickset.model.predict.program import (
-    BLOCK,
+    BLOCK_ROWS,
     MOST_LEAVES,
     PAGE_LEVELS,
     program_of,
     rarely_tested,
 )
-from quickset.model.predict.request import extra_layout, packed_request
+from quickset.model.predict.request import ScoreRequest, extra_layout, packed_request
 from quickset.model.predict.slots import Slots, slots_of
-from quickset.model.predict.walk import Walker
+from quickset.model.predict.walk import STACK_VALUES, Walker
 from quickset.runtime.jit.lookups import REGISTER_BYTES
 from quickset.runtime.threads import map_threads, thread_count
 
@@ -31,8 +36,9 @@ TIMED_ROWS = 4 * REGISTER_BYTES
 BLOCK_COLUMN, BLOCK_VALUE = 0.4, 6 / REGISTER_BYTES  # for a row
 BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
 
-MOST_BYTE_COLUMNS = 2**28 // BLOCK
+MOST_BYTE_COLUMNS = 2**28 // BLOCK_ROWS
 DENSE_VALUES = 2**20  # of a sparse matrix that is walked, made dense at a time
+_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ def _times_of(model: Model, slots: Slots) -> Times:
     pays = lanes / TIMED_ROWS + row < walked
     # The searches and the leaves take at least 64 rows at a time.
     few_rows = (BLOCK_SETUP + lanes + 64 * row) / walked if fits and pays else np.inf
-    return Times(walked, BLOCK * (lanes / TIMED_ROWS + row), few_rows)
+    return Times(walked, BLOCK_ROWS * (lanes / TIMED_ROWS + row), few_rows)
 
 
 def _count_level_pages(model: Model, slots: Slots) -> tuple[int, int]:
@@ -80,6 +86,14 @@ def _count_level_pages(model: Model, slots: Slots) -> tuple[int, int]:
     return members, min(int(pages.sum()), members)
 
 
+def _most_rows_in_one_call(model: Model, slots: Slots) -> int:
+    """0 unless the link's kernel is all that lies between the trees and the predictions."""
+    has_more_steps = model.calibration or model.needs_offset or model.objective.link.sorts
+    if has_more_steps or len(slots.column) >= STACK_VALUES:
+        return 0
+    return min(BLOCK_ROWS, MOST_SCORES // model.n_outputs)
+
+
 class Scorer:
     """Each form of the forest is made when first needed. Calls share nothing that changes.
 
@@ -90,26 +104,62 @@ class Scorer:
         self._forest, self.slots = model.forest, slots_of(model)
         self._bias = np.ascontiguousarray(model.bias, np.float64)
         self.times = _times_of(model, self.slots)
+        self._objective, self._n_columns = model.objective, len(model.schema)
+        self._most_rows_in_one_call = _most_rows_in_one_call(model, self.slots)
+        self._one_calls: dict[int, OneCall] = {}
 
     @cached_property
     def walker(self) -> Walker:
         return Walker(self._forest, self.slots, self._bias)
 
     @cached_property
-    def blocks(self) -> Blocks:
-        return Blocks(program_of(self._forest, self.slots, self._is_probed), self._bias)
+    def blocks(self) -> BlockScorer:
+        return BlockScorer(program_of(self._forest, self.slots, self._is_probed), self._bias)
 
     @cached_property
-    def _sparse_blocks(self) -> Blocks:
+    def _sparse_blocks(self) -> BlockScorer:
         """Sparse rows cannot be probed."""
         if not self._is_probed.any():
             return self.blocks
         none = np.zeros_like(self._is_probed)
-        return Blocks(program_of(self._forest, self.slots, none), self._bias)
+        return BlockScorer(program_of(self._forest, self.slots, none), self._bias)
 
     @cached_property
     def _is_probed(self) -> np.ndarray:
         return rarely_tested(self._forest, self.slots)
+
+    def predict_few(self, X: np.ndarray) -> np.ndarray | None:
+        """Predictions for a few encoded rows of floats, or None for rows that need `scores`."""
+        (n_rows, n_columns), dtype = X.shape, X.dtype
+        is_plain = (dtype is _FLOAT64 or dtype is _FLOAT32) and X.flags.aligned
+        if not is_plain or n_columns != self._n_columns:
+            return None
+        if (call := self._one_calls.get(n_rows) or self._one_call(n_rows)) is None:
+            return None
+        run, plan, words, shape = call
+        out = np.empty(shape)
+        scratch, (row_stride, column_stride) = np.empty(words) if words else out, X.strides
+        run(X, out, scratch, plan.address, n_rows, dtype.itemsize, row_stride, column_stride)
+        return out
+
+    def _one_call(self, n_rows: int) -> OneCall | None:
+        if not 0 < n_rows <= self._most_rows_in_one_call:
+            return None
+        method = self._method(n_rows)
+        if isinstance(method, Walker) and not self.times.is_short_walk(n_rows):
+            return None
+        request = ScoreRequest(
+            columns=self.slots.column, derives=1, block_width=self._n_columns,
+            end_tree=self._forest.n_trees, from_bias=1,
+        )  # fmt: skip
+        return self._one_calls.setdefault(
+            n_rows, one_call(request, method, self._objective, n_rows)
+        )
+
+    def _method(self, n_rows: int, is_sparse: bool = False) -> Walker | BlockScorer:
+        if is_sparse:
+            return self._sparse_blocks if self.times.most_walked_rows < np.inf else self.walker
+        return self.blocks if n_rows > self.times.most_walked_rows else self.walker
 
     def scores(
         self,
@@ -122,13 +172,10 @@ class Scorer:
         """The first trees added to `start`, in place, or else to the bias."""
         n_rows, times, from_bias = matrix.block.shape[0], self.times, start is None
         scores = np.empty((n_rows, len(self._bias))) if start is None else start
-        if n_rows > times.most_walked_rows or (
-            matrix.is_sparse and times.most_walked_rows < np.inf
-        ):
-            n_threads = _threads(times.block * (n_rows // BLOCK + 1), n_jobs)
+        if isinstance(method := self._method(n_rows, matrix.is_sparse), BlockScorer):
+            n_threads = _threads(times.block * (n_rows // BLOCK_ROWS + 1), n_jobs)
             per_call = int(LONGEST_CALL / times.block) + 1
-            blocks = self._sparse_blocks if matrix.is_sparse else self.blocks
-            blocks.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
+            method.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
         else:
             self._walk(matrix, derives, range(n_trees), from_bias, scores, n_jobs)
         return scores

@@ -7,7 +7,7 @@ drop out. No step waits for the one before it, and none branches on the data.
 import numpy as np
 
 from quickset.model.forest import LEAF, Forest
-from quickset.model.predict.request import Request, read_slot
+from quickset.model.predict.request import ScoreRequest, read_slot
 from quickset.model.predict.slots import Slots, look_up_encoding
 from quickset.runtime.jit.intrinsics import (
     copy_items,
@@ -113,7 +113,7 @@ def _descend(paths: Paths, values: Float64s, n_rows: int, walking: Int64s, leave
 
 
 @inline
-def _record(paths: Paths, request: Request, row: int, first_tree: int, leaves: Int32s) -> None:
+def _record(paths: Paths, request: ScoreRequest, row: int, first_tree: int, leaves: Int32s) -> None:
     width, scores = paths.leaf_width, request.scores
     for index in range(len(leaves)):
         optimization_barrier()
@@ -129,7 +129,7 @@ def _record(paths: Paths, request: Request, row: int, first_tree: int, leaves: I
 
 
 @kernel
-def walk(request: Request, paths: Paths, scratch: Float64s) -> None:
+def walk(request: ScoreRequest, paths: Paths, scratch: Float64s) -> None:
     """`scratch` is empty, or has room for some rows where the stack would hold too few."""
     values = scratch if len(scratch) else stack_array(STACK_VALUES, np.float64)  # (slots, rows)
     walking, leaves = stack_array(WALKERS, np.int64), stack_array(WALKERS, np.int32)

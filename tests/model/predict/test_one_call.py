@@ -5,7 +5,7 @@ import pytest
 from tables import classes_of, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.model.predict.shortcut import shortcut_for
+from quickset.model.predict.scorer import scorer_of
 
 
 @pytest.mark.parametrize("kind", [2, 5, "squared_error", "poisson"])
@@ -19,11 +19,11 @@ def test_a_few_rows_get_the_bits_that_they_get_in_a_batch(kind, dtype):
     else:
         model = QuicksetRegressor(n_estimators=70, loss=kind).fit(X, np.abs(y))
         batch = model.predict(X)
-    shortcut = shortcut_for(model.model_)
-    np.testing.assert_array_equal(np.concatenate([shortcut(row[None]) for row in X]), batch)
+    predict_few = scorer_of(model.model_).predict_few
+    np.testing.assert_array_equal(np.concatenate([predict_few(row[None]) for row in X]), batch)
     for n_rows in (2, 3, 63, 129, 512):
-        np.testing.assert_array_equal(shortcut(X[-n_rows:]), batch[-n_rows:])
-    np.testing.assert_array_equal(shortcut(np.asfortranarray(X)[::-3]), batch[::-3])
+        np.testing.assert_array_equal(predict_few(X[-n_rows:]), batch[-n_rows:])
+    np.testing.assert_array_equal(predict_few(np.asfortranarray(X)[::-3]), batch[::-3])
     assert model.predict(X[:1]) == model.predict(X)[0]
 
 
@@ -45,5 +45,5 @@ def test_anything_else_takes_the_general_path():
     model = QuicksetRegressor(n_estimators=5).fit(X, y)
     others = [X[:0], np.resize(X, (513, X.shape[1])), X[:1, :4]]
     others += [X[:1].astype(int), X[:1].astype(">f8")]
-    assert [shortcut_for(model.model_)(rows) for rows in others] == [None] * 5
-    assert shortcut_for(model.fit(X, y, offset=y).model_)(X[:1]) is None
+    assert [scorer_of(model.model_).predict_few(rows) for rows in others] == [None] * 5
+    assert scorer_of(model.fit(X, y, offset=y).model_).predict_few(X[:1]) is None
