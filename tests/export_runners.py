@@ -23,7 +23,6 @@ from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
 from quickset.interop.exporters import class_name_for, export_model
 from quickset.interop.exporters.c import prefix_for
-from quickset.interop.exporters.rules import class_texts, n_predictions
 from quickset.model.prediction import label_codes, leaf_indices, predictions, raw_scores
 
 C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Wshadow", "-Werror"]
@@ -228,11 +227,14 @@ class C:
         return np.array([self._raw("encode", row, len(self.model.schema)) for row in rows])
 
     def predict(self, rows, iterations=0):
-        width = n_predictions(self.model)
+        width = self.model.objective.n_predictions
         return np.array([self._raw("predict", row, width, iterations) for row in rows])
 
     def predict_encoded(self, X, iterations=0, offset=None):
-        predict, out = self.function("predict_row"), np.zeros((len(X), n_predictions(self.model)))
+        predict, out = (
+            self.function("predict_row"),
+            np.zeros((len(X), self.model.objective.n_predictions)),
+        )
         for x, each in zip(X, out, strict=True):
             self._check(predict(_address(x), iterations, _address(offset), _address(each)))
         return out
@@ -286,7 +288,9 @@ class Onnx:
         feed, labels = self.feed(rows), None
         outputs = self.session.run(None, feed)
         if self.model.classes is not None:
-            labels = [class_texts(self.model).index(_label_text(each)) for each in outputs[1]]
+            labels = [
+                self.model.objective.class_names.index(_label_text(each)) for each in outputs[1]
+            ]
         leaves = np.zeros((len(rows), 0))
         if self.model.forest.n_trees:
             leaves = self.with_leaves.run(None, feed)[-1]

@@ -15,11 +15,13 @@ from export_runners import (
     python_scores,
     raw_rows,
 )
+from onnx import helper, numpy_helper
 from random_models import random_model, random_rows, reference_leaves
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.interop.exporters import java as java_export
+from quickset.interop.exporters.onnx_model import onnx_model
 from quickset.interop.exporters.walk_tables import walk_tables
 from quickset.model.forest import starts_of
 from quickset.model.model import Calibration, Roles
@@ -202,6 +204,32 @@ def test_ten_thousand_trees_and_fifty_thousand_levels(runner, tmp_path, monkeypa
     assert model.forest.n_trees > 9900
     rows = raw_rows(model, random_rows(model, 8, 0))
     assert_same_scores(runner(model, tmp_path).score(rows), python_scores(model, rows))
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_onnx_avoids_what_older_runtimes_misread(case):
+    """Those runtimes themselves are run by `./run platforms`."""
+    nodes = onnx_model(MODELS[case]()).graph.node
+    assert len({node.name for node in nodes} - {""}) == len(nodes)
+    for node in nodes:
+        if node.op_type != "TreeEnsemble":
+            continue
+        given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        true, false = given["nodes_truenodeids"], given["nodes_falsenodeids"]
+        assert all(true[root] != false[root] for root in given["tree_roots"])
+        listed = given.get("membership_values", numpy_helper.from_array(np.empty(0)))
+        sizes = iter(
+            np.diff(np.flatnonzero(np.isnan(numpy_helper.to_array(listed))), prepend=-1) - 1
+        )
+        copies = [
+            next(sizes) if mode else 1 for mode in numpy_helper.to_array(given["nodes_modes"])
+        ]
+        unrolled = [0] * len(true)
+        for at in reversed(range(len(true))):
+            members = 1 if given["nodes_trueleafs"][at] else unrolled[true[at]]
+            others = 1 if given["nodes_falseleafs"][at] else unrolled[false[at]]
+            unrolled[at] = int(copies[at]) * (1 + members) + others
+        assert sum(unrolled[root] for root in given["tree_roots"]) < 100 * len(true)
 
 
 def test_c_takes_rows_too_wide_for_the_stack(tmp_path):

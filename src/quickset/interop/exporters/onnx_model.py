@@ -1,6 +1,7 @@
 """A model as an ONNX graph, from raw named columns to predictions and labels."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ from quickset.interop.exporters.onnx_inputs import MATRIX_INPUT, add_features, t
 from quickset.interop.exporters.onnx_trees import add_trees, leaves_of
 from quickset.model.model import Calibration, Model
 from quickset.model.validation import validate
+from quickset.objectives.links import LinkName
+from quickset.objectives.objective import Objective
 from quickset.runtime.errors import ModelError
 
 
 def onnx_model(model: Model, *, leaves: bool = False) -> Any:
     """A ModelProto. `leaves` adds an output of that name, at the cost of a second walk."""
     validate(model)
+    objective = model.objective
     offsets = rules.offset_columns(model)
     if offsets.either:  # an input cannot be optional, and an offset can stand for both
         offsets = rules.OffsetColumns(offsets.offset)
@@ -29,12 +33,12 @@ def onnx_model(model: Model, *, leaves: bool = False) -> Any:
     scores = add_trees(graph, model, features, _starting_scores(graph, model, offsets))
     if model.calibration is not None:
         scores = _calibrated(graph, model.calibration, scores)
-    _add_predictions(graph, model, _linked(graph, model, scores))
+    _add_predictions(graph, model, _LINKS[objective.link.name](graph, objective, scores))
     if unseen:
         graph.output("unseen", graph.side_by_side(list(unseen.values())), bool, [len(unseen)])
     if leaves:
         graph.output("leaves", leaves_of(graph, model, features), np.int64, [model.forest.n_trees])
-    for key, texts in (("classes", rules.class_texts(model)), ("unseen_columns", list(unseen))):
+    for key, texts in (("classes", objective.class_names), ("unseen_columns", list(unseen))):
         graph.model.metadata_props.add(key=key, value=json.dumps(texts))
     return graph.model
 
@@ -42,7 +46,7 @@ def onnx_model(model: Model, *, leaves: bool = False) -> Any:
 def _check_texts(model: Model, input_names: list[str]) -> None:
     if "" in input_names:
         raise ModelError("ONNX cannot hold a column whose name is empty. Export Java or C.")
-    texts = {"the column name": input_names, "the class": rules.class_texts(model)}
+    texts = {"the column name": input_names, "the class": model.objective.class_names}
     for column in model.schema.columns:
         texts[f"column {column.name!r}, with the level"] = list(column.levels)
     for subject, each in texts.items():
@@ -94,35 +98,42 @@ def _calibrated(graph: Graph, calibration: Calibration, scores: str) -> str:
     return graph("Add", rise, graph("Gather", values, at))
 
 
-def _linked(graph: Graph, model: Model, scores: str) -> str:
-    if model.link == "log":
-        return graph("Exp", scores)
-    if model.link == "logit":
-        signs = np.array([-1.0] if model.classes is None else [1.0, -1.0])
-        return graph("Reciprocal", graph("Add", graph("Exp", graph("Mul", scores, signs)), 1.0))
-    if model.link == "softmax":
-        return graph("Softmax", scores, axis=1)
-    if model.link == "sorted":
-        return graph("TopK", scores, [model.n_outputs], axis=1, largest=0)
-    return scores
+def _logistic(graph: Graph, objective: Objective, scores: str) -> str:
+    signs = np.array([1.0, -1.0][-objective.link.values_per_output :])  # of 1 - p, and of p
+    return graph("Reciprocal", graph("Add", graph("Exp", graph("Mul", scores, signs)), 1.0))
+
+
+_LINKS: dict[LinkName, Callable[[Graph, Objective, str], str]] = {
+    "identity": lambda graph, objective, scores: scores,
+    "log": lambda graph, objective, scores: graph("Exp", scores),
+    "logit": _logistic,
+    "softmax": lambda graph, objective, scores: graph("Softmax", scores, axis=1),
+    "sorted": lambda graph, objective, scores: graph(
+        "TopK", scores, [objective.n_outputs], axis=1, largest=0
+    ),
+}
 
 
 def _add_predictions(graph: Graph, model: Model, predictions: str) -> None:
-    if model.classes is None:
-        if model.n_outputs == 1:
-            graph.output("prediction", graph("Squeeze", predictions, [1]), np.float64)
-        else:
-            graph.output("prediction", predictions, np.float64, [model.n_outputs])
-        return
-    if len(model.classes) == 2:
+    width = model.objective.n_predictions
+    if model.objective.class_names:
+        graph.output("probabilities", predictions, np.float64, [width])
+        _add_label(graph, model, predictions)
+    elif width == 1:
+        graph.output("prediction", graph("Squeeze", predictions, [1]), np.float64)
+    else:
+        graph.output("prediction", predictions, np.float64, [width])
+
+
+def _add_label(graph: Graph, model: Model, predictions: str) -> None:
+    labels = np.asarray(model.classes)
+    if len(labels) == 2:
         second = graph("Gather", predictions, 1, axis=1)
         is_second = graph("GreaterOrEqual", second, rules.decision_threshold(model))
         codes = graph.cast(is_second, np.int64)
     else:
         weights = 1.0 if model.label_weights is None else model.label_weights
         codes = graph("ArgMax", graph("Mul", predictions, weights), axis=1, keepdims=0)
-    labels = model.classes
     if labels.dtype.kind not in "biuf":
-        labels = np.array(rules.class_texts(model), object)
-    graph.output("probabilities", predictions, np.float64, [len(labels)])
+        labels = np.array(model.objective.class_names, object)
     graph.output("label", graph("Gather", labels, codes), labels.dtype)

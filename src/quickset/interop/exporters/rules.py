@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from quickset.data.frames.values import level_text
 from quickset.model.model import Model
 from quickset.runtime.errors import ModelError
 
@@ -23,7 +22,7 @@ def offset_columns(model: Model) -> OffsetColumns:
     if model.roles.offset is not None or model.roles.exposure is not None:
         return OffsetColumns(model.roles.offset, model.roles.exposure)
     taken = set(model.schema.names)
-    exposure = unused_name("exposure", taken) if model.link == "log" else None
+    exposure = unused_name("exposure", taken) if model.objective.link.is_multiplicative else None
     return OffsetColumns(unused_name("offset", taken), exposure, either=True)
 
 
@@ -31,16 +30,6 @@ def unused_name(name: str, taken: set[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def class_texts(model: Model) -> list[str]:
-    if model.classes is None:
-        return []
-    return [label if isinstance(label, str) else level_text(label) or "" for label in model.classes]
-
-
-def n_predictions(model: Model) -> int:
-    return model.n_outputs if model.classes is None else len(model.classes)
 
 
 def decision_threshold(model: Model) -> float:

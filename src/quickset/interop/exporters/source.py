@@ -28,7 +28,7 @@ def texts_of(model: Model) -> list[str]:
         *model.schema.names,
         offsets.offset or "",
         offsets.exposure or "",
-        *rules.class_texts(model),
+        *model.objective.class_names,
         *(level for column in model.schema.columns for level in column.levels),
     ]
 
@@ -42,7 +42,7 @@ def scorer_tables(model: Model) -> dict[str, np.ndarray]:
     validate(model)
     columns = model.schema.columns
     first_levels = starts_of([len(column.levels) for column in columns])[:-1]
-    first_levels += len(columns) + 2 + len(rules.class_texts(model))
+    first_levels += len(columns) + 2 + len(model.objective.class_names)
     calibration, weights = model.calibration, model.label_weights
     return {
         **walk_tables(model),
@@ -56,7 +56,7 @@ def scorer_tables(model: Model) -> dict[str, np.ndarray]:
         "bias": model.bias,
         "knots": calibration.scores if calibration else np.empty(0),
         "calibrated": calibration.calibrated if calibration else np.empty(0),
-        "label_weights": np.ones(rules.n_predictions(model)) if weights is None else weights,
+        "label_weights": np.ones(model.objective.n_predictions) if weights is None else weights,
     }
 
 
@@ -92,9 +92,10 @@ def render(
         environment = environment.overlay(loader=edited, cache_size=0)
     return environment.get_template(template).render(
         model=model,
+        link=model.objective.link,
         n_columns=len(model.schema),
-        n_classes=len(rules.class_texts(model)),
-        n_predictions=rules.n_predictions(model),
+        n_classes=len(model.objective.class_names),
+        n_predictions=model.objective.n_predictions,
         offsets=rules.offset_columns(model),
         threshold=rules.decision_threshold(model),
         missing_tokens=MISSING_TOKENS,
