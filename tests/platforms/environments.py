@@ -5,6 +5,7 @@ and made again only when what they were made from changes.
 """
 
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -47,6 +48,8 @@ class Environment:
         return CACHE / f"{self.name}-site"
 
     def missing_tools(self):
+        if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+            return ["These checks need Linux on x86-64."]
         return [
             f"{tool} is missing. {TOOLS[tool]}" for tool in self.tools if not shutil.which(tool)
         ]

@@ -15,3 +15,4 @@ for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     feed = {name: np.array(values, dtype) for name, (values, dtype) in inputs.items()}
     scores = onnxruntime.InferenceSession(path).run(None, feed)[0]
     np.save(path.with_suffix(".scores.npy"), scores)
+print("onnxruntime", onnxruntime.__version__)
