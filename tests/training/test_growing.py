@@ -187,7 +187,7 @@ def test_running_out_of_histogram_slots_changes_nothing(max_leaves, monkeypatch)
     X, y = mixed()
     model = QuicksetRegressor(n_estimators=4, max_depth=8, max_leaves=max_leaves, max_features=0.6)
     expected = model.fit(X, y).model_.forest.arrays()
-    monkeypatch.setattr("quickset.engine.allocate.HISTOGRAM_BYTES", 1)
+    monkeypatch.setattr("quickset.engine.histograms.layout.HISTOGRAM_BYTES", 1)
     np.testing.assert_equal(model.fit(X, y).model_.forest.arrays(), expected)
 
 

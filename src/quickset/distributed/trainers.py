@@ -19,7 +19,7 @@ from quickset.distributed.files import ClusterReader, worker_reader
 from quickset.distributed.fitting import DatasetMaker, fit_on_workers
 from quickset.distributed.placement import Payloads, Placement, Threads
 from quickset.distributed.tasks import WorkerContext
-from quickset.engine.state import TRAIN, UNDERSAMPLED, VALIDATE
+from quickset.engine.backend import TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset

@@ -4,66 +4,113 @@ A batch is every open node for which histogram slots suffice, or the single best
 are limited. A node's split depends only on its rows and its path, never on the batching.
 """
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 
-from quickset.engine.splits.categories import LEFT, RIGHT
-from quickset.engine.splits.exact import node_at
-from quickset.engine.splits.numbers import can_split, found_at
-from quickset.engine.splits.scores import beats, bounded_value, count_of
-from quickset.engine.state import (
-    HISTOGRAMS,
-    NONE,
-    WORD_ROWS,
-    Engine,
-    Format,
-    Node,
-    Search,
-    Split,
+from quickset.engine.backend import TreeParams
+from quickset.engine.batch import LEFT, RIGHT, Batch, found_at, make_batch, node_at
+from quickset.engine.histograms.layout import Histograms, make_histograms, release_slot, take_slot
+from quickset.engine.partition import Partition
+from quickset.engine.quantization import WORD_ROWS, Format, Quantization
+from quickset.engine.rows import Rows
+from quickset.engine.splits.exact import exact_step
+from quickset.engine.splits.feature_sampling import sampling_step
+from quickset.engine.splits.scores import (
+    SplitRules,
+    beats,
+    bounded_value,
+    count_of,
+    make_split_rules,
 )
+from quickset.engine.splits.search import histogram_steps
+from quickset.engine.table import Table
+from quickset.engine.tree import NONE, Node, Split, Tree, can_split, possible_leaves
 from quickset.runtime.hashing import mix
-from quickset.runtime.jit.intrinsics import call, copy_struct
+from quickset.runtime.jit.intrinsics import copy_struct
 from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Int64s, Struct
+from quickset.runtime.jit.steps import Steps, run_steps, steps
 from quickset.runtime.team import share
 
-# Below these sizes, handing work to another thread costs more than it saves.
-ROWS_PER_PART = 1500
-ROWS_TO_SHARE = 1500
-PARTS_PER_THREAD = 4
-ROWS_TO_BALANCE = 50_000
+ROWS_TO_SHARE = 1500  # with fewer, handing work to another thread costs more than it saves
 GAIN_TOLERANCE = 1 + 2.0**-40  # a gain equal to the minimum splits, however it was rounded
+# A kernel can see neither Ctrl-C nor a deadline, so it returns after about this much work, even in
+# the middle of a tree. The unit is adding one row to one cell, which takes under a nanosecond.
+# Work is counted, not timed, so that all workers return at the same place.
+WORK_PER_CALL = 5 * 10**7
+WORK_PER_CELL = 8  # of a job's two histograms
+WORK_PER_SORTED_ROW = 16
+WORK_PER_NODE = 2000
+
+
+class Grower(Struct):
+    tree: Tree
+    rules: SplitRules
+    batch: Batch
+    histograms: Histograms
+    partition: Partition
+    search: Steps  # they fill `batch.found`
+    best_first: int
+    min_gain: float
+    open_nodes: Int64s  # those whose split is found, but not yet made
+    n_open: int
+    work: int  # since the last return to Python
+    work_per_row: int
+    work_per_job: int
+    work_per_batch: int
+    find_splits: Callable[[Self], None]
+    choose_batch: Callable[[Self], None]
+
+
+def make_grower(
+    rows: Rows, table: Table, params: TreeParams, partition: Partition, units: Quantization
+) -> Grower:
+    tree, node_rows, n_presorted = partition.tree, partition.node_rows, len(table.presorted)
+    best_first = 0 < (params.max_leaves or 0) < possible_leaves(params, rows.n_training)
+    wants_all = best_first or n_presorted > 0 or rows.communicator.size > 1
+    n_planes = units.wide.n_planes
+    histograms = make_histograms(rows, table, tree, n_planes, wants_all, params.low_memory)
+    batch = make_batch(table, len(histograms.slots))
+    rules = make_split_rules(rows, table, params, tree, batch, units)
+    return Grower(
+        tree=tree,
+        rules=rules,
+        batch=batch,
+        histograms=histograms,
+        partition=partition,
+        search=steps(
+            sampling_step(table, params, tree, batch),
+            *histogram_steps(rows, table, params, rules, node_rows, histograms),
+            exact_step(rows, table, rules, node_rows),
+        ),
+        best_first=best_first,
+        min_gain=params.min_split_gain,
+        open_nodes=np.zeros(len(tree.nodes), np.int64),
+        work_per_row=len(table.features) // 2 + 8,
+        work_per_job=WORK_PER_CELL * table.n_cells + WORK_PER_NODE,
+        work_per_batch=WORK_PER_SORTED_ROW * n_presorted * rows.total_rows,
+        find_splits=_find_splits,
+        choose_batch=_choose_batch,
+    )
 
 
 @inline
-def _take_slot(search: Search) -> int:
-    search.n_free -= 1
-    return search.free_slots[search.n_free]
-
-
-@inline
-def _release_slot(search: Search, node: Node) -> None:
-    if node.slot != NONE:
-        search.free_slots[search.n_free] = node.slot
-        search.n_free += 1
-        node.slot = NONE
-
-
-@inline
-def _add_job(search: Search, built: int, derived: int) -> None:
-    job = search.jobs[search.n_jobs]
+def _add_job(batch: Batch, built: int, derived: int) -> None:
+    job = batch.jobs[batch.n_jobs]
     job.built, job.derived = built, derived
-    search.n_jobs += 1
+    batch.n_jobs += 1
 
 
 @inline
-def _format_for(engine: Engine, count: int) -> Format:
-    units = engine.units
+def _format_for(units: Quantization, count: int) -> Format:
     return units.packed if units.n_passes == 1 and count <= WORD_ROWS else units.wide
 
 
 @inline
-def _describe(engine: Engine, node: Node) -> None:
+def _describe(units: Quantization, node: Node) -> None:
     """Fill in what follows from a new node's sums."""
-    units = engine.units
     h, g = float(node.hc >> units.count_bits), float(node.g)
     node.left, node.slot, node.count = 0, NONE, count_of(units, node.hc)
     node.curvature = h + 2 * units.l2
@@ -72,13 +119,13 @@ def _describe(engine: Engine, node: Node) -> None:
 
 
 @inline
-def _list_levels(engine: Engine, split: Split, position: int) -> bool:
+def _list_levels(grower: Grower, split: Split, position: int) -> bool:
     """Record the levels that go against the missing way, if there is room."""
-    search, tree, feature = engine.search, engine.tree, engine.search.features[split.feature]
+    batch, tree, feature = grower.batch, grower.tree, grower.rules.features[split.feature]
     split.levels_start = split.levels_stop = tree.n_levels
     if not feature.is_category:
         return True
-    sides = search.sides[position * search.n_sides + feature.first_side :]
+    sides = batch.sides[position * batch.n_sides + feature.first_side :]
     for level in range(1, feature.n_bins):
         if sides[level] == (RIGHT if split.missing_left else LEFT):
             if tree.n_levels == len(tree.levels):
@@ -89,74 +136,36 @@ def _list_levels(engine: Engine, split: Split, position: int) -> bool:
     return True
 
 
-@inline
-def _plan_tasks(engine: Engine) -> int:
-    """Cut large jobs into parts, and list them first, so that threads finish together."""
-    search, nodes, n_threads = engine.search, engine.tree.nodes, engine.board.n_threads
-    n_rows = 1
-    for index in range(search.n_jobs):
-        n_rows += nodes[search.jobs[index].built].count
-    wanted = n_threads * (PARTS_PER_THREAD if n_rows > ROWS_TO_BALANCE else 1)
-    n_tasks = 0
-    for wants_large in range(1, -1, -1):
-        for index in range(search.n_jobs):
-            job = search.jobs[index]
-            count = nodes[job.built].count
-            if (count * search.n_jobs >= n_rows) != wants_large:
-                continue
-            parts = int(count / n_rows * wanted / len(search.panels) + 0.7) if n_threads > 1 else 1
-            job.n_parts = max(1, min(parts, min(engine.rows.n_blocks, count // ROWS_PER_PART)))
-            is_last = nodes[job.built].depth + 1 == engine.rules.max_depth
-            job.skips_store = is_last and job.n_parts == 1 and not engine.steps.exchange
-            for part in range(job.n_parts):
-                search.tasks[2 * n_tasks], search.tasks[2 * n_tasks + 1] = index, part
-                n_tasks += 1
-    return n_tasks
-
-
 @kernel
-def find_splits(engine: Engine) -> None:
+def _find_splits(grower: Grower) -> None:
     """Run the jobs, and open each of their nodes that has a split worth making."""
-    search, tree, steps, units = engine.search, engine.tree, engine.steps, engine.units
-    n_panels = len(search.panels)
-    for position in range(2 * search.n_jobs if steps.choose_features else 0):
-        if node_at(search, position) != NONE:
-            call(steps.choose_features, engine, node_at(search, position), position)
-    if n_panels:
-        share(engine.board, steps.build, engine, _plan_tasks(engine) * n_panels)
-    if steps.exchange:
-        call(steps.exchange, HISTOGRAMS, 0)
-        if engine.failed:
-            return
-        share(engine.board, steps.scan, engine, search.n_jobs * n_panels)
-    if len(search.presorted):
-        share(engine.board, steps.tag_rows, engine, engine.rows.n_blocks)
-        share(engine.board, steps.scan_exactly, engine, len(search.presorted))
-    for position in range(2 * search.n_jobs):
-        index = node_at(search, position)
+    batch, tree, units = grower.batch, grower.tree, grower.rules.units
+    run_steps(grower.search)
+    for position in range(2 * batch.n_jobs):
+        index = node_at(batch, position)
         if index == NONE:
             continue
         node, split = tree.nodes[index], tree.splits[index]
         split.score = split.gain = 0.0
-        for place in range(n_panels + len(search.presorted)):
-            found = found_at(search, position, place)
+        for place in range(batch.n_places):
+            found = found_at(batch, position, place)
             if beats(found.score, found.feature, split):
                 copy_struct(split, found)
         gain = split.gain * node.curvature + (
-            0.0 if engine.rules.is_constrained else node.base_gain
+            0.0 if grower.rules.is_constrained else node.base_gain
         )
         split.gain = gain / units.g_scale * (units.h_scale / units.g_scale)
-        is_worth_it = gain > 0 and split.gain * GAIN_TOLERANCE >= engine.rules.min_gain
-        if is_worth_it and _list_levels(engine, split, position):
-            tree.open_nodes[tree.n_open] = index
-            tree.n_open += 1
+        is_worth_it = gain > 0 and split.gain * GAIN_TOLERANCE >= grower.min_gain
+        if is_worth_it and _list_levels(grower, split, position):
+            grower.open_nodes[grower.n_open] = index
+            grower.n_open += 1
         else:
-            _release_slot(search, node)
+            release_slot(grower.histograms, node)
 
 
 @inline
-def _make_children(engine: Engine, index: int) -> None:
-    tree, units = engine.tree, engine.units
+def _make_children(grower: Grower, index: int) -> None:
+    tree, units = grower.tree, grower.rules.units
     node, split = tree.nodes[index], tree.splits[index]
     node.left = tree.n_nodes
     tree.n_nodes += 2
@@ -168,11 +177,11 @@ def _make_children(engine: Engine, index: int) -> None:
         child = tree.nodes[node.left + side]
         child.parent, child.depth, child.key = index, node.depth + 1, mix(node.key, side)
         child.lower, child.upper = node.lower, node.upper
-        child.format = _format_for(engine, node.count)  # siblings must agree
-        _describe(engine, child)
+        child.format = _format_for(units, node.count)  # siblings must agree
+        _describe(units, child)
         h = float(child.hc >> units.count_bits)
         middle += 0.5 * bounded_value(units, node, float(child.g), h)
-    direction = engine.search.features[split.feature].direction
+    direction = grower.rules.directions[split.feature]
     if direction > 0:
         left.upper = right.lower = middle
     elif direction < 0:
@@ -180,68 +189,76 @@ def _make_children(engine: Engine, index: int) -> None:
 
 
 @inline
-def _plan_histograms(engine: Engine, node: Node) -> None:
+def _plan_histograms(grower: Grower, node: Node) -> None:
     """The larger child takes over its parent's histogram, if that was kept."""
-    search, nodes = engine.search, engine.tree.nodes
+    tree, nodes = grower.tree, grower.tree.nodes
     is_right_smaller = nodes[node.left + 1].count < nodes[node.left].count
     small, large = node.left + is_right_smaller, node.left + 1 - is_right_smaller
-    if not can_split(engine, nodes[large]) or engine.tree.n_nodes == engine.tree.max_nodes:
-        _release_slot(search, node)
+    if not can_split(tree, nodes[large]) or tree.n_nodes == len(nodes):
+        release_slot(grower.histograms, node)
         return
-    nodes[small].slot = _take_slot(search)
+    nodes[small].slot = take_slot(grower.histograms)
     if node.slot == NONE:
-        nodes[large].slot = _take_slot(search)
-        _add_job(search, large, NONE)
-        _add_job(search, small, NONE)
+        nodes[large].slot = take_slot(grower.histograms)
+        _add_job(grower.batch, large, NONE)
+        _add_job(grower.batch, small, NONE)
     else:
         nodes[large].slot, node.slot = node.slot, NONE
-        _add_job(search, small, large)
+        _add_job(grower.batch, small, large)
 
 
 @kernel
-def choose_batch(engine: Engine) -> None:
+def _choose_batch(grower: Grower) -> None:
     """Split the next open nodes, and plan the jobs for their children."""
-    search, tree, waiting = engine.search, engine.tree, engine.tree.open_nodes
-    size = max(1, search.n_free >> 1)
-    if engine.rules.best_first:
+    tree, partition, waiting = grower.tree, grower.partition, grower.open_nodes
+    size = max(1, grower.histograms.n_free >> 1)
+    if grower.best_first:
         size, best = 1, 0
-        for place in range(1, tree.n_open):
+        for place in range(1, grower.n_open):
             if tree.splits[waiting[place]].gain > tree.splits[waiting[best]].gain:
                 best = place
-        waiting[best], waiting[tree.n_open - 1] = waiting[tree.n_open - 1], waiting[best]
+        waiting[best], waiting[grower.n_open - 1] = waiting[grower.n_open - 1], waiting[best]
     oldest = 0
-    while search.n_free < 2:
-        _release_slot(search, tree.nodes[waiting[oldest]])
+    while grower.histograms.n_free < 2:
+        release_slot(grower.histograms, tree.nodes[waiting[oldest]])
         oldest += 1
-    search.n_jobs = tree.n_batch = 0
-    while tree.n_open and tree.n_batch < size and tree.n_nodes < tree.max_nodes:
-        tree.n_open -= 1
-        tree.batch[tree.n_batch] = waiting[tree.n_open]
-        tree.n_batch += 1
-        _make_children(engine, waiting[tree.n_open])
-        _plan_histograms(engine, tree.nodes[waiting[tree.n_open]])
+    partition.n_nodes = 0
+    while grower.n_open and partition.n_nodes < size and tree.n_nodes < len(tree.nodes):
+        grower.n_open -= 1
+        partition.nodes[partition.n_nodes] = waiting[grower.n_open]
+        partition.n_nodes += 1
+        _make_children(grower, waiting[grower.n_open])
+        _plan_histograms(grower, tree.nodes[waiting[grower.n_open]])
 
 
 @kernel
-def grow(engine: Engine) -> None:
-    search, tree, root = engine.search, engine.tree, engine.tree.nodes[0]
-    root.depth, root.key, root.lower, root.upper = 0, tree.key, -np.inf, np.inf
-    _describe(engine, root)
-    root.format = _format_for(engine, root.count)
-    tree.n_nodes, tree.n_open, search.n_jobs = 1, 0, 0
-    if can_split(engine, root):
-        root.slot = _take_slot(search)
-        _add_job(search, 0, NONE)
+def grow(grower: Grower) -> int:
+    """Begin a tree, or carry on with one. Returns 1 once it is grown, and 0 if time is up."""
+    tree, batch, partition, root = grower.tree, grower.batch, grower.partition, grower.tree.nodes[0]
+    if not tree.n_nodes:
+        root.depth, root.key, root.lower, root.upper = 0, tree.key, -np.inf, np.inf
+        _describe(grower.rules.units, root)
+        root.format = _format_for(grower.rules.units, root.count)
+        tree.n_nodes, tree.n_levels, grower.n_open = 1, 0, 0
+        if can_split(tree, root):
+            root.slot = take_slot(grower.histograms)
+            _add_job(batch, 0, NONE)
     while True:
-        if search.n_jobs:
-            call(engine.steps.find_splits, engine)
-        if not tree.n_open or tree.n_nodes == tree.max_nodes or engine.failed:
+        if batch.n_jobs:
+            grower.find_splits(grower)
+            grower.work += grower.work_per_batch + batch.n_jobs * grower.work_per_job
+            batch.n_jobs = 0
+        if not grower.n_open or tree.n_nodes == len(tree.nodes):
             break
-        call(engine.steps.choose_batch, engine)
+        if grower.work > WORK_PER_CALL:
+            return 0
+        grower.choose_batch(grower)
         n_rows = 0
-        for member in range(tree.n_batch):
-            n_rows += tree.nodes[tree.batch[member]].count
-        tree.n_batch_tasks = engine.rows.n_blocks if n_rows > ROWS_TO_SHARE else 1
-        share(engine.board, engine.steps.partition, engine, tree.n_batch_tasks)
-    for place in range(tree.n_open):
-        _release_slot(search, tree.nodes[tree.open_nodes[place]])
+        for member in range(partition.n_nodes):
+            n_rows += tree.nodes[partition.nodes[member]].count
+        partition.n_tasks = partition.blocks.count if n_rows > ROWS_TO_SHARE else 1
+        share(partition.blocks.board, partition.run_task, partition, partition.n_tasks)
+        grower.work += n_rows * grower.work_per_row
+    for place in range(grower.n_open):
+        release_slot(grower.histograms, tree.nodes[grower.open_nodes[place]])
+    return 1

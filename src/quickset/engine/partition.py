@@ -1,10 +1,14 @@
 """Moving the rows of split nodes into their children. Each side keeps its rows in order."""
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 
-from quickset.engine.state import BLOCK_ROWS, Engine, Split
-from quickset.engine.sums import fetch_ahead, part_of, range_index, rows_of
-from quickset.runtime.jit.intrinsics import array_at, call, copy_items, stack_array, view
+from quickset.engine.rows import BLOCK_ROWS, Blocks, Rows, fetch_ahead, part_of
+from quickset.engine.table import Features, Table
+from quickset.engine.tree import NodeRows, Split, Tree, make_node_rows, range_index, rows_of
+from quickset.runtime.jit.intrinsics import array_at, copy_items, stack_array, view
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import (
     CAN_COMPACT,
@@ -15,8 +19,9 @@ from quickset.runtime.jit.lookups import (
     lookup,
     picked,
 )
-from quickset.runtime.jit.memory import Bytes, Int32s, UInt16s
+from quickset.runtime.jit.memory import Bytes, Int32s, Int64s, Struct, UInt16s
 from quickset.runtime.jit.vectors import Vector, lane_bits, load, splat, store, where
+from quickset.runtime.team import Task
 
 TABLE_SIZE = 256
 MARK_WORDS = BLOCK_ROWS // 64 + 16
@@ -24,6 +29,39 @@ WINDOW = 1024  # rows whose marks fit two vectors
 # Marking reads every code of a block, which pays when a node has this share of its rows.
 DENSE_SHARE = 24
 BY_TABLE = -1
+
+
+class Partition(Struct):
+    blocks: Blocks
+    features: Features
+    tree: Tree
+    node_rows: NodeRows  # the result
+    nodes: Int64s  # whose splits are to be applied
+    n_nodes: int
+    n_tasks: int
+    # For each thread:
+    spare: UInt16s
+    flags: Bytes  # a table of codes, then a block's rows
+    listed: Bytes  # a wide category's levels, zero between uses
+    run_task: Task[Self]
+    split_rows: Callable[[Self, UInt16s, Bytes, int, int], int]
+    flag_rows: Callable[[Self, Split, int, UInt16s, int], None] | None
+
+
+def make_partition(rows: Rows, table: Table, tree: Tree) -> Partition:
+    return Partition(
+        blocks=rows.blocks,
+        features=table.features,
+        tree=tree,
+        node_rows=make_node_rows(rows, tree),
+        nodes=np.zeros(len(tree.nodes), np.int64),
+        spare=rows.per_thread(rows.blocks.size, np.uint16),
+        flags=rows.per_thread(TABLE_SIZE + rows.blocks.size, np.uint8),
+        listed=rows.per_thread(int(table.level_counts.max(initial=0)), np.uint8),
+        run_task=_apply_splits,
+        split_rows=_split_rows,
+        flag_rows=_flag_rows if (table.features["code_stride"] != 1).any() else None,
+    )
 
 
 @inline
@@ -63,15 +101,14 @@ def _split_by_vectors(
 
 
 @kernel
-def split_rows(
-    engine: Engine, rows: UInt16s, codes: Bytes, rule: int, thread: int, n_left: UInt16s
-) -> None:
-    """`rule` is twice the cut, plus 1 if the missing code goes right too, or else BY_TABLE.
+def _split_rows(stage: Partition, rows: UInt16s, codes: Bytes, rule: int, thread: int) -> int:
+    """Put the rows that go left before the others, and return their number.
 
+    `rule` is twice the cut, plus 1 if the missing code goes right too, or else BY_TABLE.
     The thread's table then says which codes go right. Nothing branches on a row's side.
     """
-    table = part_of(engine.flags, thread, engine.board.n_threads)
-    spare, n_done, n_right = part_of(engine.spare, thread, engine.board.n_threads), 0, 0
+    table = part_of(stage.flags, thread, stage.blocks.board.n_threads)
+    spare, n_done, n_right = part_of(stage.spare, thread, stage.blocks.board.n_threads), 0, 0
     if CAN_COMPACT:
         n_done, n_right = _split_by_vectors(rows, codes, rule, table, spare)
     wrap, cut = rule & 1, (rule >> 1) - (rule & 1)
@@ -80,18 +117,29 @@ def split_rows(
         rows[i - n_right] = spare[n_right] = row
         n_right += table[codes[row]] if rule == BY_TABLE else (codes[row] - wrap) & 255 > cut
     copy_items(rows[len(rows) - n_right :], spare[:n_right])
-    n_left[0] = len(rows) - n_right
+    return len(rows) - n_right
 
 
 @inline
-def split_flagged(engine: Engine, rows: UInt16s, thread: int, n_left: UInt16s) -> None:
-    """By the thread's `row_flags`, which are 1 for rows that go right."""
-    call(engine.steps.split_rows, engine, rows, row_flags(engine, thread), 0, thread, n_left)
+def row_flags(stage: Partition, thread: int) -> Bytes:
+    """For a block's rows: 1 for those that go right. As codes, they are split by rule 0."""
+    return part_of(stage.flags, thread, stage.blocks.board.n_threads)[TABLE_SIZE:]
 
 
 @inline
-def row_flags(engine: Engine, thread: int) -> Bytes:
-    return part_of(engine.flags, thread, engine.board.n_threads)[TABLE_SIZE:]
+def fill_root(stage: Partition, block: int, n_drawn: int, thread: int) -> None:
+    """Of a block whose rows are listed in order, and flagged if they are only to be scored."""
+    node_rows, first = stage.node_rows, block * stage.blocks.size
+    n_rows = max(0, min(stage.blocks.size, stage.blocks.n_rows - first))
+    learning, scored = (
+        range_index(node_rows, 2 * block, 0),
+        range_index(node_rows, 2 * block + 1, 0),
+    )
+    node_rows.ranges[learning + 1] = node_rows.ranges[scored] = n_drawn
+    node_rows.ranges[scored + 1] = n_rows
+    if n_drawn < n_rows:
+        rows = node_rows.order[first : first + n_rows]
+        stage.split_rows(stage, rows, row_flags(stage, thread), 0, thread)
 
 
 @inline
@@ -105,11 +153,11 @@ def _first_not_below(values: Int32s, wanted: int) -> int:
 
 
 @kernel
-def flag_rows(engine: Engine, split: Split, first: int, rows: UInt16s, thread: int) -> None:
+def _flag_rows(stage: Partition, split: Split, first: int, rows: UInt16s, thread: int) -> None:
     """Which way rows go, for a feature that has no column of byte codes."""
-    feature, flags = engine.search.features[split.feature], row_flags(engine, thread)
-    levels = engine.tree.levels[split.levels_start : split.levels_stop]
-    is_listed = part_of(engine.listed, thread, engine.board.n_threads)
+    feature, flags = stage.features[split.feature], row_flags(stage, thread)
+    levels = stage.tree.levels[split.levels_start : split.levels_stop]
+    is_listed = part_of(stage.listed, thread, stage.blocks.board.n_threads)
     entry_rows, entry_bins, common_bin = feature.entry_rows, feature.entry_bins, feature.common_bin
     size, stride, is_category = feature.code_size, feature.code_stride, feature.is_category
     start, cut, missing_right = feature.code_address, split.cut, 1 - split.missing_left
@@ -138,37 +186,42 @@ def flag_rows(engine: Engine, split: Split, first: int, rows: UInt16s, thread: i
 
 
 @inline
-def _write_table(engine: Engine, split: Split, table: Bytes) -> None:
+def _write_table(tree: Tree, split: Split, table: Bytes) -> None:
     store(table, 0, splat(np.uint8(1 - split.missing_left), TABLE_SIZE))
     for i in range(split.levels_start, split.levels_stop):
-        table[engine.tree.levels[i]] = split.missing_left
+        table[tree.levels[i]] = split.missing_left
 
 
 @kernel
-def partition(engine: Engine, task: int, thread: int) -> None:
-    """Apply the batch's splits to every `n_batch_tasks`-th block."""
-    tree, rows, steps, ranges = engine.tree, engine.rows, engine.steps, engine.rows.ranges
-    table = part_of(engine.flags, thread, engine.board.n_threads)
-    for block in range(task, rows.n_blocks, tree.n_batch_tasks):
-        first = block * rows.block_size
-        for member in range(tree.n_batch):
-            node = tree.batch[member]
+def _apply_splits(stage: Partition, task: int, thread: int) -> None:
+    """To every `n_tasks`-th block."""
+    tree, blocks, node_rows, ranges = (
+        stage.tree,
+        stage.blocks,
+        stage.node_rows,
+        stage.node_rows.ranges,
+    )
+    table = part_of(stage.flags, thread, blocks.board.n_threads)
+    for block in range(task, blocks.count, stage.n_tasks):
+        first = block * blocks.size
+        for member in range(stage.n_nodes):
+            node = stage.nodes[member]
             split = tree.splits[node]
-            feature = engine.search.features[split.feature]
+            feature = stage.features[split.feature]
             # Columns are padded, so that a vector may run past the last row.
-            codes = array_at(feature.code_address + first, rows.count - first + 64, np.uint8)
+            codes = array_at(feature.code_address + first, blocks.n_rows - first + 64, np.uint8)
             rule = BY_TABLE if feature.is_category else 2 * split.cut + 1 - split.missing_left
-            if feature.is_category and feature.code_stride == 1:
-                _write_table(engine, split, table)
+            if feature.code_stride != 1:
+                codes, rule = table[TABLE_SIZE:], 0
+            elif feature.is_category:
+                _write_table(tree, split, table)
             for segment in range(2 * block, 2 * block + 2):
-                members, at = rows_of(engine, segment, node), range_index(engine, segment, node)
-                children = ranges[range_index(engine, segment, tree.nodes[node].left) :]
-                if not len(members):
-                    children[0] = 0
-                elif feature.code_stride != 1:
-                    call(steps.flag_rows, engine, split, first, members, thread)
-                    split_flagged(engine, members, thread, children)
-                else:
-                    call(steps.split_rows, engine, members, codes, rule, thread, children)
-                children[1] = children[2] = ranges[at] + children[0]
+                members, n_left = rows_of(node_rows, segment, node), 0
+                if len(members):
+                    if stage.flag_rows and feature.code_stride != 1:
+                        stage.flag_rows(stage, split, first, members, thread)
+                    n_left = stage.split_rows(stage, members, codes, rule, thread)
+                at = range_index(node_rows, segment, node)
+                children = ranges[range_index(node_rows, segment, tree.nodes[node].left) :]
+                children[1] = children[2] = ranges[at] + n_left
                 children[0], children[3] = ranges[at], ranges[at + 1]

@@ -1,17 +1,57 @@
-"""Small pieces that the boosting kernels share: scaling, blocks, ranges and combining sums."""
+"""Sums over rows that come out the same on any number of threads or workers.
 
-from typing import Any
+Values are scaled by a power of two and summed as integers, so that their order cannot matter. Each
+thread adds to its own partial results, which a `Reducer` then combines.
+"""
+
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
-from quickset.engine.state import MAX, Engine
-from quickset.runtime.jit.intrinsics import call, prefetch, view
-from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.memory import Int64s, UInt16s
+from quickset.runtime.communicator import Communicator
+from quickset.runtime.jit.kernels import Callback, inline, kernel
+from quickset.runtime.jit.memory import CACHE_LINE, Int64s, Struct
 from quickset.runtime.jit.vectors import reinterpret
 
 FULL_BITS = 62
-FETCH_BYTES = 2048
+SUM, MAX = 0, 1  # MAX also serves non-negative floats, whose bits order as they do
+
+
+class Reducer(Struct):
+    operation: int
+    partials: Int64s  # (threads, len(totals)), zero between uses
+    totals: Int64s
+    combine: Callable[[Self, int], None]  # moves so many partial results into the totals
+
+
+def make_reducer(operation: int, size: int, n_threads: int, communicator: Communicator) -> Reducer:
+    partials = np.zeros((n_threads, size + 2 * CACHE_LINE // 8), np.int64)
+    totals, function = np.zeros(partials.shape[1], np.int64), (np.add, np.maximum)[operation]
+
+    def combine_workers(_: int, count: int) -> None:
+        totals[:count] = communicator.reduce(function.reduce(partials[:, :count]), function)
+        partials[:, :count] = 0
+
+    combine = _combine if communicator.size == 1 else Callback(combine_workers, _combine.signature)
+    return Reducer(operation=operation, partials=partials, totals=totals, combine=combine)
+
+
+@kernel
+def _combine(reducer: Reducer, count: int) -> None:
+    totals, partials, is_max = reducer.totals, reducer.partials, reducer.operation == MAX
+    for i in range(count):
+        result = 0
+        for at in range(i, len(partials), len(totals)):
+            result = max(result, partials[at]) if is_max else result + partials[at]
+            partials[at] = 0
+        totals[i] = result
+
+
+@inline
+def partials_of(reducer: Reducer, thread: int) -> Int64s:
+    size = len(reducer.totals)
+    return reducer.partials[thread * size : (thread + 1) * size]
 
 
 @inline
@@ -25,52 +65,3 @@ def scale_for(peak: float, bits: int) -> float:
     """The largest power of two that keeps `peak` within 2**bits."""
     exponent = ((reinterpret(peak, np.int64) - 1) >> 52) - 1022
     return reinterpret((min(bits - exponent, 600) + 1023) << 52, np.float64)
-
-
-@inline
-def fetch_ahead(array: Any, index: int) -> None:
-    """For a loop that reads in order, but too briefly for the processor to notice."""
-    prefetch(view(array[index:], np.uint8), FETCH_BYTES)
-
-
-@inline
-def part_of(array: Any, index: int, count: int) -> Any:
-    """One of `count` equal parts, such as a thread's share of a scratch array."""
-    size = len(array) // count
-    return array[index * size : (index + 1) * size]
-
-
-@inline
-def range_index(engine: Engine, segment: int, node: int) -> int:
-    return 2 * (segment * engine.tree.max_nodes + node)
-
-
-@inline
-def rows_of(engine: Engine, segment: int, node: int) -> UInt16s:
-    """A node's rows in one segment, counted from the start of block `segment // 2`."""
-    rows, at = engine.rows, range_index(engine, segment, node)
-    first = (segment >> 1) * rows.block_size
-    return rows.order[first + rows.ranges[at] : first + rows.ranges[at + 1]]
-
-
-@inline
-def partials_of(engine: Engine, thread: int) -> Int64s:
-    size = len(engine.totals)
-    return engine.partials[thread * size : (thread + 1) * size]
-
-
-@kernel
-def combine(engine: Engine, count: int, operation: int) -> None:
-    """Move the threads' and the workers' first `count` partial results into `totals`.
-
-    MAX also serves non-negative floats, whose bits order as they do.
-    """
-    totals, partials = engine.totals, engine.partials
-    for i in range(count):
-        result = 0
-        for at in range(i, len(partials), len(totals)):
-            result = max(result, partials[at]) if operation == MAX else result + partials[at]
-            partials[at] = 0
-        totals[i] = result
-    if engine.steps.exchange:
-        call(engine.steps.exchange, operation, count)

@@ -161,10 +161,10 @@ class Objective:
     def losses_at(self, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """Each row's loss, from scores of shape (outputs, rows)."""
         rows = self._padded(target, scores)
-        rows.losses, rows.squared_errors = np.empty((2, rows.stride))
+        losses, squares = np.empty((2, rows.stride))
         rows.score_shift = np.zeros(self.n_outputs)
-        self.errors(rows, 0, rows.stride)
-        return rows.losses[: len(target)]
+        self.errors(rows, 0, rows.stride, losses, squares)
+        return losses[: len(target)]
 
     def _padded(self, target: np.ndarray, scores: np.ndarray) -> LossRows:
         padded = np.zeros((1 + self.n_outputs, len(target) + -len(target) % LOSS_LANES))

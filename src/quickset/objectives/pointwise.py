@@ -34,10 +34,8 @@ class LossRows(Struct):
     gradients: Float64s
     hessians: Float64s
     skips_hessians: int  # where every one is 1
-    # Read and written by `errors`:
+    # Read by `errors`, which writes row i to item i - start of two more arguments:
     score_shift: Float64s  # for each output, added to the scores
-    losses: Float64s
-    squared_errors: Float64s
 
 
 @inline
@@ -77,7 +75,9 @@ def derivative_kernel(derivatives: Formula) -> Kernel:
 @cache
 def error_kernel(errors: Formula) -> Kernel:
     @kernel
-    def fill_errors(rows: LossRows, start: int, stop: int) -> None:
+    def fill_errors(
+        rows: LossRows, start: int, stop: int, losses: Float64s, squares: Float64s
+    ) -> None:
         """Several outputs are averaged."""
         for i in range(start, stop, LOSS_LANES):
             y, loss_sum = target_at(rows, i), splat(0.0, LOSS_LANES)
@@ -86,7 +86,7 @@ def error_kernel(errors: Formula) -> Kernel:
                 score = load(rows.scores, output * rows.stride + i, LOSS_LANES)
                 loss, square = errors(y, score + rows.score_shift[output], rows.settings[output])
                 loss_sum, square_sum = loss_sum + loss, square_sum + square
-            store(rows.losses, i, loss_sum * (1 / rows.n_outputs))
-            store(rows.squared_errors, i, square_sum * (1 / rows.n_outputs))
+            store(losses, i - start, loss_sum * (1 / rows.n_outputs))
+            store(squares, i - start, square_sum * (1 / rows.n_outputs))
 
     return fill_errors

@@ -8,7 +8,8 @@ it. A task is a kernel `(context, task, thread)`.
 import ctypes
 import sys
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from quickset.runtime.jit.intrinsics import (
     atomic_add,
     atomic_read,
     atomic_replace,
-    call,
     pause,
+    taking_address,
 )
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.signatures import Routine, Signature
 from quickset.runtime.threads import Helpers
 
 # Places in Board.counters. The first three only ever grow.
@@ -34,16 +36,20 @@ if sys.platform == "win32":
     _yield_core = ctypes.windll.kernel32.SwitchToThread
 else:
     _yield_core = ctypes.CDLL(None).sched_yield
+_YIELD_CORE = Routine(ctypes.cast(_yield_core, ctypes.c_void_p).value or 0, Signature(()))
+
+Context = TypeVar("Context")
+Task = Callable[[Context, int, int], None]
 
 
 class Board(Struct):
     counters: Int64s
-    function: int
+    function: Task[int]  # of the address of any struct
     context: int
     first_task: int
     n_threads: int
-    post: int  # address of _post
-    yield_core: int
+    post: Callable[[Self, Task[int], int, int], None]
+    yield_core: Callable[[], None]
 
 
 @inline
@@ -53,7 +59,7 @@ def _take_task(board: Board, thread: int) -> bool:
     if task >= atomic_read(counters, POSTED):
         return False
     if atomic_replace(counters, TAKEN, task, task + 1):
-        call(board.function, board.context, task - board.first_task, thread)
+        board.function(board.context, task - board.first_task, thread)
         atomic_add(counters, FINISHED, 1)
     return True
 
@@ -63,15 +69,15 @@ def wait_a_moment(board: Board, spins: int) -> int:
     """One turn of a spin loop; returns the new count of turns."""
     pause()
     if spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1:
-        call(board.yield_core, 0)
+        board.yield_core()
     return spins + 1
 
 
 @kernel
-def _post(board: Board, function: int, context: int, n_tasks: int) -> None:
+def _post(board: Board, function: Task[int], context: int, n_tasks: int) -> None:
     if board.n_threads == 1 or n_tasks == 1:
         for task in range(n_tasks):
-            call(function, context, task, 0)
+            function(context, task, 0)
         return
     board.function, board.context = function, context
     board.first_task = board.counters[POSTED]
@@ -90,9 +96,9 @@ def _assist(board: Board, thread: int) -> None:
 
 
 @inline
-def share(board: Board, function: int, context: Any, n_tasks: int) -> None:
+def share(board: Board, function: Task[Any], context: Any, n_tasks: int) -> None:
     """From a kernel: run tasks 0 to n_tasks - 1 and return when all are done."""
-    call(board.post, board, function, address_of(context), n_tasks)
+    board.post(board, taking_address(function, context), address_of(context), n_tasks)
 
 
 class Team:
@@ -103,8 +109,8 @@ class Team:
         self.board = Board(
             counters=aligned_zeros(16, np.int64),
             n_threads=n_threads,
-            post=_post.address,
-            yield_core=ctypes.cast(_yield_core, ctypes.c_void_p).value,
+            post=_post,
+            yield_core=_YIELD_CORE,
         )
 
     def __enter__(self) -> "Team":
@@ -122,7 +128,8 @@ class Team:
             self._helpers.dismiss()
 
     def run(self, task: Kernel, context: Struct, n_tasks: int) -> None:
-        _post.raw(self.board.address, task.address, context.address, n_tasks)
+        address = task.address_as(Signature((type(context), int, int)))
+        _post.raw(self.board.address, address, context.address, n_tasks)
 
     def _help(self, thread: int) -> None:
         _assist(self.board, thread)

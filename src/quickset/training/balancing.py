@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.frames.values import level_text
-from quickset.engine.state import TRAIN, UNDERSAMPLED
+from quickset.engine.backend import TRAIN, UNDERSAMPLED
 from quickset.objectives.objective import Sample
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform

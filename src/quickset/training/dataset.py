@@ -30,7 +30,6 @@ from quickset.data.targets import Targets, codes_of
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing
-from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.lazy import lazy
 from quickset.training.parameters import Task
 
@@ -109,16 +108,6 @@ class Dataset:
 
     def reject(self, is_bad: np.ndarray, problem: str) -> None:
         reject_rows(is_bad, problem, self.row_names, self.communicator)
-
-    def padded_target(self, size: int) -> np.ndarray:
-        """A numeric target as kernels read it. Boosters share one, and `target` views it."""
-        padded = vars(self).get("_padded_target", ())
-        if len(padded) != size:
-            padded = aligned_zeros(size, np.float64)
-            padded[: len(self)] = self.targets.target
-            vars(self)["_padded_target"] = padded
-            vars(self.targets)["target"] = padded[: len(self)]
-        return padded
 
     def chunks(self) -> Iterator[Matrix]:
         """The rows' features in order, read afresh unless they are in memory."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.engine.state import VALIDATE
+from quickset.engine.backend import VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.auto.fit import HeldOut, fit_automatically

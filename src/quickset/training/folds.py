@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from quickset.engine.state import TRAIN, UNUSED, VALIDATE
+from quickset.engine.backend import TRAIN, UNUSED, VALIDATE
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.balancing import places_within

@@ -106,8 +106,8 @@ class Loop:
         return history | ({METRIC: np.array(self._metrics[:end])} if self._metrics else {})
 
     def run(self, callbacks: Sequence[Callback], model_at: Callable[[int], Model]) -> None:
-        started, first = time.monotonic(), self.boosters[0]
-        step = max(1, first.trees_per_call // first.trees_per_round // 4)
+        started = time.monotonic()
+        step = 1
         try:
             while (room := self._rounds_left()) and not self.was_stopped:
                 done, before = min(step, room), time.monotonic()
@@ -127,7 +127,7 @@ class Loop:
         return min(left, 1) if is_watched else left
 
     def _advance_to(self, goal: int) -> None:
-        map_threads(lambda booster: booster.advance_to(goal), self.boosters, self.n_at_once)
+        map_threads(lambda booster: booster.grow_to(goal), self.boosters, self.n_at_once)
         self._record_metric()
 
     def _record_metric(self) -> None:

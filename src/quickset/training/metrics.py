@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.engine.state import VALIDATE
+from quickset.engine.backend import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions
 from quickset.objectives.metrics.outcomes import Outcomes

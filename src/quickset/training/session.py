@@ -10,7 +10,7 @@ import numpy as np
 
 from quickset.data.binning.bins import BinRules
 from quickset.data.binning.panels import BinnedRows
-from quickset.engine.state import TRAIN
+from quickset.engine.backend import TRAIN
 from quickset.engine.to_forest import widened
 from quickset.model.forest import Forest, empty_forest, join_forests
 from quickset.model.model import Model

@@ -97,9 +97,10 @@ class BinnedPanel:
 class BinnedRows:
     features: list[BinnedFeature]
     panels: list[BinnedPanel]
+    base: "BinnedRows | None" = None  # whose features and panels are the first of these
 
     def beside(self, other: "BinnedRows") -> "BinnedRows":
-        return BinnedRows(self.features + other.features, self.panels + other.panels)
+        return BinnedRows(self.features + other.features, self.panels + other.panels, self)
 
 
 @dataclass(frozen=True)

@@ -2,31 +2,112 @@
 
 A task takes one job, one panel and a run of blocks. It adds packed words in the thread's own
 cells, which stay in cache, and flushes them into cumulative planes before a field can
-overflow. Whoever completes a panel's histogram scans it at once.
+overflow.
 """
+
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
+from quickset.data.binning.bins import BYTE_CODES
 from quickset.data.binning.panels import TILE_LANES
-from quickset.engine.histograms.accumulation import LOOK_AHEAD
-from quickset.engine.histograms.layout import histogram_of, own_histogram
-from quickset.engine.state import WORD_COUNT_BITS, WORD_ROWS, Engine, Job, Panel
-from quickset.engine.sums import FETCH_BYTES, fetch_ahead, part_of, range_index, rows_of
+from quickset.engine.batch import Batch, Job
+from quickset.engine.histograms.layout import Histograms, histogram_of, own_histogram
+from quickset.engine.panels import LOOK_AHEAD, Panel
+from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Quantization
+from quickset.engine.rows import FETCH_BYTES, Blocks, Rows, fetch_ahead, part_of
+from quickset.engine.tree import NONE, NodeRows, Tree, range_index, rows_of
 from quickset.runtime.jit.intrinsics import (
     atomic_add,
     atomic_read,
-    call,
     copy_items,
     optimization_barrier,
     prefetch,
     view,
 )
 from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.memory import Int64s, UInt32s
+from quickset.runtime.jit.memory import Int64s, Struct, UInt32s
 from quickset.runtime.jit.vectors import convert, load, splat, store
 from quickset.runtime.team import wait_a_moment
 
 LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
+BUNDLE_CELLS = 2 * BYTE_CODES * TILE_LANES  # a panel has room for two bundles of several tiles
+ROWS_PER_PART = 1500  # with fewer, handing work to another thread costs more than it saves
+PARTS_PER_THREAD = 4
+ROWS_TO_BALANCE = 50_000
+
+
+class Builder(Struct):
+    blocks: Blocks
+    tree: Tree
+    node_rows: NodeRows
+    units: Quantization
+    batch: Batch
+    histograms: Histograms  # the result
+    may_skip_store: int
+    parts: Int64s  # pairs of job and part
+    gates: Int64s  # (jobs, panels, 2): parts that have arrived, and been merged
+    listed_rows: Int64s  # for each thread, like the next
+    cells: Int64s
+    build: Callable[[Self, int, int], int]
+    sum_rows: Callable[[Self, Panel, UInt32s, Int64s, int, int], None]
+
+
+def make_builder(
+    rows: Rows,
+    tree: Tree,
+    node_rows: NodeRows,
+    units: Quantization,
+    batch: Batch,
+    histograms: Histograms,
+    may_skip_store: bool,
+) -> Builder:
+    """It `may_skip_store` if each histogram is scanned at once, by the thread that completes it."""
+    panels, most_jobs = histograms.panels, len(batch.jobs)
+    return Builder(
+        blocks=rows.blocks,
+        tree=tree,
+        node_rows=node_rows,
+        units=units,
+        batch=batch,
+        histograms=histograms,
+        may_skip_store=may_skip_store,
+        parts=np.zeros(4 * (most_jobs + PARTS_PER_THREAD * rows.n_threads), np.int64),
+        gates=np.zeros(2 * most_jobs * len(panels), np.int64),
+        listed_rows=rows.per_thread(LISTED_ROWS // 2),
+        cells=rows.per_thread(int(panels["n_cells"].max()) + BUNDLE_CELLS),
+        build=_build,
+        sum_rows=_sum_rows,
+    )
+
+
+@inline
+def plan_tasks(stage: Builder) -> int:
+    """Cut large jobs into parts, and list them first, so that threads finish together.
+
+    Returns the number of tasks.
+    """
+    batch, nodes, n_threads = stage.batch, stage.tree.nodes, stage.blocks.board.n_threads
+    n_rows, n_panels = 1, len(stage.histograms.panels)
+    for index in range(batch.n_jobs):
+        n_rows += nodes[batch.jobs[index].built].count
+    wanted = n_threads * (PARTS_PER_THREAD if n_rows > ROWS_TO_BALANCE else 1)
+    n_parts = 0
+    for wants_large in range(1, -1, -1):
+        for index in range(batch.n_jobs):
+            job = batch.jobs[index]
+            count = nodes[job.built].count
+            if (count * batch.n_jobs >= n_rows) != wants_large:
+                continue
+            parts = int(count / n_rows * wanted / n_panels + 0.7) if n_threads > 1 else 1
+            job.n_parts = max(1, min(parts, min(stage.blocks.count, count // ROWS_PER_PART)))
+            is_last = nodes[job.built].depth + 1 == stage.tree.max_depth
+            job.skips_store = is_last and job.n_parts == 1 and stage.may_skip_store != 0
+            for part in range(job.n_parts):
+                stage.parts[2 * n_parts], stage.parts[2 * n_parts + 1] = index, part
+                n_parts += 1
+    return n_parts * n_panels
 
 
 @inline
@@ -40,12 +121,14 @@ def _flush_packed(panel: Panel, cells: Int64s, out: Int64s) -> None:
 
 
 @inline
-def _flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, adds: int) -> None:
-    """Unpack pass number `step` into the planes of `out`, leaving the cells zero."""
-    units, n_cells = engine.units, panel.n_cells
+def _flush(
+    units: Quantization, panel: Panel, cells: Int64s, out: Int64s, index: int, adds: int
+) -> None:
+    """Unpack pass number `index` into the planes of `out`, leaving the cells zero."""
+    n_cells = panel.n_cells
     count_bits, h_per_row = units.count_bits, -units.h_is_count
-    is_weight = engine.search.n_planes == 3 and step == units.n_passes - 1
-    g_shift = units.g_shift if step == 0 else 0 if is_weight else 63
+    is_weight = units.wide.n_planes == 3 and index == units.n_passes - 1
+    g_shift = units.g_shift if index == 0 else 0 if is_weight else 63
     high, low = out[2 * n_cells if is_weight else 0 :], out[n_cells:]
     has_high, has_low, low_mask = g_shift < 63, g_shift > 0, ~(-1 << g_shift)
     for tile in range(len(panel.tile_starts) - 1):
@@ -66,37 +149,37 @@ def _flush(engine: Engine, panel: Panel, cells: Int64s, out: Int64s, step: int, 
 
 
 @kernel
-def sum_rows(
-    engine: Engine, panel: Panel, listed: UInt32s, out: Int64s, adds: int, thread: int
+def _sum_rows(
+    stage: Builder, panel: Panel, listed: UInt32s, out: Int64s, adds: int, thread: int
 ) -> None:
     """Write, or add to `out`, the histogram of up to WORD_ROWS rows."""
-    rows, cells = engine.rows, part_of(engine.search.packed, thread, engine.board.n_threads)
-    for step in range(engine.units.n_passes):
-        call(panel.accumulate, panel, listed, rows.words[step * rows.stride :], cells)
+    units, cells = stage.units, part_of(stage.cells, thread, stage.blocks.board.n_threads)
+    for index in range(units.n_passes):
+        panel.accumulate(panel, listed, units.words[index * units.stride :], cells)
         if panel.finish:
-            call(panel.finish, panel, cells)
+            panel.finish(panel, cells)
         if len(out) == panel.n_cells:
             _flush_packed(panel, cells, out)
         else:
-            _flush(engine, panel, cells, out, step, adds)
+            _flush(units, panel, cells, out, index, adds)
 
 
 @inline
-def _sum_part(engine: Engine, job: Job, part: int, panel: Panel, out: Int64s, thread: int) -> None:
+def _sum_part(stage: Builder, job: Job, part: int, panel: Panel, out: Int64s, thread: int) -> None:
     """List the part's rows across blocks, so that prefetching never has to start afresh."""
-    rows, sum_rows = engine.rows, engine.steps.sum_rows
-    listed = view(part_of(engine.search.listed_rows, thread, engine.board.n_threads), np.uint32)
-    first_block, count, adds = part * rows.n_blocks // job.n_parts, 0, 0
-    for block in range(first_block, (part + 1) * rows.n_blocks // job.n_parts):
-        at, first = range_index(engine, 2 * block, job.built), block * rows.block_size
+    blocks, rows = stage.blocks, stage.node_rows
+    listed = view(part_of(stage.listed_rows, thread, stage.blocks.board.n_threads), np.uint32)
+    first_block, count, adds = part * blocks.count // job.n_parts, 0, 0
+    for block in range(first_block, (part + 1) * blocks.count // job.n_parts):
+        at, first = range_index(rows, 2 * block, job.built), block * blocks.size
         start, stop = first + rows.ranges[at], first + rows.ranges[at + 1]
-        if block + 1 < rows.n_blocks:
-            following = rows_of(engine, 2 * block + 2, job.built)
+        if block + 1 < blocks.count:
+            following = rows_of(rows, 2 * block + 2, job.built)
             for i in range(0, min(stop - start, FETCH_BYTES // 2), 32):
                 prefetch(following, i)
         while start < stop:
             if count == WORD_ROWS:
-                call(sum_rows, engine, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
+                stage.sum_rows(stage, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
                 count, adds = 0, 1
             taken = min(WORD_ROWS - count, stop - start)
             for i in range(0, taken, 32):
@@ -106,33 +189,33 @@ def _sum_part(engine: Engine, job: Job, part: int, panel: Panel, out: Int64s, th
                     listed, count + i, convert(load(rows.order, start + i, 32), np.uint32) + first
                 )
             count, start = count + taken, start + taken
-    call(sum_rows, engine, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
+    stage.sum_rows(stage, panel, listed[: count + LOOK_AHEAD], out, adds, thread)
 
 
 @kernel
-def build(engine: Engine, task: int, thread: int) -> None:
-    search = engine.search
-    piece, panel_index = task // len(search.panels), task % len(search.panels)
-    job_index, part = search.tasks[2 * piece], search.tasks[2 * piece + 1]
-    job, panel = search.jobs[job_index], search.panels[panel_index]
-    node = engine.tree.nodes[job.built]
-    histogram = histogram_of(search, node, panel)
-    out = own_histogram(engine, thread) if job.n_parts > 1 or job.skips_store else histogram
+def _build(stage: Builder, task: int, thread: int) -> int:
+    """Returns `job * panels + panel` if that part of a histogram is now complete, or else NONE."""
+    histograms = stage.histograms
+    piece, panel_index = task // len(histograms.panels), task % len(histograms.panels)
+    job_index, part = stage.parts[2 * piece], stage.parts[2 * piece + 1]
+    job, panel = stage.batch.jobs[job_index], histograms.panels[panel_index]
+    node = stage.tree.nodes[job.built]
+    histogram = histogram_of(histograms, node, panel)
+    out = own_histogram(histograms, thread) if job.n_parts > 1 or job.skips_store else histogram
     out = out[: node.format.n_planes * panel.n_cells]
-    _sum_part(engine, job, part, panel, out, thread)
+    _sum_part(stage, job, part, panel, out, thread)
 
-    pair, turn = job_index * len(search.panels) + panel_index, 1
+    pair, turn = job_index * len(histograms.panels) + panel_index, 1
     if job.n_parts > 1:
-        turn, spins = atomic_add(search.gates, 2 * pair, 1), 0
-        while atomic_read(search.gates, 2 * pair + 1) < turn - 1:
-            spins = wait_a_moment(engine.board, spins)
+        turn, spins = atomic_add(stage.gates, 2 * pair, 1), 0
+        while atomic_read(stage.gates, 2 * pair + 1) < turn - 1:
+            spins = wait_a_moment(stage.blocks.board, spins)
         if turn == 1:
             copy_items(histogram, out)
         else:
             for i in range(0, len(out), 8):
                 store(histogram, i, load(histogram, i, 8) + load(out, i, 8))
-        atomic_add(search.gates, 2 * pair + 1, 1)
+        atomic_add(stage.gates, 2 * pair + 1, 1)
         if turn == job.n_parts:
-            search.gates[2 * pair] = search.gates[2 * pair + 1] = 0
-    if turn == job.n_parts and not engine.steps.exchange:
-        call(engine.steps.scan, engine, pair, thread)
+            stage.gates[2 * pair] = stage.gates[2 * pair + 1] = 0
+    return pair if turn == job.n_parts else NONE

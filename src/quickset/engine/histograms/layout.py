@@ -1,23 +1,87 @@
-"""Where a node's histogram is, and how to read its cells. See `state.Format`."""
+"""Where a node's histogram is, and how to read its cells, which are cumulative over bins.
+
+A histogram takes one of a limited number of slots. Within it each panel has its planes together:
+of gradients, of hessians and counts, and perhaps of weights. See `quantization.Format`.
+"""
 
 from typing import Any
 
-from quickset.engine.state import Engine, Node, Panel, Search
-from quickset.engine.sums import part_of
+import numpy as np
+
+from quickset.engine.panels import Panel
+from quickset.engine.quantization import Quantization
+from quickset.engine.rows import Rows, part_of
+from quickset.engine.table import Panels, Table
+from quickset.engine.tree import NONE, Node, Tree
 from quickset.runtime.jit.kernels import inline
-from quickset.runtime.jit.memory import Int64s
+from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
+
+HISTOGRAM_BYTES = 2**28
+CACHED_BYTES = 2**23
+LOW_MEMORY_BYTES = 2**21
+SLOTS_PER_THREAD = 24
+SLOT_RANGE = 4, 8192
+
+
+class Histograms(Struct):
+    panels: Panels
+    n_planes: int
+    n_cells: int  # in one plane of all panels
+    slots: Int64s  # (slots, n_planes * n_cells)
+    free_slots: Int64s
+    n_free: int
+    own: Int64s  # for each thread
+    n_threads: int
+
+
+def make_histograms(
+    rows: Rows, table: Table, tree: Tree, n_planes: int, wants_all: bool, low_memory: bool
+) -> Histograms:
+    """Few enough to stay in cache, unless small batches would cost more and one `wants_all`."""
+    slot_size, wanted = n_planes * table.n_cells, len(tree.nodes) + 1
+    slot_bytes = max(1, 8 * slot_size)
+    if not wants_all:
+        to_share = SLOTS_PER_THREAD * rows.n_threads // max(1, len(table.panels))
+        along_a_path = min(tree.max_depth, SLOTS_PER_THREAD) + 3
+        wanted = min(wanted, max(CACHED_BYTES // slot_bytes, to_share, along_a_path))
+    budget = LOW_MEMORY_BYTES if low_memory else HISTOGRAM_BYTES
+    n_slots = min(max(min(wanted, budget // slot_bytes), SLOT_RANGE[0]), SLOT_RANGE[1])
+    return Histograms(
+        panels=table.panels,
+        n_planes=n_planes,
+        n_cells=table.n_cells,
+        slots=aligned_zeros(n_slots * slot_size, np.int64).reshape(n_slots, slot_size),
+        free_slots=np.arange(n_slots, dtype=np.int64)[::-1].copy(),
+        n_free=n_slots,
+        own=rows.per_thread(n_planes * int(table.panels["n_cells"].max(initial=0))),
+        n_threads=rows.n_threads,
+    )
 
 
 @inline
-def histogram_of(search: Search, node: Node, panel: Panel) -> Int64s:
-    start = (node.slot * search.n_cells + panel.first_cell) * search.n_planes
-    return search.slots[start : start + panel.n_cells * search.n_planes]
+def take_slot(histograms: Histograms) -> int:
+    histograms.n_free -= 1
+    return histograms.free_slots[histograms.n_free]
 
 
 @inline
-def own_histogram(engine: Engine, thread: int) -> Int64s:
+def release_slot(histograms: Histograms, node: Node) -> None:
+    if node.slot != NONE:
+        histograms.free_slots[histograms.n_free] = node.slot
+        histograms.n_free += 1
+        node.slot = NONE
+
+
+@inline
+def histogram_of(histograms: Histograms, node: Node, panel: Panel) -> Int64s:
+    start = (node.slot * histograms.n_cells + panel.first_cell) * histograms.n_planes
+    return histograms.slots[start : start + panel.n_cells * histograms.n_planes]
+
+
+@inline
+def own_histogram(histograms: Histograms, thread: int) -> Int64s:
     """Room for one panel's histogram that stays in the thread's cache."""
-    return part_of(engine.search.merging, thread, engine.board.n_threads)
+    return part_of(histograms.own, thread, histograms.n_threads)
 
 
 @inline
@@ -35,7 +99,7 @@ def decoded(node: Node, first: Any, second: Any) -> tuple[Any, Any, Any]:
 
 
 @inline
-def as_sums(engine: Engine, node: Node, first: int, second: int) -> tuple[int, int]:
+def as_sums(units: Quantization, node: Node, first: int, second: int) -> tuple[int, int]:
     """`g` and `hc`, as nodes hold them."""
     g, h, count = decoded(node, first, second)
-    return g, (h << engine.units.count_bits) + count
+    return g, (h << units.count_bits) + count

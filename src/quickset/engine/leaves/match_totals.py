@@ -9,78 +9,120 @@ Each tree's leaves all move by the one amount that restores the total, so that i
 any number of rounds and a checkpoint has nothing to undo.
 """
 
+from typing import Self
+
 import numpy as np
 
-from quickset.engine.state import MAX, SUM, TRAIN, UNDERSAMPLED, Engine
-from quickset.engine.sums import FULL_BITS, partials_of, rows_of, scale_for
-from quickset.objectives.objective import Objective, Sample
-from quickset.runtime.jit.intrinsics import call, view
+from quickset.engine.backend import TRAIN, UNDERSAMPLED, TreeParams
+from quickset.engine.rows import Blocks, Rows, part_of
+from quickset.engine.sums import FULL_BITS, MAX, SUM, Reducer, partials_of, scale_for
+from quickset.engine.tree import NodeRows, Tree, rows_of
+from quickset.runtime.jit.intrinsics import view
 from quickset.runtime.jit.kernels import kernel
+from quickset.runtime.jit.memory import Float64s, Struct
+from quickset.runtime.jit.steps import Step, step
 from quickset.runtime.jit.vector_math import exp, log
 from quickset.runtime.jit.vectors import largest, load, splat, store, where
-from quickset.runtime.team import share
-from quickset.training.balancing import Balance
-from quickset.training.dataset import Dataset
+from quickset.runtime.team import Task, share
 
 
-def total_to_match(data: Dataset, objective: Objective, balance: Balance) -> tuple[float, float]:
-    """`Rules.target_total` and `Rules.rare_side`."""
-    if not objective.matches_total(is_rebalanced=balance.prior_shift is not None):
-        return 0.0, 0.0
-    rows = np.isin(balance.roles, (TRAIN, UNDERSAMPLED))
-    weight = None if data.weight is None else data.weight[rows]
-    return objective.total_to_match(Sample(data.target[rows], weight, data.communicator))
+class TotalMatcher(Struct):
+    blocks: Blocks
+    tree: Tree
+    node_rows: NodeRows
+    scores: Float64s
+    score_shift: float
+    weight: Float64s  # empty when all are 1
+    target_total: float
+    rare_side: float  # 1 or -1 where that total is of the second or first class's probabilities
+    max_step: float
+    learning_rate: float
+    bits: int  # that one row's mean may take
+    scale: float  # of the means; as in `measuring`, a pass is repeated if it has changed
+    means: Float64s  # for each thread, a block's
+    maxima: Reducer
+    sums: Reducer  # for each node
+    sum_block: Task[Self]
+
+
+def total_step(
+    rows: Rows,
+    params: TreeParams,
+    tree: Tree,
+    node_rows: NodeRows,
+    scores: np.ndarray,
+    target_total: float,
+    rare_side: float,
+) -> Step | None:
+    if not target_total:
+        return None
+    matcher = TotalMatcher(
+        blocks=rows.blocks,
+        tree=tree,
+        node_rows=node_rows,
+        scores=scores,
+        score_shift=0.0 if rows.given.score_shift is None else rows.given.score_shift[0],
+        weight=rows.padded(rows.given.score_weight),
+        target_total=target_total,
+        rare_side=rare_side,
+        max_step=params.max_leaf_step or np.inf,
+        learning_rate=params.learning_rate,
+        bits=FULL_BITS - rows.total_rows.bit_length(),
+        means=rows.per_thread(rows.blocks.size, np.float64),
+        maxima=rows.reducer(MAX, 1),
+        sums=rows.reducer(SUM, len(tree.nodes)),
+        sum_block=_sum_means,
+    )
+    return step(_restore_total, matcher)
 
 
 @kernel
-def fill_means(engine: Engine, block: int, thread: int) -> None:
-    """Overwrite the gradients, which have served, with the training rows' weighted means."""
-    rows, peaks = engine.rows, view(partials_of(engine, thread), np.float64)
-    scores, weight, roles, means = rows.scores, rows.score_weight, rows.roles, rows.gradients
-    peak, side, shift = splat(peaks[0], 8), engine.rules.rare_side, rows.score_shift[0]
-    for i in range(block * rows.block_size, (block + 1) * rows.block_size, 8):
+def _sum_means(stage: TotalMatcher, block: int, thread: int) -> None:
+    """For each leaf, the weighted means of its training rows, drawn this round or not."""
+    blocks, tree, first = stage.blocks, stage.tree, block * stage.blocks.size
+    peaks, sums = (
+        view(partials_of(stage.maxima, thread), np.float64),
+        partials_of(stage.sums, thread),
+    )
+    scores, weight, roles = stage.scores, stage.weight, blocks.roles
+    means, scale = part_of(stage.means, thread, blocks.board.n_threads), stage.scale
+    peak, side, shift = splat(peaks[0], 8), stage.rare_side, stage.score_shift
+    for i in range(first, first + blocks.size, 8):
         score, role = load(scores, i, 8) + shift, load(roles, i, 8)
         mean = 1.0 / (1.0 + exp(-side * score)) if side else exp(score)
         if len(weight):
             mean *= load(weight, i, 8)
         mean = where((role == TRAIN) | (role == UNDERSAMPLED), mean, 0.0)
-        store(means, i, mean)
+        store(means, i - first, mean)
         peak = max(mean, peak)
     peaks[0] = largest(peak)
-
-
-@kernel
-def sum_means(engine: Engine, block: int, thread: int) -> None:
-    """For each leaf, over its rows whether or not this round drew them."""
-    rows, tree, sums = engine.rows, engine.tree, partials_of(engine, thread)
-    means, scale = rows.gradients[block * rows.block_size :], engine.units.mean_scale
     for node in range(tree.n_nodes):
         for segment in range(2 * block, 2 * block + (0 if tree.nodes[node].left else 2)):
-            members, whole = rows_of(engine, segment, node), 0
+            members, whole = rows_of(stage.node_rows, segment, node), 0
             for i in range(len(members)):
                 whole += int(means[members[i]] * scale)
             sums[node] += whole
 
 
 @kernel
-def restore_total(engine: Engine) -> None:
+def _restore_total(stage: TotalMatcher) -> None:
     """Shift the tree's values, which have not yet been bounded or shrunk."""
-    tree, rules, steps, values = engine.tree, engine.rules, engine.steps, engine.tree.values
-    share(engine.board, steps.fill_means, engine, engine.rows.n_blocks)
-    call(steps.combine, engine, 1, MAX)
-    scale = scale_for(view(engine.totals, np.float64)[0], FULL_BITS - engine.rows.measure_bits)
-    engine.units.mean_scale = scale
-    share(engine.board, steps.sum_means, engine, engine.rows.n_blocks)
-    call(steps.combine, engine, tree.n_nodes, SUM)
-    top, side = -np.inf, rules.rare_side or 1.0
+    tree, values, rate, scale = stage.tree, stage.tree.values, stage.learning_rate, -1.0
+    while scale != stage.scale:
+        scale = stage.scale
+        share(stage.blocks.board, stage.sum_block, stage, stage.blocks.count)
+        stage.maxima.combine(stage.maxima, 1)
+        stage.sums.combine(stage.sums, tree.n_nodes)
+        stage.scale = scale_for(view(stage.maxima.totals, np.float64)[0], stage.bits)
+    top, side = -np.inf, stage.rare_side or 1.0
     for node in range(tree.n_nodes):
-        values[node] = min(max(values[node], -rules.max_step), rules.max_step)
+        values[node] = min(max(values[node], -stage.max_step), stage.max_step)
         top = top if tree.nodes[node].left else max(top, side * values[node])
     predicted = 0  # an integer, since the order of nodes depends on the threads
     for node in range(tree.n_nodes):
-        growth = exp(splat((side * values[node] - top) * rules.learning_rate, 8))[0]
-        predicted += 0 if tree.nodes[node].left else int(engine.totals[node] * growth)
+        growth = exp(splat((side * values[node] - top) * rate, 8))[0]
+        predicted += 0 if tree.nodes[node].left else int(stage.sums.totals[node] * growth)
     if predicted:
-        shift = log(splat(rules.target_total * scale / predicted, 8))[0] / rules.learning_rate - top
+        shift = log(splat(stage.target_total * scale / predicted, 8))[0] / rate - top
         for node in range(tree.n_nodes):
             values[node] += side * shift

@@ -5,9 +5,14 @@ from functools import cache
 import numpy as np
 
 from quickset.data.binning.panels import TILE_LANES
+from quickset.engine.backend import TreeParams
+from quickset.engine.batch import ABSENT, LEFT, POOLED, RIGHT, is_allowed
 from quickset.engine.histograms.layout import as_sums, planes_of
-from quickset.engine.splits.numbers import Score, is_allowed
+from quickset.engine.panels import Panel
+from quickset.engine.rows import Rows, part_of
 from quickset.engine.splits.scores import (
+    Score,
+    SplitRules,
     as_floats,
     beats,
     count_of,
@@ -15,20 +20,40 @@ from quickset.engine.splits.scores import (
     left_is_heavier,
     rounded,
 )
-from quickset.engine.state import Engine, Node, Panel, Split
-from quickset.engine.sums import part_of
+from quickset.engine.table import Table
+from quickset.engine.tree import Node, Split
 from quickset.runtime.jit.intrinsics import clear
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
-from quickset.runtime.jit.memory import Bytes, Int64s
+from quickset.runtime.jit.memory import Bytes, Int64s, Struct
 from quickset.runtime.jit.vectors import lane_numbers, reinterpret, splat, where
 
 BY_MEAN, BY_CODE, ONE_VS_REST = 0, 1, 2
-ABSENT, LEFT, RIGHT, POOLED = 0, 1, 2, 3
+_MODES = {"by_mean": BY_MEAN, "by_code": BY_CODE, "one_vs_rest": ONE_VS_REST}
 INDEX_MASK = 2**24 - 1
 SCRATCH_PER_BIN = 6
 RUN = 256
 # Sorting L levels of pure noise by their means gains about this much of the noise for each level.
 SELECTION_BIAS = 0.5
+
+
+class CategoryScan(Struct):
+    rules: SplitRules
+    mode: int
+    smoothing: float
+    sorting: Int64s  # for each thread
+    n_threads: int
+
+
+def make_category_scan(
+    rows: Rows, table: Table, rules: SplitRules, params: TreeParams
+) -> CategoryScan:
+    return CategoryScan(
+        rules=rules,
+        mode=_MODES[params.category_splits],
+        smoothing=params.category_smoothing,
+        sorting=rows.per_thread(SCRATCH_PER_BIN * int(table.level_counts.max())),
+        n_threads=rows.n_threads,
+    )
 
 
 @inline
@@ -67,21 +92,21 @@ def _merge_sort(unsorted: Int64s, room: Int64s) -> Int64s:
 
 @inline
 def _collect(
-    engine: Engine, node: Node, cells: Int64s, panel: Panel, sides: Bytes, groups: Int64s
+    scan: CategoryScan, node: Node, cells: Int64s, panel: Panel, sides: Bytes, groups: Int64s
 ) -> int:
     """List the node's levels as (g, hc, w, bin), thin ones pooled last; return how many."""
     gs, hcs, ws = planes_of(node, panel, cells)
     # Where rows are few, so that every level is thin, the larger ones still stand alone.
-    thin = min(engine.rules.category_smoothing, node.count / 16)
+    thin = min(scan.smoothing, node.count / 16)
     n_groups = g_before = hc_before = w_before = pooled_g = pooled_hc = pooled_w = 0
     for level in range(len(sides)):
         at = level * TILE_LANES
         if hcs[at] == hc_before:
             continue
-        g, hc = as_sums(engine, node, gs[at] - g_before, hcs[at] - hc_before)
+        g, hc = as_sums(scan.rules.units, node, gs[at] - g_before, hcs[at] - hc_before)
         w = ws[at] - w_before
         g_before, hc_before, w_before = gs[at], hcs[at], ws[at]
-        if level and count_of(engine.units, hc) < thin and engine.rules.category_mode == BY_MEAN:
+        if level and count_of(scan.rules.units, hc) < thin and scan.mode == BY_MEAN:
             pooled_g, pooled_hc, pooled_w = pooled_g + g, pooled_hc + hc, pooled_w + w
             sides[level] = POOLED
         else:
@@ -96,15 +121,15 @@ def _collect(
 
 
 @inline
-def _order(engine: Engine, node: Node, groups: Int64s, keys: Int64s, spare: Int64s) -> Int64s:
+def _order(scan: CategoryScan, node: Node, groups: Int64s, keys: Int64s, spare: Int64s) -> Int64s:
     """Keys whose low bits number the groups, in the order in which to cut them."""
-    node_h = (node.hc >> engine.units.count_bits) + engine.units.l2
-    doubt = engine.rules.category_smoothing * node_h / node.count + 2.0**-40
+    node_h = (node.hc >> scan.rules.units.count_bits) + scan.rules.units.l2
+    doubt = scan.smoothing * node_h / node.count + 2.0**-40
     for i in range(len(keys)):
-        h = groups[4 * i + 1] >> engine.units.count_bits
+        h = groups[4 * i + 1] >> scan.rules.units.count_bits
         bits = reinterpret((groups[4 * i] - node.g / node_h * h) / (h + doubt), np.int64)
         keys[i] = (bits ^ ((bits >> 63) & (2**63 - 1))) & ~INDEX_MASK | i
-    return _merge_sort(keys, spare) if engine.rules.category_mode == BY_MEAN else keys
+    return _merge_sort(keys, spare) if scan.mode == BY_MEAN else keys
 
 
 @inline
@@ -126,7 +151,7 @@ def _mark_sides(sides: Bytes, groups: Int64s, keys: Int64s, first: int, last: in
 def category_scanner(score_of: Score) -> Kernel:
     @kernel
     def scan_categories(
-        engine: Engine,
+        scan: CategoryScan,
         panel: Panel,
         node: Node,
         histogram: Int64s,
@@ -134,20 +159,20 @@ def category_scanner(score_of: Score) -> Kernel:
         best: Split,
         thread: int,
     ) -> None:
-        search, units, mode = engine.search, engine.units, engine.rules.category_mode
-        groups = part_of(search.sorting, thread, engine.board.n_threads)
+        rules, batch, units, mode = scan.rules, scan.rules.batch, scan.rules.units, scan.mode
+        groups = part_of(scan.sorting, thread, scan.n_threads)
         for lane in range(len(panel.features)):
             index = panel.features[lane]
-            feature = search.features[index]
-            if not (feature.is_category and is_allowed(search, position, index)):
+            feature = rules.features[index]
+            if not (feature.is_category and is_allowed(batch, position, index)):
                 continue
-            sides = search.sides[position * search.n_sides + feature.first_side :][: feature.n_bins]
+            sides = batch.sides[position * batch.n_sides + feature.first_side :][: feature.n_bins]
             clear(sides)
             cells = histogram[panel.tile_starts[lane >> 3] + (lane & 7) :]
-            size = _collect(engine, node, cells, panel, sides, groups)
-            keys = _order(engine, node, groups, groups[4 * size : 5 * size], groups[5 * size :])
+            size = _collect(scan, node, cells, panel, sides, groups)
+            keys = _order(scan, node, groups, groups[4 * size : 5 * size], groups[5 * size :])
             penalty = 0.0
-            if mode == BY_MEAN and engine.rules.category_smoothing > 0:
+            if mode == BY_MEAN and scan.smoothing > 0:
                 penalty = SELECTION_BIAS * max(0, size - 8) * units.noise_gain / node.curvature
             # Runs of groups from the first, then from the second if the first is the missing
             # bin, then single groups.
@@ -162,14 +187,14 @@ def category_scanner(score_of: Score) -> Kernel:
                     sums = as_floats(units, splat(g, 1), splat(hc, 1), splat(w, 1))
                     score = score_of(units, node, sums[0], sums[1], sums[2], splat(0.0, 1))[0]
                     gain, score = score, rounded(score - penalty)
-                    if leaves_enough_rows(engine, node, count_of(units, hc)) and beats(
+                    if leaves_enough_rows(rules, node, count_of(units, hc)) and beats(
                         score, index, best
                     ):
                         best.score, best.feature, best.g, best.hc, best.w = score, index, g, hc, w
                         best.gain, left_first, left_last = gain, sweep if kept else i, i
             if left_last >= 0:
                 _mark_sides(sides, groups, keys, left_first, left_last)
-                is_heavier = left_is_heavier(engine, node, best.hc)
+                is_heavier = left_is_heavier(rules, node, best.hc)
                 best.missing_left = is_heavier if sides[0] == ABSENT else sides[0] == LEFT
 
     return scan_categories

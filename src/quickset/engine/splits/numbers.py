@@ -1,32 +1,29 @@
 """Finding the best split in one panel of a node's histogram, for eight features at a time."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
 from quickset.data.binning.panels import TILE_LANES
-from quickset.engine.histograms.layout import (
-    as_sums,
-    decoded,
-    histogram_of,
-    own_histogram,
-    planes_of,
-)
+from quickset.engine.backend import TreeParams
+from quickset.engine.batch import is_allowed
+from quickset.engine.histograms.layout import as_sums, decoded, planes_of
+from quickset.engine.noise import NOISE_MASK, noise_table
+from quickset.engine.panels import Panel
 from quickset.engine.splits.scores import (
     POSITION_MASK,
+    Score,
+    SplitRules,
     as_floats,
     beats,
     leaves_enough_rows,
     left_is_heavier,
     rounded,
 )
-from quickset.engine.state import NOISE_MASK, NONE, Engine, Node, Panel, Search, Split
-from quickset.engine.sums import fetch_ahead
+from quickset.engine.tree import Node, Split
 from quickset.runtime.hashing import mix
-from quickset.runtime.jit.intrinsics import call
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
-from quickset.runtime.jit.memory import Int64s
+from quickset.runtime.jit.memory import Float64s, Int64s, Struct
 from quickset.runtime.jit.vector_math import exact_float
 from quickset.runtime.jit.vectors import (
     Vector,
@@ -35,85 +32,42 @@ from quickset.runtime.jit.vectors import (
     load,
     reinterpret,
     splat,
-    store,
     where,
 )
 
 TRIM = 8 * TILE_LANES
-Score = Callable[..., Vector]
+
+
+class NumberScan(Struct):
+    rules: SplitRules
+    noise: Float64s
+    loudness: float  # `SplitRegularization.noise`
+    jitter: float
+
+
+def make_number_scan(rules: SplitRules, params: TreeParams) -> NumberScan:
+    given = params.regularization
+    return NumberScan(rules=rules, noise=noise_table(), loudness=given.noise, jitter=given.jitter)
 
 
 @inline
-def can_split(engine: Engine, node: Node) -> bool:
-    return node.depth < engine.rules.max_depth and node.count >= 2 * engine.rules.min_rows
-
-
-@inline
-def is_allowed(search: Search, position: int, feature: int) -> bool:
-    return not len(search.allowed) or search.allowed[position * len(search.features) + feature] > 0
-
-
-@inline
-def found_at(search: Search, position: int, place: int) -> Split:
-    return search.found[position * (len(search.panels) + len(search.presorted)) + place]
-
-
-@inline
-def _subtract(engine: Engine, node: Node, panel: Panel, sibling: Int64s, out: Int64s) -> None:
-    """The node's slot still holds its parent's histogram."""
-    kept, parent = histogram_of(engine.search, node, panel), engine.tree.nodes[node.parent]
-    if parent.format.n_planes == node.format.n_planes:
-        for i in range(0, node.format.n_planes * panel.n_cells, 8):
-            fetch_ahead(kept, i)
-            store(out, i, load(kept, i, 8) - load(sibling, i, 8))
-        return
-    g_shift, h_shift = node.format.g_shift, node.format.h_shift
-    for i in range(0, panel.n_cells, 8):
-        g, h, count = decoded(parent, load(kept, i, 8), load(kept, panel.n_cells + i, 8))
-        store(out, i, (g << g_shift) + (h << h_shift | count) - load(sibling, i, 8))
-
-
-@kernel
-def scan(engine: Engine, pair: int, thread: int) -> None:
-    """Finish one panel of a job's two histograms, and search both."""
-    search, steps, nodes = engine.search, engine.steps, engine.tree.nodes
-    job_index, place = pair // len(search.panels), pair % len(search.panels)
-    job, panel = search.jobs[job_index], search.panels[place]
-    built = histogram_of(search, nodes[job.built], panel)
-    if job.skips_store:
-        built = own_histogram(engine, thread)
-    for side in range(1 if job.derived == NONE else 2):
-        node, position = nodes[job.derived if side else job.built], 2 * job_index + side
-        histogram = built if job.skips_store else histogram_of(search, node, panel)
-        best = found_at(search, position, place)
-        best.score = 0.0
-        if not can_split(engine, node):
-            continue
-        if side:
-            _subtract(engine, node, panel, built, histogram)
-        call(steps.scan_numbers, engine, panel, node, histogram, position, best)
-        if panel.has_categories:
-            call(steps.scan_categories, engine, panel, node, histogram, position, best, thread)
-
-
-@inline
-def _wanted_lanes(search: Search, position: int, features: Int64s) -> tuple[int, Vector]:
+def _wanted_lanes(rules: SplitRules, position: int, features: Int64s) -> tuple[int, Vector]:
     """A bit for each of a tile's ordered features that the node may use, and their directions."""
     wanted, signs = 0, splat(0.0, 8)
     for lane in range(min(TILE_LANES, len(features))):
-        feature = search.features[features[lane]]
-        if not feature.is_category and is_allowed(search, position, features[lane]):
+        index = features[lane]
+        if not rules.features[index].is_category and is_allowed(rules.batch, position, index):
             wanted |= 1 << lane
-            signs = where(lane_numbers(8) == lane, float(feature.direction), signs)
+            signs = where(lane_numbers(8) == lane, float(rules.directions[index]), signs)
     return wanted, signs
 
 
 @inline
 def _worth_scanning(
-    engine: Engine, node: Node, hcs: Int64s, start: int, stop: int, hc0: Vector, wanted: int
+    rules: SplitRules, node: Node, hcs: Int64s, start: int, stop: int, hc0: Vector, wanted: int
 ) -> tuple[int, int]:
     """A tile's cells, less those at each end where no wanted lane leaves enough rows a side."""
-    fewest, mask = engine.rules.min_rows, node.format.count_mask
+    fewest, mask = rules.tree.min_rows, node.format.count_mask
     first = start + TILE_LANES
     while stop - TRIM > first:
         if lane_bits((load(hcs, stop - TRIM, 8) - hc0) & mask <= node.count - fewest) & wanted:
@@ -127,17 +81,19 @@ def _worth_scanning(
 
 
 @inline
-def _settle(engine: Engine, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
+def _settle(rules: SplitRules, panel: Panel, node: Node, cells: Int64s, best: Split) -> None:
     """Fill in the winner's sums and cut. `cells` starts at its missing bin."""
     gs, hcs, ws = planes_of(node, panel, cells)
     at, skipped = best.cut * TILE_LANES, 1 - best.missing_left
-    best.g, best.hc = as_sums(engine, node, gs[at] - skipped * gs[0], hcs[at] - skipped * hcs[0])
+    best.g, best.hc = as_sums(
+        rules.units, node, gs[at] - skipped * gs[0], hcs[at] - skipped * hcs[0]
+    )
     best.w = ws[at] - skipped * ws[0]
     if hcs[0] == 0:
-        best.missing_left = left_is_heavier(engine, node, best.hc)
+        best.missing_left = left_is_heavier(rules, node, best.hc)
     if hcs[at] & node.format.count_mask == node.count:
-        best.cut = engine.search.features[best.feature].n_bins - 1
-    elif engine.rules.midway:
+        best.cut = rules.features[best.feature].n_bins - 1
+    elif rules.midway:
         last_empty = best.cut
         while hcs[(last_empty + 1) * TILE_LANES] == hcs[at]:
             last_empty += 1
@@ -154,16 +110,16 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
 
     @kernel
     def scan_numbers(
-        engine: Engine, panel: Panel, node: Node, histogram: Int64s, position: int, best: Split
+        scan: NumberScan, panel: Panel, node: Node, histogram: Int64s, position: int, best: Split
     ) -> None:
-        search, units, rules = engine.search, engine.units, engine.rules
+        rules, units = scan.rules, scan.rules.units
         gs, hcs, ws = planes_of(node, panel, histogram)
-        noise = rules.noise[mix(node.key, panel.first_cell) & NOISE_MASK if is_noisy else 0 :]
-        loudness, best_cell = rules.split_noise * units.noise_gain / node.curvature, 0
+        noise = scan.noise[mix(node.key, panel.first_cell) & NOISE_MASK if is_noisy else 0 :]
+        loudness, best_cell = scan.loudness * units.noise_gain / node.curvature, 0
         for tile in range(len(panel.tile_starts) - 1):
             start, stop = panel.tile_starts[tile], panel.tile_starts[tile + 1]
             features = panel.features[tile * TILE_LANES :]
-            wanted, signs = _wanted_lanes(search, position, features)
+            wanted, signs = _wanted_lanes(rules, position, features)
             missing_hc = load(hcs, start, 8)
             for missing_left in range(2):
                 if missing_left:
@@ -172,7 +128,7 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                     break
                 skipped = missing_left - 1
                 g0, hc0 = load(gs, start, 8) & skipped, missing_hc & skipped
-                first, end = _worth_scanning(engine, node, hcs, start, stop, hc0, wanted)
+                first, end = _worth_scanning(rules, node, hcs, start, stop, hc0, wanted)
                 w0 = load(ws, start, 8) & skipped
                 tag = splat(POSITION_MASK + 1 - (first - start) // TILE_LANES, 8)
                 top = top_score = splat(0.0, 8)
@@ -180,11 +136,11 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                     g, h, count = decoded(node, load(gs, i, 8) - g0, load(hcs, i, 8) - hc0)
                     w = exact_float(load(ws, i, 8) - w0)
                     scores = heard = score_of(units, node, exact_float(g), exact_float(h), w, signs)
-                    is_valid = leaves_enough_rows(engine, node, count)
+                    is_valid = leaves_enough_rows(rules, node, count)
                     if is_noisy:
                         is_valid &= scores > 0.0
                         shake = load(noise, i & NOISE_MASK, 8)
-                        heard = scores + shake * (scores * rules.split_jitter + loudness)
+                        heard = scores + shake * (scores * scan.jitter + loudness)
                     tag -= 1
                     ranked = (reinterpret(heard, np.int64) & ~POSITION_MASK) | tag
                     ranked_score = where(is_valid, reinterpret(ranked, np.float64), 0.0)
@@ -200,7 +156,7 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                         best.cut = ~reinterpret(top[lane], np.int64) & POSITION_MASK
                         best.missing_left, best_cell = missing_left, start + lane
         if best.score > 0:
-            _settle(engine, panel, node, histogram[best_cell:], best)
+            _settle(rules, panel, node, histogram[best_cell:], best)
             g1, h1, w1 = as_floats(units, splat(best.g, 1), splat(best.hc, 1), splat(best.w, 1))
             best.gain = score_of(units, node, g1, h1, w1, splat(0.0, 1))[0]
 

@@ -5,20 +5,63 @@ its first 26 bits, so that rounding cannot decide between equal splits, and the 
 carry the split's position through a vector maximum.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from quickset.engine.state import Engine, Node, Split, Units
+from quickset.engine.backend import TreeParams
+from quickset.engine.batch import Batch
+from quickset.engine.quantization import Quantization
+from quickset.engine.rows import Rows
+from quickset.engine.table import Features, Table
+from quickset.engine.tree import Node, Split, Tree
 from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.memory import Int64s, Struct
 from quickset.runtime.jit.vector_math import exact_float
 from quickset.runtime.jit.vectors import Vector, reinterpret, where
 
 POSITION_MASK = 2**26 - 1
+Score = Callable[..., Vector]
+
+
+class SplitRules(Struct):
+    """What every kind of search reads."""
+
+    tree: Tree
+    batch: Batch
+    units: Quantization
+    features: Features
+    directions: Int64s  # monotone, for each feature: 1, -1 or 0
+    is_constrained: int  # whether splits need the slower, general score
+    has_weights: int
+    midway: int
+
+
+def make_split_rules(
+    rows: Rows, table: Table, params: TreeParams, tree: Tree, batch: Batch, units: Quantization
+) -> SplitRules:
+    directions = table.directions(params.constraints)
+    return SplitRules(
+        tree=tree,
+        batch=batch,
+        units=units,
+        features=table.features,
+        directions=directions,
+        is_constrained=bool(params.l1_regularization or params.min_weight_leaf or directions.any()),
+        has_weights=rows.given.weight is not None,
+        midway=params.midway,
+    )
+
+
+def score_function(rules: SplitRules) -> Score:
+    return constrained_score if rules.is_constrained else plain_score
 
 
 @inline
-def plain_score(units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector) -> Vector:
+def plain_score(
+    units: Quantization, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
+) -> Vector:
     """Written around the node's mean, so that a large mean cannot cancel the signal away."""
     left = h + units.l2
     excess = g - left * (node.g / node.curvature)
@@ -26,19 +69,19 @@ def plain_score(units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign:
 
 
 @inline
-def bounded_value(units: Units, node: Node, g: Any, h: Any) -> Any:
+def bounded_value(units: Quantization, node: Node, g: Any, h: Any) -> Any:
     shrunk = g - min(max(g, -units.l1), units.l1)
     return min(max(-shrunk / (h + units.l2), node.lower), node.upper)
 
 
 @inline
-def loss_saved(units: Units, g: Any, h: Any, value: Any) -> Any:
+def loss_saved(units: Quantization, g: Any, h: Any, value: Any) -> Any:
     return -(value * (2.0 * g + (h + units.l2) * value) + 2.0 * units.l1 * abs(value))
 
 
 @inline
 def constrained_score(
-    units: Units, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
+    units: Quantization, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
 ) -> Vector:
     """With L1, a minimum weight, or a monotone direction `sign` and the bounds that follow."""
     node_g, node_h = float(node.g), float(node.hc >> units.count_bits)
@@ -51,17 +94,19 @@ def constrained_score(
 
 
 @inline
-def leaves_enough_rows(engine: Engine, node: Node, count: Any) -> Any:
-    return (count >= engine.rules.min_rows) & (count <= node.count - engine.rules.min_rows)
+def leaves_enough_rows(rules: SplitRules, node: Node, count: Any) -> Any:
+    return (count >= rules.tree.min_rows) & (count <= node.count - rules.tree.min_rows)
 
 
 @inline
-def count_of(units: Units, hc: int) -> int:
+def count_of(units: Quantization, hc: int) -> int:
     return hc & units.wide.count_mask
 
 
 @inline
-def as_floats(units: Units, g: Vector, hc: Vector, w: Vector) -> tuple[Vector, Vector, Vector]:
+def as_floats(
+    units: Quantization, g: Vector, hc: Vector, w: Vector
+) -> tuple[Vector, Vector, Vector]:
     return exact_float(g), exact_float(hc >> units.count_bits), exact_float(w)
 
 
@@ -77,9 +122,9 @@ def beats(score: float, feature: int, best: Split) -> bool:
 
 
 @inline
-def left_is_heavier(engine: Engine, node: Node, hc: int) -> bool:
+def left_is_heavier(rules: SplitRules, node: Node, hc: int) -> bool:
     """By rows or, where rows have weights, by the hessians that carry them."""
-    count_bits = engine.units.count_bits
-    if len(engine.rows.weight):
+    count_bits = rules.units.count_bits
+    if rules.has_weights:
         return 2 * (hc >> count_bits) >= node.hc >> count_bits
-    return 2 * count_of(engine.units, hc) >= node.count
+    return 2 * count_of(rules.units, hc) >= node.count

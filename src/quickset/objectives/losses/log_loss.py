@@ -21,6 +21,7 @@ from quickset.objectives.pointwise import (
 from quickset.runtime import portable_math
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Float64s
 from quickset.runtime.jit.vector_math import exp, log
 from quickset.runtime.jit.vectors import Vector, load, splat, store, where
 
@@ -67,7 +68,9 @@ def _softmax_derivatives(rows: LossRows, start: int, stop: int) -> None:
 
 
 @kernel
-def _softmax_errors(rows: LossRows, start: int, stop: int) -> None:
+def _softmax_errors(
+    rows: LossRows, start: int, stop: int, losses: Float64s, squares: Float64s
+) -> None:
     scores, shifts, stride = rows.scores, rows.score_shift, rows.stride
     for i in range(start, stop, LOSS_LANES):
         top = truth = load(scores, i, LOSS_LANES) + shifts[0]
@@ -78,8 +81,8 @@ def _softmax_errors(rows: LossRows, start: int, stop: int) -> None:
         for output in range(rows.n_outputs):
             whole += exp(load(scores, output * stride + i, LOSS_LANES) + shifts[output] - top)
         wrong = 1.0 - exp(truth - top) / whole
-        store(rows.losses, i, log(whole) + (top - truth))
-        store(rows.squared_errors, i, wrong * wrong)
+        store(losses, i - start, log(whole) + (top - truth))
+        store(squares, i - start, wrong * wrong)
 
 
 class _OfClasses(Objective):

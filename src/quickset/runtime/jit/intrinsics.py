@@ -1,4 +1,4 @@
-"""Machine operations that Numba lacks: calls by address, raw memory, atomics and hints."""
+"""Machine operations that Numba lacks: raw memory, atomics and hints."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ from quickset.runtime.jit.kernels import primitive
 
 
 @primitive
-def call(address: int, *args: Any) -> None:
-    """Run the kernel at `address`, ignoring its result. Integers are passed as int64."""
+def taking_address(kernel: Any, struct: Any) -> Any:
+    """A kernel whose first parameter is this kind of struct, as one that takes its address."""
 
 
 @primitive

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from quickset.engine.cpu import CpuLossMeter
 from quickset.engine.to_forest import averaged
 from quickset.model.forest import Forest
 from quickset.runtime.team import Team
-from quickset.training.booster import Booster
+from quickset.training.booster import Booster, training_rows
 from quickset.training.plan import Plan
 
 
@@ -31,10 +32,16 @@ class Blend(Booster):
     ) -> None:
         super().__init__(plan, start, team)
         self.n_rounds = max(member.n_rounds for member in members)
+        self._measure = CpuLossMeter(training_rows(plan), plan.loss, team)
         self._members, self._done = members, 0
         self._boosters = [Booster(member.plan, start, team) for member in members]
 
-    def grow_to(self, n_rounds: int) -> None:
+    def grow_to(self, n_rounds: int, deadline: float | None = None) -> int:
+        with self.team:
+            self._grow_members(n_rounds)
+        return n_rounds
+
+    def _grow_members(self, n_rounds: int) -> None:
         measures = self.plan.options["measures"]
         for goal in range(self._done + 1 if measures else n_rounds, n_rounds + 1):
             for member, booster in zip(self._members, self._boosters, strict=True):
@@ -42,7 +49,7 @@ class Blend(Booster):
             if measures:
                 pairs = zip(self._members, self._boosters, strict=True)
                 self.scores[:] = sum(member.weight * booster.scores for member, booster in pairs)
-                self.measure()
+                self._loss_sums.append(self._measure(self.scores)[None])
             self._done = goal
 
     def forest(self, n_rounds: int) -> Forest:

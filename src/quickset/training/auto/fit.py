@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.engine.state import TRAIN, VALIDATE
+from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.team import Team
 from quickset.training.auto.blend import Blend, Member

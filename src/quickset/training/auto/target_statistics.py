@@ -13,7 +13,7 @@ from quickset.data.binning.bins import Bins
 from quickset.data.binning.edges import bin_edges
 from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.matrix import Matrix
-from quickset.engine.state import TRAIN, UNDERSAMPLED
+from quickset.engine.backend import TRAIN, UNDERSAMPLED
 from quickset.model.model import Encoding, Model
 from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed

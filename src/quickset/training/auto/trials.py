@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.engine.state import TRAIN, VALIDATE
+from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.forest import Forest
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError

@@ -16,7 +16,7 @@ from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
 from quickset.data.rows.file_rows import TableRows
 from quickset.data.targets import FIELDS
-from quickset.engine.state import TRAIN, VALIDATE
+from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.rows.source import InMemory
-from quickset.engine.state import VALIDATE
+from quickset.engine.backend import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import Evaluation

@@ -1,10 +1,10 @@
-"""Calls, atomics, stack memory and raw reads."""
+"""Atomics, stack memory and raw reads."""
 
 import platform
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import TypingError, types
 from numba.core import cgutils
 
 from quickset.runtime.jit import intrinsics
@@ -13,6 +13,7 @@ from quickset.runtime.jit.codegen.memory import (
     BYTE_POINTER,
     INT32,
     WORD,
+    ReferenceType,
     SpanType,
     call_llvm,
     item_pointer,
@@ -20,21 +21,16 @@ from quickset.runtime.jit.codegen.memory import (
     make_span,
 )
 from quickset.runtime.jit.memory import CACHE_LINE
+from quickset.runtime.jit.signatures import Signature
 
 
-@implements(intrinsics.call)
-def _call(_: Any, address: Any, *args: Any) -> Any:
-    passed = [types.int64 if isinstance(arg, types.Integer) else arg for arg in args]
-
-    def codegen(context: Any, builder: Any, sig: Any, values: Any) -> None:
-        given = zip(cgutils.unpack_tuple(builder, values[1]), sig.args[1], passed, strict=True)
-        cast = [context.cast(builder, *conversion) for conversion in given]
-        unread = cgutils.alloca_once(builder, WORD, 2)
-        cast = [unread, builder.gep(unread, [WORD(1)]), *cast]
-        kind = ir.FunctionType(INT32, [value.type for value in cast])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), cast)
-
-    return types.void(types.int64, types.StarArgTuple.from_types(args)), codegen
+@implements(intrinsics.taking_address)
+def _taking_address(_: Any, kernel: Any, struct: Any) -> Any:
+    (first, *others), returns = kernel.signature
+    if first is not struct.struct:
+        raise TypingError(f"A kernel of the form {kernel.signature} cannot take {struct}.")
+    erased = ReferenceType(Signature((int, *others), returns))
+    return erased(kernel, struct), lambda context, builder, sig, args: args[0]
 
 
 @implements(intrinsics.address_of)

@@ -4,20 +4,47 @@ A core stores to one cache line a cycle, so each cell costs that at best; the lo
 everything else out of its way. `rows` runs on for LOOK_AHEAD items, which are only prefetched.
 """
 
+from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from quickset.data.binning.panels import TILE_LANES
-from quickset.engine.state import Panel
+from quickset.data.binning.panels import TILE_LANES, BinnedPanel
 from quickset.runtime.jit.intrinsics import optimization_barrier, prefetch, view
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
-from quickset.runtime.jit.memory import Int64s, UInt32s
+from quickset.runtime.jit.memory import Bytes, Int64s, Struct, UInt32s
 from quickset.runtime.jit.vectors import load, splat, store
 
 LEAD = 32  # rows between a prefetch and its use, in a full panel
 LOOK_AHEAD = 2 * LEAD
+
+
+class Panel(Struct):
+    """A `BinnedPanel`, and its place in a histogram."""
+
+    first_cell: int
+    n_cells: int
+    tile_starts: Int64s
+    features: Int64s  # by lane
+    has_categories: int
+    codes: Bytes
+    n_codes: int  # in a dense row
+    width: int  # the same, with padding
+    code_starts: Int64s  # each bundle's cells: its one tile's, or else past the panel's own
+    bundle_starts: Int64s  # each bundle's tiles
+    row_starts: Int64s  # empty unless sparse, like the next
+    common_cells: Int64s  # by lane
+    accumulate: Callable[[Self, UInt32s, Int64s, Int64s], None]
+    finish: Callable[[Self, Int64s], None] | None  # completes the tiles' cells after that
+
+
+def panel_kernels(panel: BinnedPanel) -> tuple[Kernel, Kernel | None]:
+    """`Panel.accumulate` and `Panel.finish`."""
+    if panel.is_sparse:
+        return accumulate_sparse, fill_common_bins
+    has_bundles = len(panel.bundles) < len(panel.heights)
+    return dense_accumulator(panel.codes.itemsize), unbundle if has_bundles else None
 
 
 @inline
