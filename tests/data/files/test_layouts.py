@@ -111,6 +111,14 @@ def test_a_first_row_of_years_is_data_above_other_years(saved):
     assert len(read_table(saved("ann,1950,2001", "bob,1961,2011", "cy,1944,1999"))) == 3
 
 
+def test_first_rows_with_gaps_are_not_titles(saved):
+    assert len(read_table(saved(",blue,2", ",red,3", "0.5,red,4", "0.25,blue,5"))) == 4
+
+
+def test_a_title_of_as_many_words_as_there_are_columns(saved):
+    assert read_table(saved("Sales report", "a\tb", "1\t2", "3\t4")).names == ["a", "b"]
+
+
 def test_text_alone(saved):
     rows = [f"person{i},{['red', 'blue'][i % 2]}" for i in range(40)]
     assert len(read_table(saved(*rows))) == 40

@@ -111,14 +111,18 @@ def _count_titles(rows: list[Row], width: int) -> int:
         if is_note or (is_stub and any(map(is_word, row))):
             continue
         if counts[index] > max(full // 2, 2) or counts[index] == full:
-            has_names = all(map(is_word, filter(None, row)))
-            has_names = has_names or _labels_years(row, rows[index + 1 :], 1)
-            if not has_names and index and counts[index - 1] == width - 1 > 1:
+            has_names = _has_names(rows[index:])
+            is_nearly_full = index and counts[index - 1] == width - 1 > 1
+            if not has_names and is_nearly_full and _has_names(rows[index - 1 :]):
                 return index - 1  # a header without a name for the row names
             return index if has_names or all(len(each) != width for each in rows[:index]) else 0
         if not is_word(next(filter(None, row))):
             break
     return 0
+
+
+def _has_names(rows: list[Row]) -> bool:
+    return all(map(is_word, filter(None, rows[0]))) or _labels_years(rows[0], rows[1:], 1)
 
 
 def _labels_years(first: Row, body: list[Row], least: int) -> bool:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
@@ -58,7 +59,9 @@ def _checked(lines: dict[int, bytes], layout: Layout) -> Iterator[str]:
 
 def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     """With the separator, unless that is given, the quote and the escape."""
-    clipped = [line[:DETECTOR_BYTES].rstrip(b"\n") + b"\n" for line in lines.values()]
+    marks = (separator or SEPARATORS).encode()
+    parted = [line for line in lines.values() if any(mark in line for mark in marks)]  # no titles
+    clipped = [line[:DETECTOR_BYTES].rstrip(b"\n") + b"\n" for line in parted or lines.values()]
     n_fitting = sum(size <= DETECTOR_BYTES for size in accumulate(map(len, clipped)))
     text = b"".join(clipped).decode(errors="ignore")
     choices = separator or "".join(each for each in SEPARATORS if each in text) or ","
@@ -86,17 +89,21 @@ def opens_cells(quote: str, separators: str, text: str) -> bool:
 
 def _is_aligned(lines: dict[int, bytes], layout: Layout) -> bool:
     """Whether runs of blanks, which no detector knows, part numbers into a more regular table."""
-    if layout.separator != "\t" and _regularity(sample_rows(lines, layout)) > 0.3:
-        return False
-    if not any(b" " in line for line in lines.values()):
+    width, share = _commonest_width(sample_rows(lines, layout))
+    if (layout.separator != "\t" and share > 0.3) or not any(b" " in x for x in lines.values()):
         return False
     rows = sample_rows(lines, replace(layout, separator=" "))
     has_numbers = rows and any(re.fullmatch(r"[-+.,]*\d[-+.,\deE]*", cell) for cell in rows[-1])
-    least = max(_regularity(sample_rows(lines, layout)), 0.5)
-    return bool(has_numbers) and _regularity(rows) > least
+    aligned_width, aligned_share = _commonest_width(rows)
+    return (
+        bool(has_numbers)
+        and aligned_share > max(share, 0.5)
+        and (aligned_width != width or share < 0.5)
+    )
 
 
-def _regularity(rows: list[Row]) -> float:
-    """The share of rows that have the commonest width above one."""
-    widths = [len(row) for row in rows if len(row) > 1]
-    return max(map(widths.count, set(widths)), default=0) / max(len(rows), 1)
+def _commonest_width(rows: list[Row]) -> tuple[int, float]:
+    """Above one, with the share of the rows that have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width, count = widths.most_common(1)[0] if widths else (1, 0)
+    return width, count / max(len(rows), 1)
