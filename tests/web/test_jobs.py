@@ -1,12 +1,13 @@
+import asyncio
 import errno
 import os
 import signal
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 from serving import ENDLESS, serving
-from starlette.testclient import TestClient
 from tables import mixed
 
 import quickset
@@ -116,6 +117,7 @@ def test_a_job_whose_status_is_held_by_a_reader_still_ends_well(workspace, monke
 
 def test_assets_have_their_types_whatever_the_system_says(workspace, monkeypatch):
     monkeypatch.setattr("starlette.responses.guess_type", lambda *_: ("text/plain", None))
-    client = TestClient(create_app(workspace, "token"), "http://localhost")
+    transport = httpx.ASGITransport(create_app(workspace, "token"))
+    client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
     for name, kind in {"app.js": "javascript", "app.css": "css", "icon.svg": "svg"}.items():
-        assert kind in client.get(f"/static/{name}").headers["content-type"]
+        assert kind in asyncio.run(client.get(f"/static/{name}")).headers["content-type"]

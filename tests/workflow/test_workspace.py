@@ -56,9 +56,10 @@ def test_no_name_is_silently_overwritten(shelf):
 def test_a_name_taken_during_the_fit_loses_neither_model(shelf):
     other = quickset.train(DATA, "y", n_estimators=2).model
     take = [lambda _: shelf.add_model("m", other) and None]
-    run = quickset.train(
-        DATA, "y", n_estimators=1, workspace=shelf, destination="m", callbacks=take
-    )
+    with pytest.warns(UserWarning, match="this model is m-2"):
+        run = quickset.train(
+            DATA, "y", n_estimators=1, workspace=shelf, destination="m", callbacks=take
+        )
     assert [shelf.model(name).n_estimators_ for name in ("m", run.name)] == [2, 1]
 
 

@@ -49,7 +49,7 @@ class DeclaredFlag(Flag):
         return super().get_help_record(ctx)
 
 
-class Command(click.Command):
+class CommandWithHeadings(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
@@ -60,7 +60,7 @@ class Command(click.Command):
                 formatter.write_dl(records)
 
 
-command = partial(click.command, cls=Command, no_args_is_help=True)
+command = partial(click.command, cls=CommandWithHeadings, no_args_is_help=True)
 flag = partial(click.option, cls=Flag)
 data_argument = click.argument("data", nargs=-1, required=True)
 workspace_flag = flag(

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 IS_WINDOWS = sys.platform == "win32"
 SECONDS_FOR_READERS = 5.0
 DEVICE_NAMES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?", re.IGNORECASE)
+_NOT_FOR_WINDOWS = re.compile(r'[<>:"|?*]|[. ]$|^.{256}')
 _ONLY_FROM_WRITING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
@@ -51,7 +52,7 @@ def replacing(
 def writable_file(path: str | os.PathLike[str]) -> Path:
     """The file that writing to `path` replaces, behind any links. OSError if none can be."""
     shown, name = os.fspath(path), Path(path).name
-    if IS_WINDOWS and (DEVICE_NAMES.fullmatch(name) or re.search(r'[<>:"|?*]|[. ]$', name)):
+    if IS_WINDOWS and (DEVICE_NAMES.fullmatch(name) or _NOT_FOR_WINDOWS.search(name)):
         raise OSError(errno.EINVAL, "Windows does not allow this name", shown)
     target = Path(os.path.realpath(path))
     if not os.path.isdir(target.parent):

@@ -17,7 +17,7 @@ router = APIRouter(prefix="/api/data", tags=["Data"])
 OPTIONS_HELP = f"How to read the file: {', '.join(READ_OPTIONS)}."
 
 
-class Reading(BaseModel):
+class HowToRead(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     options: dict[str, Any] = Field(
@@ -65,7 +65,7 @@ def upload_data(
     options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
 ) -> dict[str, Any]:
     """Keep a CSV, xlsx or Parquet file as a data set."""
-    read = read_options(Reading(options=options or {}).options)
+    read = read_options(HowToRead(options=options or {}).options)
     with received(file, site.scratch, site.max_upload) as path:
         entry = site.workspace.add_data(name or name_of(file), path, rename=not name, **read)
     return _description(site, entry)
@@ -78,7 +78,7 @@ def describe_data(site: TheSite, name: str) -> dict[str, Any]:
 
 
 @router.patch("/{name}")
-def correct_data(site: TheSite, name: str, reading: Reading) -> dict[str, Any]:
+def correct_data(site: TheSite, name: str, reading: HowToRead) -> dict[str, Any]:
     """Correct columns' types, or how the file is read."""
     types = dict(site.workspace.entry("data", name).read_options.types) | reading.types
     changes = {"types": filled_in(types)} | read_options(reading.options)

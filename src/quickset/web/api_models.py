@@ -15,7 +15,7 @@ from quickset.data.read_options import ReadOptions
 from quickset.reports.results import plain
 from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
-from quickset.web.api_data import OPTIONS_HELP, Reading, read_options
+from quickset.web.api_data import OPTIONS_HELP, HowToRead, read_options
 from quickset.web.downloads import Format, content, file_name, fold_files
 from quickset.web.forms import SCORING
 from quickset.web.site import TheSite
@@ -131,7 +131,7 @@ def score_file(
 ) -> Response:
     """Score a file, and answer with CSV. Headers count its rows and its unseen levels."""
     model = site.model(site.workspace.entry("models", name))
-    read = ReadOptions(**read_options(Reading(options=options or {}).options))
+    read = ReadOptions(**read_options(HowToRead(options=options or {}).options))
     scoring = Scoring(
         model,
         listed(keep, "keep"),

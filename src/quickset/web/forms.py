@@ -123,7 +123,7 @@ def scoring_form(model: Model) -> list[Field]:
     applies = {
         "interval": model.residual_quantiles is not None,
         "offset": model.needs_offset,
-        "exposure": model.needs_offset and model.link == "log",
+        "exposure": model.needs_offset and model.objective.link.is_multiplicative,
     }
     return [
         Field(name, name.capitalize(), help, "text", "", getattr(model.roles, name, "") or "", ())

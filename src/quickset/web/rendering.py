@@ -13,6 +13,7 @@ from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering.page import environment
 from quickset.reports.rendering.wording import counted
 from quickset.runtime.visibility import visible
+from quickset.workflow.leaderboard import BRIEF_METRICS
 
 HOME = Path(__file__).parent
 
@@ -40,7 +41,7 @@ def age_text(moment: float) -> str:
 def templates() -> Environment:
     loaded = environment(HOME / "templates")
     loaded.filters |= {"size": size_text, "duration": duration_text, "age": age_text}
-    loaded.globals["METRICS"] = METRICS
+    loaded.globals |= {"METRICS": METRICS, "BRIEF_METRICS": BRIEF_METRICS}
     return loaded
 
 

@@ -103,7 +103,8 @@ def shell_words(words: Iterable[str]) -> str:
 
 
 def _quoted_for_cmd(word: str) -> str:
-    """Quotes guard all but %, which is escaped outside them. So is $, for PowerShell's sake.
+    """Quotes guard all but %. That stands outside them, as %"PATH"% names no variable, and so
+    does $, for PowerShell's sake.
 
     An inner quote is doubled, since cmd.exe takes one after a backslash for the closing one.
     A control character cannot be given at all, and is shown by its code.
@@ -113,7 +114,7 @@ def _quoted_for_cmd(word: str) -> str:
 
     def quoted(found: re.Match[str]) -> str:
         if found[0] in ("%", "$"):
-            return f"^{found[0]}"
+            return found[0]
         return '"' + re.sub(r'(\\+)(?="|$)', r"\1\1", found[0]).replace('"', '""') + '"'
 
     return re.sub(r"[%$]|[^%$]+", quoted, visible(word)) or '""'

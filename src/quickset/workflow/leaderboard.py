@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from quickset.model.model import Model
     from quickset.reports.report import Report
 
-BRIEF_FOR_CLASSES, BRIEF_FOR_NUMBERS = ("log_loss", "auc", "error"), ("rmse", "mae", "r2")
+BRIEF_METRICS = ("log_loss", "auc", "error", "rmse", "mae", "r2")  # shown where they apply
 
 
 @dataclass(eq=False)
@@ -135,8 +135,7 @@ class Leaderboard(Sequence[Candidate]):
             columns[name] = _one_type(name, [each.record()["params"][name] for each in self])
         found = [name for name in METRICS if any(name in each.metrics for each in self)]
         if brief:
-            shown = BRIEF_FOR_CLASSES if "log_loss" in found else BRIEF_FOR_NUMBERS
-            found = [name for name in shown if name in found]
+            found = [name for name in BRIEF_METRICS if name in found]
         for name in dict.fromkeys([self.sort_by, *found]):
             columns[name] = [each.metrics.get(name) for each in self]
             if name == self.sort_by and len(self[0].fold_metrics) > 1:

@@ -18,7 +18,7 @@ from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 
 Command = Literal["train", "grid"]
 Meaning = Literal["column", "columns", "table", "model", "name", "path", "text", "texts"]
-Column = str | int  # a name, or a position from 0
+ColumnKey = str | int  # a name, or a position from 0
 FilePath = str | os.PathLike[str]
 MAX_FOLDS = 1_000
 SCORED_ROLES = ("response", "weight_column", "offset_column", "exposure_column")
@@ -84,19 +84,19 @@ def _text(meaning: Meaning, help: str, group: str, **rest: Any) -> Any:
 class RunOptions:
     """The checked options of one call. Those typed `Any` also take what their text names."""
 
-    response: Column | None = _text(
+    response: ColumnKey | None = _text(
         "column", "The column to predict. Rows without a value are skipped.", "Data")
-    ignored_columns: Sequence[Column] | None = _text(
+    ignored_columns: Sequence[ColumnKey] | None = _text(
         "columns", "Columns not to learn from, such as identifiers: names, or positions from 0.",
         "Data")
     classification: bool | None = _option(
         None, bool,
         "Whether the response holds classes or numbers. By default it is inferred and stated.",
         "Data", choices=(None,))
-    weight_column: Column | None = _text("column", "The column of each row's weight.", "Data")
-    offset_column: Column | None = _text(
+    weight_column: ColumnKey | None = _text("column", "The column of each row's weight.", "Data")
+    offset_column: ColumnKey | None = _text(
         "column", "A column that is added to the raw score.", "Data")
-    exposure_column: Column | None = _text(
+    exposure_column: ColumnKey | None = _text(
         "column", "The column of exposure, such as years insured, for a loss with the log link.",
         "Data")
 
@@ -110,11 +110,11 @@ class RunOptions:
         0, int,
         "Cross-validation folds, shuffled and stratified. The model itself learns from all rows.",
         "Validation", 2, MAX_FOLDS, choices=(0,))
-    fold_column: Column | None = _text(
+    fold_column: ColumnKey | None = _text(
         "column", "A column that gives each row's fold.", "Validation")
-    group_column: Column | None = _text(
+    group_column: ColumnKey | None = _text(
         "column", "Rows with the same value here stay on one side of every split.", "Validation")
-    time_column: Column | None = _text(
+    time_column: ColumnKey | None = _text(
         "column", "With this column, later rows always judge a model of earlier ones.",
         "Validation")
     keep_splits: bool = _option(
@@ -164,7 +164,7 @@ class RunOptions:
     importance: bool = _option(
         True, bool, "Report each column's importance, partial dependence and interactions.",
         "Results")
-    report_by: Sequence[Column] | None = _text(
+    report_by: Sequence[ColumnKey] | None = _text(
         "columns", "Columns to show actual against expected by.", "Results")
 # fmt: on
 

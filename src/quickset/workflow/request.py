@@ -157,7 +157,7 @@ def _checkpoint(options: RunOptions, workspace: Workspace | None) -> Model:
 
 def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
     """With the task that the checkpoint remembers, and its columns where none were given."""
-    is_classifier = checkpoint.classes is not None
+    is_classifier = checkpoint.objective.task == "classification"
     if options.classification not in (None, is_classifier):
         task = "classifier" if is_classifier else "regression"
         raise ParameterError(f"The checkpoint is a {task}, and must stay one.", "classification")

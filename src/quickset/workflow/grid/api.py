@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from quickset.objectives.metrics.registry import METRICS
+from quickset.objectives.registry import LOSSES, objective_for
 from quickset.reports.evaluation import OUT_OF_FOLD
 from quickset.runtime.errors import ParameterError, listing, suggestion
-from quickset.training.parameters import storable
+from quickset.training.parameters import PARAMETERS, storable
 from quickset.workflow.claims import Claims
 from quickset.workflow.command_lines import python_line, shell_line
 from quickset.workflow.grid.journal import Journal
@@ -33,10 +34,7 @@ SEARCHING = "Searching"
 DEFAULT_FOLDS = 5
 # From here, one fold's held-out rows rank candidates steadily enough.
 ROWS_FOR_ONE_FOLD = 50_000
-SHAPES_OF_LOSS = {"loss", "quantile", "tweedie_power", "huber_delta"}
-ONLY_FOR_CLASSES = {"log_loss", "error", "accuracy", "balanced_accuracy", "f1"}
-ONLY_FOR_TWO_CLASSES = {"auc", "average_precision", "precision", "recall", "ks"}
-ONLY_FOR_NUMBERS = {"rmse", "mae", "r2", "normalised_gini"}
+SHAPES_OF_LOSS = {"loss", *(name for loss in LOSSES.values() for name in loss.parameters)}
 
 
 @documented("grid")
@@ -93,20 +91,20 @@ def _grid(
 
 
 def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
-    classes = rows.data.classes
-    if classes is None:
-        unusable = ONLY_FOR_CLASSES | ONLY_FOR_TWO_CLASSES
-        if SHAPES_OF_LOSS & space.axes.keys():
-            unusable |= {"deviance", "deviance_explained"}  # each loss has its own
-    elif len(classes) > 2:
-        unusable = ONLY_FOR_NUMBERS | ONLY_FOR_TWO_CLASSES | {"gini"}
-    else:
-        unusable = ONLY_FOR_NUMBERS
-    usable = [k for k, v in METRICS.items() if v.higher_is_better is not None and k not in unusable]
+    """Deviances of different losses do not compare, so those are judged as the task's default."""
+    defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
+    plain = objective_for(defaults, rows.data.classes)
+    losses_differ = bool(SHAPES_OF_LOSS & space.axes.keys())
+    objective = plain if losses_differ else objective_for(defaults | space.fixed, rows.data.classes)
     if wanted is None:
-        loss = space.fixed.get("loss", "auto")
-        is_plain = loss in ("auto", "squared_error") or callable(loss) or "deviance" in unusable
-        return "log_loss" if classes is not None else "rmse" if is_plain else "deviance"
+        return plain.main_metric if objective.main_metric == plain.main_metric else "deviance"
+    usable = [
+        name
+        for name, metric in METRICS.items()
+        if name in objective.metric_names
+        and metric.higher_is_better is not None
+        and not (losses_differ and name.startswith("deviance"))
+    ]
     if wanted not in usable:
         message = f"sort_by cannot be {wanted!r} here.{suggestion(wanted, usable)}"
         raise ParameterError(f"{message} It is one of {', '.join(usable)}.", "sort_by")

@@ -25,7 +25,7 @@ def model_from(given: Any) -> Model:
 def model_details(model: Model) -> dict[str, Any]:
     """What a listing shows of a model without opening it."""
     return {
-        "task": "regression" if model.classes is None else "classification",
+        "task": model.objective.task,
         "response": model.roles.response,
         "n_iterations": model.forest.n_iterations,
         "n_columns": len(model.schema),
