@@ -131,20 +131,25 @@ def run_memory(n_rows: int, n_trees: int, flags: list[str]) -> None:
 
 
 def run_traffic(n_rows: int, n_trees: int) -> None:
+    from dataclasses import replace
+
     from quickset.data.targets import Targets
     from quickset.distributed.driver import run_job
     from quickset.distributed.partitions import Partitions
+    from quickset.training.checks import checked_settings
     from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
-    from quickset.training.parameters import check_parameters
+    from quickset.training.session import FitControl
 
-    options = check_parameters({"n_estimators": n_trees + 1, "n_jobs": 1}, "classification")
+    options = checked_settings({"n_estimators": n_trees + 1, "n_jobs": 1}, "classification")
 
     def measured(context: Any) -> Any:
         communicator, counts = context.communicator, []
-        data = prepare(context.shares[0], "classification", options, communicator=communicator)
+        data = prepare(context.shares[0], options, communicator=communicator)
         for size in (1, 1, n_trees + 1):
-            fit_model(data, options | {"n_estimators": size}, None, context.callbacks)
+            fit_model(
+                data, replace(options, n_estimators=size), FitControl(None, context.callbacks)
+            )
             counts.append((communicator.bytes_sent, communicator.n_meetings))
         started = time.perf_counter()
         for _ in range(200):

@@ -11,10 +11,11 @@ from quickset.data.rows.source import Batches
 from quickset.data.targets import Targets
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
+from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import make_folds
-from quickset.training.parameters import check_parameters
+from quickset.training.session import FitControl
 
 N = 1200
 # The bounds of each worker's pieces: uneven, empty, of one row, and a worker with none.
@@ -33,7 +34,7 @@ SPARSE = csr_array(np.where(RNG.random((N, 30)) < 0.05, RNG.normal(size=(N, 30))
 
 
 def one_model(data, options, checkpoint):
-    return [fit_model(data, options, checkpoint)]
+    return [fit_model(data, options, FitControl(checkpoint)).model]
 
 
 def fold_models(data, options, checkpoint):
@@ -44,10 +45,10 @@ def outcomes(rows, params, held=None, checkpoint=None, fit=one_model):
     """The models' bytes or the error in memory, then on each worker of each layout."""
     is_classes = np.asarray(rows.targets.target).dtype.kind != "f"
     task = "classification" if is_classes else "regression"
-    options = check_parameters({"n_estimators": 6, "n_jobs": 1, **params}, task)
+    options = checked_settings({"n_estimators": 6, "n_jobs": 1, **params}, task)
 
     def whole(communicator):
-        data = prepare(rows, task, options, held, checkpoint)
+        data = prepare(rows, options, held, checkpoint)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
     def in_pieces(communicator, layout):
@@ -56,7 +57,7 @@ def outcomes(rows, params, held=None, checkpoint=None, fit=one_model):
             communicator.rank
         ]
         validation = held and cut(held, bounds)
-        data = prepare(own, task, options, validation, checkpoint, communicator)
+        data = prepare(own, options, validation, checkpoint, communicator)
         return [model_bytes(model) for model in fit(data, options, checkpoint)]
 
     results = on_threads(1, whole)
@@ -141,8 +142,8 @@ def test_default_settings(y):
 
 
 def test_a_checkpoint():
-    rows, options = in_memory(X, Y), check_parameters({"n_estimators": 3}, "regression")
-    assert_same(rows, {}, checkpoint=fit_model(prepare(rows, "regression", options), options))
+    rows, options = in_memory(X, Y), checked_settings({"n_estimators": 3}, "regression")
+    assert_same(rows, {}, checkpoint=fit_model(prepare(rows, options), options).model)
 
 
 def test_sparse_rows():
@@ -160,15 +161,15 @@ def test_rows_enough_for_coarse_gradients_blocks_and_threads(task):
     frame, y = mixed(70_000, n_levels=400)
     y = classes_of(y, 2) if task == "classification" else with_values(y, [9], 1e6)
     rows = in_memory(frame, y, 1 + np.arange(70_000) % 3 / 7)
-    options = check_parameters({"n_estimators": 3, "subsample": 0.8}, task)
+    options = checked_settings({"n_estimators": 3, "subsample": 0.8}, task)
 
     def fitted(communicator):
         own = cut(rows, [[0, 333], [333, 20_001, 70_000]][communicator.rank])
-        data = prepare(own, task, options, communicator=communicator)
-        return model_bytes(fit_model(data, options))
+        data = prepare(own, options, communicator=communicator)
+        return model_bytes(fit_model(data, options).model)
 
     assert set(on_threads(2, fitted)) == {
-        model_bytes(fit_model(prepare(rows, task, options), options))
+        model_bytes(fit_model(prepare(rows, options), options).model)
     }
 
 
@@ -202,12 +203,12 @@ def test_a_value_that_one_worker_cannot_read_stops_all():
 
 @pytest.mark.parametrize("later", [N - 1, N + 1])
 def test_rows_that_change_between_passes_are_refused(later):
-    sizes, options = iter([N, N, later]), check_parameters({"n_estimators": 1}, "regression")
+    sizes, options = iter([N, N, later]), checked_settings({"n_estimators": 1}, "regression")
 
     def read():
         features, y = numeric(next(sizes))
         return [(features, Targets(y))]
 
-    data = prepare(Batches(read), "regression", options)
+    data = prepare(Batches(read), options)
     with pytest.raises(DataError, match="changed while"):
         fit_model(data, options)

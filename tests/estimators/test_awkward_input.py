@@ -9,10 +9,10 @@ from tables import in_memory, numeric
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.data.binning import bins as binning
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import folds_from_numbers, make_folds
-from quickset.training.parameters import check_parameters
 
 SIZES = pytest.mark.parametrize(
     "size", [{"n_estimators": 20}, {"effort": 0.05}], ids=["20", "auto"]
@@ -54,9 +54,9 @@ def test_blank_and_constant_columns_are_ignored_even_once_filled(size):
 
 
 def test_a_column_that_is_blank_within_one_fold():
-    numbers, options = np.arange(200) % 2, check_parameters({"n_estimators": 5}, "regression")
+    numbers, options = np.arange(200) % 2, checked_settings({"n_estimators": 5}, "regression")
     rows = np.column_stack([np.where(numbers, np.nan, Y), X[:, 2]])
-    data = prepare(in_memory(rows, Y), "regression", options)
+    data = prepare(in_memory(rows, Y), options)
     blind, seeing = cross_validate(data, options, folds_from_numbers(data, numbers, 2)).models
     assert 0 not in blind.forest.feature
     assert 0 in seeing.forest.feature
@@ -64,8 +64,8 @@ def test_a_column_that_is_blank_within_one_fold():
 
 @SIZES
 def test_every_fold_knows_a_class_of_one_row(size):
-    y, options = spoilt((X[:, 0] > 0) * 1, 2), check_parameters(size, "classification")
-    data = prepare(in_memory(X, y), "classification", options)
+    y, options = spoilt((X[:, 0] > 0) * 1, 2), checked_settings(size, "classification")
+    data = prepare(in_memory(X, y), options)
     for model in cross_validate(data, options, make_folds(data, 2, 0)).models:
         estimator = QuicksetClassifier.from_model(model)
         assert estimator.predict_proba(X).shape == (200, 3)

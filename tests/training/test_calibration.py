@@ -17,10 +17,10 @@ from quickset.model.intervals import prediction_interval, residual_quantiles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 from quickset.training.calibration import calibrated
+from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers
-from quickset.training.parameters import check_parameters
 
 OVERFIT = {"n_estimators": 40, "learning_rate": 0.7, "min_samples_leaf": 2}
 
@@ -32,8 +32,8 @@ def noisy_labels(n_rows, seed, n_classes=2):
 
 def learned_from(raw, y, weight, **params):
     """A two-class model that takes these scores as its held-out ones."""
-    options = check_parameters(params, "classification")
-    data = prepare(in_memory(raw[:, None], y, weight), "classification", options)
+    options = checked_settings(params, "classification")
+    data = prepare(in_memory(raw[:, None], y, weight), options)
     model = QuicksetClassifier(n_estimators=1).fit(raw[:, None], y).model_
     return calibrated(model, data, np.arange(len(y)), raw[:, None], options | {"weight_unit": 1})
 
@@ -135,12 +135,12 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(guide):
 def test_a_fold_is_calibrated_without_the_rows_that_judge_it(size):
     X, y = noisy_labels(600, 0)
     numbers = np.arange(600) % 2
-    options = check_parameters(
+    options = checked_settings(
         {"calibration": "isotonic", "threshold": "f1"} | size, "classification"
     )
 
     def first_fold(labels):
-        data = prepare(in_memory(X, labels), "classification", options)
+        data = prepare(in_memory(X, labels), options)
         return cross_validate(data, options, folds_from_numbers(data, numbers, 2)[:1]).models[0]
 
     honest, spoilt = first_fold(y), first_fold(np.where(numbers == 0, 1 - y, y))
@@ -182,15 +182,15 @@ def test_workers_learn_what_one_process_does(n_classes, params):
     X, y = noisy_labels(1200, 0, n_classes) if n_classes else numeric(1200)
     rows = in_memory(X, y, np.random.default_rng(0).random(1200))
     task = "classification" if n_classes else "regression"
-    options = check_parameters({"n_estimators": 5, "n_jobs": 1} | params, task)
+    options = checked_settings({"n_estimators": 5, "n_jobs": 1} | params, task)
 
     def work(communicator):
         own = cut(rows, [[0, 90], [], [90, 700, 1200]][communicator.rank])
-        data = prepare(own, task, options, None, None, communicator)
-        return model_bytes(fit_model(data, options))
+        data = prepare(own, options, None, None, communicator)
+        return model_bytes(fit_model(data, options).model)
 
     assert (
-        on_threads(3, work) == [model_bytes(fit_model(prepare(rows, task, options), options))] * 3
+        on_threads(3, work) == [model_bytes(fit_model(prepare(rows, options), options).model)] * 3
     )
 
 

@@ -12,10 +12,10 @@ import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.validation import validate
 from quickset.training.auto.target_statistics import TargetStatistics
+from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.folds import default_roles
-from quickset.training.parameters import check_parameters
-from quickset.training.session import Session
+from quickset.training.session import FitControl, Session
 
 QUICK = {"effort": 0.5}
 
@@ -100,10 +100,10 @@ def test_no_row_is_encoded_by_its_own_target(kind):
     extra = {kind: np.arange(len(y)) // 10} if kind else {}
 
     def codes(target):
-        options = check_parameters({}, "regression")
-        session = Session(prepare(in_memory(X, target, **extra), "regression", options), {})
-        start, balanced = session.start(default_roles(session.data))
-        return TargetStatistics(session, start).added(balanced, 0)[1].features[-1].codes
+        options = checked_settings({}, "regression")
+        session = Session(prepare(in_memory(X, target, **extra), options), options, FitControl())
+        plan = session.plan(default_roles(session.data), options)
+        return TargetStatistics(session, plan.start).added(plan).table.features[-1].codes
 
     changed = y.copy()
     own = slice(1000, 1010) if kind else slice(1000, 1001)

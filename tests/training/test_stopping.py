@@ -14,10 +14,10 @@ import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
 from quickset.training.folds import make_folds
-from quickset.training.parameters import check_parameters
 
 EAGER = {"n_estimators": 300, "learning_rate": 0.5, "min_samples_leaf": 2}
 SAMPLED = {"subsample": 0.7, "max_features": 0.6, "max_features_per_tree": 0.8}
@@ -156,8 +156,8 @@ def test_ctrl_c_while_calibrating_keeps_the_whole_model():
 
 
 def test_folds_stop_together_on_their_pooled_loss():
-    options = check_parameters(EAGER | {"early_stopping_rounds": 5}, "regression")
-    data = prepare(in_memory(X, Y), "regression", options)
+    options = checked_settings(EAGER | {"early_stopping_rounds": 5}, "regression")
+    data = prepare(in_memory(X, Y), options)
     folds = make_folds(data, 3, 0)
     result, pooled = cross_validate(data, options, folds), np.zeros(300)
     for model, roles in zip(result.models, folds, strict=True):

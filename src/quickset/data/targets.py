@@ -84,6 +84,11 @@ class Targets:
         sizes = [values > 0 for name, values in self.given().items() if FIELDS[name].is_size]
         return None if not sizes or (counts := np.all(sizes, axis=0)).all() else counts
 
+    def sizes(self) -> np.ndarray | None:
+        """Each row's weight times its exposure, or None if it has neither."""
+        factors = [values for name, values in self.given().items() if FIELDS[name].is_size]
+        return np.prod(factors, axis=0) if factors else None
+
     @property
     def has_offset(self) -> bool:
         return self.offset is not None or self.exposure is not None

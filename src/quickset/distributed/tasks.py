@@ -1,7 +1,7 @@
 """What runs on each worker."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import secede
@@ -13,6 +13,7 @@ from quickset.distributed.relay import STARTED, Pace, Reporter, Snapshot
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Interrupted
+from quickset.training.parameters import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,8 @@ class WorkerContext:
     callbacks: Sequence[Callback]
     resumed: Model | None  # the checkpoint to go on from, if the job can
 
-    def with_threads(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        return {**options, "n_jobs": threads_used(options["n_jobs"], self.communicator.n_threads)}
+    def with_threads(self, settings: Settings) -> Settings:
+        return replace(settings, n_jobs=threads_used(settings.n_jobs, self.communicator.n_threads))
 
 
 Job = Callable[[WorkerContext], Any]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -20,12 +20,13 @@ from quickset.distributed.fitting import DatasetMaker, fit_on_workers
 from quickset.distributed.placement import Payloads, Placement, Threads
 from quickset.distributed.tasks import WorkerContext
 from quickset.engine.backend import TRAIN, UNDERSAMPLED, VALIDATE
-from quickset.model.model import Model
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset
-from quickset.training.fitting import CrossValidation, cross_validate
-from quickset.training.loop import Callback, Progress, wishes_to_stop
-from quickset.training.parameters import AUTO
+from quickset.training.fitting import cross_validate
+from quickset.training.loop import Progress, wishes_to_stop
+from quickset.training.parameters import Settings
+from quickset.training.results import CrossValidation, FitResult
+from quickset.training.session import FitControl
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +61,18 @@ class ClusterTrainer:
         """A count of threads limits each worker's."""
         return self._cluster.thread_count(n_jobs)
 
-    def fit(
-        self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
-    ) -> Model:
-        run = partial(self._run, callbacks=callbacks)
-        return fit_on_workers(run, self._dataset_of, params, checkpoint)
+    def fit(self, settings: Settings, control: FitControl) -> FitResult:
+        return fit_on_workers(self._run, self._dataset_of, settings, control)
 
     def cross_validate(
-        self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
+        self, settings: Settings, folds: Sequence[np.ndarray], control: FitControl
     ) -> CrossValidation:
         def pack(threads: Threads) -> list[Any]:
             return [[roles[rows] for roles in folds] for rows, _ in self._shares(threads)]
 
-        job = partial(_cross_validate, self._dataset_of, params)
+        job = partial(_cross_validate, self._dataset_of, settings, replace(control, callbacks=()))
         try:
-            return self._run(job, Payloads(pack), callbacks=callbacks)[0]
+            return self._run(job, Payloads(pack), callbacks=control.callbacks)[0]
         except ClusterError as error:
             raise ClusterError(error.reason) from None  # its checkpoint is only a fold's
 
@@ -135,23 +133,25 @@ class CopiedRows(ClusterTrainer):
         self._choosing = threading.Lock()
 
     def cross_validate(
-        self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
+        self, settings: Settings, folds: Sequence[np.ndarray], control: FitControl
     ) -> CrossValidation:
         """Callbacks hear of the first fold's rounds, and stop all folds."""
-        n_lanes = min(len(folds), self.thread_count(params["n_jobs"]))
+        n_lanes = min(len(folds), self.thread_count(settings.n_jobs))
         one_fit = super().cross_validate
-        if n_lanes == 1 or self._is_exact or not _are_independent(params):
-            return one_fit(params, folds, callbacks)
+        if n_lanes == 1 or self._is_exact or not _are_independent(settings):
+            return one_fit(settings, folds, control)
         stopped = threading.Event()
 
         def fit(number: int) -> CrossValidation:
             def after_round(progress: Progress) -> bool:
-                if not number and wishes_to_stop(callbacks, progress):
+                if not number and wishes_to_stop(control.callbacks, progress):
                     stopped.set()
                 return stopped.is_set()
 
             try:
-                return one_fit(params, folds[number : number + 1], [after_round])
+                return one_fit(
+                    settings, folds[number : number + 1], replace(control, callbacks=[after_round])
+                )
             except BaseException:
                 stopped.set()
                 raise
@@ -180,11 +180,10 @@ class CopiedRows(ClusterTrainer):
             chooser.forget()
 
 
-def _are_independent(params: Mapping[str, Any]) -> bool:
+def _are_independent(settings: Settings) -> bool:
     """Folds of a given size stop together, on their pooled score or a shared clock."""
-    stops = isinstance(params["early_stopping_rounds"], int)
-    is_plain = not stops and params["eval_metric"] in ("loss", "mse")
-    return params["time_limit"] is None and (params["n_estimators"] == AUTO or is_plain)
+    is_plain = not settings.patience and settings.eval_metric in ("loss", "mse")
+    return settings.time_limit is None and (settings.is_automatic or is_plain)
 
 
 class _LeastBusy(Placement):
@@ -238,8 +237,8 @@ def _dataset(n_readers: int, context: WorkerContext) -> Dataset:
 
 
 def _cross_validate(
-    dataset_of: DatasetMaker, params: Mapping[str, Any], context: WorkerContext
+    dataset_of: DatasetMaker, settings: Settings, control: FitControl, context: WorkerContext
 ) -> CrossValidation | None:
-    folds, options = context.shares[-1].contents, context.with_threads(params)
-    result = cross_validate(dataset_of(context), options, folds, None, context.callbacks)
+    folds, control = context.shares[-1].contents, replace(control, callbacks=context.callbacks)
+    result = cross_validate(dataset_of(context), context.with_threads(settings), folds, control)
     return None if context.communicator.rank else result

@@ -1,6 +1,5 @@
 """Keeping finished trees, which speak of bins, until they become a forest of thresholds."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -10,19 +9,13 @@ from quickset.data.binning.bins import Bins
 from quickset.data.binning.panels import BinnedRows
 from quickset.data.schema import Schema
 from quickset.engine.tree import Tree
-from quickset.model.forest import LEAF, NODE_FIELDS, Forest, join_forests, starts_of
+from quickset.model.forest import LEAF, Forest, ranges, starts_of
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.intrinsics import copy_items
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct
 
 SPARE_NODES = 2**13
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The ranges `start` to `start + size`, end to end."""
-    ends = np.cumsum(sizes)
-    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
 
 
 class StoredNode(Struct):
@@ -135,36 +128,3 @@ def _bounds(bins: Bins, schema: Schema) -> np.ndarray:
 def in_rounds(forest: Forest, trees_per_round: int, n_rounds: int) -> Forest:
     starts = np.arange(n_rounds + 1, dtype=np.int64) * trees_per_round
     return replace(forest, iteration_starts=starts).head(n_rounds)
-
-
-def averaged(members: Sequence[Forest], weights: Sequence[float]) -> Forest:
-    """One forest whose every iteration is the weighted sum of the members' iterations."""
-    joined, n_rounds = join_forests(members), members[0].n_iterations
-    iterations = np.arange(len(members) * n_rounds).reshape(len(members), n_rounds).T.ravel()
-    n_trees = np.diff(joined.iteration_starts)[iterations]
-    trees = ranges(joined.iteration_starts[iterations], n_trees)
-    sizes = np.diff(joined.tree_starts)[trees]
-    nodes = ranges(joined.tree_starts[trees], sizes)
-    n_levels = np.diff(joined.set_starts)[nodes]
-    moved = {name: getattr(joined, name)[nodes] for name in NODE_FIELDS}
-    shares = np.repeat(weights, [len(member.feature) for member in members])[nodes]
-    moved["value"] *= shares[:, None]
-    moved["gain"] *= shares
-    return Forest(
-        iteration_starts=starts_of(n_trees)[:: len(members)].copy(),
-        tree_starts=starts_of(sizes),
-        tree_output=joined.tree_output[trees],
-        set_starts=starts_of(n_levels),
-        set_levels=joined.set_levels[ranges(joined.set_starts[nodes], n_levels)],
-        **moved,
-    )
-
-
-def widened(forest: Forest, width: int) -> Forest:
-    """The same trees with a value for every output, so that they can join others that have."""
-    if forest.leaf_width == width:
-        return forest
-    value = np.zeros((len(forest.value), width))
-    outputs = np.repeat(forest.tree_output, np.diff(forest.tree_starts))
-    value[np.arange(len(value)), outputs] = forest.value[:, 0]
-    return replace(forest, value=value, tree_output=np.zeros_like(forest.tree_output))

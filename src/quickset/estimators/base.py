@@ -18,12 +18,12 @@ from quickset.model.model import Model
 from quickset.model.predict.scorer import scorer_of
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
 from quickset.runtime.errors import DataError, ParameterError
+from quickset.training.checks import checked_settings, reject_unknown
 from quickset.training.parameters import (
     CUSTOM,
+    Settings,
     Task,
-    check_parameters,
     parameters_for,
-    reject_unknown,
 )
 
 # Methods that answer row by row, and so can answer partition by partition.
@@ -125,14 +125,14 @@ class QuicksetEstimator(BaseEstimator):
         start = None if checkpoint is None else model_of(checkpoint)
         try:
             self.model_ = fit_anywhere(
-                training, validation_rows(eval_set), self._task, self._options(), start, callbacks
+                training, validation_rows(eval_set), self._settings(), start, callbacks
             )
         except Interrupted as interruption:
             self.model_ = interruption.model
             raise
         return self
 
-    def _options(self) -> dict[str, Any]:
+    def _settings(self) -> Settings:
         given = {name: getattr(self, name) for name in parameters_for(self._task)}
         if isinstance(given["random_state"], np.random.RandomState):
             given["random_state"] = given["random_state"].randint(2**31)
@@ -140,7 +140,7 @@ class QuicksetEstimator(BaseEstimator):
             if isinstance(given[name], str) and given[name] == CUSTOM:
                 message = f"A model file cannot hold a function: set {name} again before fitting."
                 raise ParameterError(message, name)
-        return check_parameters(given, self._task)
+        return checked_settings(given, self._task)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = True) -> None:
         """Write the model file. An earlier file stays whole until the new one is complete."""

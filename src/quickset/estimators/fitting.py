@@ -1,5 +1,6 @@
 """Handing an estimator's arguments to the trainer."""
 
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,8 @@ from quickset.runtime.errors import ParameterError
 from quickset.training.dataset import prepare
 from quickset.training.fitting import fit_model
 from quickset.training.loop import Callback, Progress, checked_callbacks
-from quickset.training.parameters import Task
+from quickset.training.parameters import Settings
+from quickset.training.session import FitControl
 
 EVAL_KEYS = {"X", *(field.argument for field in FIELDS.values() if not field.is_label)}
 
@@ -24,26 +26,28 @@ EVAL_KEYS = {"X", *(field.argument for field in FIELDS.values() if not field.is_
 def fit_anywhere(
     training: tuple[Any, Targets],
     validation: tuple[Any, Targets] | None,
-    task: Task,
-    options: Mapping[str, Any],
+    settings: Settings,
     checkpoint: Model | None,
     callbacks: Sequence[Callback],
 ) -> Model:
-    X, targets = training
+    started, (X, targets) = time.monotonic(), training
     if isinstance(y := targets.target, np.ndarray) and y.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
         training = X, replace(targets, target=y[:, 0])
     callbacks = checked_callbacks(callbacks)
-    if options["verbose"]:
-        callbacks = [*callbacks, lambda progress: _print(progress, options["verbose"])]
+    if settings.verbose:
+        callbacks = [*callbacks, lambda progress: _print(progress, settings.verbose)]
+    control = FitControl(checkpoint, callbacks)
     if is_lazy(X) or (validation is not None and is_lazy(validation[0])):
         from quickset.distributed.fitting import fit_partitions
 
-        return fit_partitions(training, validation, task, options, checkpoint, callbacks)
+        return fit_partitions(training, validation, settings, control).model
     held = None if validation is None else InMemory(*validation)
-    data = prepare(InMemory(*training), task, options, held, checkpoint)
-    return fit_model(data, options, checkpoint, callbacks)
+    data = prepare(InMemory(*training), settings, held, checkpoint)
+    return fit_model(
+        data, settings, replace(control, seconds_spent=time.monotonic() - started)
+    ).model
 
 
 def validation_rows(eval_set: Any) -> tuple[Any, Targets] | None:

@@ -19,7 +19,7 @@ from quickset.data.layout import Layout
 from quickset.data.schema import Column, Schema
 from quickset.model.forest import Forest
 from quickset.model.migration import migrated
-from quickset.model.model import Calibration, Encoding, Model, Roles
+from quickset.model.model import Calibration, Encoding, Model, ResumeMark, Roles
 from quickset.model.validation import validate
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ModelError
@@ -32,7 +32,13 @@ CHECKSUM_BYTES = 4
 ALIGNMENT = 8
 
 _PLAIN_FIELDS = ("link", "threshold", "needs_offset", "params", "chosen")
-_ARRAY_FIELDS = ("intercept", "prior_shift", "label_weights", "residual_quantiles")
+_ARRAY_FIELDS = (
+    "intercept",
+    "prior_shift",
+    "label_weights",
+    "residual_quantiles",
+    "held_out_value",
+)
 _COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels")
 _SCHEMA_FLAGS = ("named", "refuses_sparse", "numbered")
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
@@ -203,6 +209,7 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         **{name: getattr(model, name) for name in _PLAIN_FIELDS},
         **{name: write(getattr(model, name)) for name in _ARRAY_FIELDS},
         **_written_schema(model.schema, write),
+        "resume": model.resume,
         "roles": asdict(model.roles),
         "classes": _written_classes(model.classes, write),
         "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],
@@ -221,6 +228,7 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
         **{name: header[name] for name in _PLAIN_FIELDS},
         **{name: read(header[name]) for name in _ARRAY_FIELDS},
         schema=_read_schema(header, read),
+        resume=header["resume"] and ResumeMark(*header["resume"]),
         roles=Roles(**header["roles"]),
         classes=_read_classes(header["classes"], read),
         encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),

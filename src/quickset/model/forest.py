@@ -1,7 +1,7 @@
 """Trees as parallel arrays."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -89,6 +89,45 @@ def join_forests(forests: Sequence[Forest]) -> Forest:
         return np.concatenate(parts)
 
     return Forest(**{field.name: joined(field.name) for field in fields(Forest)})
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The ranges `start` to `start + size`, end to end."""
+    ends = np.cumsum(sizes)
+    return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - (ends - sizes), sizes)
+
+
+def averaged(members: Sequence[Forest], weights: Sequence[float]) -> Forest:
+    """One forest whose every iteration is the weighted sum of the members' iterations."""
+    joined, n_rounds = join_forests(members), members[0].n_iterations
+    iterations = np.arange(len(members) * n_rounds).reshape(len(members), n_rounds).T.ravel()
+    n_trees = np.diff(joined.iteration_starts)[iterations]
+    trees = ranges(joined.iteration_starts[iterations], n_trees)
+    sizes = np.diff(joined.tree_starts)[trees]
+    nodes = ranges(joined.tree_starts[trees], sizes)
+    n_levels = np.diff(joined.set_starts)[nodes]
+    moved = {name: getattr(joined, name)[nodes] for name in NODE_FIELDS}
+    shares = np.repeat(weights, [len(member.feature) for member in members])[nodes]
+    moved["value"] *= shares[:, None]
+    moved["gain"] *= shares
+    return Forest(
+        iteration_starts=starts_of(n_trees)[:: len(members)].copy(),
+        tree_starts=starts_of(sizes),
+        tree_output=joined.tree_output[trees],
+        set_starts=starts_of(n_levels),
+        set_levels=joined.set_levels[ranges(joined.set_starts[nodes], n_levels)],
+        **moved,
+    )
+
+
+def widened(forest: Forest, width: int) -> Forest:
+    """The same trees with a value for every output, so that they can join others that have."""
+    if forest.leaf_width == width:
+        return forest
+    value = np.zeros((len(forest.value), width))
+    outputs = np.repeat(forest.tree_output, np.diff(forest.tree_starts))
+    value[np.arange(len(value)), outputs] = forest.value[:, 0]
+    return replace(forest, value=value, tree_output=np.zeros_like(forest.tree_output))
 
 
 def empty_forest() -> Forest:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,13 @@ class Roles:
     exposure: str | None = None
 
 
+class ResumeMark(NamedTuple):
+    """What makes a model file the resume file of one piece of work."""
+
+    identity: str
+    is_complete: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """raw score = bias + offset + log(exposure) + the trees in order, summed in float64.
@@ -70,6 +77,9 @@ class Model:
     params: dict[str, Any] = field(default_factory=dict)  # as the user gave them; JSON values
     chosen: dict[str, Any] = field(default_factory=dict)  # what each "auto" became
     history: dict[str, np.ndarray] = field(default_factory=dict)  # each (iterations + 1)
+    # float64 (columns): how much the default fit's held-out loss rose with each column shuffled
+    held_out_value: np.ndarray | None = None
+    resume: ResumeMark | None = None
 
     @property
     def n_outputs(self) -> int:

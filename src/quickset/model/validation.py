@@ -307,6 +307,8 @@ def _check_records(model: Model) -> None:
             isinstance(record, dict) and all(isinstance(key, str) for key in record),
             f"The model's {name} must be a dictionary with text keys.",
         )
+    if model.held_out_value is not None:
+        _require_numbers(model.held_out_value, "held-out values", len(model.schema))
     length = model.forest.n_iterations + 1
     for name, values in model.history.items():
         _require(

@@ -7,7 +7,7 @@ shortest example.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from quickset.runtime.errors import ParameterError
 from quickset.runtime.jit.kernels import Kernel
 from quickset.runtime.portable_math import rising_root
 
+if TYPE_CHECKING:
+    from quickset.data.targets import Targets
+
 CUSTOM = "custom"  # the name of a user's own function
 
 
@@ -26,11 +29,7 @@ class FitRows(Protocol):
     """This worker's training rows, then its validation rows."""
 
     @property
-    def target(self) -> np.ndarray: ...
-    @property
-    def weight(self) -> np.ndarray | None: ...
-    @property
-    def offset(self) -> np.ndarray | None: ...
+    def targets(self) -> "Targets": ...
     @property
     def n_train(self) -> int: ...
     @property
@@ -106,7 +105,7 @@ class Objective:
         """With any settings that depend on the targets, once they are known to suit the loss."""
         if self.valid_targets:
             problem = f"The {self.name} loss needs targets {self.valid_targets}; they are not"
-            rows.reject(self.is_invalid(rows.target), problem)
+            rows.reject(self.is_invalid(rows.targets.target), problem)
         return self
 
     @property

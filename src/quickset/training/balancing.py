@@ -14,6 +14,7 @@ from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.portable_math import log
 from quickset.training.dataset import Dataset
+from quickset.training.parameters import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,24 +25,23 @@ class Balance:
     label_weights: np.ndarray | None = None
 
 
-def balance(data: Dataset, roles: np.ndarray, options: Mapping[str, Any]) -> Balance:
+def balance(data: Dataset, roles: np.ndarray, settings: Settings) -> Balance:
     """A row that resampling would copy k times gets k times its weight."""
-    if data.classes is None:
-        return Balance(roles, data.weight)
     for name in ("class_sampling_factors", "max_after_balance_size"):
-        if options[name] is not None and not options["balance_classes"]:
+        if getattr(settings, name) is not None and not settings.balance_classes:
             raise ParameterError(f"{name} has no effect without balance_classes.", name)
-    if not options["balance_classes"] and options["class_weight"] is None:
-        return Balance(roles, data.weight)
-    rows, n_classes = np.flatnonzero(roles == TRAIN), len(data.classes)
-    codes = data.target[rows]
-    weight = np.ones(len(data)) if data.weight is None else data.weight.copy()
+    if not settings.balance_classes and settings.class_weight is None:
+        return Balance(roles, data.targets.weight)
+    assert data.targets.classes is not None
+    rows, n_classes = np.flatnonzero(roles == TRAIN), len(data.targets.classes)
+    codes = data.targets.target[rows]
+    weight = np.ones(len(data)) if data.targets.weight is None else data.targets.weight.copy()
     before = Sample(codes, weight[rows], data.communicator).class_sizes(n_classes)
-    label_weights = _class_weights(options["class_weight"], data.classes, before)
+    label_weights = _class_weights(settings.class_weight, data.targets.classes, before)
     if label_weights is not None:
         weight[rows] *= label_weights[codes]
-    if options["balance_classes"]:
-        copies = _copies(data, rows, options)
+    if settings.balance_classes:
+        copies = _copies(data, rows, settings)
         weight[rows] *= copies
         roles = roles.copy()
         roles[rows[copies == 0]] = UNDERSAMPLED
@@ -77,18 +77,18 @@ def _one_per_class(given: Any, name: str, classes: np.ndarray) -> np.ndarray:
     return np.array(values, np.float64)
 
 
-def _copies(data: Dataset, rows: np.ndarray, options: Mapping[str, Any]) -> np.ndarray:
+def _copies(data: Dataset, rows: np.ndarray, settings: Settings) -> np.ndarray:
     """Each class is sampled systematically, so that it gets its share exactly and never none."""
-    assert data.classes is not None
-    codes, n_classes, seed = data.target[rows], len(data.classes), options["random_state"]
+    assert data.targets.classes is not None
+    codes, n_classes, seed = data.targets.target[rows], len(data.targets.classes), settings.seed
     local = np.bincount(codes, minlength=n_classes)
     counts = data.communicator.sum(local)
     factors = counts.max() / np.maximum(counts, 1)
-    if options["class_sampling_factors"] is not None:
-        given = options["class_sampling_factors"]
-        factors = _one_per_class(given, "class_sampling_factors", data.classes)
-    if options["max_after_balance_size"] is not None:
-        most = options["max_after_balance_size"] * counts.sum()
+    if settings.class_sampling_factors is not None:
+        given = settings.class_sampling_factors
+        factors = _one_per_class(given, "class_sampling_factors", data.targets.classes)
+    if settings.max_after_balance_size is not None:
+        most = settings.max_after_balance_size * counts.sum()
         factors = factors * min(1.0, most / math.fsum(factors * counts))
     factors = np.maximum(factors, 1 / np.maximum(counts, 1))[codes]
     place = places_within(codes, local) + data.communicator.before(local)[codes]

@@ -1,82 +1,141 @@
-"""One run of boosting that can be advanced a few rounds at a time."""
+"""A booster: one run of boosting, as a plan and the back end that carries it out."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.panels import BinnedRows
 from quickset.engine.backend import (
+    PLAIN,
     TRAIN,
     UNDERSAMPLED,
     VALIDATE,
-    Constraints,
+    Backend,
     SplitRegularization,
     TrainingRows,
     TreeParams,
 )
 from quickset.engine.cpu import CpuBackend
-from quickset.objectives.objective import Sample
+from quickset.model.model import Model
+from quickset.objectives.objective import Objective, Sample
+from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
-from quickset.training.constraints import NO_INTERACTIONS, interaction_groups, monotone_directions
-from quickset.training.plan import Plan
+from quickset.training.balancing import Balance
+from quickset.training.constraints import constraints_of
+from quickset.training.dataset import Dataset
+from quickset.training.parameters import Settings
+
+_CATEGORY_SPLITS: dict[Any, Any] = {True: "by_mean", False: "by_code", "one_vs_rest": "one_vs_rest"}
 
 
-class Booster(CpuBackend):
-    def __init__(self, plan: Plan, start: np.ndarray, team: Team) -> None:
-        self.plan, self.team, data, total = plan, team, plan.data, (0.0, 0.0)
-        is_rebalanced = plan.balance.prior_shift is not None
-        if plan.options["match_totals"] and plan.loss.matches_total(is_rebalanced):
-            chosen = np.isin(plan.balance.roles, (TRAIN, UNDERSAMPLED))
-            weight = None if data.weight is None else data.weight[chosen]
-            total = plan.loss.total_to_match(Sample(data.target[chosen], weight, data.communicator))
-        rows, params, measures = training_rows(plan), _params(plan), plan.options["measures"]
-        super().__init__(rows, plan.loss, params, start, team, plan.first_round, measures, total)
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that defines a run of boosting."""
+
+    data: Dataset
+    objective: Objective
+    start: Model  # before any new tree
+    balance: Balance
+    table: BinnedRows
+    settings: Settings  # settled: nothing that shapes a tree is 'auto'
+    regularization: SplitRegularization = PLAIN
+    shared_trees: bool = False
+
+    @property
+    def learning_rows(self) -> np.ndarray:
+        """A mask of the training rows, whether or not class balancing drew them."""
+        return (self.balance.roles == TRAIN) | (self.balance.roles == UNDERSAMPLED)
+
+    def training_rows(self) -> TrainingRows:
+        data, sizes = (
+            self.data,
+            self.data.targets.sizes() if self.settings.min_weight_leaf else None,
+        )
+        return TrainingRows(
+            self.table,
+            data.schema,
+            self.balance.roles,
+            data.targets.target,
+            weight=self.balance.weight,
+            score_weight=data.targets.weight,
+            size_weight=sizes,
+            score_shift=self.balance.prior_shift,
+            first_row=data.first_row,
+            communicator=data.communicator,
+        )
+
+    def tree_params(self) -> TreeParams:
+        settings: Any = self.settings
+        unit = self.data.weight_unit
+        return TreeParams(
+            learning_rate=settings.learning_rate,
+            max_depth=settings.max_depth,
+            max_leaves=settings.max_leaves,
+            min_samples_leaf=settings.min_samples_leaf,
+            min_weight_leaf=settings.min_weight_leaf,
+            l1_regularization=settings.l1_regularization * unit,
+            l2_regularization=settings.l2_regularization * unit,
+            min_split_gain=settings.min_split_gain * unit,
+            max_leaf_step=settings.max_leaf_step,
+            subsample=settings.subsample,
+            max_features=settings.max_features,
+            max_features_per_tree=settings.max_features_per_tree,
+            category_splits=_CATEGORY_SPLITS[settings.group_split],
+            category_smoothing=settings.category_smoothing,
+            midway=settings.split_point == "middle",
+            splits_by_squared_error=settings.split_criterion == "squared_error",
+            exact=settings.max_bins is None,
+            shared_trees=self.shared_trees,
+            regularization=self.regularization,
+            constraints=constraints_of(settings, self.start, self.objective),
+            low_memory=settings.low_memory,
+            seed=settings.seed,
+        )
+
+    def total_to_match(self) -> tuple[float, float]:
+        is_rebalanced, data = self.balance.prior_shift is not None, self.data
+        if not (self.settings.match_totals and self.objective.matches_total(is_rebalanced)):
+            return 0.0, 0.0
+        rows = self.learning_rows
+        weight = None if data.targets.weight is None else data.targets.weight[rows]
+        return self.objective.total_to_match(
+            Sample(data.targets.target[rows], weight, data.communicator)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Booster:
+    plan: Plan
+    backend: Backend
+
+    @lazy
+    def validation_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.plan.balance.roles == VALIDATE)
+
+    def validation_scores(self) -> np.ndarray:
+        """(outputs, validation rows), with class balancing undone."""
+        scores, shift = self.backend.scores[:, self.validation_rows], self.plan.balance.prior_shift
+        return scores if shift is None else scores + shift[:, None]
 
     def measured_weights(self) -> np.ndarray:
-        """What to divide each column of `loss_sums` by."""
-        data, roles = self.plan.data, self.plan.balance.roles
-        parts = (roles == TRAIN) | (roles == UNDERSAMPLED), roles == VALIDATE
-        if data.weight is None:
+        """What to divide each of the back end's loss sums by."""
+        data, parts = self.plan.data, (self.plan.learning_rows, self.plan.balance.roles == VALIDATE)
+        if data.targets.weight is None:
             return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
-        return np.repeat([data.communicator.total(data.weight[part]) for part in parts], 2)
+        return np.repeat([data.communicator.total(data.targets.weight[part]) for part in parts], 2)
 
 
-def training_rows(plan: Plan) -> TrainingRows:
-    data, balance = plan.data, plan.balance
-    factors = [values for values in (data.weight, data.exposure) if values is not None]
-    return TrainingRows(
-        plan.table,
-        data.schema,
-        balance.roles,
-        data.target,
-        balance.weight,
-        data.weight,
-        np.prod(factors, axis=0) if factors and plan.options["min_weight_leaf"] else None,
-        balance.prior_shift,
-        data.first_row,
-        data.communicator,
+def booster_for(plan: Plan, scores: np.ndarray, team: Team, measures: bool) -> Booster:
+    """`scores` are those of the plan's start, and broadcast to (outputs, rows)."""
+    backend = CpuBackend(
+        plan.training_rows(),
+        plan.objective,
+        plan.tree_params(),
+        scores,
+        team,
+        first_round=plan.start.forest.n_iterations,
+        measures=measures,
+        total_to_match=plan.total_to_match(),
     )
-
-
-def _params(plan: Plan) -> TreeParams:
-    options, schema, columns = plan.options, plan.data.schema, plan.source_columns
-    unit, extras = options["weight_unit"], plan.extras
-    constraints = Constraints(
-        monotone_directions(options["monotonic_cst"], schema, plan.loss.outputs_compete)[columns],
-        interaction_groups(options["interaction_cst"], schema)[:, columns],
-        columns if options["interaction_cst"] == NO_INTERACTIONS else None,
-    )
-    same = "learning_rate max_depth max_leaves min_samples_leaf min_weight_leaf max_leaf_step"
-    same += " subsample max_features max_features_per_tree category_smoothing low_memory"
-    modes = {True: "by_mean", False: "by_code"}
-    return TreeParams(
-        **{name: options[name] for name in same.split()},
-        l1_regularization=options["l1_regularization"] * unit,
-        l2_regularization=options["l2_regularization"] * unit,
-        min_split_gain=options["min_split_gain"] * unit,
-        category_splits=modes.get(options["group_split"], "one_vs_rest"),  # type: ignore[arg-type]
-        midway=options["split_point"] == "middle",
-        splits_by_squared_error=options["split_criterion"] == "squared_error",
-        exact=options["max_bins"] is None,
-        shared_trees=plan.shares_trees,
-        regularization=SplitRegularization(extras.noise, extras.jitter, extras.smoothing),
-        constraints=constraints,
-        seed=options["random_state"],
-    )
+    return Booster(plan, backend)

@@ -1,8 +1,6 @@
 """What a model learns from held-out scores: calibration, a threshold and prediction intervals."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -14,19 +12,15 @@ from quickset.runtime.errors import DataError
 from quickset.runtime.jit.array_math import logarithms
 from quickset.runtime.portable_math import log, rising_root
 from quickset.training.dataset import Dataset
+from quickset.training.parameters import Settings
 
 FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
 TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order
 MOST_NEWTON_STEPS = 100
 
 
-def options_needing_held_out(options: Mapping[str, Any]) -> list[str]:
-    names = [name for name in ("calibration", "prediction_intervals") if options.get(name)]
-    return names + ["threshold"] * isinstance(options.get("threshold"), str)
-
-
 def calibrated(
-    model: Model, data: Dataset, rows: np.ndarray, raw: np.ndarray, options: Mapping[str, Any]
+    model: Model, data: Dataset, rows: np.ndarray, raw: np.ndarray, settings: Settings
 ) -> Model:
     """`raw` (rows, outputs) scores this worker's `rows` by trees that never saw them.
 
@@ -34,21 +28,21 @@ def calibrated(
     """
     order = np.argsort(rows, kind="stable")
     rows, raw = rows[order], raw[order]
-    weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
-    parts = data.communicator.gather((raw, data.target[rows], weight / options["weight_unit"]))
+    weight = np.ones(len(rows)) if data.targets.weight is None else data.targets.weight[rows]
+    parts = data.communicator.gather((raw, data.targets.target[rows], weight / data.weight_unit))
     raw, target, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    if options.get("prediction_intervals"):
+    if settings.prediction_intervals:
         return replace(model, residual_quantiles=residual_quantiles(model, raw, target, weight))
     if target.min() == target.max():
-        name = options_needing_held_out(options)[0]
+        name = settings.needing_held_out[0]
         raise DataError(f"{name} needs held-out rows of two classes, but they are all of one.")
-    if options["calibration"] is not None:
-        fit = _isotonic if options["calibration"] == "isotonic" else _sigmoid
+    if settings.calibration is not None:
+        fit = _isotonic if settings.calibration == "isotonic" else _sigmoid
         fit = _temperature if model.objective.outputs_compete else fit
         model = replace(model, calibration=fit(model, raw, target, weight))
-    if isinstance(options["threshold"], str):
+    if isinstance(settings.threshold, str):
         probability = predictions(model, raw)[:, 1]
-        model = replace(model, threshold=_best_threshold(probability, target, weight, options))
+        model = replace(model, threshold=_best_threshold(probability, target, weight, settings))
     return model
 
 
@@ -134,7 +128,7 @@ def _isotonic_steps(yes: np.ndarray, no: np.ndarray) -> list[int]:
 
 
 def _best_threshold(
-    probability: np.ndarray, target: np.ndarray, weight: np.ndarray, options: Mapping[str, Any]
+    probability: np.ndarray, target: np.ndarray, weight: np.ndarray, settings: Settings
 ) -> float:
     """The best cut between two neighbouring probabilities; of equals, the middle one."""
     values, places = np.unique(probability, return_inverse=True)
@@ -145,8 +139,8 @@ def _best_threshold(
         "f1": caught / (2 * caught + missed + false_alarms),
         "accuracy": caught + cleared,
         "balanced_accuracy": caught / missed[-1] + cleared / cleared[-1],
-        "cost": -(false_alarms + options["false_negative_cost"] * missed),
-    }[options["threshold"]]
+        "cost": -(false_alarms + settings.false_negative_cost * missed),
+    }[str(settings.threshold)]
     best = np.flatnonzero(merit == merit.max())
     below, above = np.r_[0.0, values, 1.0][best[len(best) // 2] :][:2]
     return float(max(0.5 * (below + above), np.nextafter(below, 1.0)))

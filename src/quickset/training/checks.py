@@ -1,34 +1,51 @@
-"""Refusing options that could not act on a fit, since whoever set one expects it to."""
+"""From what a user gave to `Settings`, refusing what is unknown, out of range or unused."""
 
-from quickset.runtime.errors import ParameterError
-from quickset.training.parameters import AUTO, PARAMETERS
-from quickset.training.session import Session
+from collections.abc import Mapping
+from typing import Any
+
+from quickset.objectives.registry import LOSSES, Task
+from quickset.runtime.errors import ParameterError, suggestion
+from quickset.training.foreign import our_name_for
+from quickset.training.parameters import PARAMETERS, Settings
 
 
-def reject_inert(session: Session, validates: bool) -> None:
-    """`validates` says whether the fit is given validation rows or folds."""
-    options = session.options
-    is_automatic, is_binary = options["n_estimators"] == AUTO, len(session.loss.class_names) == 2
+def reject_unknown(names: Any, task: Task | None = None) -> None:
+    """Raise for the first name that is not a parameter of this task."""
+    for name in names:
+        if name not in PARAMETERS:
+            ours = our_name_for(name)
+            hint = f" Quickset calls it {ours!r}." if ours else suggestion(name, PARAMETERS)
+            raise ParameterError(f"Unknown parameter {name!r}.{hint}", name)
+        if task is not None and PARAMETERS[name].task not in (None, task):
+            raise ParameterError(f"{name} applies to {PARAMETERS[name].task} only.", name)
+
+
+def checked_settings(given: Mapping[str, Any], task: Task) -> Settings:
+    reject_unknown(given, task)
+    return Settings(task, **{name: PARAMETERS[name].check(value) for name, value in given.items()})
+
+
+def reject_unused(settings: Settings, n_classes: int, validates: bool) -> None:
+    """Whoever sets an option expects it to act. `validates`: there are validation rows or folds."""
+    is_judged = validates or settings.is_automatic
     with_rows = "validation rows or folds, or n_estimators='auto'"
-    two_classes = f"two classes, not {len(session.loss.class_names)}"
+    two_classes = f"two classes, not {n_classes}"
     needs = {
-        "quantile": (options["loss"] == "quantile", "loss='quantile'"),
-        "tweedie_power": (options["loss"] == "tweedie", "loss='tweedie'"),
-        "huber_delta": (options["loss"] == "huber", "loss='huber'"),
-        "effort": (is_automatic, "n_estimators='auto'"),
-        "eval_metric": (validates or is_automatic, with_rows),
-        "early_stopping_rounds": (
-            validates or is_automatic or options["early_stopping_rounds"] is None,
-            with_rows,
-        ),
-        "threshold": (is_binary, f"{two_classes}; class_weight moves the labels of more"),
-        "false_negative_cost": (options.get("threshold") == "cost", "threshold='cost'"),
+        name: (settings.loss == loss, f"loss={loss!r}")
+        for loss, registered in LOSSES.items()
+        for name in registered.parameters
+    } | {
+        "effort": (settings.is_automatic, "n_estimators='auto'"),
+        "eval_metric": (is_judged, with_rows),
+        "early_stopping_rounds": (is_judged or settings.patience is None, with_rows),
+        "threshold": (n_classes == 2, f"{two_classes}; class_weight moves the labels of more"),
+        "false_negative_cost": (settings.threshold == "cost", "threshold='cost'"),
         "calibration": (
-            is_binary or options.get("calibration") != "isotonic",
+            n_classes == 2 or settings.calibration != "isotonic",
             f"{two_classes}; 'sigmoid' gives more classes one temperature",
         ),
     }
     for name, (can_act, needed) in needs.items():
-        if not can_act and name in options and options[name] != PARAMETERS[name].default:
-            shown = name if callable(options[name]) else f"{name}={options[name]!r}"
+        if not can_act and (value := getattr(settings, name)) != PARAMETERS[name].default:
+            shown = name if callable(value) else f"{name}={value!r}"
             raise ParameterError(f"{shown} needs {needed}.", name)

@@ -6,10 +6,26 @@ from typing import Any
 import numpy as np
 
 from quickset.data.schema import Schema
+from quickset.engine.backend import Constraints
 from quickset.model.model import Model
+from quickset.objectives.objective import Objective
 from quickset.runtime.errors import ParameterError, listing
+from quickset.training.parameters import Settings
 
 NO_INTERACTIONS = "no_interactions"  # not as groups, which would take columns squared
+
+
+def constraints_of(settings: Settings, start: Model, objective: Objective) -> Constraints:
+    """A derived feature obeys what its column must."""
+    monotone, interactions = settings.monotonic_cst, settings.interaction_cst
+    columns, directions = start.column_of_feature, None
+    if monotone is not None:
+        directions = monotone_directions(monotone, start.schema, objective.outputs_compete)[columns]
+    if interactions == NO_INTERACTIONS:
+        return Constraints(directions, lone_columns=columns)
+    if interactions is None:
+        return Constraints(directions)
+    return Constraints(directions, interaction_groups(interactions, start.schema)[:, columns])
 
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:
@@ -53,7 +69,6 @@ def check_checkpoint_obeys(given: Any, checkpoint: Model) -> None:
 def interaction_groups(given: Any, schema: Schema) -> np.ndarray:
     """(groups, columns) of bool. A branch may use only columns that share a group."""
     option = "interaction_cst"
-    given = [] if given == NO_INTERACTIONS else given or []
     if not isinstance(given, list | tuple) or not all(
         isinstance(group, list | tuple | set | range) for group in given
     ):

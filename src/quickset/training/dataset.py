@@ -1,7 +1,7 @@
 """Training and validation rows, checked and encoded once for any number of fits."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -31,7 +31,9 @@ from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.lazy import lazy
-from quickset.training.parameters import Task
+from quickset.training.parameters import Settings, Task
+
+LARGEST_FREQUENCY = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +98,17 @@ class Dataset:
     @lazy
     def total_rows(self) -> int:
         return self.communicator.count(len(self))
+
+    @lazy
+    def weight_unit(self) -> float:
+        """What penalties treat as one row's weight: whole numbers count rows, others average 1."""
+        weight = np.ones(0) if self.targets.weight is None else self.targets.weight[: self.n_train]
+        are_counts = (weight == np.floor(weight)).all() and weight.max(
+            initial=0
+        ) < LARGEST_FREQUENCY
+        if all(self.communicator.gather(bool(are_counts))):
+            return 1.0
+        return self.communicator.total(weight) / self.total_train
 
     def row_names(self, rows: np.ndarray) -> list[Any]:
         """Rows as the user would count them, for messages."""
@@ -179,8 +192,7 @@ class Dataset:
 
 def prepare(
     training: RowSource,
-    task: Task,
-    options: Mapping[str, Any],
+    settings: Settings,
     validation: RowSource | None = None,
     checkpoint: Model | None = None,
     communicator: Communicator = ALONE,
@@ -189,7 +201,7 @@ def prepare(
 
     Every worker calls this, with or without rows of its own.
     """
-    has_classes, is_sparse = task == "classification", False
+    has_classes, is_sparse = settings.task == "classification", False
 
     def training_parts() -> Iterator[Part]:
         nonlocal is_sparse
@@ -206,14 +218,14 @@ def prepare(
     pairs = zip(sources, checked, strict=True)
     first, *rest = (source if own.kept is None else source.take(own.kept) for source, own in pairs)
     if checkpoint is None:
-        schema, first = first.learn_schema(options["categorical_features"], communicator)
+        schema, first = first.learn_schema(settings.categorical_features, communicator)
     else:
         schema, first = checkpoint.schema, first.ready(checkpoint.schema)
     parts = [each.targets for each in checked]
     return Dataset(
         schema,
         (first, *(source.ready(schema) for source in rest)),
-        _joined(parts, options["n_classes"] if has_classes else None, checkpoint, communicator),
+        _joined(parts, settings.n_classes, checkpoint, communicator),
         len(parts[0]),
         checked[0].kept,
         any(communicator.gather(is_sparse)),

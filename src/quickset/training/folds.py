@@ -28,14 +28,14 @@ def make_folds(
     a group's rows stay together. Otherwise rows are shuffled, and classes spread evenly.
     """
     rows = np.flatnonzero((default_roles(data) if within is None else within) == TRAIN)
-    if data.times is not None:
-        stretches = _equal_stretches(data, data.times[rows], n_folds + 1, "distinct times")
+    if data.targets.time is not None:
+        stretches = _equal_stretches(data, data.targets.time[rows], n_folds + 1, "distinct times")
         later = [(stretches < fold, stretches == fold) for fold in range(1, n_folds + 1)]
         return [_roles(data, rows, *masks) for masks in later]
-    if data.groups is not None:
-        n_groups = int(data.communicator.peak(data.groups)) + 1
+    if data.targets.group is not None:
+        n_groups = int(data.communicator.peak(data.targets.group)) + 1
         shuffled = np.argsort(hashed(seed, Purpose.FOLDS, np.arange(n_groups)), kind="stable")
-        numbers = _equal_stretches(data, shuffled[data.groups[rows]], n_folds, "groups")
+        numbers = _equal_stretches(data, shuffled[data.targets.group[rows]], n_folds, "groups")
     else:
         numbers = _stratified(data, rows, n_folds, seed)
     return folds_from_numbers(data, numbers, n_folds, rows)
@@ -61,8 +61,12 @@ def _stratified(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.
     """With rows in order of class, each run of `n_folds` is dealt out in a shuffled order."""
     if (n_rows := data.communicator.count(len(rows))) < n_folds:
         raise DataError(f"{n_folds} folds need as many rows; there are {n_rows}.")
-    codes = np.zeros(len(rows), np.int16) if data.classes is None else data.target[rows]
-    local = np.bincount(codes, minlength=1 if data.classes is None else len(data.classes))
+    codes = (
+        np.zeros(len(rows), np.int16) if data.targets.classes is None else data.targets.target[rows]
+    )
+    local = np.bincount(
+        codes, minlength=1 if data.targets.classes is None else len(data.targets.classes)
+    )
     counts = data.communicator.sum(local)
     firsts = np.cumsum(counts) - counts + data.communicator.before(local)
     runs, seats = np.divmod(places_within(codes, local) + firsts[codes], n_folds)

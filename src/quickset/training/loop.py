@@ -16,12 +16,11 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import map_threads
 from quickset.training.booster import Booster
+from quickset.training.results import History
 
 MEASURES = ("training_loss", "training_mse", "validation_loss", "validation_mse")
 METRIC = "validation_metric"
 SECONDS_PER_LOOK = 0.1
-
-History = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,33 +87,34 @@ class Loop:
 
     def __post_init__(self) -> None:
         self._weights = sum(booster.measured_weights() for booster in self.boosters)
+        self._communicator = self.boosters[0].plan.data.communicator
         self._record_metric()
 
     @property
     def kept_rounds(self) -> int:
         """With early stopping, up to the best round; a model always has one if any was grown."""
         is_early = self.stopping.patience is not None
-        fewest = 0 if self.boosters[0].plan.first_round else 1
+        fewest = 0 if self.boosters[0].plan.start.forest.n_iterations else 1
         return min(self.n_rounds, max(fewest, self.best_round)) if is_early else self.n_rounds
 
     def history(self, n_rounds: int | None = None) -> History:
         """Scores pooled over the boosters, from the start to round `n_rounds`."""
         end = 1 + (self.n_rounds if n_rounds is None else n_rounds)
-        sums = sum(booster.loss_sums()[:end] for booster in self.boosters)
+        sums = sum(booster.backend.loss_sums()[:end] for booster in self.boosters)
         columns = zip(MEASURES, np.transpose(sums), self._weights, strict=True)  # type: ignore[arg-type]
         history = {name: sums / weight for name, sums, weight in columns if weight and len(sums)}
         return history | ({METRIC: np.array(self._metrics[:end])} if self._metrics else {})
 
     def run(self, callbacks: Sequence[Callback], model_at: Callable[[int], Model]) -> None:
-        started = time.monotonic()
-        step = 1
+        started, step = time.monotonic(), 1
         try:
             while (room := self._rounds_left()) and not self.was_stopped:
-                done, before = min(step, room), time.monotonic()
-                goal = self.n_rounds + done
-                self._advance_to(goal)
-                self._judge(goal, callbacks, model_at, started)
-                step = self._pace(done, time.monotonic() - before)
+                first, before = self.n_rounds, time.monotonic()
+                goal = first + min(step, room)
+                reached = self._advance_to(goal)
+                self._judge(reached, callbacks, model_at, started)
+                self.was_stopped |= reached < goal
+                step = self._pace(goal - first, time.monotonic() - before)
         except KeyboardInterrupt:
             raise Interrupted(model_at(self.kept_rounds)) from None
 
@@ -123,12 +123,19 @@ class Loop:
         if stopping.patience is not None:
             last = min(last, self.best_round + stopping.patience(self.best_round))
         left = max(0, last - self.n_rounds)
-        is_watched = stopping.metric is not None or (stopping.deadline and not self.n_rounds)
-        return min(left, 1) if is_watched else left
+        return left if stopping.metric is None else min(left, 1)
 
-    def _advance_to(self, goal: int) -> None:
-        map_threads(lambda booster: booster.grow_to(goal), self.boosters, self.n_at_once)
-        self._record_metric()
+    def _advance_to(self, goal: int) -> int:
+        """The rounds that all have done. However late it is, a model gets its first."""
+        deadline = self.stopping.deadline if self.n_rounds else None
+
+        def advance(booster: Booster) -> int:
+            return booster.backend.grow_to(goal, deadline)
+
+        reached = min(map_threads(advance, self.boosters, self.n_at_once))
+        if reached == goal:
+            self._record_metric()
+        return reached
 
     def _record_metric(self) -> None:
         if self.stopping.metric is not None:
@@ -145,7 +152,7 @@ class Loop:
         history = self.history(goal) if callbacks or stopping.patience else {}
         total = None if stopping.stage else stopping.max_rounds
         seconds, last = time.monotonic() - started, self.n_rounds
-        stop_at, best_rounds = goal + 1, {}
+        stop_at, best_rounds = goal + 1, {last: self.best_round}
         for iteration in range(last + 1, goal + 1):
             followed = history.get(stopping.follows)
             if followed is not None and followed[iteration] < followed[self.best_round]:
@@ -159,9 +166,7 @@ class Loop:
                     stop_at = iteration
                     break
         is_late = stopping.deadline is not None and time.monotonic() > stopping.deadline
-        stops, lates = zip(
-            *self.boosters[0].plan.data.communicator.gather((stop_at, is_late)), strict=True
-        )
+        stops, lates = zip(*self._communicator.gather((stop_at, is_late)), strict=True)
         self.was_told_to_stop = min(stops) <= goal
         stop_at = min(*stops, goal if any(lates) else goal + 1)
         if stop_at <= goal:
@@ -170,4 +175,4 @@ class Loop:
     def _pace(self, done: int, seconds: float) -> int:
         """Workers must agree on the next step, since they meet after it."""
         wanted = int(np.clip(done * SECONDS_PER_LOOK / max(seconds, 1e-6), 1, 8 * done))
-        return min(self.boosters[0].plan.data.communicator.gather(wanted))
+        return min(self._communicator.gather(wanted))

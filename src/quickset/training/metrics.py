@@ -2,32 +2,32 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from quickset.engine.backend import VALIDATE
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions
 from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.objectives.metrics.registry import METRICS, metrics_from
 from quickset.runtime.errors import ParameterError
-from quickset.training.booster import Booster
+from quickset.training.booster import Booster, Plan
 from quickset.training.parameters import PARAMETERS
 
 
-def validation_metric(wanted: Any, model: Model) -> Callable[[Booster], float]:
+def validation_metric(wanted: Any, plan: Plan) -> Callable[[Booster], float]:
     """A function of a booster's validation rows, lower being better."""
+    data = plan.data
+    model = replace(plan.start, chosen=plan.objective.chosen)
     metric = _users(wanted, model) if callable(wanted) else _named(wanted, model)
 
     def score(booster: Booster) -> float:
-        data, rows = booster.plan.data, np.flatnonzero(booster.plan.balance.roles == VALIDATE)
-        shift = booster.plan.balance.prior_shift
-        raw = booster.scores[:, rows].T + (0.0 if shift is None else shift)
-        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
-        parts = data.communicator.gather((data.target[rows], np.ascontiguousarray(raw), weight))
+        rows, raw = booster.validation_rows, np.ascontiguousarray(booster.validation_scores().T)
+        weight = np.ones(len(rows)) if data.targets.weight is None else data.targets.weight[rows]
+        parts = data.communicator.gather((data.targets.target[rows], raw, weight))
         y, raw, weight = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         value = metric(y, predictions(model, raw), weight)
         if not (isinstance(value, Real) and math.isfinite(value)):
@@ -43,11 +43,9 @@ def change_in_custom_loss() -> Callable[[Booster], float]:
     last: dict[Booster, tuple[float, np.ndarray, np.ndarray]] = {}
 
     def score(booster: Booster) -> float:
-        data, rows = booster.plan.data, np.flatnonzero(booster.plan.balance.roles == VALIDATE)
-        scores, shift = booster.scores[:, rows], booster.plan.balance.prior_shift
-        scores += 0.0 if shift is None else shift[:, None]
-        weight = np.ones(len(rows)) if data.weight is None else data.weight[rows]
-        gradients = booster.plan.loss.derivatives_at(data.target[rows], scores)[0]
+        data, rows, scores = booster.plan.data, booster.validation_rows, booster.validation_scores()
+        weight = np.ones(len(rows)) if data.targets.weight is None else data.targets.weight[rows]
+        gradients = booster.plan.objective.derivatives_at(data.targets.target[rows], scores)[0]
         change, old_scores, old_gradients = last.get(booster, (0.0, scores, gradients))
         areas = (0.5 * (gradients + old_gradients) * (scores - old_scores)).sum(axis=0)
         change += data.communicator.total(weight * areas) / data.communicator.total(weight)

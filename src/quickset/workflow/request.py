@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 from quickset.data.read_options import ReadOptions
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, suggestion
+from quickset.training.checks import reject_unknown
 from quickset.training.foreign import our_name_for
-from quickset.training.parameters import CUSTOM, PARAMETERS, reject_unknown
+from quickset.training.parameters import CUSTOM, PARAMETERS
 from quickset.workflow.command_lines import Placeholder
 from quickset.workflow.options import (
     OPTIONS,

@@ -65,11 +65,11 @@ def _arrays() -> None:
     from quickset.data.targets import Targets
     from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
-    from quickset.training.parameters import check_parameters
+    from quickset.training.parameters import Settings
 
-    options = check_parameters({"n_estimators": 2}, "regression")
+    settings = Settings("regression", n_estimators=2)
     for dtype in (np.float32, np.float64):
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
-        model = fit_model(prepare(InMemory(X, Targets(X[:, 0])), "regression", options), options)
+        model = fit_model(prepare(InMemory(X, Targets(X[:, 0])), settings), settings).model
         raw_scores(model, X)
         scorer_of(model).predict_few(X[:1])

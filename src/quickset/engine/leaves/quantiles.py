@@ -6,8 +6,8 @@ import numpy as np
 
 from quickset.engine.rows import Blocks, Rows
 from quickset.engine.sums import scale_for
-from quickset.engine.to_forest import ranges
 from quickset.engine.tree import NodeRows, Tree, rows_of
+from quickset.model.forest import ranges
 from quickset.objectives.objective import Objective
 from quickset.objectives.quantiles import WEIGHT_BITS, group_quantiles, whole_weights
 from quickset.runtime.communicator import Communicator

@@ -38,8 +38,10 @@ class Huber(Objective):
         if not np.isnan(self.settings[0]):
             return self
         training, everyone = slice(rows.n_train), rows.communicator
-        rest = rows.target[training] - (0 if rows.offset is None else rows.offset[0, training])
-        weight = None if rows.weight is None else rows.weight[training]
+        rest = rows.targets.target[training] - (
+            0 if rows.targets.score_offset is None else rows.targets.score_offset[0, training]
+        )
+        weight = None if rows.targets.weight is None else rows.targets.weight[training]
         deviations = np.abs(rest - quantile_of(rest, weight, 0.5, everyone))
         spread = quantile_of(deviations, weight, 0.5, everyone) / NORMAL_MAD
         spread = spread or everyone.total(deviations) / everyone.count(rows.n_train) or 1.0

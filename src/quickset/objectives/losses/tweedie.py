@@ -67,10 +67,10 @@ class Tweedie(Objective):
 
     def fitted_to(self, rows: FitRows) -> Self:
         super().fitted_to(rows)
-        target, total = rows.target[: rows.n_train], rows.communicator.total
+        target, total = rows.targets.target[: rows.n_train], rows.communicator.total
         if not rows.communicator.peak(target):
             raise DataError(f"The {self.name} loss needs at least one target above 0.")
-        weight = 1.0 if rows.weight is None else rows.weight[: rows.n_train]
+        weight = 1.0 if rows.targets.weight is None else rows.targets.weight[: rows.n_train]
         claim = total(weight * target) / total(weight * (target > 0))
         return replace(self, hessian_unit=portable_math.power(claim, 2 - self.settings[0]))
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +15,12 @@ from quickset.training.auto.blend import Blend, Member
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
-from quickset.training.defaults import plain_settings
+from quickset.training.booster import Booster
+from quickset.training.defaults import chosen_in, plain_settings
 from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
+from quickset.training.results import FitResult
 from quickset.training.session import Session
 
 FEWEST_ROWS = 50  # with fewer, held-out rows say nothing
@@ -29,58 +31,53 @@ FEWEST_ROUNDS = 100
 LEAST_SLOWDOWN = 0.7  # a model that would be slow to score takes longer steps than its trial
 EXTRA_DISTANCE = 0.4  # more rows bear more boosting: this share of the increase in rows
 
-# Rows that some trial did not learn from, and its raw scores for them: (rows, outputs).
-HeldOut = Callable[[], tuple[np.ndarray, np.ndarray] | None]
 Weighted = Sequence[tuple[Trial, float]]
 
 
-def fit_automatically(session: Session, roles: np.ndarray) -> tuple[Model, HeldOut]:
-    data, options = session.data, session.options
-    n_rows = data.communicator.count((roles == TRAIN).sum())
-    validates = data.communicator.count((roles == VALIDATE).sum()) > 0
-    start, balanced = session.start(roles)
-    measures = {"measures": validates or options["score_each_iteration"]}
-    steers = validates and options["early_stopping_rounds"] is not None
+def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
+    settings, n_rows = session.settings, session.count(roles, TRAIN)
+    may_steer = settings.patience or not session.control.validation_only_judges
+    steers = session.count(roles, VALIDATE) and settings.early_stopping_rounds and may_steer
+    whole = session.plan(roles, plain_settings(settings, session.objective, n_rows))
     if not steers and n_rows < FEWEST_ROWS:
-        chosen = plain_settings(options, session.loss, n_rows, start)
-        plan = session.plan(start, balanced, chosen | measures)
-        loop = session.loop([(start, plan)], Stopping(UNTRIED_ROUNDS))
-        return _run(session, loop, start, chosen), lambda: None
+        loop = session.loop([whole], Stopping(UNTRIED_ROUNDS))
+        return _run(session, loop, chosen_in(whole.settings))
 
-    budget = budget_for(session.loss, n_rows, options["effort"])
-    statistics = TargetStatistics(session, start)
-    trials = Trials(session, roles if steers else training_only(roles), statistics, budget)
+    budget = budget_for(session.objective, n_rows, settings.effort)
+    whole = replace(whole, shared_trees=budget.shared_trees)
+    statistics = TargetStatistics(session, whole.start)
+    trials = Trials(session, whole, roles if steers else training_only(roles), statistics, budget)
     try:
         weighted = _weigh(trials.run())
     except StoppedEarly as stopped:
-        return stopped.model, lambda: None
+        return FitResult(stopped.model, was_stopped=True)
     if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
-        return start, lambda: None
+        return FitResult(whole.start)
     more_rows = 0.0 if steers else 1 / trials.training_share - 1
     members = []
     for number, (trial, weight, n_rounds, rate) in enumerate(
         _sized(session, budget, weighted, more_rows)
     ):
-        seed = member_seed(session, number)
-        start, table = statistics.added(balanced, seed)
-        own = trial.settings | {"learning_rate": rate, "measures": False, "random_state": seed}
-        plan = replace(session.plan(start, balanced, own), table=table, extras=trial.recipe.extras)
-        members.append(Member(plan, n_rounds, weight))
-    judge = replace(members[0].plan, options={**members[0].plan.options, **measures})
-    blend = Blend(judge, members, session.scores(start), Team(session.threads_for(1)[1]))
+        own = replace(trial.settings, learning_rate=rate, random_state=member_seed(session, number))
+        plan = replace(whole, settings=own, regularization=trial.recipe.regularization)
+        members.append(Member(statistics.added(plan), n_rounds, weight))
+    team = Team(session.threads_for(1)[1])
+    blend = Blend(members, session.scores(whole.start), team, session.measures(roles))
     stopping = Stopping(blend.n_rounds, (lambda best: blend.n_rounds) if steers else None)
-    chosen = _described(members, weighted)
-    model = _run(session, session.watching([blend], start, stopping), start, chosen)
-    return model, lambda: trials.held_out(weighted)
+    loop = session.watching([Booster(members[0].plan, blend)], stopping)
+    result = _run(session, loop, _described(members, weighted))
+    return replace(result, held_out=lambda: trials.held_out(weighted))
 
 
-def _run(session: Session, loop: Loop, start: Model, chosen: dict[str, Any]) -> Model:
+def _run(session: Session, loop: Loop, chosen: dict[str, Any]) -> FitResult:
+    (booster,) = loop.boosters
+
     def model_at(n_rounds: int) -> Model:
-        forest = loop.boosters[0].forest(n_rounds)
-        return session.extended(start, forest, loop.history(n_rounds), chosen)
+        forest = booster.backend.forest(n_rounds)
+        return session.extended(booster.plan.start, forest, loop.history(n_rounds), chosen)
 
-    loop.run(session.callbacks, model_at)
-    return model_at(loop.kept_rounds)
+    loop.run(session.control.callbacks, model_at)
+    return FitResult(model_at(loop.kept_rounds), was_stopped=loop.was_stopped)
 
 
 def _weigh(trials: Sequence[Trial]) -> Weighted:
@@ -99,12 +96,12 @@ def _sized(
     """Each member's rounds and rate. It goes as far as its trial, in steps as short as allowed."""
     needed = [max(1.0, trial.n_rounds * (1 + EXTRA_DISTANCE * more_rows)) for trial, _ in weighted]
     counts = needed
-    if session.options["learning_rate"] == AUTO:
+    if session.settings.learning_rate == AUTO:
         cost = math.fsum(n * t.cost_per_round for n, (t, _) in zip(needed, weighted, strict=True))
         least = max(LEAST_SLOWDOWN, budget.trial_rate / LARGEST_RATE)
         slowdown = max(least, min(budget.slowdown, budget.scoring_cost / cost))
         counts = [
-            max(n * slowdown, FEWEST_ROUNDS * min(1.0, session.options["effort"])) for n in needed
+            max(n * slowdown, FEWEST_ROUNDS * min(1.0, session.settings.effort)) for n in needed
         ]
     affordable = 1.0
     if session.deadline is not None:
@@ -115,9 +112,9 @@ def _sized(
     for (trial, weight), n_needed, count in zip(weighted, needed, counts, strict=True):
         n_rounds, rate = (
             math.ceil(max(count * affordable, min(count, n_needed))),
-            trial.settings["learning_rate"],
+            float(trial.settings.learning_rate),
         )
-        if session.options["learning_rate"] == AUTO:
+        if session.settings.learning_rate == AUTO:
             rate = float(f"{rate * n_needed / n_rounds:.3g}")
         sized.append((trial, weight, n_rounds, rate))
     return sized
@@ -125,11 +122,10 @@ def _sized(
 
 def _described(members: Sequence[Member], weighted: Weighted) -> dict[str, Any]:
     """The heaviest member's settings, and a line about each."""
-    names = weighted[0][0].settings
     described = [
         {"shape": trial.recipe.name, "weight": round(weight, 3), "rounds": member.n_rounds}
-        | {name: member.plan.options[name] for name in names}
+        | chosen_in(member.plan.settings)
         | {"trial_score": trial.score}
         for member, (trial, weight) in zip(members, weighted, strict=True)
     ]
-    return {name: described[0][name] for name in names} | {"notes": {"members": described}}
+    return chosen_in(members[0].plan.settings) | {"members": described}

@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from quickset.engine.backend import SplitRegularization
 from quickset.objectives.objective import Objective
-from quickset.training.plan import Extras
 
 
 @dataclass(frozen=True)
@@ -20,22 +20,26 @@ class Recipe:
     l2_regularization: float
     subsample: float
     max_features: float
-    extras: Extras
+    regularization: SplitRegularization
 
     def settings(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("name", "extras")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("name", "regularization")
+        }
 
 
 # In the order of their worth, since a small effort tries only the first.
 ONE_OUTPUT = (
-    Recipe("medium", 6, 1, 2.0, 1.0, 0.6, Extras(noise=2, jitter=3, smoothing=10)),
-    Recipe("shallow", 3, 1, 3.0, 1.0, 0.5, Extras(noise=1, jitter=0.2, smoothing=5)),
-    Recipe("deep", 8, 1, 2.0, 0.9, 0.4, Extras(noise=1, jitter=0.4, smoothing=20)),
+    Recipe("medium", 6, 1, 2.0, 1.0, 0.6, SplitRegularization(2, 3, 10)),
+    Recipe("shallow", 3, 1, 3.0, 1.0, 0.5, SplitRegularization(1, 0.2, 5)),
+    Recipe("deep", 8, 1, 2.0, 0.9, 0.4, SplitRegularization(1, 0.4, 20)),
 )
 MANY_CLASSES = (
-    Recipe("medium", 6, 5, 1.0, 1.0, 1.0, Extras(noise=0, jitter=0.3, smoothing=2)),
-    Recipe("deep", 9, 1, 1.0, 1.0, 0.5, Extras(noise=1, jitter=1, smoothing=10)),
-    Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, Extras(noise=2, jitter=0.5, smoothing=10)),
+    Recipe("medium", 6, 5, 1.0, 1.0, 1.0, SplitRegularization(0, 0.3, 2)),
+    Recipe("deep", 9, 1, 1.0, 1.0, 0.5, SplitRegularization(1, 1, 10)),
+    Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
 )
 LARGEST_RATE = 0.5
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
@@ -44,6 +48,7 @@ USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 @dataclass(frozen=True)
 class Budget:
     recipes: tuple[Recipe, ...]
+    shared_trees: bool  # one tree serves all outputs
     trial_rate: float
     trial_rounds: int
     validation_rows: float  # trials use as many folds as it takes to validate on these
@@ -51,10 +56,10 @@ class Budget:
     scoring_cost: float  # of the final model, in trees of depth 6
 
 
-def budget_for(loss: Objective, n_rows: int, effort: float) -> Budget:
+def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
     growth = math.sqrt(math.sqrt(max(1.0, n_rows / USUAL_ROWS)))
     extra_depth = min(4, (n_rows // USUAL_ROWS).bit_length() // 2)
-    fewest, is_multiclass = loss.fewest_rows_in_leaf(n_rows), loss.outputs_compete
+    fewest, is_multiclass = objective.fewest_rows_in_leaf(n_rows), objective.outputs_compete
     recipes = tuple(
         replace(
             r, max_depth=r.max_depth + extra_depth, min_samples_leaf=max(fewest, r.min_samples_leaf)
@@ -64,6 +69,7 @@ def budget_for(loss: Objective, n_rows: int, effort: float) -> Budget:
     rate = (0.25 if is_multiclass else 0.11) * growth / math.sqrt(math.sqrt(effort))
     return Budget(
         recipes[: 1 if effort < 0.5 else None],
+        shared_trees=is_multiclass,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
         validation_rows=7000 * effort,

@@ -11,13 +11,13 @@ import numpy as np
 
 from quickset.data.binning.bins import Bins
 from quickset.data.binning.edges import bin_edges
-from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
+from quickset.data.binning.panels import Storage, bin_rows
 from quickset.data.matrix import Matrix
-from quickset.engine.backend import TRAIN, UNDERSAMPLED
+from quickset.engine.backend import TRAIN
 from quickset.model.model import Encoding, Model
 from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed
-from quickset.training.balancing import Balance
+from quickset.training.booster import Plan
 from quickset.training.session import Session
 
 FEWEST_LEVELS = 33  # below this, sets of levels do as well alone
@@ -39,13 +39,13 @@ class TargetStatistics:
             )
         ]
 
-    def added(self, balanced: Balance, seed: int) -> tuple[Model, BinnedRows]:
-        """The starting model with encodings from these training rows, and the table with them."""
+    def added(self, plan: Plan) -> Plan:
+        """With encodings from the plan's training rows, in its starting model and its table."""
         session, data = self._session, self._session.data
         if not self._columns:
-            return self._start, session.table
-        rows = np.flatnonzero((balanced.roles == TRAIN) | (balanced.roles == UNDERSAMPLED))
-        parts, derivatives = self._parts(rows, seed), self._derivatives(balanced, rows)
+            return plan
+        rows = np.flatnonzero(plan.learning_rows)
+        parts, derivatives = self._parts(rows, plan.settings.seed), self._derivatives(plan, rows)
         features: list[np.ndarray] = []
         encodings, all_bins = [], []
         for (column, size), codes in zip(self._columns.items(), self._codes, strict=True):
@@ -60,35 +60,35 @@ class TargetStatistics:
                 all_bins.append(Bins(len(features), edges, False, 1, 1.0))
                 encodings.append(Encoding(column, table[-1].copy()))
                 features.append(feature)
-        storage = Storage(len(data), low_memory=session.options["low_memory"])
+        storage = Storage(len(data), low_memory=session.settings.low_memory)
         encoded = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
         for place, binned in enumerate(encoded.features, len(self._start.column_of_feature)):
             binned.bins = replace(binned.bins, column=place)
         start = replace(self._start, encodings=(*self._start.encodings, *encodings))
-        return start, session.table.beside(encoded)
+        return replace(plan, start=start, table=plan.table.beside(encoded))
 
     def _parts(self, rows: np.ndarray, seed: int) -> np.ndarray:
         data = self._session.data
-        if data.times is not None:
+        if data.targets.time is not None:
             return (
-                data.times[rows].astype(np.int64)
+                data.targets.time[rows].astype(np.int64)
                 * N_PARTS
-                // int(data.communicator.peak(data.times[rows]) + 1)
+                // int(data.communicator.peak(data.targets.time[rows]) + 1)
             )
-        units = data.first_row + rows if data.groups is None else data.groups[rows]
+        units = data.first_row + rows if data.targets.group is None else data.targets.group[rows]
         return hashed(seed, Purpose.ENCODING, units) % N_PARTS
 
-    def _derivatives(self, balanced: Balance, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+    def _derivatives(self, plan: Plan, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         """Effects are Newton steps from the starting scores, which suits any loss and offset."""
-        data, loss = self._session.data, self._session.loss
+        data, loss, balanced = plan.data, plan.objective, plan.balance
         scores = np.broadcast_to(self._session.scores(self._start), (loss.n_outputs, len(data)))
-        gradients, hessians = loss.derivatives_at(data.target[rows], scores[:, rows])
+        gradients, hessians = loss.derivatives_at(data.targets.target[rows], scores[:, rows])
         weight = (
             1.0
             if balanced.weight is None
             else balanced.weight[rows] * (balanced.roles[rows] == TRAIN)
         )
-        outputs = loss.outputs_by_worth(Sample(data.target[rows], None, data.communicator))[
+        outputs = loss.outputs_by_worth(Sample(data.targets.target[rows], None, data.communicator))[
             :MOST_OUTPUTS
         ]
         return [(gradients[k] * weight, hessians[k] * weight) for k in outputs]

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,11 @@ from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.auto.recipes import Budget, Recipe, tree_cost
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
-from quickset.training.defaults import settled
+from quickset.training.booster import Plan
+from quickset.training.defaults import chosen_in, settled
 from quickset.training.folds import make_folds
 from quickset.training.loop import Stopping
-from quickset.training.plan import Plan
+from quickset.training.parameters import Settings
 from quickset.training.session import Session
 
 N_FOLDS = 4
@@ -32,7 +32,7 @@ TRIALS_SHARE_OF_TIME = 0.55
 @dataclass(frozen=True, eq=False)
 class Trial:
     recipe: Recipe
-    settings: dict[str, Any]
+    settings: Settings
     n_rounds: int
     score: float
     forests: list[Forest]  # of the folds
@@ -56,39 +56,40 @@ class Trials:
     """Validation rows make the one fold; without them, folds are cut from the training rows."""
 
     def __init__(
-        self, session: Session, roles: np.ndarray, statistics: TargetStatistics, budget: Budget
+        self,
+        session: Session,
+        whole: Plan,
+        roles: np.ndarray,
+        statistics: TargetStatistics,
+        budget: Budget,
     ) -> None:
-        self._session, self._budget = session, budget
-        data, options = session.data, session.options
-        folds = (
-            [roles] if data.communicator.count((roles == VALIDATE).sum()) else self._folds(roles)
-        )
-        self._runs: list[tuple[Model, Plan]] = []
+        self._session, self._budget, self._plans = session, budget, []
+        folds = [roles] if session.count(roles, VALIDATE) else self._folds(roles)
         for number, fold in enumerate(folds):
-            balanced, seed = balance(data, fold, options), member_seed(session, -1 - number)
-            start, table = statistics.added(balanced, seed)
-            plan = session.plan(start, balanced, {"measures": True, "random_state": seed})
-            self._runs.append((start, replace(plan, table=table)))
+            settings = replace(whole.settings, random_state=member_seed(session, -1 - number))
+            balanced = balance(session.data, fold, session.settings)
+            self._plans.append(
+                statistics.added(replace(whole, balance=balanced, settings=settings))
+            )
 
     def _folds(self, roles: np.ndarray) -> list[np.ndarray]:
-        data, seed = self._session.data, self._session.options["random_state"]
+        session = self._session
         for n_folds in range(N_FOLDS, 1, -1):
             try:
-                folds = make_folds(data, n_folds, seed, roles)
+                folds = make_folds(session.data, n_folds, session.settings.seed, roles)
                 break
             except DataError:  # too few groups or times
                 if n_folds == 2:
                     raise
-        fold_rows = data.communicator.count((roles == TRAIN).sum()) / n_folds
-        wanted = math.ceil(self._budget.validation_rows / fold_rows)
+        wanted = math.ceil(self._budget.validation_rows / (session.count(roles, TRAIN) / n_folds))
         # Three would leave one of two threads idle. The last folds have the latest times.
         return folds if wanted > 2 else folds[-wanted:]
 
     @property
     def training_share(self) -> float:
         """Of the rows in use, the share that a trial learned from."""
-        communicator, roles = self._session.data.communicator, self._runs[-1][1].balance.roles
-        return 1 - communicator.count((roles == VALIDATE).sum()) / communicator.count(
+        session, roles = self._session, self._plans[-1].balance.roles
+        return 1 - session.count(roles, VALIDATE) / session.data.communicator.count(
             (roles > 0).sum()
         )
 
@@ -102,32 +103,33 @@ class Trials:
         return trials
 
     def _try(self, recipe: Recipe, stage: str, deadline: float | None) -> Trial:
-        session, budget, options = self._session, self._budget, self._session.options
+        session, budget = self._session, self._budget
         proposed = recipe.settings() | {"learning_rate": budget.trial_rate}
-        if options["max_leaves"] is not None:
-            proposed["max_depth"] = None
-        settings = settled(proposed, options, session.loss, self._runs[0][0])
-        runs = [
-            (start, replace(plan, options={**plan.options, **settings}, extras=recipe.extras))
-            for start, plan in self._runs
+        settings = settled(proposed, session.settings, session.objective)
+        plans = [
+            replace(
+                plan,
+                settings=replace(settings, random_state=plan.settings.seed),
+                regularization=recipe.regularization,
+            )
+            for plan in self._plans
         ]
-        rate, patience = settings["learning_rate"], options["early_stopping_rounds"]
+        rate = float(settings.learning_rate)
         most = min(
             MOST_TRIAL_ROUNDS, math.ceil(budget.trial_rounds * max(1, budget.trial_rate / rate))
         )
 
         def waits(best: int) -> int:
-            usual = int(PATIENT_DISTANCE / rate + PATIENT_SHARE * best)
-            return patience if isinstance(patience, int) else usual
+            return settings.patience or int(PATIENT_DISTANCE / rate + PATIENT_SHARE * best)
 
         started = time.monotonic()
-        loop = session.loop(runs, Stopping(most, waits, deadline=deadline, stage=stage))
+        loop = session.loop(plans, Stopping(most, waits, deadline=deadline, stage=stage))
 
         def model_at(n_rounds: int) -> Model:
-            forest = loop.boosters[-1].forest(n_rounds)
-            return session.extended(runs[-1][0], forest, {}, settings)
+            forest = loop.boosters[-1].backend.forest(n_rounds)
+            return session.extended(plans[-1].start, forest, {}, chosen_in(settings))
 
-        loop.run(session.callbacks, model_at)
+        loop.run(session.control.callbacks, model_at)
         if loop.was_told_to_stop:
             raise StoppedEarly(model_at(loop.n_rounds))
         seconds = max(session.data.communicator.gather(time.monotonic() - started))
@@ -136,15 +138,16 @@ class Trials:
             settings,
             loop.kept_rounds,
             float(loop.history()[loop.stopping.follows][loop.kept_rounds]),
-            [booster.forest(loop.kept_rounds) for booster in loop.boosters],
-            seconds / max(1, loop.n_rounds) / len(runs),
+            [booster.backend.forest(loop.kept_rounds) for booster in loop.boosters],
+            seconds / max(1, loop.n_rounds) / len(plans),
         )
 
     def held_out(self, weighted: Sequence[tuple[Trial, float]]) -> tuple[np.ndarray, np.ndarray]:
         """The folds' validation rows, and the raw scores that this blend of trials gives them."""
         session, all_rows, all_scores = self._session, [], []
-        for fold, (start, plan) in enumerate(self._runs):
-            rows, shift = np.flatnonzero(plan.balance.roles == VALIDATE), plan.balance.prior_shift
+        for fold, plan in enumerate(self._plans):
+            start, shift = plan.start, plan.balance.prior_shift
+            rows = np.flatnonzero(plan.balance.roles == VALIDATE)
             scores = np.zeros((len(rows), start.n_outputs)) + (0.0 if shift is None else shift)
             for trial, weight in weighted:
                 own = session.scores(session.extended(start, trial.forests[fold], {}, {})).T
@@ -155,4 +158,4 @@ class Trials:
 
 
 def member_seed(session: Session, number: int) -> int:
-    return int(hashed(session.options["random_state"], Purpose.MEMBERS, [number])[0])
+    return int(hashed(session.settings.seed, Purpose.MEMBERS, [number])[0])

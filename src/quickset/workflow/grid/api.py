@@ -27,7 +27,7 @@ from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
 from quickset.workflow.train.saving import Destination, claim_destination
-from quickset.workflow.train.stages import Stages, checked_params
+from quickset.workflow.train.stages import Stages, relevant_settings
 from quickset.workflow.watcher import Watcher
 
 SEARCHING = "Searching"
@@ -170,8 +170,8 @@ def _train(request: Request, search: Search, watcher: Watcher, candidate: Candid
     if len(folds) > 1 and rows.fold_numbers is None:
         options = replace(options, n_folds=len(folds))
     own = replace(request, options=options, params=space.fixed | candidate.params)
-    params = checked_params(own.params, rows.data.task)
-    stages = Stages(rows, params, folds, request.checkpoint, watcher=watcher)
+    settings = relevant_settings(own.params, rows.data.task)
+    stages = Stages(rows, settings, folds, request.checkpoint, watcher=watcher)
     if folds and search.leader is not None and search.leader[0] is candidate:
         stages.validation = search.leader[1]
     stages.run()

@@ -14,15 +14,15 @@ from quickset.objectives.metrics.registry import Metrics
 from quickset.reports.evaluation import metrics_of
 from quickset.runtime.errors import QuicksetError
 from quickset.runtime.threads import map_threads
-from quickset.training.fitting import CrossValidation
 from quickset.training.loop import Progress
-from quickset.training.parameters import AUTO
-from quickset.training.session import CELLS_PER_THREAD
+from quickset.training.parameters import AUTO, Settings
+from quickset.training.results import CrossValidation
+from quickset.training.session import CELLS_PER_THREAD, FitControl
 from quickset.workflow.grid.journal import Journal
 from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate
 from quickset.workflow.rows.run_rows import Rows
-from quickset.workflow.train.stages import checked_params
+from quickset.workflow.train.stages import relevant_settings
 from quickset.workflow.watcher import Watcher
 
 FITS_PER_LANE = 4
@@ -123,7 +123,7 @@ class Search:
         sizes = [each.params.get("n_estimators", 0) for each in candidates]
         given |= {"n_estimators": max(sizes)} if len(candidates) > 1 else {}
         varied = {name: given[name] for name in candidates[0].params}
-        fitted = self._fit(checked_params(given, self.rows.data.task), varied)
+        fitted = self._fit(relevant_settings(given, self.rows.data.task), varied)
         before = 0 if self.checkpoint is None else self.checkpoint.forest.n_iterations
         for candidate, size in zip(candidates, sizes, strict=True):
             own = _head(fitted, before, size) if len(sizes) > 1 else fitted
@@ -134,15 +134,16 @@ class Search:
                 if self.leader is None or rank < self.leader[0].rank(self.sort_by):
                     self.leader = candidate, own
 
-    def _fit(self, params: dict[str, Any], varied: dict[str, Any]) -> CrossValidation:
+    def _fit(self, settings: Settings, varied: dict[str, Any]) -> CrossValidation:
         def stop_if_over(progress: Progress) -> None:
             self.watcher.tried(varied, progress)
             if self._is_over():
                 raise _Abandoned
 
         if self.folds:
-            return self.rows.cross_validate(params, self.folds, [stop_if_over])
-        return CrossValidation([self.rows.fit(params, self.checkpoint, [stop_if_over])], {}, None)
+            return self.rows.cross_validate(settings, self.folds, FitControl(None, [stop_if_over]))
+        result = self.rows.fit(settings, FitControl(self.checkpoint, [stop_if_over]))
+        return CrossValidation([result.model], {}, None)
 
     def _metrics(self, models: list[Model], n_jobs: int) -> tuple[Metrics, list[Metrics]]:
         if not self.folds:

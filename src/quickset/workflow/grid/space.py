@@ -8,8 +8,7 @@ from typing import Any
 
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.limits import MAX_GRID_SIZE
-from quickset.training.calibration import options_needing_held_out
-from quickset.training.parameters import PARAMETERS
+from quickset.training.parameters import PARAMETERS, Settings
 from quickset.workflow.option_text import grid_values
 from quickset.workflow.request import with_drawn_seed
 
@@ -70,11 +69,10 @@ class Space:
 
 
 def _is_start_of_longer_fit(params: Mapping[str, Any]) -> bool:
-    size, parameter = params.get("n_estimators"), PARAMETERS["n_estimators"]
-    return (
-        type(size) is int
-        and parameter.low <= size <= parameter.high
-        and not isinstance(params.get("early_stopping_rounds"), int)
-        and params.get("time_limit") is None
-        and not options_needing_held_out(params)
-    )
+    """A value out of range must fail its own candidate alone."""
+    try:
+        settings = Settings("regression", **{k: PARAMETERS[k].check(v) for k, v in params.items()})
+    except ParameterError:
+        return False
+    is_open_ended = settings.is_automatic or settings.patience or settings.time_limit
+    return not (is_open_ended or settings.needing_held_out)

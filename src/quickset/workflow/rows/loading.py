@@ -20,7 +20,7 @@ from quickset.model.model import Model, Roles
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
-from quickset.training.parameters import PARAMETERS, Task
+from quickset.training.parameters import PARAMETERS, Settings, Task
 from quickset.workflow.options import (
     MAX_FOLDS,
     ROLE_OPTIONS,
@@ -216,17 +216,18 @@ def _categorical(request: Request, features: list[str]) -> Any:
 def _prepared(
     parts: list[TableRows], task: Task, request: Request, held_name: str | None, notes: list[str]
 ) -> Dataset:
-    options = {
-        "categorical_features": _categorical(request, parts[0].header.names),
-        "n_classes": PARAMETERS["n_classes"].check(request.params.get("n_classes")),
-    }
+    settings = Settings(
+        task,
+        categorical_features=_categorical(request, parts[0].header.names),
+        n_classes=PARAMETERS["n_classes"].check(request.params.get("n_classes")),
+    )
     classes = None
     if task == "classification" and held_name is not None:
         classes = _classes_with_held_out(parts, held_name, notes)
-    if classes is None or options["n_classes"] or request.checkpoint is not None:
-        return prepare(parts[0], task, options, (*parts, None)[1], request.checkpoint)
+    if classes is None or settings.n_classes or request.checkpoint is not None:
+        return prepare(parts[0], settings, (*parts, None)[1], request.checkpoint)
     coded = [_coded(part, classes) for part in parts]
-    data = prepare(coded[0], task, options | {"n_classes": len(classes)}, coded[1])
+    data = prepare(coded[0], replace(settings, n_classes=len(classes)), coded[1])
     return replace(data, targets=replace(data.targets, classes=classes))
 
 

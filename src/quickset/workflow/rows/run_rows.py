@@ -5,7 +5,7 @@
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, cast
@@ -22,10 +22,11 @@ from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation
 from quickset.runtime.threads import thread_count
 from quickset.training.dataset import Dataset
-from quickset.training.fitting import CrossValidation, cross_validate, fit_model
+from quickset.training.fitting import cross_validate, fit_model
 from quickset.training.folds import folds_from_numbers, make_folds
-from quickset.training.loop import Callback
-from quickset.training.parameters import AUTO
+from quickset.training.parameters import Settings
+from quickset.training.results import CrossValidation, FitResult
+from quickset.training.session import FitControl
 from quickset.workflow.references import READING
 
 if TYPE_CHECKING:
@@ -58,25 +59,21 @@ class Rows:
         """Of all the machines that run fits."""
         return thread_count(n_jobs) if self.remote is None else self.remote.thread_count(n_jobs)
 
-    def fit(
-        self, params: Mapping[str, Any], checkpoint: Model | None, callbacks: Sequence[Callback]
-    ) -> Model:
+    def fit(self, settings: Settings, control: FitControl) -> FitResult:
+        """Rows that will judge the model do not also choose it, unless the user says so."""
         fit = partial(fit_model, self.data) if self.remote is None else self.remote.fit
-        if not params["n_estimators"] == params["early_stopping_rounds"] == AUTO:
-            return self.with_roles(fit(params, checkpoint, callbacks))
-        # Rows that will judge the model must not also choose it, unless the user says so.
-        model = fit({**params, "early_stopping_rounds": None}, checkpoint, callbacks)
-        return self.with_roles(
-            replace(model, params=model.params | {"early_stopping_rounds": AUTO})
-        )
+        result = fit(settings, replace(control, validation_only_judges=True))
+        return replace(result, model=self.with_roles(result.model))
 
     def cross_validate(
-        self, params: Mapping[str, Any], folds: Sequence[np.ndarray], callbacks: Sequence[Callback]
+        self, settings: Settings, folds: Sequence[np.ndarray], control: FitControl
     ) -> CrossValidation:
-        if self.remote is None:
-            result = cross_validate(self.data, params, folds, None, callbacks)
-        else:
-            result = self.remote.cross_validate(params, folds, callbacks)
+        run = (
+            partial(cross_validate, self.data)
+            if self.remote is None
+            else self.remote.cross_validate
+        )
+        result = run(settings, folds, control)
         return replace(result, models=[self.with_roles(model) for model in result.models])
 
     def with_roles(self, model: Model) -> Model:

@@ -5,7 +5,7 @@ from typing import Any
 
 from quickset.distributed.errors import ClusterError
 from quickset.training.loop import Callback, checked_callbacks
-from quickset.training.parameters import storable
+from quickset.training.parameters import Settings, storable
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
@@ -14,7 +14,7 @@ from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumeFile, ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
 from quickset.workflow.train.saving import Destination, claim_destination, deliver, rescued
-from quickset.workflow.train.stages import Stages, check_early, checked_params
+from quickset.workflow.train.stages import Stages, check_early, relevant_settings
 from quickset.workflow.watcher import Watcher
 
 
@@ -55,11 +55,11 @@ def _train(
     callbacks: Sequence[Callback],
     watcher: Watcher,
 ) -> Run:
-    params = checked_params(request.params, rows.data.task)
-    folds = rows.folds(request.options.n_folds, params["random_state"])
-    resume = _resume_file(request, rows, params, resume_place)
+    settings = relevant_settings(request.params, rows.data.task)
+    folds = rows.folds(request.options.n_folds, settings.seed)
+    resume = _resume_file(request, rows, settings, resume_place)
     watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
-    stages = Stages(rows, params, folds, request.checkpoint, callbacks, watcher, resume)
+    stages = Stages(rows, settings, folds, request.checkpoint, callbacks, watcher, resume)
     try:
         stages.run()
     except ClusterError as error:
@@ -73,10 +73,10 @@ def _train(
 
 
 def _resume_file(
-    request: Request, rows: Rows, params: dict[str, Any], place: ResumePlace
+    request: Request, rows: Rows, settings: Settings, place: ResumePlace
 ) -> ResumeFile | None:
     options = request.options
     if options.resume_file is None:
         return None
-    identity = work_id(rows, request.checkpoint, storable(params), options.n_folds)
+    identity = work_id(rows, request.checkpoint, storable(settings.given()), options.n_folds)
     return ResumeFile(place.path_for(identity), options.save_every, identity)

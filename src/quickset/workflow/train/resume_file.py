@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 import warnings
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,18 +12,15 @@ from typing import Any
 import numpy as np
 
 from quickset.model.file import load_model, model_bytes, save_model
-from quickset.model.model import Model
+from quickset.model.model import Model, ResumeMark
 from quickset.runtime.atomic import patiently
 from quickset.runtime.drafts import PREFIX
 from quickset.runtime.errors import ModelError, ParameterError
-from quickset.training.calibration import options_needing_held_out
 from quickset.training.loop import METRIC, Progress
-from quickset.training.parameters import AUTO, storable
+from quickset.training.parameters import Settings
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request
 from quickset.workflow.rows.run_rows import Rows
-
-MARK = "resume"  # in Model.chosen
 
 
 def work_id(rows: Rows, checkpoint: Model | None, *settings: Any) -> str:
@@ -93,39 +89,36 @@ class ResumeFile:
                 found = load_model(path)
             except ModelError:
                 raise foreign_file(path) from None
-            chosen = dict(found.chosen)
-            saved_identity, self.is_complete = chosen.pop(MARK, (None, False))
-            if saved_identity != identity:
+            if found.resume is None or found.resume.identity != identity:
                 raise foreign_file(path)
-            self.model = replace(found, chosen=chosen)
+            self.model, self.is_complete = replace(found, resume=None), found.resume.is_complete
 
     def is_due(self) -> bool:
         return time.monotonic() - self._saved_at >= self._seconds
 
     def save(self, model: Model, is_complete: bool = False) -> None:
-        mark = {MARK: [self._identity, is_complete]}
         try:
-            save_model(replace(model, chosen=model.chosen | mark), self.path)
+            save_model(replace(model, resume=ResumeMark(self._identity, is_complete)), self.path)
         except OSError as error:
             warn_of_unsaved_work(self.path, error)
         self._saved_at = time.monotonic()
 
-    def start(self, params: Mapping[str, Any], first_round: int) -> Model | None:
+    def start(self, settings: Settings, first_round: int) -> Model | None:
         """The saved model to add rounds to, if there is one that helps."""
-        is_plain = params["n_estimators"] != AUTO and not options_needing_held_out(params)
+        is_plain = not (settings.is_automatic or settings.needing_held_out)
         if self.model is None or not is_plain:
             return None
         # Patience counts from the best round, and at least one round must be left to run.
-        rounds = _best_round(self.model, params, first_round)
-        rounds = min(rounds, first_round + params["n_estimators"] - 1)
+        rounds = _best_round(self.model, settings, first_round)
+        rounds = min(rounds, first_round + int(settings.n_estimators) - 1)
         return self.model.head(rounds) if rounds > first_round else None
 
 
-def as_one_fit(model: Model, params: Mapping[str, Any], first_round: int) -> Model:
+def as_one_fit(model: Model, settings: Settings, first_round: int) -> Model:
     """A resumed model, as it would be had the fit never paused."""
-    model = model.head(max(_best_round(model, params, first_round), first_round + 1))
+    model = model.head(max(_best_round(model, settings, first_round), first_round + 1))
     chosen = model.chosen | {"n_estimators": model.forest.n_iterations}
-    return replace(model, params=storable(params), chosen=chosen)
+    return replace(model, chosen=chosen)
 
 
 def shifted(progress: Progress, rounds: int) -> Progress:
@@ -133,8 +126,8 @@ def shifted(progress: Progress, rounds: int) -> Progress:
     return replace(progress, iteration=progress.iteration + rounds, total=total)
 
 
-def _best_round(model: Model, params: Mapping[str, Any], first_round: int) -> int:
-    if not isinstance(params["early_stopping_rounds"], int):
+def _best_round(model: Model, settings: Settings, first_round: int) -> int:
+    if settings.patience is None:
         return model.forest.n_iterations
-    name = METRIC if METRIC in model.history else f"validation_{params['eval_metric']}"
+    name = METRIC if METRIC in model.history else f"validation_{settings.eval_metric}"
     return first_round + int(np.argmin(model.history[name][first_round:]))

@@ -67,7 +67,7 @@ class Run:
         self.request, self._rows, self._validation = request, stages.rows, stages.validation
         self.fold_models_ = [] if stages.validation is None else stages.validation.models
         self._folds = stages.folds if self.fold_models_ else []
-        self._trials, self._n_jobs = stages.trials, stages.params["n_jobs"]
+        self._trials, self._n_jobs = stages.trials, stages.settings.n_jobs
         self._input_files = request.input_files
 
     def __getstate__(self) -> dict[str, Any]:

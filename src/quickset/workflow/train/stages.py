@@ -8,26 +8,26 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.training.auto.fit import HeldOut
-from quickset.training.fitting import CrossValidation
+from quickset.training.checks import checked_settings
 from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_stop
-from quickset.training.parameters import AUTO, PARAMETERS, Task, check_parameters
+from quickset.training.parameters import AUTO, PARAMETERS, Settings, Task
+from quickset.training.results import CrossValidation, FitResult, HeldOut
+from quickset.training.session import FitControl
 from quickset.workflow.rows.run_rows import Rows
-from quickset.workflow.train import trial_scores
 from quickset.workflow.train.resume_file import ResumeFile, as_one_fit, shifted
 from quickset.workflow.watcher import Watcher
 
 FITTING, FOLDS = "Training", "Cross-validating"
 
 
-def checked_params(given: Mapping[str, Any], task: Task) -> dict[str, Any]:
-    """Every parameter of the task. One of the other task is let pass at its default."""
+def relevant_settings(given: Mapping[str, Any], task: Task) -> Settings:
+    """A parameter of the other task is let pass at its default."""
     relevant = {
         name: value
         for name, value in given.items()
         if PARAMETERS[name].task in (None, task) or repr(value) != repr(PARAMETERS[name].default)
     }
-    return check_parameters(relevant, task)
+    return checked_settings(relevant, task)
 
 
 def check_early(given: Mapping[str, Any]) -> None:
@@ -41,23 +41,18 @@ def check_early(given: Mapping[str, Any]) -> None:
             raise ParameterError(f"{error}{hint}", name) from None
 
 
-def _folds_choose_size(params: Mapping[str, Any]) -> bool:
-    stops = _stops_early(params) or params["time_limit"] is not None
-    return stops and params["n_estimators"] != AUTO
+def _folds_choose_size(settings: Settings) -> bool:
+    return bool(settings.patience or settings.time_limit) and not settings.is_automatic
 
 
-def _stops_early(params: Mapping[str, Any]) -> bool:
-    return isinstance(params["early_stopping_rounds"], int)
-
-
-def _without_folds(params: Mapping[str, Any], n_rounds: int | None = None) -> dict[str, Any]:
-    """The parameters of the fit on all rows; `n_rounds` is the size that the folds chose."""
-    if params["n_estimators"] == AUTO:
-        return dict(params)
-    changes: dict[str, Any] = {"eval_metric": "loss"}
-    if n_rounds is not None:
-        changes |= {"n_estimators": n_rounds, "early_stopping_rounds": AUTO, "time_limit": None}
-    return {**params, **changes}
+def _without_folds(settings: Settings, n_rounds: int | None = None) -> Settings:
+    """Those of the fit on all rows; `n_rounds` is the size that the folds chose."""
+    if settings.is_automatic:
+        return settings
+    settings = replace(settings, eval_metric="loss")
+    if n_rounds is None:
+        return settings
+    return replace(settings, n_estimators=n_rounds, early_stopping_rounds=AUTO, time_limit=None)
 
 
 @dataclass(eq=False)
@@ -68,7 +63,7 @@ class Stages:
     """
 
     rows: Rows
-    params: dict[str, Any]
+    settings: Settings
     folds: Sequence[np.ndarray] = ()
     checkpoint: Model | None = None
     callbacks: Sequence[Callback] = ()
@@ -83,16 +78,16 @@ class Stages:
 
     def run(self) -> None:
         if not self.folds:
-            self._fit(self.params)
-            if self.rows.held_name and _stops_early(self.params) and not self.was_stopped:
+            self._fit(self.settings)
+            if self.rows.held_name and self.settings.patience and not self.was_stopped:
                 self.notes.append(
                     f"The {self.rows.held_name} rows also chose the number of rounds, which "
                     "flatters their scores a little."
                 )
-        elif _folds_choose_size(self.params):
+        elif _folds_choose_size(self.settings):
             self._fit_sized_by_folds()
         else:
-            self._fit(self._with_time(_without_folds(self.params), 1))
+            self._fit(_without_folds(self.settings))
             if not self.was_stopped:
                 self._cross_validate()
             if self.validation is None:
@@ -109,66 +104,71 @@ class Stages:
             return
         n_rounds = self.validation.n_rounds
         self.notes.append(f"The folds chose {n_rounds:,} rounds, and all rows were then refitted.")
-        self._fit(_without_folds(self.params, n_rounds))
+        self._fit(_without_folds(self.settings, n_rounds))
         if self.model.forest.n_iterations != n_rounds:
             self.validation = None
 
-    def _fit(self, params: dict[str, Any]) -> None:
-        resume, before = self.resume, _rounds(self.checkpoint)
+    def _fit(self, settings: Settings) -> None:
+        resume = self.resume
         if resume is not None and resume.model is not None and resume.is_complete:
             self.model = resume.model
             return
-        start = None if resume is None else resume.start(params, before)
-        done = 0 if start is None else _rounds(start) - before
-        if resume is not None and resume.model is not None:
-            self.notes.append(f"Resumed after round {done:,}." if done else _STARTED_AGAIN)
-        left = params | {"score_each_iteration": True}
-        left |= {"n_estimators": params["n_estimators"] - done} if done else {}
-
-        def finished(model: Model) -> Model:
-            model = as_one_fit(model, params, before) if done else model
-            recorded = {"score_each_iteration": params["score_each_iteration"]}
-            return self.rows.with_roles(replace(model, params=model.params | recorded))
 
         def after_round(progress: Progress) -> bool:
             if resume is not None and resume.is_due():
                 resume.save(self.rows.with_roles(progress.model()))
+            done = control.rounds_done
             return self._after_round(shifted(progress, done) if done else progress)
 
+        share, before = self._time_share(1), _rounds(self.checkpoint)
+        control = FitControl(
+            self.checkpoint, [after_round], records_training=True, time_share=share
+        )
+        if resume is not None and resume.model is not None:
+            start = resume.start(settings, before)
+            control = control if start is None else control.resumed_from(start)
+            self.notes.append(
+                f"Resumed after round {control.rounds_done:,}." if start else _STARTED_AGAIN
+            )
         self.watcher.started(FITTING)
         try:
-            model = self._grown(left, start or self.checkpoint, [after_round])
+            result = self.rows.fit(settings, control)
         except Interrupted as interruption:
             self.was_stopped = self.was_interrupted = True
-            model = _having_trees(interruption.model, self.checkpoint)
-        self.model = finished(model)
+            result = FitResult(
+                self.rows.with_roles(_having_trees(interruption.model, self.checkpoint))
+            )
+        self.model = (
+            as_one_fit(result.model, settings, before) if control.rounds_done else result.model
+        )
+        if result.held_out is not None and not result.was_stopped and self._trials_can_judge:
+            self.trials = result.held_out
+            self.notes.append(_JUDGED_BY_TRIALS)
         if self.was_stopped:
             self.notes.append(f"Training was stopped, and keeps {_rounds(self.model):,} rounds.")
         if resume is not None and (self.was_stopped or self.folds):
             resume.save(self.model, is_complete=not self.was_stopped)
 
-    def _grown(
-        self, params: dict[str, Any], start: Model | None, callbacks: Sequence[Callback]
-    ) -> Model:
-        if self.folds or start is not None or not trial_scores.can_judge(self.rows, params):
-            return self.rows.fit(params, start, callbacks)
-        model, self.trials = trial_scores.fit_keeping_trials(self.rows, params, callbacks)
-        if self.trials is not None:
-            self.notes.append(trial_scores.NOTE)
-        return model
+    @property
+    def _trials_can_judge(self) -> bool:
+        """Whatever is learnt from the trials' held-out rows cannot also be judged on them."""
+        is_plain = self.settings.threshold is None and not self.settings.needing_held_out
+        return is_plain and not (self.folds or self.checkpoint or self.rows.held_name)
 
     def _cross_validate(self) -> Model | None:
         """Sets `validation`, or else returns what there is of the first model."""
         if self.validation is not None:
             return None
         count, results = len(self.folds), []
-        in_turn = self.params["n_estimators"] == AUTO and not self.rows.spreads_fits
+        in_turn = self.settings.is_automatic and not self.rows.spreads_fits
         together = [[fold] for fold in self.folds] if in_turn else [self.folds]
         try:
             for number, folds in enumerate(together, 1):
                 self.watcher.started(FOLDS if len(folds) > 1 else f"Fold {number} of {count}")
-                params = self._with_time(self.params, len(folds))
-                results.append(self.rows.cross_validate(params, folds, [self._after_round]))
+                control = FitControl(
+                    None, [self._after_round], time_share=self._time_share(len(folds))
+                )
+                results.append(self.rows.cross_validate(self.settings, folds, control))
                 if self.was_stopped:
                     return results[0].models[0]
         except KeyboardInterrupt as interruption:
@@ -179,21 +179,24 @@ class Stages:
         self.validation = replace(results[0], models=models)
         return None
 
-    def _with_time(self, params: dict[str, Any], n_models: int) -> dict[str, Any]:
+    def _time_share(self, n_models: int) -> float:
         """The folds and the fit on all rows share the time limit."""
-        if params["time_limit"] is None:
-            return params
-        return params | {"time_limit": params["time_limit"] * n_models / (len(self.folds) + 1)}
+        return n_models / (len(self.folds) + 1)
 
     def _after_round(self, progress: Progress) -> bool:
         self.watcher.advanced(progress)
-        if self.params["verbose"] and progress.iteration % self.params["verbose"] == 0:
+        if self.settings.verbose and progress.iteration % self.settings.verbose == 0:
             print(progress, flush=True)
         self.was_interrupted |= self.watcher.should_stop()
         self.was_stopped |= wishes_to_stop(self.callbacks, progress) or self.was_interrupted
         return self.was_stopped
 
 
+_JUDGED_BY_TRIALS = (
+    "No validation was given, so the out-of-fold scores are those of the trials that sized this "
+    "model, on rows that they held out. They are an estimate: n_folds, holdout_fraction or "
+    "validation judges the whole fit."
+)
 _STARTED_AGAIN = (
     "The resume file's trees were not enough to carry on from, so the fit started again; its "
     "model is the same."
