@@ -164,7 +164,8 @@ def without_padding(text: bytes, layout: Layout) -> bytes:
     """Without the blanks that align columns, or that come before a quote: Arrow keeps both."""
     separator, quote = layout.separator.encode(), layout.quote.encode()
     is_aligned = separator == b" "
-    if not is_aligned and not (quote and quote in text and b" " + quote in text):
+    pads = (separator + b" " + quote, b"  " + quote) if quote and quote in text else ()
+    if not is_aligned and not any(pad in text for pad in pads):
         return text
     parts = text.split(quote) if quote else [text]
     outside = quote.join(parts[::2])
