@@ -3,7 +3,6 @@
 import ctypes
 import time
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -16,8 +15,8 @@ from timing import duration, race
 import quickset
 from quickset.data.binning import bins as binning
 from quickset.data.binning import panels
-from quickset.data.binning import search as bin_search
 from quickset.runtime import team
+from quickset.runtime.jit.signatures import Routine
 from quickset.runtime.threads import map_threads
 
 BASE = {"rows": 50_000, "columns": 20, "levels": 2000, "trees": 30}
@@ -78,8 +77,7 @@ def serial_seconds(fit: Callable[[], Any]) -> float:
     address = ctypes.cast(post, ctypes.c_void_p).value
     timed_map = timed(map_threads, lambda work, tasks, n_threads: len(tasks))
     with (
-        patch.object(team, "_post", SimpleNamespace(address=address, raw=team._post.bound(post))),
-        patch.object(bin_search, "map_threads", timed_map),
+        patch.object(team, "_post", Routine(address, team._post.signature)),
         patch.object(binning, "map_threads", timed_map),
         patch.object(panels, "map_threads", timed_map),
     ):

@@ -1,14 +1,14 @@
 """The bins of every column, chosen from a sample that does not depend on how rows are held."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 
-from quickset.data.binning.edges import bin_edges, distinct_values
+from quickset.data.binning.edges import Tallies, cut, one_tally, tally
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Column, Schema
 from quickset.runtime.hashing import Purpose, hashed
@@ -19,6 +19,7 @@ SAMPLE_ROWS_PER_BIN = 32
 BYTE_CODES = 256
 COLUMNS_PER_TASK = 16  # a cache line of float32, when rows are contiguous
 VALUES_PER_TASK = 2**19  # a thread's allocator keeps the most that it ever held
+VALUES_AT_ONCE = 2**16  # short columns are tallied together, which spares calls from Python
 
 Tally = tuple[np.ndarray, np.ndarray]  # a column's distinct values, and their counts
 
@@ -77,15 +78,19 @@ def choose_bins(
     """Bins of the columns that can be split, in the order that breaks ties between them."""
     min_size = max(1, rules.min_bin_size * len(sample) // n_rows)
 
-    def bins_of(index: int, tally: Tally) -> Bins | None:
-        return _column_bins(schema.columns[index], index, tally, len(sample), rules, min_size)
+    def bins_of(indices: list[int], found: Tallies) -> Iterator[Bins]:
+        return _bins_of(schema, indices, found, len(sample), rules, min_size)
 
     columns = [index for index, column in enumerate(schema.columns) if rules.admits(column)]
     return _in_order(schema, _map_tallies(bins_of, sample, columns, n_threads))
 
 
 def tallies(rows: Matrix, columns: list[int], n_threads: int) -> list[Tally]:
-    return _map_tallies(lambda index, tally: tally, rows, columns, n_threads)
+    def apart(_: list[int], found: Tallies) -> Iterator[Tally]:
+        for start, stop in pairwise(found.starts):
+            yield found.values[start:stop].copy(), found.counts[start:stop].copy()
+
+    return _map_tallies(apart, rows, columns, n_threads)
 
 
 def with_rare(
@@ -96,17 +101,20 @@ def with_rare(
     rules: BinRules,
 ) -> list[Bins]:
     """`bins`, and those of more columns, each given by its tallies in parts of all rows."""
-    more = []
+    more: list[Bins] = []
     for index, own in parts.items():
         values, places = np.unique(np.concatenate([part[0] for part in own]), return_inverse=True)
         counts = np.bincount(places, np.concatenate([part[1] for part in own])).astype(np.int64)
-        column, tally = schema.columns[index], (values, counts)
-        more.append(_column_bins(column, index, tally, n_rows, rules, rules.min_bin_size))
+        found = one_tally(values, counts)
+        more += _bins_of(schema, [index], found, n_rows, rules, rules.min_bin_size)
     return _in_order(schema, [*bins, *more])
 
 
 def _map_tallies(
-    function: Callable[[int, Tally], Any], rows: Matrix, columns: list[int], n_threads: int
+    function: Callable[[list[int], Tallies], Iterator[Any]],
+    rows: Matrix,
+    columns: list[int],
+    n_threads: int,
 ) -> list[Any]:
     by_column: Any = rows.block.tocsc() if rows.is_sparse else None  # type: ignore[union-attr]
 
@@ -118,43 +126,49 @@ def _map_tallies(
         return [rows.column(index) for index in indices]
 
     def run(first: int) -> list[Any]:
-        indices = columns[first : first + step]
-        return [
-            function(index, distinct_values(stored, len(rows) - len(stored)))
-            for index, stored in zip(indices, stored_values(indices), strict=True)
-        ]
+        indices, results = columns[first : first + step], list[Any]()
+        stored = stored_values(indices)
+        for start in range(0, len(indices), at_once):
+            part = slice(start, start + at_once)
+            results += function(indices[part], tally(stored[part], len(rows)))
+        return results
 
-    step = min(COLUMNS_PER_TASK, VALUES_PER_TASK // (len(rows) + 1), len(columns) // n_threads)
-    step = max(step, 1)
+    at_once = max(1, VALUES_AT_ONCE // (len(rows) + 1))
+    step = min(max(COLUMNS_PER_TASK, at_once), VALUES_PER_TASK // (len(rows) + 1))
+    step = max(1, min(step, len(columns) // n_threads))
     return list(chain(*map_threads(run, range(0, len(columns), step), n_threads)))
 
 
-def _in_order(schema: Schema, all_bins: list[Bins | None]) -> list[Bins]:
-    return sorted(
-        filter(None, all_bins), key=lambda bins: _natural_order(schema.names[bins.column])
-    )
+def _in_order(schema: Schema, all_bins: list[Bins]) -> list[Bins]:
+    return sorted(all_bins, key=lambda bins: _natural_order(schema.names[bins.column]))
 
 
-def _column_bins(
-    column: Column, index: int, tally: Tally, n_rows: int, rules: BinRules, min_size: int
-) -> Bins | None:
-    values, counts = tally
-    n_missing = n_rows - int(counts.sum())
-    is_category = column.kind == "category"
-    if is_category:
-        n_levels = len(column.levels)
-        n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
-        edges = np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
-    else:
-        max_bins = BYTE_CODES - 1 if rules.max_bins == BYTE_CODES else rules.max_bins
-        edges = bin_edges(values, counts, max_bins or n_rows, min_size, rules.midway)
-    if not len(values) or not (len(edges) or n_missing):
-        return None
-    commonest = int(counts.argmax())
-    if n_missing > counts[commonest]:
-        return Bins(index, edges, is_category, 0, 1 - n_missing / n_rows)
-    common_bin = int(np.searchsorted(edges, values[commonest])) + 1
-    return Bins(index, edges, is_category, common_bin, 1 - counts[commonest] / n_rows)
+def _bins_of(
+    schema: Schema, indices: list[int], found: Tallies, n_rows: int, rules: BinRules, min_size: int
+) -> Iterator[Bins]:
+    """Of those tallied columns that can be split."""
+    max_bins = BYTE_CODES - 1 if rules.max_bins == BYTE_CODES else rules.max_bins
+    cuts = cut(found, max_bins or n_rows, min_size, rules.midway)
+    starts, commonest = cuts.starts.tolist(), cuts.commonest.tolist()
+    n_present, edges_below = cuts.n_present.tolist(), cuts.edges_below.tolist()
+    for k, index in enumerate(indices):
+        if not n_present[k]:
+            continue
+        column, n_missing = schema.columns[index], n_rows - n_present[k]
+        edges, common_bin = cuts.edges[starts[k] : starts[k + 1]], edges_below[k] + 1
+        if is_category := column.kind == "category":
+            edges = _level_edges(len(column.levels), rules)
+            common_bin = int(np.searchsorted(edges, found.values[commonest[k]])) + 1
+        n_common = int(found.counts[commonest[k]])
+        if n_missing > n_common:
+            common_bin, n_common = 0, n_missing
+        if len(edges) or n_missing:
+            yield Bins(index, edges, is_category, common_bin, 1 - n_common / n_rows)
+
+
+def _level_edges(n_levels: int, rules: BinRules) -> np.ndarray:
+    n_bins = min(n_levels, rules.max_bins or n_levels) if rules.bins_levels else n_levels
+    return np.ceil(np.arange(1, n_bins) * n_levels / max(n_bins, 1)) - 0.5
 
 
 def _natural_order(name: str) -> tuple[list[tuple[int, str]], str]:

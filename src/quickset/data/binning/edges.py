@@ -1,25 +1,89 @@
-"""Where to cut one column into bins."""
+"""Where to cut columns into bins. The kernels take many columns at once, as a table may be wide."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from quickset.runtime.jit.kernels import kernel
-from quickset.runtime.jit.memory import Float64s, Int64s
+from quickset.runtime.jit.intrinsics import view
+from quickset.runtime.jit.kernels import inline, kernel
+from quickset.runtime.jit.memory import Float64s, Int64s, Struct
 
 FEWEST_LIGHT_BINS = 32
 
 
-@kernel
-def _count_runs(ordered: Float64s, values: Float64s, counts: Int64s) -> int:
-    last, previous = -1, np.nan
-    for i in range(len(ordered)):
-        last += ordered[i] != previous
-        previous = ordered[i]
-        values[last] = previous + 0.0  # -0.0 and 0.0 are one value
-        counts[last] += 1
-    return last + 1
+class Tallies(Struct):
+    """Several columns' ascending distinct values other than NaN, end to end, and their counts."""
+
+    values: Float64s
+    counts: Int64s
+    starts: Int64s  # of each column, then the end
+
+
+class Cuts(Struct):
+    """Each edge is at least the last value of its bin and below the first of the next."""
+
+    edges: Float64s
+    starts: Int64s
+    # For each column:
+    n_present: Int64s  # rows that have a value
+    commonest: Int64s  # the place in the tallies of the first value that most rows have
+    edges_below: Int64s  # that value
+
+
+def tally(columns: Sequence[np.ndarray], n_rows: int) -> Tallies:
+    """A column of fewer than `n_rows` values is sparse, and the rest are zeros."""
+    n_zeros = np.array([n_rows - len(column) for column in columns], np.int64)
+    ordered = [np.sort(c if len(c) == n_rows else np.append(c, 0.0)) for c in columns]
+    values = np.concatenate(ordered, dtype=np.float64)
+    starts = np.cumsum([0, *map(len, ordered)], dtype=np.int64)
+    tallies = Tallies(values=values, counts=np.zeros(len(values), np.int64), starts=starts)
+    _count_runs(tallies, n_zeros)
+    return tallies
+
+
+def one_tally(values: np.ndarray, counts: np.ndarray) -> Tallies:
+    return Tallies(values=values, counts=counts, starts=np.array([0, len(values)], np.int64))
+
+
+def cut(tallies: Tallies, max_bins: int, min_size: int, midway: bool) -> Cuts:
+    n_columns = len(tallies.starts) - 1
+    n_present, commonest, edges_below = np.zeros((3, n_columns), np.int64)
+    cuts = Cuts(
+        edges=np.empty(min(max_bins * n_columns, tallies.starts[-1])),
+        starts=np.zeros(n_columns + 1, np.int64),
+        n_present=n_present,
+        commonest=commonest,
+        edges_below=edges_below,
+    )
+    _cut_columns(tallies, max_bins, min_size, midway, cuts)
+    cuts.edges = cuts.edges[: cuts.starts[-1]].copy()
+    return cuts
+
+
+def bin_edges(
+    values: np.ndarray, counts: np.ndarray, max_bins: int, min_size: int, midway: bool
+) -> np.ndarray:
+    """Of one column, from its ascending distinct values and their counts."""
+    return cut(one_tally(values, counts), max_bins, min_size, midway).edges
 
 
 @kernel
+def _count_runs(tallies: Tallies, n_zeros: Int64s) -> None:
+    """In place, from sorted columns in which one zero stands for `n_zeros`."""
+    values, counts, starts, last, start = tallies.values, tallies.counts, tallies.starts, -1, 0
+    for column in range(len(n_zeros)):
+        previous, stop, more_zeros = np.nan, starts[column + 1], max(0, n_zeros[column] - 1)
+        for i in range(start, stop):
+            value = values[i]
+            if value != value:
+                break
+            last += value != previous
+            counts[last] += 1 + (more_zeros if value == 0 and previous != 0 else 0)
+            values[last] = previous = value + 0.0  # -0.0 and 0.0 are one value
+        start, starts[column + 1] = stop, last + 1
+
+
+@inline
 def _choose_cuts(counts: Int64s, n_rows: int, max_bins: int, min_size: int, cuts: Int64s) -> int:
     """Equal-frequency bins, in which a value common enough to fill a bin gets its own.
 
@@ -52,26 +116,23 @@ def _choose_cuts(counts: Int64s, n_rows: int, max_bins: int, min_size: int, cuts
     return n_cuts
 
 
-def distinct_values(values: np.ndarray, n_zeros: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """The ascending values other than NaN, with their counts; sparse columns add `n_zeros`."""
-    ordered = np.sort(np.append(values, 0.0) if n_zeros else values)
-    ordered = ordered[: np.searchsorted(ordered, np.nan)].astype(np.float64, copy=False)
-    distinct, counts = np.empty(len(ordered)), np.zeros(len(ordered), np.int64)
-    size = _count_runs(ordered, distinct, counts)
-    if n_zeros:
-        counts[np.searchsorted(distinct[:size], 0.0)] += n_zeros - 1
-    return distinct[:size], counts[:size]
-
-
-def bin_edges(
-    values: np.ndarray, counts: np.ndarray, max_bins: int, min_size: int, midway: bool
-) -> np.ndarray:
-    """Each edge is at least the last value of its bin and below the first of the next."""
-    cuts = np.empty(min(max_bins, len(values)), np.int64)
-    cuts = cuts[: _choose_cuts(counts, counts.sum(), max_bins, min_size, cuts)]
-    below, above = values[cuts], values[cuts + 1]
-    if not midway:
-        return below
-    with np.errstate(invalid="ignore"):
-        middle = below / 2 + above / 2
-    return np.where((below <= middle) & (middle < above), middle, below)
+@kernel
+def _cut_columns(tallies: Tallies, max_bins: int, min_size: int, midway: int, cuts: Cuts) -> None:
+    for column in range(len(cuts.n_present)):
+        start, stop = tallies.starts[column], tallies.starts[column + 1]
+        values, counts = tallies.values[start:stop], tallies.counts[start:stop]
+        n_rows = commonest = most = 0
+        for i in range(len(counts)):
+            n_rows += counts[i]
+            if counts[i] > most:
+                commonest, most = i, counts[i]
+        edges = cuts.edges[cuts.starts[column] :]
+        places = view(edges, np.int64)  # each is replaced by its edge
+        n_cuts = _choose_cuts(counts, n_rows, max_bins, min_size, places)
+        for i in range(n_cuts):
+            below, above = values[places[i]], values[places[i] + 1]
+            cuts.edges_below[column] += places[i] < commonest
+            middle = below / 2 + above / 2
+            edges[i] = middle if midway and below <= middle and middle < above else below
+        cuts.starts[column + 1] = cuts.starts[column] + n_cuts
+        cuts.n_present[column], cuts.commonest[column] = n_rows, start + commonest

@@ -16,7 +16,7 @@ import numpy as np
 
 from quickset.data.binning.bins import BYTE_CODES, Bins
 from quickset.data.binning.bundles import bundled, plan_bundles
-from quickset.data.binning.search import bin_columns
+from quickset.data.binning.search import bin_columns, plan_columns
 from quickset.data.matrix import Matrix
 from quickset.runtime.jit.memory import aligned_zeros
 from quickset.runtime.threads import map_threads
@@ -193,6 +193,8 @@ class _Writer:
             self.columns[size] = first, columns
             for feature, column in zip(group[first:], columns, strict=True):
                 feature.codes = column[: storage.n_rows]
+        narrow = [feature.bins for feature in self.groups[1]]
+        self.searches = plan_columns([b.column for b in narrow], [b.edges for b in narrow])
         self.listed = [feature for feature in in_sparse if feature not in scarce]
 
     def write(self, chunk: Matrix, first_row: int, n_threads: int) -> None:
@@ -213,7 +215,7 @@ class _Writer:
 
     def _write_piece(self, piece: Matrix, first_row: int) -> None:
         rows = slice(first_row, first_row + len(piece))
-        codes = {size: _codes(piece, group, size) for size, group in self.groups.items()}
+        codes = {size: self._codes(piece, size) for size in self.groups}
         for panel in self.panels:
             if not panel.is_sparse:
                 first, count = self.place[panel.features[0]], len(panel.features)
@@ -224,6 +226,20 @@ class _Writer:
             column = codes[feature.bins.code_size][self.place[feature]]
             found = np.flatnonzero(column != feature.bins.common_bin)
             self.entries[feature].append((first_row, found.astype(np.int32), column[found]))
+
+    def _codes(self, piece: Matrix, size: int) -> np.ndarray:
+        """(features, rows), for the features whose codes take `size` bytes."""
+        if size == 1:
+            return bin_columns(piece, self.searches)
+        features = self.groups[size]
+        columns = [feature.bins.column for feature in features]
+        if features and piece.is_sparse:
+            piece = Matrix(piece.block[:, columns].toarray())  # type: ignore[union-attr]
+            columns = list(range(len(features)))
+        codes = np.empty((len(features), len(piece)), f"u{size}")
+        for place, feature in enumerate(features):
+            codes[place] = feature.bins.codes(piece.column(columns[place]))
+        return codes
 
     def _write_scarce(self, chunk: Matrix, first_row: int) -> None:
         from scipy.sparse import csc_array
@@ -262,20 +278,6 @@ class _Writer:
 
 def _is_scarce(bins: Bins) -> bool:
     return bins.density < COLUMN_DENSITY and bins.common_bin == bins.codes(np.zeros(1))[0]
-
-
-def _codes(piece: Matrix, features: list[BinnedFeature], size: int) -> np.ndarray:
-    codes = np.empty((len(features), len(piece)), f"u{size}")
-    columns = [feature.bins.column for feature in features]
-    if features and piece.is_sparse:
-        piece = Matrix(piece.block[:, columns].toarray())  # type: ignore[union-attr]
-        columns = list(range(len(features)))
-    if features and size == 1:
-        bin_columns(piece, columns, [feature.bins.edges for feature in features], codes, 0, 1)
-    else:
-        for place, feature in enumerate(features):
-            codes[place] = feature.bins.codes(piece.column(columns[place]))
-    return codes
 
 
 def _presort(feature: BinnedFeature) -> None:

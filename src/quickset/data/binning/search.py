@@ -18,19 +18,18 @@ from quickset.runtime.jit.intrinsics import (
     optimization_barrier,
     prefetch,
     stack_array,
+    view,
 )
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
 from quickset.runtime.jit.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
 from quickset.runtime.jit.vectors import Vector, convert, lane_bits, load, splat, store, where
-from quickset.runtime.threads import map_threads
 
 MOST_EDGES = 254
 TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
 SEARCH_LANES = REGISTER_BYTES  # four registers, to hide each step's latency
 WINDOW = 4 * TILE
-VALUES_PER_TASK = 2**20
-_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
+_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.int64)
 
 
 class Searches(Struct):
@@ -55,59 +54,61 @@ def plan_searches(columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) ->
         raise ValueError(f"A byte cannot tell {counts.max()} edges apart.")
     depth = np.frexp(counts)[1].astype(np.int64)
     sizes = 1 << depth
-    start = np.cumsum(sizes) - sizes
-    search = np.repeat(np.arange(len(counts)), counts)
-    padded = np.full(sizes.sum() + FLOAT_PAGE, np.inf)
-    padded[np.arange(len(edges)) + (start - np.cumsum(counts) + counts)[search]] = edges
-
-    owner = np.repeat(np.arange(len(counts)), sizes)
-    place = np.maximum(np.arange(len(owner)) - start[owner], 1)
-    rank = (_REVERSED[place] >> (8 - depth[owner])) - 1
-    tree = np.append(padded[start[owner] + np.maximum(rank, 0)], np.zeros(FLOAT_PAGE))
-    with np.errstate(over="ignore", under="ignore"):
-        rounded, narrow = tree.astype(np.float32), edges.astype(np.float32)
-        rounded_down = np.where(rounded > tree, np.nextafter(rounded, -np.inf), rounded)
-
-    begins_run = np.ones(len(edges) + 1, bool)
-    begins_run[1:-1] = (narrow[1:] != narrow[:-1]) | (search[1:] != search[:-1])
-    runs, tie_depth = np.flatnonzero(begins_run), np.zeros(len(counts), np.int64)
-    np.maximum.at(tie_depth, search[runs[:-1]], np.frexp(np.diff(runs))[1].astype(np.int64))
-    return Searches(
+    size = sizes.sum() + FLOAT_PAGE
+    searches = Searches(
         column=np.ascontiguousarray(columns, np.int64),
-        start=start,
+        start=np.cumsum(sizes) - sizes,
         depth=depth,
-        tie_depth=tie_depth,
-        edges=padded,
-        rounded_down=rounded_down,
-        rounded=rounded,
+        tie_depth=np.zeros(len(counts), np.int64),
+        edges=np.full(size, np.inf),
+        rounded_down=np.zeros(size, np.float32),
+        rounded=np.zeros(size, np.float32),
     )
+    given = np.ascontiguousarray(edges, np.float64), np.ascontiguousarray(counts, np.int64)
+    _fill_tables(searches, *given, _REVERSED)
+    return searches
 
 
-def bin_columns(
-    matrix: Matrix,
-    columns: Sequence[int] | np.ndarray,
-    edges: Sequence[np.ndarray],
-    out: np.ndarray,
-    first_row: int,
-    n_threads: int,
+@kernel
+def _fill_tables(
+    searches: Searches, edges: Float64s, counts: Int64s, reversed_bits: Int64s
 ) -> None:
-    """out[k, first_row + i] = 0 for NaN, else 1 + the number of edges[k] below the value."""
-    n_rows = len(matrix)
-    if not len(columns) or not n_rows:
-        return
-    fits = out.flags.c_contiguous and out.shape[1] >= first_row + n_rows
-    if not fits or not len(edges) == len(columns) <= len(out):
-        raise ValueError("bin_columns needs edges and room for every column.")
-    counts = np.array([len(part) for part in edges])
-    searches = plan_searches(np.arange(len(columns)), np.concatenate(edges, dtype=float), counts)
-    layout, flat = matrix.layout()[np.asarray(columns)], out.reshape(-1)
-    step = -(-VALUES_PER_TASK // (len(columns) * TILE)) * TILE
+    down_bits = view(searches.rounded_down, np.int32)
+    for k in range(len(counts)):
+        start, depth, run = searches.start[k], searches.depth[k], 0
+        for i in range(counts[k]):
+            optimization_barrier()
+            searches.edges[start + i] = edges[i]
+            run = run + 1 if i and np.float32(edges[i]) == np.float32(edges[i - 1]) else 1
+            searches.tie_depth[k] += run >> searches.tie_depth[k]
+        edges = edges[counts[k] :]
+        for place in range(1 << depth):
+            optimization_barrier()
+            rank = (reversed_bits[max(place, 1)] >> (8 - depth)) - 1
+            edge, at = searches.edges[start + max(rank, 0)], start + place
+            searches.rounded[at] = searches.rounded_down[at] = edge
+            # The next float32 down is one step from these bits: towards zero, if it is positive.
+            down_bits[at] -= one_if(searches.rounded[at] > edge) * ((down_bits[at] >> 31) | 1)
 
-    def bin_part(start: int) -> None:
-        count = min(step, n_rows - start)
-        bin_rows(searches, layout, start, count, flat[first_row + start :], out.shape[1])
 
-    map_threads(bin_part, range(0, n_rows, step), n_threads)
+def plan_columns(columns: Sequence[int], edges: Sequence[np.ndarray]) -> Searches:
+    counts = np.array([len(part) for part in edges], np.int64)
+    return plan_searches(np.array(columns), np.concatenate([np.zeros(0), *edges]), counts)
+
+
+def bin_columns(matrix: Matrix, searches: Searches) -> np.ndarray:
+    """(searches, rows) of bytes: 0 for NaN, or else 1 + the number of edges below the value."""
+    out = np.empty((len(searches.column), len(matrix)), np.uint8)
+    if not out.size:
+        return out
+    if matrix.is_sparse:  # only the wanted columns are made dense
+        dense = Matrix(matrix.block[:, searches.column].toarray())  # type: ignore[union-attr]
+        layout = np.zeros((matrix.n_columns, 3), np.int64)
+        layout[searches.column] = dense.layout()
+    else:
+        layout = matrix.layout()
+    bin_rows(searches, layout, 0, len(matrix), out, len(matrix))
+    return out
 
 
 @inline

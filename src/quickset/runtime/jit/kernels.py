@@ -90,7 +90,7 @@ class Kernel(Routine):
     def _identity(self) -> str:
         function = self._function
         variant = [cell.cell_contents for cell in function.__closure__ or ()]
-        functions = [function, *filter(isfunction, variant)]
+        functions: list[Any] = [function, *filter(isfunction, variant)]
         variant = [getattr(value, "__qualname__", value) for value in variant]
         files = *(Path(each.__code__.co_filename) for each in functions), *_CODEGEN
         sources = sorted(frozenset().union(*map(source_digests, files)))

@@ -9,7 +9,7 @@ field annotated `Callable[...] | None` may be empty, which a kernel tests with `
 from collections.abc import Callable
 from inspect import get_annotations
 from types import UnionType
-from typing import Annotated, Any, NamedTuple, Self, get_args, get_origin
+from typing import Any, NamedTuple, Self, get_args, get_origin
 
 
 class Signature(NamedTuple):
@@ -52,7 +52,7 @@ def resolved(annotation: Any, owner: type | None = None) -> Any:
 
 def item_type(annotation: Any) -> Any:
     """What an array holds, or None if the annotation is not an array's."""
-    return get_args(annotation)[1] if get_origin(annotation) is Annotated else None
+    return getattr(annotation, "__metadata__", (None,))[0]
 
 
 def _name(kind: Any) -> str:

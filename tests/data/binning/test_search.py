@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from quickset.data.binning.search import bin_columns
+from quickset.data.binning.search import bin_columns, bin_rows, plan_columns
 from quickset.data.matrix import Matrix
 
 EDGE_COUNTS = (0, 1, 2, 3, 7, 8, 15, 16, 31, 33, 64, 127, 128, 200, 254)
@@ -50,8 +50,7 @@ def test_bins_equal_searchsorted(kind, arrangement, dtype):
     with np.errstate(over="ignore"):
         X = np.column_stack([probes(rng, part, 1000) for part in edges]).astype(dtype)
     matrix, columns = ARRANGEMENTS[arrangement](X), range(len(edges))
-    out = np.empty((len(edges), len(X)), np.uint8)
-    bin_columns(matrix, columns, edges, out, 0, 1)
+    out = bin_columns(matrix, plan_columns(columns, edges))
     np.testing.assert_array_equal(out, expected_bins(matrix, columns, edges))
 
 
@@ -61,14 +60,11 @@ def test_only_the_given_rows_are_written(n_rows):
     matrix, columns = Matrix(rng.normal(size=(n_rows, 9))), [8, 0, 3, 3, 7]
     edges = [np.sort(rng.normal(size=40)) for _ in columns]
     out = np.full((len(columns), n_rows + 12), 77, np.uint8)
-    bin_columns(matrix, columns, edges, out, 5, 2)
+    bin_rows(plan_columns(columns, edges), matrix.layout(), 0, n_rows, out.ravel()[5:], n_rows + 12)
     np.testing.assert_array_equal(out[:, 5:-7], expected_bins(matrix, columns, edges))
     assert (out[:, :5] == 77).all() and (out[:, -7:] == 77).all()
 
 
-def test_too_many_edges_or_too_little_room_is_refused():
-    matrix, out = Matrix(np.zeros((4, 1))), np.zeros((1, 4), np.uint8)
+def test_too_many_edges_are_refused():
     with pytest.raises(ValueError, match="255 edges"):
-        bin_columns(matrix, [0], [np.arange(255.0)], out, 0, 1)
-    with pytest.raises(ValueError, match="room"):
-        bin_columns(matrix, [0], [np.arange(3.0)], out, 1, 1)
+        plan_columns([0], [np.arange(255.0)])
