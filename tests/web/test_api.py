@@ -162,6 +162,21 @@ def test_a_file_is_scored(server, model):
     np.testing.assert_allclose(scores["p_plain"], model.predict_proba(FRAME)[:, 1])
 
 
+def test_each_request_is_told_its_own_warnings(server):
+    def scored(content):
+        files = {"file": ("new.csv", content)}
+        return server.post("/api/models/first/score", files=files, data={"keep": "town"}).headers
+
+    risky = FRAME.assign(town="=1+1").to_csv(index=False)
+    for _ in range(2):
+        headers = scored(risky)
+        assert headers["X-Guarded-Cells"] == "400" and "apostrophe (400)" in headers["X-Notes"]
+    assert "apostrophe" not in scored(CSV)["X-Notes"]
+    (note,) = server.upload("joined.csv", "size,kind\n1,a\n2,b\n" * 2).json()["notes"]
+    assert "header" in note and str(server.workspace) not in note
+    assert note in html.unescape(server.get("/data/joined").text)
+
+
 def test_downloads(server, model):
     def fetched(path):
         return server.get(f"/api/models/first/{path}").raise_for_status().content

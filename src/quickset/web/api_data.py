@@ -36,9 +36,11 @@ def summary(entry: Entry) -> dict[str, Any]:
 
 
 def _description(site: Site, entry: Entry) -> dict[str, Any]:
-    pairs = zip(entry.details["columns"], site.first_values(entry), strict=True)
+    preview = site.preview(entry)
+    pairs = zip(entry.details["columns"], preview["columns"], strict=True)
     columns = [column | {"first_values": values} for column, values in pairs]
-    return summary(entry) | {"read_options": entry.details["read_options"], "columns": columns}
+    reading = {"read_options": entry.details["read_options"], "notes": preview["notes"]}
+    return summary(entry) | reading | {"columns": columns}
 
 
 def read_options(fields: dict[str, Any]) -> dict[str, Any]:

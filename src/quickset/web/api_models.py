@@ -1,5 +1,6 @@
 """The API's models: their reports, their files, and scoring."""
 
+import json
 from contextlib import ExitStack
 from typing import Annotated, Any
 
@@ -21,12 +22,14 @@ from quickset.web.forms import SCORING
 from quickset.web.site import TheSite
 from quickset.web.submission import listed
 from quickset.web.uploads import name_of, received
+from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.references import Source
 from quickset.workflow.scoring.api import Scoring
 from quickset.workflow.workspace.store import UnknownNameError
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000
+MOST_NOTES_IN_HEADER, LONGEST_NOTE = 5, 400  # proxies refuse long headers
 BYTES = "application/octet-stream"
 
 
@@ -129,7 +132,8 @@ def score_file(
     exposure: Annotated[str | None, Form(description=SCORING["exposure"])] = None,
     options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
 ) -> Response:
-    """Score a file, and answer with CSV. Headers count its rows and its unseen levels."""
+    """Score a file, and answer with CSV. Headers count its rows, its unseen levels and the cells
+    that were guarded from running as formulas; X-Notes is a JSON list of warnings."""
     model = site.model(site.workspace.entry("models", name))
     read = ReadOptions(**read_options(HowToRead(options=options or {}).options))
     scoring = Scoring(
@@ -143,12 +147,18 @@ def score_file(
     )
     with ExitStack() as stack, received(file, site.scratch, site.max_upload) as path:
         scores = stack.enter_context(draft_folder(site.scratch)) / "scores.csv"
-        scoring.write(Source(path, read), scores)
+        with warnings_as_notes(site.workspace.folder) as notes:
+            written = scoring.write(Source(path, read), scores)
         until_sent = stack.pop_all()
-    counts = {"X-Rows": scoring.n_rows, "X-Unseen-Values": sum(scoring.unseen.values())}
+    told = {
+        "X-Rows": scoring.n_rows,
+        "X-Unseen-Values": sum(scoring.unseen.values()),
+        "X-Guarded-Cells": written.n_guarded,
+        "X-Notes": [note[:LONGEST_NOTE] for note in notes[:MOST_NOTES_IN_HEADER]],
+    }
     return FileResponse(
         scores,
-        headers={header: str(count) for header, count in counts.items()},
+        headers={header: json.dumps(value) for header, value in told.items()},
         filename=f"{name_of(file)}-scores.csv",
         media_type="text/csv",
         background=BackgroundTask(until_sent.close),

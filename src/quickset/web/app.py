@@ -1,7 +1,5 @@
 """The application: routes, the guard in front of them, and how errors are told."""
 
-import os
-import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -21,6 +19,7 @@ from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs import Jobs
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
+from quickset.web.warning_notes import without_folders
 from quickset.workflow.claims import NameTakenError
 from quickset.workflow.workspace.store import UnknownNameError, Workspace
 
@@ -97,11 +96,7 @@ def _refusal(request: Request, error: Any) -> Response:
         return error_response(request, 422, f"{field}: {first['msg']}.", field)
     if isinstance(error, OSError):
         return error_response(request, 500, f"The workspace cannot be used: {error}")
-    # Where an upload was put means nothing to whoever sent it.
-    folder, separator = (
-        re.escape(str(x)) for x in (request.app.state.site.workspace.folder, os.sep)
-    )
-    message = re.sub(rf"{folder}({separator}[\w.-]+)*{separator}", "", str(error))
+    message = without_folders(str(error), request.app.state.site.workspace.folder)
     return error_response(
         request, STATUSES.get(type(error), 422), message, getattr(error, "name", None)
     )

@@ -39,13 +39,15 @@ def data_set(
     site: TheSite, name: str, find: str = "", start: Annotated[int, Query(ge=0)] = 0
 ) -> Response:
     entry = site.workspace.entry("data", name)
-    columns = zip(entry.details["columns"], site.first_values(entry), strict=True)
+    preview = site.preview(entry)
+    columns = zip(entry.details["columns"], preview["columns"], strict=True)
     found = [pair for pair in columns if find.casefold() in pair[0]["name"].casefold()]
     return page(
         "data_set.html",
         entry=entry,
         columns=found[start : start + COLUMNS_PER_PAGE],
         paging={"find": find, "start": start, "size": COLUMNS_PER_PAGE, "total": len(found)},
+        notes=preview["notes"],
         kinds=COLUMN_TYPES,
         set_types=dict(entry.read_options.types),
         reading=reading_form(entry.details["read_options"]),

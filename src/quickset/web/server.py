@@ -14,6 +14,7 @@ import uvicorn
 
 from quickset.runtime.errors import ParameterError
 from quickset.web.app import create_app
+from quickset.web.warning_notes import route_warnings
 from quickset.workflow.workspace.store import Workspace
 
 USUAL_PORT = 8642
@@ -55,6 +56,7 @@ def serve(
             timeout_graceful_shutdown=SECONDS_FOR_LAST_REQUESTS,
         )
         tempfile.tempdir = str(app.state.site.scratch)  # uploads stay inside the workspace
+        route_warnings()
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

@@ -18,6 +18,7 @@ from quickset.reports.report import Report
 from quickset.runtime.atomic import patiently, replacing
 from quickset.runtime.errors import DataError
 from quickset.web.jobs import Jobs
+from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.workspace.store import REPORT_FILE, Entry, Workspace
 
 Value = TypeVar("Value")
@@ -62,17 +63,28 @@ class Site:
     def has_report(self, entry: Entry) -> bool:
         return (entry.folder / REPORT_FILE).is_file()
 
-    def first_values(self, entry: Entry) -> list[list[Any]]:
-        """For each column of a data set. One whose type is in doubt has none."""
-        return self.remembered(entry, entry.read_options, lambda: _first_values(entry))
+    def preview(self, entry: Entry) -> dict[str, Any]:
+        """A data set's `columns`, each its first values, and the `notes` from reading it."""
+        folder = self.workspace.folder
+        return self.remembered(entry, entry.read_options, lambda: _preview(entry, folder))
+
+
+def _preview(entry: Entry, workspace_folder: Path) -> dict[str, Any]:
+    """Types depend on every row, so this reads the whole file, and keeps its answer beside it."""
+    kept, options = entry.folder / "preview.json", entry.details["read_options"]
+    earlier = json.loads(patiently(kept.read_bytes)) if kept.is_file() else {}
+    if earlier.get("options") == options:
+        return earlier
+    with warnings_as_notes(workspace_folder) as notes:
+        columns = _first_values(entry)
+    preview = {"options": options, "columns": columns, "notes": notes}
+    with suppress(OSError), replacing(kept, patience=0) as draft:  # it only saves time
+        draft.write_text(json.dumps(preview), encoding="utf-8")
+    return preview
 
 
 def _first_values(entry: Entry) -> list[list[Any]]:
-    """Types depend on every row, so this reads the whole file, and keeps its answer beside it."""
-    kept, options = entry.folder / "first_values.json", entry.details["read_options"]
-    earlier = json.loads(patiently(kept.read_bytes)) if kept.is_file() else {}
-    if earlier.get("options") == options:
-        return earlier["columns"]
+    """A column whose type is in doubt has none."""
     table, columns = next(read_batches(entry.path, entry.read_options)), []
     for position in range(len(table.names)):
         try:
@@ -80,8 +92,6 @@ def _first_values(entry: Entry) -> list[list[Any]]:
         except DataError:
             values = [None] * min(len(table), FIRST_ROWS)
         columns.append([str(x) if x in (math.inf, -math.inf) else x for x in values])
-    with suppress(OSError), replacing(kept, patience=0) as draft:  # it only saves time
-        draft.write_text(json.dumps({"options": options, "columns": columns}), encoding="utf-8")
     return columns
 
 

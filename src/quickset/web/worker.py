@@ -11,6 +11,7 @@ from pathlib import Path
 from quickset.runtime.atomic import patiently
 from quickset.runtime.errors import QuicksetError
 from quickset.web.jobs import JobFolder, Jobs, Status
+from quickset.web.warning_notes import route_warnings, warnings_as_notes
 
 NICENESS = 5  # pages come before training
 SECONDS_PER_LOOK = 0.2
@@ -26,7 +27,9 @@ def main(folder: JobFolder) -> None:
             folder.save_status(status)
             from quickset.web.training import run_job
 
-            run_job(folder, status)
+            with warnings_as_notes(folder.path.parents[1]) as notes:
+                run_job(folder, status)
+            status.notes = list(dict.fromkeys([*status.notes, *notes]))
         except KeyboardInterrupt:
             status.state = "stopped"
             status.notes.append("The job was stopped before it had any trees to keep.")
@@ -58,4 +61,5 @@ if __name__ == "__main__":
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which keeps the trees so far
+    route_warnings()
     main(JobFolder(Path(sys.argv[1])))

@@ -102,6 +102,7 @@ onFile("#score", null, (form) => valuesOf(form.querySelector(".fields")), (reque
   link.textContent = link.download = request.getResponseHeader("Content-Disposition").split('"')[1];
   const caveat = unseen ? `. Values at levels unseen in training: ${unseen.toLocaleString()}.` : "";
   outcome.replaceChildren(`Rows scored: ${rows.toLocaleString()}. Saved as `, link, caveat);
+  for (const note of JSON.parse(request.getResponseHeader("X-Notes"))) outcome.append(document.createElement("br"), note);
   outcome.hidden = false;
   link.click();
 });

@@ -15,8 +15,8 @@ import re
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -29,8 +29,6 @@ from quickset.workflow.claims import Claims, NameTakenError
 from quickset.workflow.workspace.names import check_name, is_valid_name, numbered_names
 
 if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
     from quickset.data.frames.table import Table
     from quickset.estimators.model_io import Estimator
     from quickset.model.model import Model
@@ -302,10 +300,14 @@ class Workspace:
     def _home(self, kind: Kind, name: str) -> Path:
         return self._kind_folder(kind) / check_name(name).lower()
 
-    def _lock(self) -> "BaseFileLock":
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
         from filelock import FileLock  # slow to import, and most commands never need it
 
-        return FileLock(self.folder / ".lock")
+        with errors_naming(self.folder, always=True):
+            held = FileLock(self.folder / ".lock").acquire()
+        with held:
+            yield
 
     def _drafts(self) -> Path:
         with errors_naming(self.folder, always=True):
