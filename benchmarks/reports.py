@@ -9,6 +9,7 @@ from sklearn import metrics as sk
 from timing import THREADS, duration, race, report, summarise
 
 import quickset
+from quickset.data.targets import Targets
 from quickset.reports.evaluation import metrics_of
 from quickset.reports.report import Evaluation, build_report
 
@@ -78,9 +79,9 @@ TASKS: dict[str, tuple[Callable[..., np.ndarray], str, Callable[..., Metrics]]] 
 def compare(case: str, model: Any, rows: Evaluation, peer: Callable[..., Metrics]) -> float:
     runners = {
         "quickset": lambda: metrics_of(model, rows),
-        "scikit-learn": lambda: peer(rows.target, rows.predictions, rows.weight),
+        "scikit-learn": lambda: peer(rows.targets.target, rows.predictions, rows.targets.weight),
     }
-    seconds, results = race(runners, calls=max(1, 100_000 // len(rows.target)))
+    seconds, results = race(runners, calls=max(1, 100_000 // len(rows.targets)))
     ours, theirs = results.values()
     error = max(abs(ours[name] - value) for name, value in theirs.items())
     return report(case, seconds, f"differ by {error:.0e}")
@@ -104,11 +105,11 @@ def main() -> None:
         predict = estimator.predict_proba if is_classifier else estimator.predict
         for n_rows in SIZES:
             X = job.X[-n_rows:]
-            given = {"target": y[-n_rows:], "predictions": predict(X), "table": X}
+            given = {"predictions": predict(X), "table": X}
             for label, weight in (("", None), (", weights", job.weight[-n_rows:])):
-                rows = Evaluation("new", weight=weight, **given)
+                rows = Evaluation("new", Targets(y[-n_rows:], weight), **given)
                 ratios.append(compare(f"{task}, {n_rows:,}{label}", estimator.model_, rows, peer))
-            time_report(estimator.model_, Evaluation("new", **given))
+            time_report(estimator.model_, Evaluation("new", Targets(y[-n_rows:]), **given))
     summarise("Metrics", ratios)
 
 

@@ -1,15 +1,16 @@
 import numpy as np
 import pytest
+from evaluations import evaluation_of
 from sklearn import metrics as sk
 from tables import classes_of, numeric
 
 from quickset import QuicksetClassifier, QuicksetRegressor
-from quickset.model.prediction import raw_scores
+from quickset.model.prediction import predictions, raw_scores
 from quickset.objectives.metrics.ranking import Ranking
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports import evaluation
 from quickset.reports.evaluation import metrics_of
-from quickset.reports.report import Evaluation, build_report
+from quickset.reports.report import build_report
 from quickset.runtime.errors import DataError
 
 X, Y = numeric(600)
@@ -27,7 +28,7 @@ def test_classes_agree_with_scikit_learn(n_classes, weight):
     y, given = classes_of(Y, n_classes), {"sample_weight": weight}
     model = QuicksetClassifier(**SMALL).fit(X, y)
     probabilities, labels = model.predict_proba(X), model.predict(X)
-    report = build_report(model.model_, [Evaluation("new", y, weight=weight, table=X)])
+    report = build_report(model.model_, [evaluation_of("new", y, weight=weight, table=X)])
     check(
         report.metrics,
         log_loss=sk.log_loss(y, probabilities, **given),
@@ -50,7 +51,7 @@ def test_binary_curves_agree_with_scikit_learn(weight):
     y, given = (Y > 1).astype(int), {"sample_weight": weight}
     model = QuicksetClassifier(**SMALL).fit(X, y)
     p = model.predict_proba(X)[:, 1]
-    report = build_report(model.model_, [Evaluation("new", y, weight=weight, table=X)])
+    report = build_report(model.model_, [evaluation_of("new", y, weight=weight, table=X)])
     false_rate, true_rate, _ = sk.roc_curve(y, p, drop_intermediate=False, **given)
     check(
         report.metrics,
@@ -92,7 +93,9 @@ def test_gains_count_the_positives_among_the_highest_scores():
     y, rng = (Y > 1).astype(int), np.random.default_rng(0)
     raw = Y[:, None] + rng.normal(size=(600, 1))
     model = QuicksetClassifier(**SMALL).fit(X, y).model_
-    gains = build_report(model, [Evaluation("new", y, raw)]).tables["gains"]
+    gains = build_report(
+        model, [evaluation_of("new", y, predictions=predictions(model, raw))]
+    ).tables["gains"]
     ranked = y[np.argsort(-raw[:, 0])]
     tenth, fifth = gains["share"].index(0.1), gains["share"].index(0.2)
     assert gains["gain"][tenth] == pytest.approx(ranked[:60].sum() / y.sum())
@@ -124,7 +127,7 @@ def test_regression_agrees_with_scikit_learn(params, deviance, explained, option
     y, given = np.exp(Y / 2), {"sample_weight": WEIGHT}
     model = QuicksetRegressor(**SMALL, **params).fit(X, y)
     predicted = model.predict(X)
-    found = metrics_of(model.model_, Evaluation("new", y, predictions=predicted, weight=WEIGHT))
+    found = metrics_of(model.model_, evaluation_of("new", y, predictions=predicted, weight=WEIGHT))
     check(
         found,
         rmse=sk.root_mean_squared_error(y, predicted, **given),
@@ -141,7 +144,7 @@ def test_regression_agrees_with_scikit_learn(params, deviance, explained, option
 def test_a_constant_target_leaves_nothing_to_explain(loss):
     model = QuicksetRegressor(**SMALL, loss=loss).fit(X, np.exp(Y)).model_
     for value in (0.1, 3.0, 123.4):
-        found = metrics_of(model, Evaluation("new", np.full(600, value), weight=WEIGHT, table=X))
+        found = metrics_of(model, evaluation_of("new", np.full(600, value), weight=WEIGHT, table=X))
         assert found["deviance"] > 0
         assert found["deviance_explained"] is found["r2"] is found["normalised_gini"] is None
 
@@ -149,7 +152,7 @@ def test_a_constant_target_leaves_nothing_to_explain(loss):
 def test_huber_deviance_is_the_training_loss():
     model = QuicksetRegressor(**SMALL, loss="huber", score_each_iteration=True).fit(X, Y).model_
     check(
-        metrics_of(model, Evaluation("new", Y, table=X)),
+        metrics_of(model, evaluation_of("new", Y, table=X)),
         deviance=model.history["training_loss"][-1],
     )
 
@@ -160,7 +163,9 @@ def test_gini_with_exposure_counts_ordered_pairs():
     claims = rng.poisson(exposure * np.exp(Y / 2))
     model = QuicksetRegressor(**SMALL, loss="poisson").fit(X, claims, exposure=exposure)
     rates = model.predict(X, exposure=1)
-    rows = Evaluation("new", claims, predictions=rates * exposure, weight=WEIGHT, exposure=exposure)
+    rows = evaluation_of(
+        "new", claims, predictions=rates * exposure, weight=WEIGHT, exposure=exposure
+    )
     report = build_report(model.model_, [rows])
     volume, losses = WEIGHT * exposure, WEIGHT * claims
     pairs = losses @ np.sign(rates[:, None] - rates) @ volume
@@ -181,11 +186,15 @@ def test_weights_equal_repeated_rows_in_any_batches(n_classes, monkeypatch):
     y = classes_of(Y, n_classes) if n_classes else np.exp(Y)
     model = (QuicksetClassifier if n_classes else QuicksetRegressor)(**SMALL).fit(X, y).model_
     counts = np.random.default_rng(3).integers(4, size=600)
-    repeated = Evaluation("a", y.repeat(counts), raw_scores(model, X).repeat(counts, axis=0))
+    repeated = evaluation_of(
+        "a",
+        y.repeat(counts),
+        predictions=predictions(model, raw_scores(model, X)).repeat(counts, axis=0),
+    )
     expected = metrics_of(model, repeated)
     monkeypatch.setattr(evaluation, "BATCH_VALUES", 250)
     monkeypatch.setattr("quickset.objectives.metrics.outcomes.CACHED_ROWS", 70)
-    check(metrics_of(model, Evaluation("b", y, weight=counts, table=X)), **expected)
+    check(metrics_of(model, evaluation_of("b", y, weight=counts, table=X)), **expected)
 
 
 @pytest.mark.parametrize(
@@ -200,4 +209,4 @@ def test_weights_equal_repeated_rows_in_any_batches(n_classes, monkeypatch):
 def test_unusable_rows_are_refused(fields, message):
     model = QuicksetRegressor(**SMALL).fit(X, Y).model_
     with pytest.raises(DataError, match=message):
-        metrics_of(model, Evaluation("new", Y, **fields))
+        metrics_of(model, evaluation_of("new", Y, **fields))

@@ -6,13 +6,14 @@ from io import StringIO
 import numpy as np
 import pytest
 from browsing import chromium_page
+from evaluations import evaluation_of
 from rich.console import Console
 from tables import classes_of, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.model import Roles
-from quickset.reports.report import Evaluation, build_report
+from quickset.reports.report import build_report
 
 MARKUP = "</script><b id=x>'\"&"
 CODES = "[/red]\x1b[2J\u202e:smile:"
@@ -24,7 +25,7 @@ def report():
     frame = frame.rename(columns={"c": MARKUP, "a": CODES}).replace({"red": "<a href=y>z</a>"})
     codes = classes_of(y, 2)
     model = QuicksetClassifier(n_estimators=5).fit(frame, np.array([MARKUP, CODES])[codes]).model_
-    rows = [Evaluation("training", codes, table=frame)]
+    rows = [evaluation_of("training", codes, table=frame)]
     model = replace(model, roles=Roles(response=MARKUP + CODES))
     return build_report(model, rows, by=["colour"], notes=[CODES])
 
@@ -53,7 +54,7 @@ def test_a_wide_matrix_loses_no_cell_in_a_narrow_terminal():
     X, y = numeric(1300)
     codes = classes_of(y, 26)
     model = QuicksetClassifier(n_estimators=1, max_depth=2).fit(X, codes + 1000).model_
-    report = build_report(model, [Evaluation("training", codes, table=X)])
+    report = build_report(model, [evaluation_of("training", codes, table=X)])
     lines = re.findall(r"^1025 (.*)", printed(report, 60), re.MULTILINE)
     assert " ".join(lines).split()[:26] == [str(n) for n in report.confusion_matrix[25]]
 

@@ -3,22 +3,22 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from evaluations import evaluation_of
 from scipy.sparse import csr_array
 from tables import classes_of, mixed, numeric
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.data.schema.encoding import encode
-from quickset.model.prediction import raw_scores
 from quickset.reports import histories
-from quickset.reports.report import Evaluation, Report, build_report
+from quickset.reports.report import Report, build_report
 from quickset.runtime.errors import DataError, ParameterError
 
 FRAME, Y = mixed(800)
 
 
 def report_of(estimator, X, y, name="training", **options):
-    return build_report(estimator.model_, [Evaluation(name, np.asarray(y), table=X)], **options)
+    return build_report(estimator.model_, [evaluation_of(name, np.asarray(y), table=X)], **options)
 
 
 def survives(report):
@@ -38,7 +38,7 @@ def test_replayed_history_is_the_recorded_one(n_classes):
         model = kind(n_estimators=6, score_each_iteration=records).fit(
             FRAME, y, sample_weight=weight
         )
-        rows = Evaluation("training", y, weight=weight, table=FRAME)
+        rows = evaluation_of("training", y, weight=weight, table=FRAME)
         found.append(survives(build_report(model.model_, [rows])))
     assert len(found[0].mse_history) == 7
     assert found[0].mse_history == pytest.approx(found[1].mse_history)
@@ -55,7 +55,7 @@ def test_the_most_honest_rows_lead():
     estimator = QuicksetRegressor(n_estimators=5).fit(
         FRAME[:600], Y[:600], eval_set=(FRAME[600:], Y[600:])
     )
-    whole = Evaluation("all", Y, raw_scores(estimator.model_, FRAME))
+    whole = evaluation_of("all", Y, predictions=estimator.predict(FRAME))
     training, holdout = whole.part("training", slice(600)), whole.part("holdout", slice(600, None))
     report = build_report(estimator.model_, [holdout, training])
     assert (report.rows, report.main.n_rows, report.notes) == ("holdout", 200, [])
@@ -82,7 +82,7 @@ def test_actual_against_expected_by_any_column():
     table = FRAME.assign(
         year=rng.integers(2020, 2024, 800), day=pd.date_range("2020-01-01", periods=800)
     )
-    rows = Evaluation("new", claims, weight=weight, exposure=exposure, table=table)
+    rows = evaluation_of("new", claims, weight=weight, exposure=exposure, table=table)
     report = survives(
         build_report(estimator.model_, [rows], by=["colour", "year", "day", "town", "a"])
     )

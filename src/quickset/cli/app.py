@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from quickset import __version__
-from quickset.cli import converting, housekeeping, scoring, training, ui
+from quickset.cli import converting, housekeeping, review, scoring, training, ui
 from quickset.cli.display import complain, discard, is_closed_pipe
 from quickset.cli.flags import INTERRUPTED, with_flag_names
 from quickset.runtime.errors import QuicksetError
@@ -32,6 +32,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(training.train, scoring.predict, training.grid, scoring.report),
+        review.compare,
         *(converting.import_, converting.export, ui.ui),
         *(housekeeping.list_, housekeeping.add, housekeeping.remove),
         *(training.example, housekeeping.warmup),

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Batches = Iterator[dict[str, Any]]
 
 
-def _per_row_flag(role: str) -> Any:
+def per_row_flag(role: str) -> Any:
     text = f"The {role}: a column, or one number for all rows. By default, the model's column."
     return flag(f"--{role}", f"--{role}-column", metavar="VALUE", help=text)
 
@@ -40,7 +40,7 @@ def _per_row_flag(role: str) -> Any:
 _iterations_flag = flag(
     "--n-iterations", type=int, metavar="N", help="Use only the first N rounds; 0 is all."
 )
-_jobs_flag = flag("--n-jobs", type=int, metavar="N", help="Threads; by default all cores.")
+jobs_flag = flag("--n-jobs", type=int, metavar="N", help="Threads; by default all cores.")
 
 
 @command()
@@ -63,11 +63,11 @@ _jobs_flag = flag("--n-jobs", type=int, metavar="N", help="Threads; by default a
 )
 @flag("--interval", type=float, metavar="SHARE", help="Add bounds that cover this, such as 0.9.")
 @_iterations_flag
-@_per_row_flag("offset")
-@_per_row_flag("exposure")
+@per_row_flag("offset")
+@per_row_flag("exposure")
 @flag("--strict", is_flag=True, help="Fail on a level that training did not see.")
 @workspace_flag
-@_jobs_flag
+@jobs_flag
 @quiet_flag
 @with_flags(READ_OPTIONS)
 def predict(
@@ -140,11 +140,16 @@ def _print_csv(batches: Batches, n_jobs: int | None) -> None:
 @click.argument("model")
 @click.argument("data", nargs=-1)
 @flag("--output", "-o", metavar="FILE", help="Write it as .html, .json or .txt.")
+@flag(
+    "--importance",
+    type=click.Choice(["permutation", "shap"]),
+    help="Rank the columns by this measure, on DATA.",
+)
 @_iterations_flag
-@_per_row_flag("offset")
-@_per_row_flag("exposure")
+@per_row_flag("offset")
+@per_row_flag("exposure")
 @workspace_flag
-@_jobs_flag
+@jobs_flag
 @quiet_flag
 @with_flags({name: OPTIONS[name] for name in ("response", "weight_column", "report_by")})
 @with_flags(READ_OPTIONS)
@@ -152,6 +157,7 @@ def report(
     model: str,
     data: Sequence[str],
     output: str | None,
+    importance: str | None,
     n_iterations: int | None,
     offset: str | None,
     exposure: str | None,
@@ -166,7 +172,8 @@ def report(
     """
     from quickset.cli.files import check_report, model_and_file, workspace_to_read
     from quickset.workflow.references import entry_for, source_of
-    from quickset.workflow.scoring.api import Scoring, report_on
+    from quickset.workflow.review.evaluating import report_on
+    from quickset.workflow.scoring.api import Scoring
 
     shelf, given = workspace_to_read(workspace), given_fields(fields)
     opened, file = model_and_file(model, shelf)
@@ -176,8 +183,10 @@ def report(
         scoring = Scoring(opened, (), n_iterations, offset=offset, exposure=exposure, n_jobs=n_jobs)
         columns = {name: given.get(name) for name in ("response", "weight_column")}
         by = given.get("report_by", ())
-        result = report_on(scoring, source, by=by, effects=bool(path), **columns)
-    elif given or n_iterations or offset or exposure:
+        result = report_on(
+            scoring, source, by=by, effects=bool(path), importance=importance, **columns
+        )
+    elif given or importance or n_iterations or offset or exposure:
         raise ParameterError("These options need data to judge the model on.")
     elif shelf is not None and entry_for(model, "models", shelf):
         result = shelf.report(model)

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quickset.data.targets import codes_of, numbers_of
 from quickset.estimators.base import QuicksetEstimator
 from quickset.model.prediction import leaf_indices
+from quickset.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
     from quickset.explain.dependence import Dependence, Interactions
@@ -74,16 +76,42 @@ class InspectableEstimator(QuicksetEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the total gain."""
+        """Each column's share of the measure that `importance_measure_` names."""
         from quickset.explain.importance import relative_importance
 
         return relative_importance(self._model)
 
-    def importance(self, kind: str = "total_gain") -> np.ndarray:
-        """Per column: 'weight', 'total_cover', 'cover', 'total_gain' or 'gain'."""
-        from quickset.explain.importance import importance
+    @property
+    def importance_measure_(self) -> str:
+        """'held_out' after a default fit, and otherwise 'gain'."""
+        from quickset.explain.importance import default_measure
 
-        return importance(self._model, kind)
+        return default_measure(self._model)
+
+    def importance(
+        self, kind: str = "total_gain", X: Any = None, y: Any = None, **options: Any
+    ) -> np.ndarray:
+        """Per column: 'weight', 'total_cover', 'cover', 'total_gain', 'gain' or 'held_out'.
+
+        'permutation' is measured on rows X and y that the model has not seen, and 'shap' on X.
+        """
+        from quickset.explain.importance import PERMUTATION, SHAP, importance
+
+        if kind not in (PERMUTATION, SHAP):
+            values = importance(self._model, kind)
+            if X is not None or y is not None or options:
+                raise ParameterError(f"{kind!r} comes from the model, and takes no rows.", "kind")
+            return values
+        if X is None or (y is None and kind == PERMUTATION):
+            raise ParameterError(f"{kind!r} needs rows: X{' and y' * (kind != SHAP)}.", "kind")
+        from quickset.explain.on_rows import mean_shap, permutation_importance
+
+        model, rows = self._model, self._encoded(X)
+        if kind == SHAP:
+            return mean_shap(model, rows, n_jobs=self.n_jobs, **options)
+        classes = model.objective.classes
+        target = numbers_of(y, "y") if classes is None else codes_of(classes, y, "y")
+        return permutation_importance(model, rows, target, n_jobs=self.n_jobs, **options)
 
     def partial_dependence(self, X: Any, columns: Any, **options: Any) -> "Dependence":
         """The mean prediction over a grid of one or two columns."""

@@ -8,6 +8,8 @@ from quickset.data.frames.table import Table, as_table
 from quickset.data.frames.values import level_text, sorted_levels
 from quickset.data.frames.vector import Vector
 from quickset.data.matrix import Matrix
+from quickset.data.schema import Column
+from quickset.data.schema.conversion import encode_vector
 from quickset.data.schema.encoding import encode
 from quickset.model.model import Model
 from quickset.objectives.metrics.outcomes import Outcomes
@@ -19,13 +21,22 @@ MOST_LEVELS = 22
 MISSING = "(missing)"
 
 
+def missing_label(column: Column, is_new: bool) -> str:
+    """Once rows are encoded, a level that the model lacks looks like a missing value."""
+    if column.kind != "category" or column.codes_unseen or not (is_new or column.forgot_levels):
+        return MISSING
+    return "(missing or unseen)" if is_new else "(missing or rare)"
+
+
 def readable(model: Model, table: Any) -> Table | Matrix:
     """Rows in a form from which one column is cheap to take."""
     is_matrix = isinstance(table, Matrix) or hasattr(table, "tocsr")
     return encode(model.schema, table) if is_matrix else as_table(table)
 
 
-def actual_expected(model: Model, table: Table | Matrix, name: str, outcomes: Outcomes) -> Columns:
+def actual_expected(
+    model: Model, table: Table | Matrix, name: str, outcomes: Outcomes, is_new: bool
+) -> Columns:
     """Ordered columns are cut into bands of equal weight; the rarest levels are put together."""
     column, origin = _column(model, table, name)
     column = column[outcomes.kept]
@@ -35,7 +46,10 @@ def actual_expected(model: Model, table: Table | Matrix, name: str, outcomes: Ou
         labels, groups = _bands(column, outcomes.volume, origin)
     rates = rates_by(outcomes, np.where(groups < 0, len(labels), groups), len(labels) + 1)
     filled = np.flatnonzero(rates["weight"])
-    shown = [[*labels, MISSING][group] for group in filled]
+    missing = MISSING
+    if isinstance(table, Matrix):
+        missing = missing_label(model.schema.columns[model.schema.position(name, "by")], is_new)
+    shown = [[*labels, missing][group] for group in filled]
     return {"group": shown} | columns_of(**{key: values[filled] for key, values in rates.items()})
 
 
@@ -48,8 +62,9 @@ def _column(model: Model, table: Table | Matrix, name: str) -> tuple[Vector, int
     column = schema.columns[index]
     if isinstance(table, Table):
         given = table[name] if table.named and schema.named else table.column(index)
-        return given.coded() if column.kind == "category" else given, 0
-    codes = table.column(index)
+        if column.kind == "category":
+            return given.coded(), 0
+    codes = encode_vector(column, given, None) if isinstance(table, Table) else table.column(index)
     if column.kind == "datetime":
         elapsed = np.round(codes * 1e6).astype("timedelta64[us]")
         return Vector("datetime", np.datetime64(int(column.origin), "s") + elapsed), 0

@@ -1,13 +1,17 @@
 """Working out a report's results from a model and its evaluations."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from quickset.explain.importance import importance_table
+from quickset.explain.importance import GAIN, PERMUTATION, SHAP, ImportanceTable, importance_table
+from quickset.explain.on_rows import mean_shap, permutation_importance
 from quickset.model.forest import node_depths
 from quickset.model.model import Model
+from quickset.objectives.metrics.confidence import influences_on, interval_of
 from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.reports import effects as effect
 from quickset.reports.breakdown import actual_expected, readable
@@ -16,10 +20,12 @@ from quickset.reports.evaluation import (
     OUT_OF_FOLD,
     TRAINING,
     Evaluation,
+    offsets_of,
     outcomes_of,
 )
 from quickset.reports.histories import histories_of
-from quickset.reports.results import Columns, Results, columns_of
+from quickset.reports.leaks import leak_notes
+from quickset.reports.results import Columns, Results, Scores, columns_of, headline_names
 from quickset.runtime.errors import ParameterError, listing
 from quickset.training.parameters import AUTO, PARAMETERS
 
@@ -34,16 +40,27 @@ def results_of(
     by: Sequence[str],
     effects: bool,
     notes: Sequence[str],
+    measure: str | None,
 ) -> Results:
     judged = {each.name: (each, outcomes_of(model, each)) for each in evaluations}
     if not judged or len(judged) < len(evaluations):
         raise ParameterError("A report needs evaluations with different names.", "evaluations")
     main = max(reversed(judged), key=lambda name: (name != TRAINING, name != OUT_OF_FOLD))
-    importance = importance_table(model)
-    used = importance.columns[: np.count_nonzero(importance.percent)]
+    # This model has seen the rows of an out-of-fold evaluation: they are its training rows.
+    tabled = [
+        replace(each, name=TRAINING) if each.name == OUT_OF_FOLD else each
+        for each in (judged[main][0], *evaluations)
+        if each.table is not None
+    ]
+    importance = importance_table(model, _measured(model, judged[main][0], measure))
+    used = list(compress(importance.columns, importance.percent))
     notes = [*notes, *_notes(model, *judged[main], has_splits=bool(used))]
-    tabled = [each for each in (judged[main][0], *evaluations) if each.table is not None]
-    found: Any = [], {}, None
+    if tabled:
+        notes += leak_notes(model, next((e for e in evaluations if e.name == TRAINING), tabled[0]))
+    scores = {name: scores_of(model, name, pair[1]) for name, pair in judged.items()}
+    if main != TRAINING:  # an interval would not make up for their flattery
+        scores[main] = _with_intervals(model, scores[main], judged[main][1])
+    found: dict[str, Any] = {"dependence": [], "interactions": {}, "effect_rows": None}
     if effects and used and tabled:
         if effect.is_affordable(model):
             found = effect.effects_of(model, tabled[0], used)
@@ -62,11 +79,11 @@ def results_of(
         loss=model.objective.name,
         main_metric=model.objective.main_metric,
         rows=main,
-        evaluations={name: scores_of(model, name, pair[1]) for name, pair in judged.items()},
+        evaluations=scores,
         folds=[scores_of(model, f.name, outcomes_of(model, f), detailed=False) for f in folds],
         histories=histories_of(model, judged, main, fold_history),
-        importance={"column": importance.columns}
-        | columns_of(raw=importance.raw, scaled=importance.scaled, percent=importance.percent),
+        importance=_importance_columns(importance),
+        importance_measure=importance.measure,
         trees=_tree_statistics(model),
         parameters={
             name: value
@@ -76,11 +93,38 @@ def results_of(
         chosen={k: v for k, v in model.chosen.items() if model.params.get(k, AUTO) == AUTO},
         actual_expected=_breakdowns(model, *judged[main], by, used),
         grouped_by=list(dict.fromkeys(by)),
-        dependence=found[0],
-        interactions=found[1],
-        effect_rows=found[2],
-        notes=notes,
+        notes=list(dict.fromkeys(notes)),
+        **found,
     )
+
+
+def _with_intervals(model: Model, scores: Scores, outcomes: Outcomes) -> Scores:
+    intervals = {}
+    for name in headline_names(model.objective.main_metric, scores.metrics):
+        value = scores.metrics[name]
+        if value is not None and (
+            bounds := interval_of(name, value, influences_on(name, outcomes))
+        ):
+            intervals[name] = bounds
+    return replace(scores, intervals=intervals)
+
+
+def _measured(model: Model, rows: Evaluation, measure: str | None) -> tuple[str, np.ndarray] | None:
+    if measure is None:
+        return None
+    if measure not in (PERMUTATION, SHAP):
+        message = f"importance must be {PERMUTATION!r} or {SHAP!r}, not {measure!r}."
+        raise ParameterError(message, "importance")
+    targets = rows.targets
+    if measure == SHAP:
+        return measure, mean_shap(model, rows.table, sample_weight=targets.weight)
+    options = offsets_of(targets) | {"sample_weight": targets.weight}
+    return measure, permutation_importance(model, rows.table, targets.target, **options)
+
+
+def _importance_columns(table: ImportanceTable) -> Columns:
+    names = ["raw", "scaled", "percent", *["value", "share"] * (table.measure != GAIN)]
+    return {"column": table.columns} | columns_of(**{name: getattr(table, name) for name in names})
 
 
 def _breakdowns(
@@ -93,7 +137,8 @@ def _breakdowns(
     is_mean = model.n_outputs == 1 and not model.objective.quantile_levels
     names = dict.fromkeys([*by, *used[: BREAKDOWNS * is_mean]])
     table = readable(model, evaluation.table)
-    return {name: actual_expected(model, table, name, outcomes) for name in names}
+    is_new = evaluation.name not in (TRAINING, OUT_OF_FOLD)
+    return {name: actual_expected(model, table, name, outcomes, is_new) for name in names}
 
 
 def _tree_statistics(model: Model) -> dict[str, float]:
@@ -117,10 +162,10 @@ def _notes(model: Model, main: Evaluation, outcomes: Outcomes, has_splits: bool)
             "These scores come from the rows that the model was trained on, so they flatter it. "
             "Validation rows, a holdout or folds give honest ones."
         )
-    if left_out := len(main.target) - len(outcomes.target):
+    if left_out := len(main.targets) - len(outcomes.target):
         notes.append(f"Rows left out for having no target or no weight: {left_out:,}.")
     if outcomes.labels is not None and not (sizes := outcomes.class_totals[0]).all():
-        absent = np.asarray(model.classes)[sizes == 0]
+        absent = np.asarray(model.objective.classes)[sizes == 0]
         notes.append(f"The {main.name} rows have none of class {listing(absent)}.")
     if not has_splits:
         notes.append("No tree has a split, so no column changes the prediction.")

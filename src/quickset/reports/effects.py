@@ -1,11 +1,14 @@
-"""Partial dependence and interactions for a report, on as many rows as stay cheap."""
+"""Partial dependence, interactions and reasons for a report, on as many rows as stay cheap."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode, take_rows
+from quickset.data.targets import Targets
 from quickset.explain.columns import sample_rows
 from quickset.explain.dependence import (
     Dependence,
@@ -13,14 +16,16 @@ from quickset.explain.dependence import (
     interaction_strength,
     partial_dependence,
 )
+from quickset.explain.reasons import reasons
 from quickset.model.model import Model
-from quickset.reports.evaluation import Evaluation
+from quickset.reports.breakdown import MISSING, missing_label
+from quickset.reports.evaluation import Evaluation, offsets_of
 from quickset.reports.results import Columns, Curve, columns_of, plain
 
 CURVES, CURVE_POINTS, SURFACE_POINTS = 6, 24, 12
 PAIRED_COLUMNS, SHOWN_PAIRS = 10, 10
 MOST_PAIRED_OUTPUTS = 50  # each takes a pass of its own
-MOST_SERIES = 5
+MOST_SERIES, SHOWN_REASONS = 5, 15
 FEWEST_ROWS, MOST_ROWS = 64, 256
 ROWS_TIMES_NODES = 10_000_000
 NODES_PER_OUTPUT = 200  # that cost about as much as an output's link and mean
@@ -31,14 +36,11 @@ def is_affordable(model: Model) -> bool:
     return model.forest.value.size <= MOST_NODES
 
 
-def effects_of(
-    model: Model, evaluation: Evaluation, columns: Sequence[str]
-) -> tuple[list[Curve], Columns, str]:
-    """Curves of the first columns, a surface of the strongest pair, the pairs, and the rows."""
+def effects_of(model: Model, evaluation: Evaluation, columns: Sequence[str]) -> dict[str, Any]:
+    """By field of `Results`: curves of the first columns and the strongest pair, and the rest."""
     work = model.forest.value.size + NODES_PER_OUTPUT * model.n_outputs
     count = int(np.clip(ROWS_TIMES_NODES // work, FEWEST_ROWS, MOST_ROWS))
-    weight = None if np.isscalar(evaluation.weight) else evaluation.weight
-    rows, weight = sample_rows(len(evaluation.target), weight, count)
+    rows, weight = sample_rows(len(evaluation.targets), evaluation.targets.weight, count)
     sample = encode(model.schema, take_rows(evaluation.table, rows))
     pairs = Interactions([], np.zeros(0), np.zeros(0))
     if model.n_outputs <= MOST_PAIRED_OUTPUTS:
@@ -50,8 +52,32 @@ def effects_of(
         curve_of(partial_dependence(model, sample, names, n_points=n, **options), outputs_of(model))
         for names, n in wanted
     ]
-    suffix = "" if len(rows) == len(evaluation.target) else f" (a sample of {len(rows):,})"
-    return curves, pairs_of(pairs, SHOWN_PAIRS), evaluation.name + suffix
+    suffix = "" if len(rows) == len(evaluation.targets) else f" (a sample of {len(rows):,})"
+    return {
+        "dependence": [_with_rare_named(model, curve) for curve in curves],
+        "interactions": pairs_of(pairs, SHOWN_PAIRS),
+        "reasons": _reason_rates(model, sample, evaluation.targets.take(rows), weight),
+        "effect_rows": evaluation.name + suffix,
+    }
+
+
+def _with_rare_named(model: Model, curve: Curve) -> Curve:
+    grids = []
+    for name, grid in zip(curve.columns, curve.grids, strict=True):
+        label = missing_label(model.schema.columns[model.schema.position(name, "columns")], False)
+        grids.append([label if x is None and label != MISSING else x for x in grid])
+    return replace(curve, grids=grids)
+
+
+def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.ndarray) -> Columns:
+    """How often each column is a row's first reason, and one of its first four."""
+    if model.n_outputs > MOST_PAIRED_OUTPUTS:
+        return {}
+    given = reasons(model, sample, 4, **offsets_of(targets)).columns
+    rates = {name: weight[(given == name).any(axis=1)].sum() for name in set(given.flat) - {None}}
+    names = sorted(rates, key=lambda name: (-rates[name], name))[:SHOWN_REASONS]
+    first = [weight[given[:, 0] == name].sum() for name in names]
+    return {"column": names} | columns_of(first=first, top_four=[rates[name] for name in names])
 
 
 def outputs_of(model: Model) -> list[str]:

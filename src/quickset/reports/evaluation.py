@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.schema.encoding import encode, row_count
+from quickset.data.targets import FIELDS, Targets
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores
 from quickset.objectives.metrics.outcomes import Outcomes
@@ -21,31 +22,28 @@ BATCH_VALUES = 2**22  # scores held at a time, so that many classes need little 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """Give `predictions`, `raw` scores, or only a `table`, which is then scored.
+    """Give `predictions`, which include any offset and exposure, or a `table` to be scored.
 
-    Predictions and raw scores include any offset and exposure. Rows with a missing target or
-    no weight are left out of every figure.
+    Rows with a missing target or no weight are left out of every figure.
     """
 
     name: str  # one of the names above, or any other
-    target: np.ndarray  # positions in the model's classes (-1 is missing), or numbers
-    raw: np.ndarray | None = None  # (rows, outputs)
+    targets: Targets  # arrays; for classes, `target` has positions among them, and -1 is missing
     predictions: np.ndarray | None = None  # as model.prediction.predictions returns them
-    weight: np.ndarray | None = None
-    exposure: np.ndarray | None = None
-    offset: np.ndarray | None = None
     table: Any = None  # the rows' columns: a Table, a frame, an array or an encoded Matrix
 
     def part(self, name: str, rows: slice | np.ndarray) -> "Evaluation":
         """Some of the rows, such as one fold, without the table."""
-        arrays = ("target", "raw", "predictions", "weight", "exposure", "offset")
-        taken = {field: rows_of(getattr(self, field), rows) for field in arrays}
-        return replace(self, name=name, table=None, **taken)
+        return Evaluation(name, self.targets.take(rows), _taken(self.predictions, rows))
 
 
-def rows_of(values: Any, rows: slice | np.ndarray) -> Any:
-    """Of an array; None and single numbers stand for every row."""
-    return values if values is None or np.ndim(values) == 0 else np.asarray(values)[rows]
+def offsets_of(targets: Targets) -> dict[str, Any]:
+    """As keywords of the functions that score rows."""
+    return {"offset": targets.offset, "exposure": targets.exposure}
+
+
+def _taken(values: np.ndarray | None, rows: slice | np.ndarray) -> Any:
+    return None if values is None else values[rows]
 
 
 def metrics_of(model: Model, evaluation: Evaluation) -> Metrics:
@@ -53,29 +51,49 @@ def metrics_of(model: Model, evaluation: Evaluation) -> Metrics:
     return metrics_from(outcomes_of(model, evaluation))
 
 
-def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
-    objective, labels_of = model.objective, partial(label_codes, model)
-    target: np.ndarray = np.asarray(evaluation.target, objective.target_dtype)
-    weight = _per_row(evaluation, "weight", len(target))
-    exposure = _per_row(evaluation, "exposure", len(target))
-    counts = objective.is_known(target)
-    for given in (weight, exposure):
-        if given is not None:
-            counts &= given > 0
+def counted_rows(model: Model, evaluation: Evaluation) -> np.ndarray:
+    """A mask of those with both a target and weight."""
+    targets, objective = evaluation.targets, model.objective
+    counts = objective.is_known(np.asarray(targets.target, objective.target_dtype))
+    for name, values in targets.given().items():
+        if not FIELDS[name].is_size:
+            continue
+        if values.shape != counts.shape or not ((values >= 0) & (values < np.inf)).all():
+            raise DataError(
+                f"The {name} of the {evaluation.name} rows must be a finite number, at least 0, "
+                f"for each of the {len(counts):,}."
+            )
+        counts &= values > 0
     if not counts.any():
         raise DataError(f"The {evaluation.name} rows hold none with both a target and weight.")
+    return counts
+
+
+def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
+    objective, labels_of = model.objective, partial(label_codes, model)
+    target: np.ndarray = np.asarray(evaluation.targets.target, objective.target_dtype)
+    counts = counted_rows(model, evaluation)
     kept = slice(None) if counts.all() else np.flatnonzero(counts)
     parts = [
         objective.reduced(part, target[rows], labels_of)
         for rows, part in _batches(model, evaluation)
     ]
     found = {name: _joined([part[name] for part in parts])[kept] for name in parts[0]}
-    target, weight = target[kept], rows_of(weight, kept)
-    found.setdefault("actual", target)
-    is_weighted = weight is not None and bool((weight != 1).any())
-    weight = weight if is_weighted else np.broadcast_to(1.0, len(target))
+    own = replace(evaluation.targets, target=target).take(kept)
+    found.setdefault("actual", own.target)
+    is_weighted = own.weight is not None and bool((own.weight != 1).any())
     return Outcomes(
-        objective, kept, target, weight, is_weighted, exposure=rows_of(exposure, kept), **found
+        objective,
+        kept,
+        own.target,
+        own.weight.astype(np.float64, copy=False)
+        if is_weighted
+        else np.broadcast_to(1.0, len(own)),
+        is_weighted,
+        exposure=own.exposure,
+        offset=None if own.offset is None else own.score_offset,
+        group=own.group if own.group is not None and own.group.min() >= 0 else None,
+        **found,
     )
 
 
@@ -83,38 +101,21 @@ def _joined(parts: list[np.ndarray]) -> np.ndarray:
     return np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
 
 
-def _per_row(evaluation: Evaluation, name: str, n_rows: int) -> np.ndarray | None:
-    if (given := getattr(evaluation, name)) is None:
-        return None
-    values = np.asarray(given, np.float64)
-    if values.shape not in ((), (n_rows,)) or not ((values >= 0) & (values < np.inf)).all():
-        raise DataError(
-            f"The {name} of the {evaluation.name} rows must be a finite number, at least 0, "
-            f"for each of the {n_rows:,}."
-        )
-    return np.broadcast_to(values, n_rows)
-
-
 def _batches(model: Model, evaluation: Evaluation) -> Iterator[tuple[slice, np.ndarray]]:
-    given = evaluation.raw if evaluation.predictions is None else evaluation.predictions
-    if given is None and evaluation.table is None:
-        raise DataError(f"The {evaluation.name} rows need predictions, raw scores or a table.")
-    n_rows = len(evaluation.target)
-    for count in (len(given) if given is not None else n_rows, _table_rows(evaluation)):
+    given, table, n_rows = evaluation.predictions, evaluation.table, len(evaluation.targets)
+    if given is None and table is None:
+        raise DataError(f"The {evaluation.name} rows need predictions or a table.")
+    for count in (
+        n_rows if given is None else len(given),
+        n_rows if table is None else row_count(table),
+    ):
         if count != n_rows:
             raise DataError(f"There are {count:,} {evaluation.name} rows but {n_rows:,} targets.")
-    columns: Any = encode(model.schema, evaluation.table) if given is None else None
+    columns: Any = encode(model.schema, table) if given is None else None
     step = max(1, BATCH_VALUES // model.n_outputs)
     for rows in (slice(first, first + step) for first in range(0, n_rows, step)):
         if given is None:
-            extras = {k: rows_of(getattr(evaluation, k), rows) for k in ("offset", "exposure")}
-            yield rows, predictions(model, raw_scores(model, columns.take(rows), **extras))
-        elif evaluation.predictions is None:
-            raw = np.asarray(given[rows], np.float64).reshape(-1, model.n_outputs)
-            yield rows, predictions(model, raw)
+            offsets = offsets_of(evaluation.targets.take(rows))
+            yield rows, predictions(model, raw_scores(model, columns.take(rows), **offsets))
         else:
             yield rows, np.asarray(given[rows], np.float64)
-
-
-def _table_rows(evaluation: Evaluation) -> int:
-    return len(evaluation.target) if evaluation.table is None else row_count(evaluation.table)

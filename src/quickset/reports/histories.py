@@ -1,6 +1,7 @@
 """The error after every round: as training recorded it, or else replayed on the rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from quickset.reports.evaluation import (
     TRAINING,
     VALIDATION,
     Evaluation,
-    rows_of,
+    offsets_of,
 )
 from quickset.reports.results import History, plain
 
@@ -37,13 +38,16 @@ def histories_of(
     found += _recorded(model.history, names, length)
     complete = [history for history in found if None not in history.mse]
     is_covered = complete and (main in (TRAINING, OUT_OF_FOLD) or complete[0].rows == main)
+    found, replayed = complete + [history for history in found if None in history.mse], []
     # Out-of-fold scores came from other models, so this one's trees cannot replay them.
     replayable = [evaluations[n] for n in (main, TRAINING) if n in evaluations and n != OUT_OF_FOLD]
     for evaluation, outcomes in [] if is_covered else replayable:
         if evaluation.table is not None:
-            rest = [history for history in found if history.rows != evaluation.name]
-            return [_replayed(model, evaluation, outcomes), *rest]
-    return complete + [history for history in found if None in history.mse]
+            found = [history for history in found if history.rows != evaluation.name]
+            replayed = [_replayed(model, evaluation, outcomes)]
+            break
+    suffix = "" if model.calibration is None else " (before calibration)"
+    return replayed + [replace(history, rows=history.rows + suffix) for history in found]
 
 
 def _recorded(record: Mapping[str, Any], names: Mapping[str, str], length: int) -> list[History]:
@@ -57,19 +61,19 @@ def _recorded(record: Mapping[str, Any], names: Mapping[str, str], length: int) 
 def _replayed(model: Model, evaluation: Evaluation, outcomes: Outcomes) -> History:
     n_rows, work = len(outcomes.target), model.forest.n_trees * model.forest.leaf_width
     sample = sampled(n_rows, max(FEWEST_REPLAYED_ROWS, REPLAYED_LEAVES // max(1, work)))
-    rows = np.arange(len(evaluation.target))[outcomes.kept][sample]
+    rows = np.arange(len(evaluation.targets))[outcomes.kept][sample]
     target, weight = outcomes.target[sample], outcomes.weight[sample]
     shares = weight / weight.sum()
 
     def mse(raw: np.ndarray) -> Any:
         return (model.objective.squared_errors(predictions(model, raw), target) * shares).sum()
 
-    extras = {name: rows_of(getattr(evaluation, name), rows) for name in ("offset", "exposure")}
+    extras = offsets_of(evaluation.targets.take(rows))
     offsets = row_offsets(model, len(rows), **extras)
     start = model.bias + (np.zeros(len(rows)) if offsets is None else offsets).reshape(
         len(rows), -1
     )
-    is_whole = len(rows) == len(evaluation.target)
+    is_whole = len(rows) == len(evaluation.targets)
     table = evaluation.table if is_whole else take_rows(evaluation.table, rows)
     errors = [mse(start), *map(mse, staged_raw_scores(model, table, **extras))]
     suffix = "" if len(rows) == n_rows else f" (a sample of {len(rows):,})"

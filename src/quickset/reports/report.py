@@ -1,65 +1,28 @@
 """The report that users hold: results, and the ways to store and show them."""
 
-import json
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from quickset.model.model import Model
 from quickset.reports.building import results_of
+from quickset.reports.document import Document
 from quickset.reports.evaluation import Evaluation
-from quickset.reports.rendering import page, terminal
-from quickset.reports.results import Results, fields_of, rebuilt
-from quickset.runtime.atomic import replacing
-from quickset.runtime.errors import DataError, ParameterError
+from quickset.reports.rendering import contents
+from quickset.reports.rendering.outline import Outline
+from quickset.reports.results import Results, fields_of
 
 __all__ = ["Evaluation", "Report", "build_report"]
 
 
-class Report(Results):
+class Report(Document, Results):
     """Print it, show it in a notebook, or `save` it as .html, .json or .txt."""
 
-    def to_json(self) -> str:
-        return json.dumps(self, default=fields_of, allow_nan=False, separators=(",", ":"))
+    def _outline(self) -> Outline:
+        return contents.page_outline(self)
 
-    def to_dict(self) -> dict[str, Any]:
-        return json.loads(self.to_json())
-
-    @classmethod
-    def from_json(cls, text: str | bytes) -> "Report":
-        try:
-            return rebuilt(cls, json.loads(text))
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise DataError(f"This is not a Quickset report ({error}).") from None
-
-    def to_html(self) -> str:
-        """One page that needs no other file and no network."""
-        return page.document(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        forms: dict[str, Callable[[], str]] = {
-            ".html": self.to_html,
-            ".htm": self.to_html,
-            ".json": self.to_json,
-            ".txt": lambda: f"{self}\n",
-        }
-        form = forms.get(Path(path).suffix.lower())
-        if form is None:
-            raise ParameterError(f"A report is saved as .html, .json or .txt, not {path}.", "path")
-        with replacing(path) as draft:
-            draft.write_text(form(), encoding="utf-8")
-
-    def __repr__(self) -> str:
-        return terminal.plain_text(self)
-
-    def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
-        return terminal.renderables(self, options.max_width)
-
-    def _repr_html_(self) -> str:
-        return page.framed(self)
+    def _terminal_outline(self) -> Outline:
+        return contents.terminal_outline(self)
 
 
 def build_report(
@@ -71,6 +34,7 @@ def build_report(
     by: Sequence[str] = (),
     effects: bool = True,
     notes: Sequence[str] = (),
+    importance: str | None = None,
 ) -> Report:
     """The headline figures come from the last evaluation that is neither training nor
     out-of-fold; failing that from the out-of-fold one, and failing that from the training one.
@@ -79,7 +43,8 @@ def build_report(
     names columns of the headline table, features or not, to show actual against expected by.
     `effects` adds partial dependence and interactions. A model with no recorded history has its
     errors replayed from a table, on a sample if that is large: score_each_iteration avoids it.
+    `importance` may be 'permutation' or 'shap', to measure that on the headline rows.
     """
     by = [by] if isinstance(by, str) else by
-    results = results_of(model, evaluations, folds, fold_history, by, effects, notes)
+    results = results_of(model, evaluations, folds, fold_history, by, effects, notes, importance)
     return Report(**fields_of(results))

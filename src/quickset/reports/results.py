@@ -76,6 +76,7 @@ class Scores:
     confusion_matrix: ConfusionMatrix | None = None
     max_f1_matrix: ConfusionMatrix | None = None
     tables: dict[str, Columns] = field(default_factory=dict, repr=False)
+    intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%, of the headline metrics
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ class Results:
     evaluations: dict[str, Scores]
     folds: list[Scores]
     histories: list[History]  # the first is `mse_history`
-    importance: Columns  # column, raw, scaled, percent; most important first
+    importance: Columns  # column, raw, scaled, percent, and value, share of another measure
     trees: dict[str, float]  # n_iterations, n_trees, and the min, mean and max depth and leaves
     parameters: dict[str, Any]  # those given a value other than the default
     chosen: dict[str, Any]  # what the defaults chose
@@ -124,6 +125,8 @@ class Results:
     interactions: Columns  # first, second, strength, h
     effect_rows: str | None  # the rows behind dependence and interactions
     notes: list[str]
+    importance_measure: str = "gain"  # that ranks the columns; or held_out, permutation or shap
+    reasons: Columns = field(default_factory=dict)  # column, first, top_four: shares of effect_rows
 
     @property
     def main(self) -> Scores:
@@ -132,6 +135,10 @@ class Results:
     @property
     def metrics(self) -> Metrics:
         return self.main.metrics
+
+    @property
+    def intervals(self) -> dict[str, list[float]]:
+        return self.main.intervals
 
     @property
     def confusion_matrix(self) -> ConfusionMatrix | None:
@@ -155,6 +162,42 @@ class Results:
             if len(values) > 1:
                 spread[name] = float(np.mean(values)), float(np.std(values, ddof=1))
         return spread
+
+
+@dataclass(frozen=True, repr=False)
+class ComparisonResults:
+    """Both tables start with the best model. `lower` and `upper` bound a confidence interval."""
+
+    metric: str
+    level: float
+    n_rows: int
+    models: Columns  # model, value, lower, upper, is_best
+    differences: Columns  # for every pair: model, against, difference, lower, upper, is_clear
+    notes: list[str]
+
+    @property
+    def best(self) -> str:
+        return self.models["model"][0]
+
+
+HEADLINES = {  # by main metric
+    "log_loss": ("log_loss", "auc", "average_precision", "error", "balanced_accuracy", "mse"),
+    "rmse": ("rmse", "mae", "r2", "gini"),
+    "mae": ("mae", "rmse", "r2", "gini"),
+    "deviance": (
+        "deviance",
+        "deviance_explained",
+        "coverage",
+        "gini",
+        "actual_over_expected",
+        "mae",
+    ),
+}
+
+
+def headline_names(main_metric: str, metrics: Metrics) -> list[str]:
+    """The four metrics to read first."""
+    return [name for name in HEADLINES[main_metric] if name in metrics][:4]
 
 
 def plain(values: Any) -> Any:

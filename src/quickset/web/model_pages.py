@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from quickset.model.model import Model
+from quickset.reports.rendering.contents import page_outline
 from quickset.web.downloads import content, curl_line, file_name, fold_files, shell_lines
 from quickset.web.forms import reading_form, scoring_form
 from quickset.web.rendering import page, templates
@@ -43,7 +44,9 @@ def report(site: TheSite, name: str) -> Response:
     parts: Any = templates().get_template("report.html").module
     contents = None
     if site.has_report(entry):
-        contents = site.remembered(entry, "page", lambda: parts.contents(site.report(entry)))
+        contents = site.remembered(
+            entry, "page", lambda: parts.contents(page_outline(site.report(entry)))
+        )
     return _page(site, "model.html", entry, contents=contents)
 
 

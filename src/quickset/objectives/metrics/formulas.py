@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from quickset.objectives.metrics.outcomes import Outcomes, varies
-from quickset.objectives.objective import Sample
-from quickset.runtime.communicator import ALONE
 
 
 def log_loss(rows: Outcomes) -> Any:
@@ -81,16 +79,13 @@ def deviance(rows: Outcomes) -> Any:
 
 
 def deviance_explained(rows: Outcomes) -> Any:
-    if rows.truth is not None:
+    if not varies(rows.actual_rates if rows.truth is None else rows.target):
+        return np.nan
+    if rows.truth is not None and rows.offset is None:  # quicker, from the classes' sizes
         sizes = rows.class_totals[0]
         shares = sizes[sizes > 0] / sizes.sum()
         return 1 + log_loss(rows) / (shares * np.log(shares)).sum()
-    if not varies(rows.actual_rates):
-        return np.nan
-    sample = Sample(rows.actual, rows.uneven_weight, ALONE)
-    shape = (rows.expected if rows.quantiles is None else rows.quantiles).shape
-    null = np.broadcast_to(rows.objective.null_predictions(sample, rows.exposure), shape)
-    return 1 - rows.deviance / rows.mean(rows.objective.deviances, rows.actual, null)
+    return 1 - rows.deviance / rows.null.deviance
 
 
 def gini(rows: Outcomes) -> Any:
@@ -111,10 +106,11 @@ def actual_over_expected(rows: Outcomes) -> Any:
     return rows.mean_actual / rows.mean(np.asarray, rows.expected)
 
 
-def coverage(rows: Outcomes) -> Any:
-    def is_covered(y: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-        is_above_lowest = y >= quantiles[:, 0] if quantiles.shape[1] > 1 else True
-        return is_above_lowest & (y <= quantiles[:, -1])
+def is_covered(y: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    is_above_lowest = y >= quantiles[:, 0] if quantiles.shape[1] > 1 else True
+    return is_above_lowest & (y <= quantiles[:, -1])
 
+
+def coverage(rows: Outcomes) -> Any:
     assert rows.quantiles is not None
     return rows.mean(is_covered, rows.actual, rows.quantiles)

@@ -1,13 +1,15 @@
 """Predictions beside their targets, with the sums that several metrics share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from quickset.objectives.metrics.ranking import Ranking
-from quickset.objectives.objective import Objective
+from quickset.objectives.objective import Objective, Sample
+from quickset.runtime.communicator import ALONE
 
 CACHED_ROWS = 2**14  # averaged at a time, so that intermediate results stay in the cache
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -33,13 +35,20 @@ class Outcomes:
     labels: np.ndarray | None = None  # the predicted classes
     truth: np.ndarray | None = None  # the probability given to the true class
     quantiles: np.ndarray | None = None  # (rows, levels)
+    offset: np.ndarray | None = (
+        None  # (1 or outputs, rows), log exposure included; not for it alone
+    )
+    group: np.ndarray | None = None  # codes of rows that are not independent
 
     def mean(self, formula: Callable[..., np.ndarray], *columns: np.ndarray) -> np.float64:
         """The weighted mean over the rows of `formula(*columns)`."""
+        return self._mean_by_parts(lambda rows: formula(*(column[rows] for column in columns)))
+
+    def _mean_by_parts(self, values_of: Callable[[slice], np.ndarray]) -> np.float64:
         total = 0.0
         for first in range(0, len(self.weight), CACHED_ROWS):
             rows = slice(first, first + CACHED_ROWS)
-            values = formula(*(column[rows] for column in columns))
+            values = values_of(rows)
             # Unlike `dot`, this adds alike on any processor and number of threads.
             total += (values * self.weight[rows] if self.is_weighted else values).sum()
         return total / self.total_weight
@@ -78,6 +87,10 @@ class Outcomes:
         return Ranking.of(self.rates, self.uneven_volume, self.actual_rates)
 
     @cached_property
+    def places(self) -> np.ndarray:
+        return self.ranking.places(self.rates)
+
+    @cached_property
     def perfect_ranking(self) -> Ranking:
         return Ranking.of(self.actual_rates, self.uneven_volume, self.actual_rates)
 
@@ -95,12 +108,32 @@ class Outcomes:
             return self.mean(lambda p: np.square(1 - p), self.truth)
         return self.mean(lambda y, fitted: np.square(y - fitted), self.actual, self.expected)
 
+    def deviances(self, rows: slice = slice(None)) -> np.ndarray:
+        if self.truth is not None:
+            return -2 * np.log(np.maximum(self.truth[rows], SMALLEST_PROBABILITY))
+        fitted = self.expected if self.quantiles is None else self.quantiles
+        return self.objective.deviances(self.actual[rows], fitted[rows])
+
     @cached_property
     def deviance(self) -> np.float64:
+        return self._mean_by_parts(self.deviances)
+
+    @cached_property
+    def null(self) -> "Outcomes":
+        """With the predictions of the best model that has no trees, but has any offset."""
+        objective = self.objective
+        sample = Sample(self.target, self.uneven_weight, ALONE, self.offset)
+        if self.offset is not None:
+            raw = self.offset.T + objective.intercept(sample)
+            predicted = objective.link.apply(raw, 1, may_overwrite=True)
+            found: dict[str, Any] = objective.reduced(predicted, self.target, lambda p: p.argmax(1))
+            return replace(self, **found)
         if self.truth is not None:
-            return -2 * self.mean(lambda p: np.log(np.maximum(p, SMALLEST_PROBABILITY)), self.truth)
-        fitted = self.expected if self.quantiles is None else self.quantiles
-        return self.mean(self.objective.deviances, self.actual, fitted)
+            return replace(self, truth=(self.class_totals[0] / self.total_weight)[self.target])
+        name = "expected" if self.quantiles is None else "quantiles"
+        constant = objective.null_predictions(sample, self.exposure)
+        found = {name: np.broadcast_to(constant, getattr(self, name).shape)}
+        return replace(self, **found)
 
     @cached_property
     def class_totals(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -31,6 +31,13 @@ class Ranking:
         rows = ends + 1.0 if weight is None else weight.cumsum()[kept]
         return cls(scores[kept], rows, outcomes.cumsum()[kept])
 
+    def places(self, scores: np.ndarray) -> np.ndarray:
+        """Where each of the rows that were ranked stands among the distinct scores."""
+        order, ordered = _falling(scores)
+        places = np.zeros(len(scores), np.intp)
+        places[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+        return places
+
     def roc_points(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates, from (0, 0)."""
         return _shares(self.rows - self.outcomes), _shares(self.outcomes)

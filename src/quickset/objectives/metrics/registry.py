@@ -15,36 +15,47 @@ class Metric(NamedTuple):
     label: str
     higher_is_better: bool | None  # None where neither is
     help: str
+    bounds: tuple[float, float] = (0.0, np.inf)
 
 
-# Each is worked out by the function of its name in `formulas`.
+SHARE, AT_MOST_ONE = (0.0, 1.0), (-np.inf, 1.0)
+
+
+# Each is worked out by the function of its name in `formulas`, and its interval from that
+# in `influence`.
 # fmt: off
 METRICS = {
     "log_loss": Metric("Log loss", False, "Mean of -log(probability of the true class)."),
-    "auc": Metric("AUC", True, "Area under the ROC curve."),
-    "average_precision": Metric("Average precision", True, "Precision averaged over recall."),
-    "error": Metric("Error rate", False, "Share of rows given the wrong class."),
-    "accuracy": Metric("Accuracy", True, "Share of rows given the right class."),
-    "balanced_accuracy": Metric("Balanced accuracy", True, "Recall averaged over the classes."),
-    "precision": Metric("Precision", True, "Share of predicted positives that are positive."),
-    "recall": Metric("Recall", True, "Share of positives that are predicted positive."),
-    "f1": Metric("F1", True, "Of the positive class; with more than two, the classes' mean."),
-    "ks": Metric("KS", True, "Largest gap between the true and false positive rates."),
+    "auc": Metric("AUC", True, "Area under the ROC curve.", SHARE),
+    "average_precision": Metric("Average precision", True, "Precision averaged over recall.",
+                                SHARE),
+    "error": Metric("Error rate", False, "Share of rows given the wrong class.", SHARE),
+    "accuracy": Metric("Accuracy", True, "Share of rows given the right class.", SHARE),
+    "balanced_accuracy": Metric("Balanced accuracy", True, "Recall averaged over the classes.",
+                                SHARE),
+    "precision": Metric("Precision", True, "Share of predicted positives that are positive.",
+                        SHARE),
+    "recall": Metric("Recall", True, "Share of positives that are predicted positive.", SHARE),
+    "f1": Metric("F1", True, "Of the positive class; with more than two, the classes' mean.",
+                 SHARE),
+    "ks": Metric("KS", True, "Largest gap between the true and false positive rates.", SHARE),
     "rmse": Metric("RMSE", False, "Root mean squared error."),
     "mae": Metric("MAE", False, "Mean absolute error."),
-    "r2": Metric("R²", True, "Share of the target's variance that is explained."),
+    "r2": Metric("R²", True, "Share of the target's variance that is explained.", AT_MOST_ONE),
     "mse": Metric("MSE", False,
                   "Mean squared error; for classes, of 1 - probability of the true class."),
     "deviance": Metric("Deviance", False, "Mean deviance under the model's loss."),
     "deviance_explained": Metric("Deviance explained", True,
-                                 "Share of the best constant's deviance that is removed."),
+                                 "Share of the best constant's deviance that is removed.",
+                                 AT_MOST_ONE),
     "gini": Metric("Gini", True,
                    "Twice the area between the Lorenz curve and the diagonal; for two classes, "
-                   "2 AUC - 1."),
-    "normalised_gini": Metric("Normalised Gini", True, "Gini over that of a perfect ranking."),
+                   "2 AUC - 1.", AT_MOST_ONE),
+    "normalised_gini": Metric("Normalised Gini", True, "Gini over that of a perfect ranking.",
+                              AT_MOST_ONE),
     "actual_over_expected": Metric("Actual / expected", None, "Total target over total predicted."),
     "coverage": Metric("Coverage", None,
-                       "Share of rows at or below the quantile, or between the outer two."),
+                       "Share of rows at or below the quantile, or between the outer two.", SHARE),
 }
 # fmt: on
 

@@ -214,3 +214,19 @@ def interactions_figure(pairs: Columns) -> Figure:
     }
     y = _named_axis("", names, 43) | {"autorange": "reversed"}
     return _figure([bars], _axis("non-additive part, in raw score"), y, bargap=0.35)
+
+
+def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
+    rows = [row for row in zip(*differences.values(), strict=True) if row[1] == best]
+    names, _, gaps, lowers, uppers, _ = map(list, zip(*rows, strict=True))
+    reaches = [
+        [None if end is None else abs(end - gap) for end, gap in zip(ends, gaps, strict=True)]
+        for ends in (lowers, uppers)
+    ]
+    whiskers = {"type": "data", "arrayminus": reaches[0], "array": reaches[1]}
+    places = list(range(len(names)))
+    points = _line(gaps, places, "difference", mode="markers", error_x=whiskers)
+    points |= {"marker": {"size": 9, "color": COLOURS[0]}, "hoverinfo": "x"}
+    ends = [len(names) - 0.5, -0.5]
+    x = _axis(f"{metric} less that of {shortened(best, 18)}")
+    return _figure([_guide([0, 0], ends), points], x, _named_axis("", names, 30) | {"range": ends})

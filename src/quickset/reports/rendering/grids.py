@@ -1,17 +1,24 @@
 """A report's tables as text cells, for the terminal and the page alike."""
 
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import numpy as np
 
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering.figures import thinned
-from quickset.reports.rendering.wording import ABSENT, amount, number, percent, setting
+from quickset.reports.rendering.wording import ABSENT, amount, between, number, percent, setting
 from quickset.reports.results import Columns, ConfusionMatrix, Results
 
 MOST_MATRIX_CLASSES = 50
 LISTED_CLASSES = 20
 FOLD_METRICS = ("auc", "average_precision", "error", "mae", "r2", "mse", "gini")
+MEASURES = {  # the heading and the meaning of each measure of importance
+    "gain": ("Gain", "the gain of each column's splits, which fitting noise also earns"),
+    "held_out": ("Held-out value", "how far the loss on held-out rows rises without each column"),
+    "permutation": ("Permutation", "how far the loss rises when each column is shuffled"),
+    "shap": ("Mean SHAP", "each column's mean absolute SHAP value"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,12 @@ def scores_grid(results: Results) -> Grid:
     if any(scores.total_weight != scores.n_rows for scores in sets):
         rows.append(["Total weight", *(amount(scores.total_weight) for scores in sets)])
     hints = [METRICS[name].help for name in results.metrics]
-    return Grid("Metrics", ["", *(scores.name for scores in sets)], rows, hints=hints)
+    header = ["", *(scores.name for scores in sets)]
+    if results.intervals:
+        header.insert(2, "95% interval")
+        for name, row in zip_longest(results.metrics, rows):
+            row.insert(2, between(*results.intervals[name]) if name in results.intervals else "")
+    return Grid("Metrics", header, rows, hints=hints)
 
 
 def folds_grid(results: Results) -> Grid:
@@ -100,17 +112,37 @@ def _commonest_errors(matrix: ConfusionMatrix) -> Grid:
     return Grid("Commonest errors", ["Actual", "Predicted", "Rows"], rows)
 
 
-def importance_grid(importance: Columns, most_rows: int) -> Grid:
-    shown = list(zip(*(values[:most_rows] for values in importance.values()), strict=True))
-    rows = [
-        [name, number(raw), f"{scaled:.3f}", f"{share:.2f}"] for name, raw, scaled, share in shown
-    ]
-    caption = "The gain of each column's splits."
-    if len(shown) < len(importance["column"]):
-        caption += f" The first {len(shown):,} of {len(importance['column']):,} columns."
-    shades = {(index, 0): row[2] for index, row in enumerate(shown)}
-    header = ["Column", "Raw", "Scaled", "Percent"]
-    return Grid("Importance", header, rows, caption, "bars", shades=shades)
+def importance_grid(results: Results, most_rows: int) -> Grid:
+    table = {name: values[:most_rows] for name, values in results.importance.items()}
+    heading, meaning = MEASURES[results.importance_measure]
+    cells = {"Column": table["column"]}
+    if "value" in table:
+        cells[heading] = list(map(number, table["value"]))
+        cells["Share"] = list(map(percent, table["share"]))
+    cells["Raw gain"] = list(map(number, table["raw"]))
+    cells["Scaled gain"] = [f"{scaled:.3f}" for scaled in table["scaled"]]
+    cells["Percent of gain"] = [f"{share:.2f}" for share in table["percent"]]
+    caption = f"Ranked by {meaning}."
+    if (count := len(results.importance["column"])) > most_rows:
+        caption += f" The first {most_rows:,} of {count:,} columns."
+    rows = [list(row) for row in zip(*cells.values(), strict=True)]
+    shades = bars(table.get("share", table["scaled"]))
+    return Grid("Importance", list(cells), rows, caption, "bars", shades=shades)
+
+
+def bars(sizes: list[float | None]) -> dict[tuple[int, int], float]:
+    """The shades of a table of the kind "bars"."""
+    longest = max(filter(None, sizes), default=1)
+    return {(row, 0): (size or 0) / longest for row, size in enumerate(sizes)}
+
+
+def reasons_grid(results: Results) -> Grid:
+    table, classes = results.reasons, results.classes or []
+    rows = [[name, *map(percent, shares)] for name, *shares in zip(*table.values(), strict=True)]
+    goal = repr(classes[1]) if len(classes) == 2 else "its predicted class"
+    caption = f"How often each column pushes a row towards {goal if classes else 'a higher value'}."
+    header = ["Column", "First reason", "Among the first four"]
+    return Grid("Reasons", header, rows, caption, "bars", shades=bars(table["top_four"]))
 
 
 def gains_grid(gains: Columns) -> Grid:

@@ -1,27 +1,11 @@
-"""What a report's page holds, and in which order."""
+"""The parts of a document, which the page and the terminal both know how to draw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from quickset.objectives.metrics.registry import METRICS
-from quickset.reports.rendering import figures, grids
+from quickset.reports.rendering import figures
 from quickset.reports.rendering.grids import Grid
-from quickset.reports.rendering.wording import counted, number
-from quickset.reports.results import Curve, Results, Scores
-
-MOST_LISTED_ROWS = 2001
-HEADLINES = {  # by main metric; the first four that apply
-    "log_loss": ("log_loss", "auc", "average_precision", "error", "balanced_accuracy", "mse"),
-    "rmse": ("rmse", "mae", "r2", "gini"),
-    "mae": ("mae", "rmse", "r2", "gini"),
-    "deviance": (
-        "deviance",
-        "deviance_explained",
-        "coverage",
-        "gini",
-        "actual_over_expected",
-        "mae",
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -44,154 +28,21 @@ class Section:
     remark: str = ""
 
 
-def summary(results: Results) -> str:
-    task = results.task.capitalize()
-    if results.classes:
-        task += f", {counted(len(results.classes), 'class', 'classes')}"
-    rounds, trees = results.trees["n_iterations"], results.trees["n_trees"]
-    size = counted(trees, "tree") + ("" if trees == rounds else f" in {counted(rounds, 'round')}")
-    columns = counted(results.n_columns, "column")
-    return " · ".join([task, results.loss.replace("_", " "), size, columns])
+class Tile(NamedTuple):
+    """One figure to read first."""
+
+    label: str
+    value: str
+    meaning: str
+    details: list[str]
 
 
-def headlines(results: Results) -> list[tuple[str, str, str]]:
-    """The label, value and meaning of the few metrics to read first."""
-    names = [name for name in HEADLINES[results.main_metric] if name in results.metrics]
-    return [(METRICS[n].label, number(results.metrics[n]), METRICS[n].help) for n in names[:4]]
+@dataclass(frozen=True)
+class Outline:
+    """The terminal shows the sections' tables, and leaves out tiles, charts and what is folded."""
 
-
-def sections(results: Results) -> list[Section]:
-    importance = grids.importance_grid(results.importance, MOST_LISTED_ROWS)
-    model = [
-        grids.settings_grid(results),
-        grids.members_grid(results),
-        grids.trees_grid(results.trees),
-    ]
-    found = [
-        _scores(results),
-        Section(
-            "folds", "Cross-validation", None, [grids.folds_grid(results)] * bool(results.folds), 1
-        ),
-        _confusion(results),
-        _probabilities(results.main, results.classes) if results.classes else _fit(results.main),
-        Section("importance", "Importance", "training", [importance] * bool(importance.rows), 1),
-        _actual_expected(results),
-        _dependence(results),
-        _interactions(results),
-        Section("model", "Model", None, [grid for grid in model if grid.rows]),
-    ]
-    return [section for section in found if section.blocks]
-
-
-def _scores(results: Results) -> Section:
-    blocks: list[Chart | Grid] = [grids.scores_grid(results)]
-    if not results.histories:
-        return Section("scores", "Scores", None, blocks)
-    caption = "Round 0 has no trees."
-    if results.classes:
-        caption += " The error is 1 - the probability of the true class."
-    blocks.append(Chart("MSE by round", figures.history_figure(results.histories), caption))
-    if results.main_metric != "rmse" and results.histories[0].loss:
-        figure = figures.history_figure(results.histories, "loss")
-        blocks.append(Chart("Loss by round", figure, "What training minimised."))
-    every_round = grids.history_grid(results, MOST_LISTED_ROWS)
-    return Section("scores", "Scores", None, blocks, len(blocks), (every_round,))
-
-
-def _confusion(results: Results) -> Section:
-    main, title = results.main, "Confusion matrix"
-    if main.confusion_matrix is None:
-        return Section("confusion", title, None, [])
-    blocks: list[Chart | Grid] = [*grids.confusion_grids(main.confusion_matrix, title)]
-    if main.max_f1_matrix is not None:
-        blocks += grids.confusion_grids(main.max_f1_matrix, "At the threshold with the best F1")
-    others = tuple(
-        grids.confusion_grids(scores.confusion_matrix, f"The matrix of the {name} rows")[0]
-        for name, scores in results.evaluations.items()
-        if scores is not main and scores.confusion_matrix is not None
-    )
-    return Section("confusion", title, main.name, blocks, len(blocks), others)
-
-
-def _probabilities(scores: Scores, classes: list[str]) -> Section:
-    tables, caption = scores.tables, "Groups of equal weight; the diagonal is perfect."
-    axes = ("predicted probability", "observed rate")
-    if len(classes) > 2:
-        axes = ("probability of the predicted class", "share that is right")
-    calibration = Chart(
-        "Calibration", figures.calibration_figure(tables["calibration"], *axes), caption
-    )
-    if "roc" not in tables:
-        return Section("curves", "Probabilities", scores.name, [calibration], 1)
-    blocks: list[Chart | Grid] = [
-        Chart("ROC", figures.roc_figure(tables["roc"]), f"AUC {number(scores.metrics['auc'])}"),
-        Chart(
-            "Precision and recall",
-            figures.precision_recall_figure(tables["precision_recall"]),
-            f"Average precision {number(scores.metrics['average_precision'])}",
-        ),
-        calibration,
-        Chart("Thresholds", figures.thresholds_figure(tables["thresholds"])),
-        Chart("Gains", figures.gains_figure(tables["gains"])),
-        Chart("Lift", figures.lift_figure(tables["gains"])),
-    ]
-    folded = grids.gains_grid(tables["gains"]), grids.thresholds_grid(tables["thresholds"])
-    remark = f"The positive class is {classes[1]!r}."
-    return Section("curves", "Probabilities", scores.name, blocks, 3, folded, remark)
-
-
-def _fit(scores: Scores) -> Section:
-    tables, blocks = scores.tables, list[Chart | Grid]()
-    if "quantiles" in tables:
-        blocks.append(grids.quantiles_grid(tables["quantiles"]))
-    else:
-        figure = figures.calibration_figure(tables["calibration"], "mean prediction", "mean target")
-        blocks.append(Chart("Calibration", figure, "Groups of equal weight, by prediction."))
-    if "lorenz" in tables:
-        gini = f"Gini {number(scores.metrics.get('gini'))}"
-        blocks.append(Chart("Lorenz curve", figures.lorenz_figure(tables["lorenz"]), gini))
-    if "residuals" in tables:
-        figure = figures.residuals_figure(tables["residuals"])
-        blocks.append(Chart("Residuals", figure, "The outer bars include the far tails."))
-    sample = tables["residual_sample"]
-    shown = f"{len(sample['residual']):,} of {counted(scores.n_rows, 'row')}."
-    blocks.append(Chart("Residuals by prediction", figures.residual_sample_figure(sample), shown))
-    return Section("curves", "Fit", scores.name, blocks, 3 if len(blocks) == 3 else 2)
-
-
-def _actual_expected(results: Results) -> Section:
-    tables = results.actual_expected.items()
-    charts: list[Chart | Grid] = [Chart(n, figures.actual_expected_figure(t)) for n, t in tables]
-    remark = "Each group's mean target and mean prediction, per unit of any exposure."
-    if results.classes:
-        remark = "Each group's share of positives and mean probability."
-    if results.classes and len(results.classes) > 2:
-        remark = "Each group's accuracy, and its mean probability of the predicted class."
-    folded = tuple(grids.actual_expected_grid(name, table) for name, table in tables)
-    remark += " Bars show the weight."
-    return Section("actual", "Actual against expected", results.rows, charts, 3, folded, remark)
-
-
-def _dependence_chart(curve: Curve) -> Chart:
-    is_named = len(curve.columns) == 2 and "prediction" not in curve.series
-    caption = f"For {next(iter(curve.series))!r}." if is_named else ""
-    return Chart(" and ".join(curve.columns), figures.dependence_figure(curve, False), caption)
-
-
-def _dependence(results: Results) -> Section:
-    curves = [curve for curve in results.dependence if len(curve.columns) == 1]
-    remark = "The mean prediction when every row is given each value, without offset or exposure."
-    if curves and results.classes and len(results.classes) > max(2, len(curves[0].series)):
-        remark += " Each plot shows the classes that move most."
-    charts: list[Chart | Grid] = [_dependence_chart(curve) for curve in curves]
-    return Section("dependence", "Partial dependence", results.effect_rows, charts, 3, (), remark)
-
-
-def _interactions(results: Results) -> Section:
-    charts: list[Chart | Grid] = []
-    if results.interactions.get("first"):
-        caption = "Among the most important columns. Hover for Friedman's H."
-        figure = figures.interactions_figure(results.interactions)
-        charts.append(Chart("Strongest pairs", figure, caption))
-    charts += [_dependence_chart(c) for c in results.dependence if len(c.columns) == 2]
-    return Section("interactions", "Interactions", results.effect_rows, charts)
+    title: str
+    summary: str
+    notes: list[str]
+    sections: list[Section]
+    tiles: Sequence[Tile] = ()

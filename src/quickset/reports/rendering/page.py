@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from quickset.reports.rendering import outline, wording
-from quickset.reports.results import Results
+from quickset.reports.rendering import wording
+from quickset.reports.rendering.outline import Outline
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -35,21 +35,20 @@ def environment(*more_templates: Path) -> "Environment":
         auto_reload=False,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals["outline"] = outline
     for name in ("number", "percent", "counted", "setting", "shortened", "visible"):
         templates.filters[name] = getattr(wording, name)
     return templates
 
 
-def document(results: Results) -> str:
+def document(outline: Outline) -> str:
     files = {"style": STATIC / "report.css", "script": STATIC / "charts.js"}
     files["plotly"] = plotly_script()
     assets = {name: path.read_text(encoding="utf-8") for name, path in files.items()}
-    return environment().get_template("document.html").render(report=results, **assets)
+    return environment().get_template("document.html").render(outline=outline, **assets)
 
 
-def framed(results: Results) -> str:
+def framed(outline: Outline) -> str:
     """For a notebook, whose own style and scripts must neither reach the page nor be reached."""
     style = f"width:100%;height:{FRAME_HEIGHT}px;border:0"
     frame = f'iframe title="Report" sandbox="allow-scripts" style="{style}"'
-    return f'<{frame} srcdoc="{escape(document(results))}"></iframe>'
+    return f'<{frame} srcdoc="{escape(document(outline))}"></iframe>'

@@ -1,64 +1,40 @@
 """A report as terminal text. Every cell is a Rich Text, so that none is read as markup."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from io import StringIO
 from typing import Any
 
-from quickset.reports.rendering import grids
 from quickset.reports.rendering.grids import Grid
-from quickset.reports.rendering.outline import summary
+from quickset.reports.rendering.outline import Outline
 from quickset.reports.rendering.wording import shortened
-from quickset.reports.results import Results
 from quickset.runtime.visibility import visible
 
 PLAIN_WIDTH = 120
 LONGEST_CELL = 36
 GAP = 2
-SHOWN_ROUNDS, SHOWN_COLUMNS = 11, 15
 
 
-def plain_text(results: Results) -> str:
+def plain_text(outline: Outline) -> str:
     from rich.console import Console
 
     file = StringIO()
     console = Console(file=file, width=PLAIN_WIDTH, color_system=None, force_jupyter=False)
-    for part in renderables(results, PLAIN_WIDTH):
+    for part in renderables(outline, PLAIN_WIDTH):
         console.print(part)
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
 
 
-def renderables(results: Results, width: int) -> Iterator[Any]:
+def renderables(outline: Outline, width: int) -> Iterator[Any]:
     from rich.text import Text
 
-    yield Text(visible(results.title), "bold")
-    yield Text(summary(results).replace(" · ", "; "), "dim")
-    for grid in (grid for grid in _grids(results) if grid.rows):
+    yield Text(visible(outline.title), "bold")
+    yield Text(outline.summary.replace(" · ", "; "), "dim")
+    blocks = (block for section in outline.sections for block in section.blocks)
+    for grid in (block for block in blocks if isinstance(block, Grid) and block.rows):
         yield Text()
         yield from grid_renderables(grid, width)
-    for note in results.notes:
+    for note in outline.notes:
         yield Text.assemble("\n", ("Note: ", "bold yellow"), visible(note))
-
-
-def _grids(results: Results) -> Iterator[Grid]:
-    def sourced(grid: Grid, rows: str = results.rows) -> Grid:
-        return replace(grid, title=f"{grid.title} ({rows} rows)")
-
-    yield grids.scores_grid(results)
-    if results.folds:
-        yield grids.folds_grid(results)
-    if (matrix := results.confusion_matrix) is not None:
-        yield from map(sourced, grids.confusion_grids(matrix, "Confusion matrix"))
-    if "quantiles" in results.tables:
-        yield sourced(grids.quantiles_grid(results.tables["quantiles"]))
-    if results.histories:
-        yield grids.history_grid(results, SHOWN_ROUNDS)
-    yield sourced(grids.importance_grid(results.importance, SHOWN_COLUMNS), "training")
-    for name in results.grouped_by:
-        yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
-    yield grids.trees_grid(results.trees)
-    yield grids.settings_grid(results)
-    yield grids.members_grid(results)
 
 
 def grid_renderables(grid: Grid, width: int) -> Iterator[Any]:

@@ -17,6 +17,10 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:#.{digits}g}" if value else "0"
 
 
+def between(lower: float | None, upper: float | None) -> str:
+    return ABSENT if lower is None else f"{number(lower)} to {number(upper)}"
+
+
 def amount(value: float) -> str:
     """A count, or a total weight."""
     return number(int(value) if value == round(value) and value < 1e12 else value)

@@ -32,6 +32,7 @@ from quickset.workflow.references import Source, column_named, columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.rows.response import choose_task
 from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.same_rows import refuse_training_rows_as_validation
 from quickset.workflow.rows.storage import Place
 from quickset.workflow.watcher import NoteWarning
 
@@ -64,6 +65,8 @@ def load_rows(request: Request, place: Place) -> Rows:
     copied = data.targets.target.copy()  # it may be the caller's own array
     data = replace(data, targets=replace(data.targets, target=copied))
     _check_predictors(data, notes)
+    if held_name == VALIDATION:
+        refuse_training_rows_as_validation(data)
     if weightless := int(used.sum()) - data.n_train:
         notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
     tables = ()

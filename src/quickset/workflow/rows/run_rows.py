@@ -113,9 +113,11 @@ class Rows:
             if pooled is None:
                 pooled = np.full((self.data.n_train, *predicted.shape[1:]), np.nan)
             pooled[rows] = predicted
-            weight[rows] = 1.0 if whole.weight is None else whole.weight[rows]
+            weight[rows] = 1.0 if whole.targets.weight is None else whole.targets.weight[rows]
             parts.append(replace(whole.part(f"fold {number}", rows), predictions=predicted))
-        return replace(whole, predictions=pooled, weight=weight), parts
+        return replace(
+            whole, predictions=pooled, targets=replace(whole.targets, weight=weight)
+        ), parts
 
     def scored_by_trials(self, model: Model, rows: np.ndarray, raw: np.ndarray) -> Evaluation:
         """Of these training rows, which have these raw scores from trees that never saw them."""
@@ -163,10 +165,8 @@ class Rows:
         return slice(self.data.n_train, None) if part else slice(self.data.n_train)
 
     def _part(self, name: str, part: int) -> Evaluation:
-        own = self.data.targets
-        whole = Evaluation(name, own.target, None, None, own.weight, own.exposure, own.offset)
         table = self.tables[part].loaded() if self.tables else self._features[part]
-        return replace(whole.part(name, self._span(part)), table=table)
+        return Evaluation(name, self.data.targets.take(self._span(part)), table=table)
 
     def _offset(self, rows: slice | np.ndarray) -> np.ndarray | None:
         offset = self.data.targets.score_offset

@@ -1,19 +1,19 @@
-"""Scoring a table batch by batch, and judging a model on new rows."""
+"""Scoring a table batch by batch."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from quickset.data.files import Written, read_batches, read_table, write_batches
+from quickset.data.files import Written, read_batches, write_batches
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import CellError, row_in_words
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns, positional_names
 from quickset.data.schema.encoding import encode
-from quickset.data.targets import codes_of, numbers_of
+from quickset.data.targets import numbers_of
 from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
@@ -21,15 +21,9 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.references import (
     READING,
     Source,
-    column_named,
     columns_named,
-    open_model,
-    source_of,
 )
 from quickset.workflow.scoring.prediction_columns import distinct_names, prediction_columns
-
-if TYPE_CHECKING:
-    from quickset.reports.report import Report
 
 
 @dataclass(eq=False)
@@ -157,56 +151,6 @@ class Scoring:
             columns[f"reason_{place + 1}_contribution"] = found.contributions[:, place].copy()
         scale = np.full(len(features), found.scale, object)
         return columns | {"reasons_towards": found.towards, "reasons_scale": scale}
-
-
-def report_on(
-    scoring: Scoring,
-    source: Source,
-    *,
-    response: str | None = None,
-    weight_column: str | None = None,
-    by: Sequence[str] = (),
-    effects: bool = True,
-) -> "Report":
-    """A model's report on rows that have the response. Columns default to those of training."""
-    from quickset.reports.evaluation import NEW_DATA, Evaluation
-    from quickset.reports.report import build_report
-
-    model, source = scoring.model, as_in_training(source, scoring.model)
-    model = model.head(scoring.n_iterations)
-    if (response := response or model.roles.response) is None:
-        raise ParameterError("The model does not know its response; name it.", "response")
-    table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
-    response = column_named(table.names, response, "response")
-    if weight_column is None and model.roles.weight in table.names:
-        weight_column = model.roles.weight
-    others = columns_named(table.names, by, "report_by")
-    weight, notes = None, []
-    if weight_column is not None:
-        weight_column = column_named(table.names, weight_column, "weight_column")
-        weight = numbers_of(table[weight_column], weight_column)
-    elif model.roles.weight is not None:
-        notes.append(f"The data has no {model.roles.weight!r}, so every row has the same weight.")
-    features, extras = scoring.inputs(table, [response, *others, *filter(None, [weight_column])])
-    if model.classes is None:
-        target = numbers_of(table[response], response)
-    else:
-        target = codes_of(model.classes, table[response], response)
-    shown = table if others and model.schema.named else features
-    evaluation = Evaluation(NEW_DATA, target, weight=weight, table=shown, **extras)
-    notes += filter(None, [scoring.unseen_note])
-    return build_report(model, [evaluation], by=others, effects=effects, notes=notes)
-
-
-def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> "Report":
-    """The report of an estimator or a model file on a frame or a file.
-
-    `response`, `weight_column`, `offset` and `exposure` default to the columns of training; `by`
-    lists columns to compare actual and expected by.
-    """
-    extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
-    scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
-    return report_on(scoring, source_of(data, {}), **columns)
 
 
 def as_in_training(source: Source, model: Model) -> Source:

@@ -58,7 +58,7 @@ class Run:
 
     def __init__(self, request: Request, stages: Stages) -> None:
         self.model_ = stages.model
-        self.notes = [*stages.rows.notes, *stages.notes]
+        self._notes = [*stages.rows.notes, *stages.notes]
         self.was_stopped, self.was_interrupted = stages.was_stopped, stages.was_interrupted
         self.name: str | None = None
         self.path: Path | None = None
@@ -84,6 +84,12 @@ class Run:
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
+
+    @cached_property
+    def notes(self) -> list[str]:
+        from quickset.reports.leaks import leak_notes
+
+        return [*self._notes, *leak_notes(self.model_, self._training)]
 
     @cached_property
     def model(self) -> "Estimator":

@@ -128,7 +128,8 @@ def _write_files(run: Run, path: Path, may_replace: bool) -> None:
     run.path = _saved(run.model_, path, may_replace)
     write = partial(write_folds, run) if request.options.keep_splits and run.fold_models_ else None
     inputs = [*request.input_files, request.options.checkpoint]
-    run.notes += renew_folds(run.path, has_replaced, inputs, write)
+    for note in renew_folds(run.path, has_replaced, inputs, write):
+        run.notes.append(note)
     run.folds_path = None if write is None else folds_folder(run.path)
 
 

@@ -1,0 +1,1 @@
+"""What a model review asks: which model is better, and have the rows changed?"""

@@ -1,0 +1,87 @@
+"""`quickset.evaluate`: judging a model on new rows that have the response."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from quickset.data.files import read_table
+from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
+from quickset.reports.evaluation import NEW_DATA, Evaluation
+from quickset.reports.report import Report, build_report
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.workflow.references import Source, column_named, columns_named, open_model, source_of
+from quickset.workflow.scoring.api import Scoring, as_in_training
+
+
+def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> Report:
+    """The report of an estimator or a model file on a frame or a file.
+
+    `response`, `weight_column`, `offset` and `exposure` default to the columns of training; `by`
+    lists columns to compare actual and expected by. `importance` may be 'permutation' or 'shap',
+    to rank the columns by that measure on these rows.
+    """
+    extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
+    scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
+    return report_on(scoring, source_of(data, {}), **columns)
+
+
+def report_on(
+    scoring: Scoring,
+    source: Source,
+    *,
+    response: Any = None,
+    weight_column: str | None = None,
+    by: Sequence[str] = (),
+    effects: bool = True,
+    importance: str | None = None,
+) -> Report:
+    model, by = scoring.model.head(scoring.n_iterations), [by] if isinstance(by, str) else by
+    response = model.roles.response if response is None else response
+    rows, notes = evaluation_on(scoring, source, response, weight_column, model.roles.weight, by)
+    by = columns_named(getattr(rows.table, "names", model.schema.names), by, "report_by")
+    return build_report(model, [rows], by=by, effects=effects, notes=notes, importance=importance)
+
+
+def evaluation_on(
+    scoring: Scoring,
+    source: Source,
+    response: Any,
+    weight_column: str | None,
+    usual_weight: str | None,
+    by: Sequence[str] = (),
+    group_column: str | None = None,
+) -> tuple[Evaluation, list[str]]:
+    """The rows, and notes on them. `usual_weight` is used if the data has it and none is named."""
+    model, source = scoring.model, as_in_training(source, scoring.model)
+    if response is None:
+        raise ParameterError("The model does not know its response; name it.", "response")
+    table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
+    others, notes = columns_named(table.names, by, "report_by"), []
+
+    def column(wanted: str | int, option: str) -> tuple[Any, str]:
+        others.append(column_named(table.names, wanted, option))
+        return table[others[-1]], others[-1]
+
+    given = column(response, "response") if isinstance(response, str | int) else (response, "y")
+    classes, weight, group = model.objective.classes, None, None
+    target = numbers_of(*given) if classes is None else codes_of(classes, *given)
+    if len(target) != len(table):
+        raise DataError(f"There are {len(table):,} rows but {len(target):,} targets.")
+    if weight_column is None and usual_weight in table.names:
+        weight_column = usual_weight
+    if weight_column is not None:
+        weight = numbers_of(*column(weight_column, "weight_column"))
+    elif usual_weight is not None:
+        notes.append(f"The data has no {usual_weight!r}, so every row has the same weight.")
+    if group_column is not None:
+        group = labels_of(*column(group_column, "group_column"))[1]
+        if (group < 0).any():
+            raise DataError(f"The group column {group_column!r} has missing values.")
+    features, extras = scoring.inputs(table, others)
+    notes += filter(None, [scoring.unseen_note])
+    by_row = {k: np.broadcast_to(v, len(table)) for k, v in extras.items() if v is not None}
+    targets = Targets(target, weight, group=group, **by_row)
+    return Evaluation(
+        NEW_DATA, targets, table=table if by and model.schema.named else features
+    ), notes
