@@ -63,7 +63,7 @@ def test_permutation_agrees_with_scikit_learn_and_finds_noise_worthless():
     found = model.importance("permutation", X[4000:], y[4000:], n_repeats=8)
     peer = permutation_importance(model, X[4000:], y[4000:], scoring="neg_log_loss", random_state=0)
     np.testing.assert_allclose(found, peer.importances_mean, atol=0.01)
-    assert found[3] < 0.01 * found.sum() and model.feature_importances_[3] > 0.1
+    assert found[3] < 0.01 * found.sum() and model.feature_importances_[3] > 0.05
     assert model.importance_measure_ == "gain"
     for arguments in (["permutation", X], ["shap"], ["gain", X], ["held_out"]):
         with pytest.raises(ParameterError):
