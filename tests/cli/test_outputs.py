@@ -90,8 +90,9 @@ def test_a_closed_terminal_keeps_the_trees_so_far():
     assert run.returncode == 130 and quickset.load("m.qs").n_estimators_ >= 3
 
 
-def test_a_run_outlives_the_reader_of_its_progress():
-    with start(f"{TRAIN} --score-each-iteration -o m.qs") as run:
+@pytest.mark.parametrize("flags", ["--score-each-iteration", "--verbose 1 -q"])
+def test_a_run_outlives_the_reader_of_its_progress(flags):
+    with start(f"{TRAIN} {flags} -o m.qs") as run:
         run.stdout.close()
     assert run.returncode == 0 and quickset.load("m.qs").n_estimators_ == 3
 

@@ -12,9 +12,9 @@ from tables import mixed
 
 import quickset
 from quickset.training.parameters import PARAMETERS
-from quickset.web import worker
 from quickset.web.app import create_app
-from quickset.web.jobs import JobFolder
+from quickset.web.jobs import worker
+from quickset.web.jobs.job_folders import JobFolder
 
 FRAME, Y = mixed(300, n_levels=5)
 FRAME = FRAME.assign(y=Y)

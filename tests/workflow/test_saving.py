@@ -104,6 +104,18 @@ def test_a_model_outlives_a_failure_to_write_its_folds_or_report(monkeypatch):
     assert caught.value.run.path.read_bytes() == model_bytes(train().model_)
 
 
+def test_a_model_outlives_an_error_in_its_folds():
+    def started(stage, *_):
+        if stage != "Training":
+            raise MemoryError
+
+    (watcher := Watcher()).started = started
+    with pytest.raises(MemoryError) as caught:
+        train(output="m.qs", n_folds=2, watcher=watcher)
+    (kept,) = Path.cwd().glob("quickset-model-*/*")
+    assert str(kept) in caught.value.__notes__[0] and quickset.load(kept).n_estimators_ == 2
+
+
 def test_a_journal_that_cannot_be_written_does_not_end_the_grid():
     watcher = Meanwhile(lambda: Path("journal").mkdir())
     with pytest.warns(UserWarning, match="resume file journal could not be written"):

@@ -17,8 +17,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a locale may lack a name's letters
     from quickset.cli.app import run
+    from quickset.cli.display import flush_output
 
     status = run(arguments)
     if arguments is None:
+        flush_output()
         gc.freeze()  # or exit would trace and free every module, one object at a time
     return status

@@ -57,14 +57,14 @@ def run(arguments: Sequence[str] | None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except QuicksetError as error:
-        return _fail(with_flag_names(str(error)))
+        return _fail(with_flag_names(str(error)), error)
     except OSError as error:
         if is_closed_pipe(error):  # the reader, such as head, has had enough
             discard(sys.stdout)
             return 0
-        return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
-    except MemoryError:
-        return _fail("There is not enough memory. Try --low-memory, or fewer rows or bins.")
+        return _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error), error)
+    except MemoryError as error:
+        return _fail("There is not enough memory. Try --low-memory, or fewer rows or bins.", error)
 
 
 def _usage_error(error: click.UsageError) -> int:
@@ -80,9 +80,16 @@ def _usage_error(error: click.UsageError) -> int:
     return error.exit_code
 
 
-def _fail(message: str) -> int:
-    complain("Error", message)
+def _fail(message: str, error: Exception | None = None) -> int:
+    complain("Error", " ".join([message, *getattr(error, "__notes__", ())]))
     return FAILED
+
+
+def _interrupt(ending: int, _: Any) -> None:
+    """A closing terminal may signal twice, and the second must not cut the saving short."""
+    if ending == getattr(signal, "SIGHUP", None):
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 @contextmanager
@@ -95,7 +102,7 @@ def _terminal_manners() -> Iterator[None]:
     is_main = threading.current_thread() is threading.main_thread()
     endings = [getattr(signal, name) for name in ENDINGS if is_main and hasattr(signal, name)]
     before = {
-        ending: signal.signal(ending, signal.default_int_handler)
+        ending: signal.signal(ending, _interrupt)
         for ending in endings
         if signal.getsignal(ending) is not signal.SIG_IGN  # as under nohup
     }

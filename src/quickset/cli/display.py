@@ -38,10 +38,15 @@ def say(message: str = "", colour: str | None = None, stderr: bool = False) -> N
     _print(_styled(visible(message), colour), sys.stderr if stderr else sys.stdout)
 
 
-def _print(text: str, stream: TextIO) -> None:
+def flush_output() -> None:
+    """Python would fail the process at its exit for what a closed pipe did not take."""
+    _print("", sys.stdout, newline=False)
+
+
+def _print(text: str, stream: TextIO, newline: bool = True) -> None:
     """Work goes on, and is saved, after whoever watched it has gone."""
     try:
-        click.echo(text, stream)
+        click.echo(text, stream, newline)
     except OSError as error:
         if not is_closed_pipe(error) and error.errno != errno.EIO:  # a closed terminal
             raise

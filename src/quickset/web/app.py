@@ -14,9 +14,10 @@ from starlette.responses import FileResponse, Response
 from quickset import __version__
 from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
-from quickset.web import api_data, api_jobs, api_models, model_pages, pages
+from quickset.web import model_pages, pages
+from quickset.web.api import data, jobs, models
 from quickset.web.guard import LOOPBACK, Guard
-from quickset.web.jobs import Jobs
+from quickset.web.jobs.job_folders import Jobs
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
 from quickset.web.warning_notes import without_folders
@@ -63,7 +64,7 @@ def create_app(
         responses={"4XX": {"model": Refusal}},
     )
     app.state.site = site
-    for module in (api_data, api_jobs, api_models):
+    for module in (data, jobs, models):
         app.include_router(module.router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.include_router(pages.router)
     app.include_router(model_pages.router)

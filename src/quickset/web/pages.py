@@ -8,10 +8,10 @@ from starlette.responses import RedirectResponse, Response
 from quickset.data.read_options import COLUMN_TYPES
 from quickset.reports.rendering.figures import history_figure
 from quickset.reports.results import History
-from quickset.web.api_jobs import LISTED_JOBS
+from quickset.web.api.jobs import LISTED_JOBS
 from quickset.web.downloads import curl_line
 from quickset.web.forms import model_form, reading_form, values_from
-from quickset.web.jobs import Job
+from quickset.web.jobs.job_folders import JobView
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.options import GRID_ONLY, SCORED_ROLES
@@ -118,14 +118,14 @@ def job_progress(site: TheSite, job_id: str) -> dict[str, Any]:
     }
 
 
-def _result_address(job: Job) -> str | None:
+def _result_address(job: JobView) -> str | None:
     status = job.status
     if status.grid or status.model:
         return f"/grids/{status.grid}" if status.grid else f"/models/{status.model}"
     return None
 
 
-def _live_figure(job: Job) -> dict[str, Any] | None:
+def _live_figure(job: JobView) -> dict[str, Any] | None:
     curves: Any = job.status.curves
     figure = history_figure([History(name, curve["mse"]) for name, curve in curves.items()])
     for trace, curve in zip(figure["data"], curves.values(), strict=True):

@@ -25,7 +25,7 @@ from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.train.stages import relevant_settings
 from quickset.workflow.watcher import Watcher
 
-FITS_PER_LANE = 4
+FITS_PER_THREAD = 4
 
 
 class _Abandoned(Exception):
@@ -65,7 +65,7 @@ class Search:
             try:
                 self._attempt(group, n_threads // at_once)
             except BaseException:
-                self.was_interrupted = True  # so that the other lanes stop at their next round
+                self.was_interrupted = True  # so that the other threads stop at their next round
                 raise
 
         try:
@@ -76,14 +76,14 @@ class Search:
             self.journal, self.done = None, dict(self.done)
 
     def _at_once(self, parallelism: Any, n_threads: int, n_fits: int) -> int:
-        """Small fits use threads poorly, but lanes stand idle at the end if the fits are few."""
+        """Small fits use threads poorly, but some stand idle at the end if the fits are few."""
         if parallelism != AUTO:
             return n_threads if parallelism is True else int(parallelism)
         if self.rows.remote is not None:
             return n_threads if self.rows.spreads_fits else 1
         if self.rows.data.total_rows * len(self.rows.data.schema) >= CELLS_PER_THREAD:
             return 1
-        is_long = n_fits >= FITS_PER_LANE * n_threads
+        is_long = n_fits >= FITS_PER_THREAD * n_threads
         return n_threads if is_long else n_threads // max(1, len(self.folds))
 
     def _is_over(self) -> bool:

@@ -13,7 +13,13 @@ from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumeFile, ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
-from quickset.workflow.train.saving import Destination, claim_destination, deliver, rescued
+from quickset.workflow.train.saving import (
+    Destination,
+    claim_destination,
+    deliver,
+    keep_despite,
+    rescued,
+)
 from quickset.workflow.train.stages import Stages, check_early, relevant_settings
 from quickset.workflow.watcher import Watcher
 
@@ -65,6 +71,10 @@ def _train(
     except ClusterError as error:
         model = getattr(stages, "model", error.checkpoint)
         raise rescued(error, model and rows.with_roles(model), destination) from None
+    except Exception as error:
+        if hasattr(stages, "model"):
+            keep_despite(error, stages.model, destination)
+        raise
     run = Run(request, stages)
     deliver(run, destination)
     if resume is not None and not run.was_stopped:

@@ -32,7 +32,7 @@ RESULTS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Split:
+class FoldSplit:
     """One fold: positions among the input's rows and, with keep_splits, the rows themselves."""
 
     train_rows: np.ndarray
@@ -149,8 +149,8 @@ class Run:
         return self._rows.every_prediction(predicted, self.fold_models_, self._folds)
 
     @cached_property
-    def splits(self) -> list[Split]:
-        return [Split(*self._rows.split(fold), self._rows.whole_table) for fold in self._folds]
+    def splits(self) -> list[FoldSplit]:
+        return [FoldSplit(*self._rows.split(fold), self._rows.whole_table) for fold in self._folds]
 
     @cached_property
     def python_line(self) -> str:

@@ -123,6 +123,22 @@ def rescued(error: ClusterError, model: Model | None, where: Destination) -> Clu
     return ClusterError(error.reason, model)
 
 
+def keep_despite(error: Exception, model: Model, where: Destination) -> None:
+    """Save a finished model whose folds then failed, and add to the error where it is."""
+    if where.path is not None or where.workspace is not None:
+        error.add_note(_whereabouts(_spare_copy(model)))
+
+
+def _spare_copy(model: Model) -> Path | None:
+    with suppress(OSError):
+        return _saved(model, Path(tempfile.mkdtemp(prefix="quickset-model-"), MODEL_FILE), False)
+    return None
+
+
+def _whereabouts(path: Path | None) -> str:
+    return f"The model is kept in {path}." if path else "The model could not be saved."
+
+
 def _write_files(run: Run, path: Path, may_replace: bool) -> None:
     has_replaced, request = may_replace and path.exists(), run.request
     run.path = _saved(run.model_, path, may_replace)
@@ -151,11 +167,8 @@ def _keeping_the_model(run: Run) -> Iterator[None]:
     try:
         yield
     except Exception as cause:
-        if run.path is None:
-            with suppress(OSError):
-                spare = Path(tempfile.mkdtemp(prefix="quickset-model-"), MODEL_FILE)
-                run.path = _saved(run.model_, spare, False)
-        kept = f"The model is kept in {run.path}." if run.path else "The model could not be saved."
+        run.path = run.path or _spare_copy(run.model_)
+        kept = _whereabouts(run.path)
         if not isinstance(cause, OSError | QuicksetError):
             cause.add_note(kept)
             raise

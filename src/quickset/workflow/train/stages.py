@@ -1,6 +1,7 @@
 """The fits of one run, in the order that leaves the most to keep if it is stopped."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -186,7 +187,8 @@ class Stages:
     def _after_round(self, progress: Progress) -> bool:
         self.watcher.advanced(progress)
         if self.settings.verbose and progress.iteration % self.settings.verbose == 0:
-            print(progress, flush=True)
+            with suppress(OSError):  # its reader has gone, which must not cost the model
+                print(progress, flush=True)
         self.was_interrupted |= self.watcher.should_stop()
         self.was_stopped |= wishes_to_stop(self.callbacks, progress) or self.was_interrupted
         return self.was_stopped

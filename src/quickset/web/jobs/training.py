@@ -9,7 +9,7 @@ from typing import Any
 from quickset.reports.rendering.wording import setting
 from quickset.runtime.atomic import patiently
 from quickset.training.loop import Progress
-from quickset.web.jobs import JobFolder, Status
+from quickset.web.jobs.job_folders import JobFolder, Status
 from quickset.web.submission import arguments_for
 from quickset.workflow.grid.api import DEFAULT_FOLDS, grid
 from quickset.workflow.leaderboard import Candidate, Leaderboard

@@ -72,7 +72,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Job:
+class JobView:
     id: str
     created: float
     command: Literal["train", "grid"]
@@ -153,16 +153,16 @@ class Jobs:
         names = (file.parent.name for file in self.folder.glob("*/request.json"))
         return sorted(filter(_ID.fullmatch, names), reverse=True)
 
-    def get(self, job_id: str) -> Job:
+    def get(self, job_id: str) -> JobView:
         folder = self._folder(job_id)
         status = folder.status()
         is_stopping = status.is_active and folder.stop_file.exists()
-        return Job(job_id, **folder.request(), status=status, is_stopping=is_stopping)
+        return JobView(job_id, **folder.request(), status=status, is_stopping=is_stopping)
 
-    def latest(self, count: int) -> list[Job]:
+    def latest(self, count: int) -> list[JobView]:
         return [self.get(job_id) for job_id in self.ids()[:count]]
 
-    def start(self, command: str, data: str, options: Mapping[str, Any]) -> Job:
+    def start(self, command: str, data: str, options: Mapping[str, Any]) -> JobView:
         with self._starting:
             self._children = {k: v for k, v in self._children.items() if v.is_alive()}
             if len(self._children) >= MOST_ACTIVE_JOBS:
@@ -177,7 +177,7 @@ class Jobs:
             with (folder.path / "log.txt").open("wb") as log:
                 # -P keeps it from importing code that lies in the current folder.
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "quickset.web.worker", folder.path],
+                    [sys.executable, "-P", "-m", "quickset.web.jobs.worker", folder.path],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
@@ -192,7 +192,7 @@ class Jobs:
             self._children[job_id] = waiter
         return self.get(job_id)
 
-    def stop(self, job_id: str, reason: str = "") -> Job:
+    def stop(self, job_id: str, reason: str = "") -> JobView:
         if (folder := self._folder(job_id)).status().is_active:
             with replacing(folder.stop_file) as draft:
                 draft.write_text(reason, encoding="utf-8")

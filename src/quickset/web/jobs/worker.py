@@ -1,4 +1,4 @@
-"""A job's process: `python -m quickset.web.worker FOLDER`. It waits its turn, then trains."""
+"""A job's process: `python -m quickset.web.jobs.worker FOLDER`. It waits its turn, then trains."""
 
 import os
 import signal
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from quickset.runtime.atomic import patiently
 from quickset.runtime.errors import QuicksetError
-from quickset.web.jobs import JobFolder, Jobs, Status
+from quickset.web.jobs.job_folders import JobFolder, Jobs, Status
 from quickset.web.warning_notes import route_warnings, warnings_as_notes
 
 NICENESS = 5  # pages come before training
@@ -25,7 +25,7 @@ def main(folder: JobFolder) -> None:
             _wait_for_earlier_jobs(folder, status)
             status.state, status.stage = "running", "Reading the data"
             folder.save_status(status)
-            from quickset.web.training import run_job
+            from quickset.web.jobs.training import run_job
 
             with warnings_as_notes(folder.path.parents[1]) as notes:
                 run_job(folder, status)
@@ -34,14 +34,18 @@ def main(folder: JobFolder) -> None:
             status.state = "stopped"
             status.notes.append("The job was stopped before it had any trees to keep.")
         except QuicksetError as error:
-            status.state, status.error = "failed", str(error)
+            status.state, status.error = "failed", _with_notes(error)
             status.error_field = getattr(error, "name", None)
         except Exception as error:
             traceback.print_exc()
-            status.state, status.error = "failed", f"{type(error).__name__}: {error}"
+            status.state, status.error = "failed", f"{type(error).__name__}: {_with_notes(error)}"
         if folder.stop_file.exists() and (reason := patiently(folder.stop_file.read_bytes)):
             status.notes.append(reason.decode())
         folder.save_result(status)
+
+
+def _with_notes(error: Exception) -> str:
+    return " ".join([str(error), *getattr(error, "__notes__", ())])
 
 
 def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
 from quickset.web.forms import DECLARED
-from quickset.web.jobs import Job
+from quickset.web.jobs.job_folders import JobView
 from quickset.web.site import TheSite
 from quickset.web.submission import check_submission, command_for
 from quickset.workflow.command_lines import filled_in
@@ -29,7 +29,7 @@ class Training(BaseModel):
 
 
 @router.post("/jobs", status_code=202, tags=["Jobs"])
-def start_job(site: TheSite, training: Training) -> Job:
+def start_job(site: TheSite, training: Training) -> JobView:
     """Train a model or a grid. Jobs run one at a time, in order."""
     fields = filled_in(training.options)
     command = command_for(fields)
@@ -38,19 +38,19 @@ def start_job(site: TheSite, training: Training) -> Job:
 
 
 @router.get("/jobs", tags=["Jobs"])
-def list_jobs(site: TheSite) -> list[Job]:
+def list_jobs(site: TheSite) -> list[JobView]:
     """The latest jobs, newest first."""
     return site.jobs.latest(LISTED_JOBS)
 
 
 @router.get("/jobs/{job_id}", tags=["Jobs"])
-def describe_job(site: TheSite, job_id: str) -> Job:
+def describe_job(site: TheSite, job_id: str) -> JobView:
     """Its state and error curves, and at the end the names of its results."""
     return site.jobs.get(job_id)
 
 
 @router.post("/jobs/{job_id}/stop", tags=["Jobs"])
-def stop_job(site: TheSite, job_id: str) -> Job:
+def stop_job(site: TheSite, job_id: str) -> JobView:
     """Stop, and keep the trees so far."""
     return site.jobs.stop(job_id)
 

@@ -16,7 +16,7 @@ from quickset.data.read_options import ReadOptions
 from quickset.reports.results import plain
 from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
-from quickset.web.api_data import OPTIONS_HELP, HowToRead, read_options
+from quickset.web.api.data import OPTIONS_HELP, HowToRead, read_options
 from quickset.web.downloads import Format, content, file_name, fold_files
 from quickset.web.forms import SCORING
 from quickset.web.site import TheSite

@@ -1,0 +1,1 @@
+"""The JSON API, through which the pages also make every change."""

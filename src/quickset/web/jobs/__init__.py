@@ -1,0 +1,1 @@
+"""Training in the background: each job is a folder and a process."""
