@@ -35,7 +35,7 @@ def learned_from(raw, y, weight, **params):
     options = checked_settings(params, "classification")
     data = prepare(in_memory(raw[:, None], y, weight), options)
     model = QuicksetClassifier(n_estimators=1).fit(raw[:, None], y).model_
-    return calibrated(model, data, np.arange(len(y)), raw[:, None], options | {"weight_unit": 1})
+    return calibrated(model, data, np.arange(len(y)), raw[:, None], options)
 
 
 def scored_rows(n_rows=3000):
