@@ -5,8 +5,9 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from quickset.data.targets import codes_of, labels_of, numbers_of
+from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
 from quickset.runtime.errors import DataError
+from quickset.runtime.jit.array_math import logarithms
 
 CONTAINERS = [list, pd.Series, pd.array, pl.Series, pa.array, pd.DataFrame, pd.Categorical]
 
@@ -43,3 +44,25 @@ def test_errors_name_the_column_and_the_value():
         numbers_of([1, "heavy"], "weight")
     with pytest.raises(DataError, match=r"weight.*\(3, 2\)"):
         numbers_of(np.ones((3, 2)), "weight")
+
+
+def test_targets_are_taken_and_joined_whole():
+    first = Targets(np.arange(6.0).reshape(3, 2), np.array([1.0, 0, 2]), group=np.arange(3))
+    second = Targets(np.ones((1, 2)), exposure=np.array([np.e]))
+    taken = Targets.concat([first, second]).take(np.array([2, 3]))
+    assert {name: values.tolist() for name, values in taken.given().items()} == {
+        "target": [[4, 5], [1, 1]],
+        "weight": [2, 1],
+        "exposure": [1, np.e],
+        "group": [2, -1],
+    }
+    np.testing.assert_allclose(taken.score_offset, [[0, 1]], atol=1e-15)
+    assert first.rows_that_count().tolist() == [True, False, True]
+    with pytest.raises(DataError, match="target must have as many columns"):
+        Targets.concat([first, Targets(np.ones(1))])
+
+
+def test_exposure_does_not_go_through_numpys_logarithm():
+    """Whose last bit depends on the processor."""
+    exposure = np.random.default_rng(0).random(1000)
+    assert np.array_equal(Targets(exposure=exposure).score_offset[0], logarithms(exposure))

@@ -18,7 +18,9 @@ DECLARED: dict[str, Parameter] = {
     if name not in HIDDEN
 }
 COMMON = {
-    "What to predict": ("response", "classification", "destination", "ignored_columns"),
+    "What to predict": (
+        "response", "classification", "destination", "ignored_columns", "keep_row_counters",
+    ),
     "How to judge it": ("validation", "n_folds", "holdout_fraction"),
     "Trees": (
         "n_estimators", "max_depth", "learning_rate", "min_samples_leaf", "max_bins",

@@ -89,6 +89,10 @@ class RunOptions:
     ignored_columns: Sequence[ColumnKey] | None = _text(
         "columns", "Columns not to learn from, such as identifiers: names, or positions from 0.",
         "Data")
+    keep_row_counters: bool = _option(
+        False, bool,
+        "Learn from columns such as id that only number the rows. By default they are left out.",
+        "Data")
     classification: bool | None = _option(
         None, bool,
         "Whether the response holds classes or numbers. By default it is inferred and stated.",

@@ -129,7 +129,7 @@ class FileReader(Reader):
 
 
 def _chosen(tables: Iterable[Table], names: Sequence[str], mask: np.ndarray) -> Iterator[Table]:
-    end = 0
+    end, last = 0, len(mask) - int(mask[::-1].argmax())
     for table in tables:
         start, end = end, end + len(table)
         if end > len(mask):
@@ -137,6 +137,8 @@ def _chosen(tables: Iterable[Table], names: Sequence[str], mask: np.ndarray) -> 
         if (wanted := mask[start:end]).any():
             table = table.select(names)
             yield table if wanted.all() else table.take(wanted)
+        if last <= end < len(mask):
+            return
     if end != len(mask):
         raise DataError("A file changed while it was being read.")
 

@@ -1,12 +1,61 @@
 """Labels as codes: of classes, groups or times, which every worker must code alike."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.adapters import frame_columns, library_of
+from quickset.data.frames.vector import Vector, object_array
 from quickset.data.targets import labels_of
 from quickset.runtime.communicator import ALONE, Communicator
+from quickset.runtime.errors import DataError
+
+NUMBERS = (int, float, np.number, np.bool_)
+OTHER_LABELS = (bytes, Decimal, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
+
+
+def classes_of(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """`labels_of`, with each class as it was given. Those that no model file holds are refused."""
+    classes, codes = labels_of(values, name)
+    dtype = getattr(values, "dtype", None)
+    if not len(classes) or (isinstance(dtype, np.dtype) and dtype.kind in "biufUM"):
+        return classes, codes
+    first = np.zeros(len(classes) + 1, np.intp)
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    given = _picked(values, first[:-1])
+    if given.dtype != object:
+        return given if given.dtype.kind in "SmM" else classes, codes
+    for label in given:
+        if not isinstance(label, (str, *NUMBERS, *OTHER_LABELS)):
+            raise DataError(
+                f"{name} holds the label {label!r}, of type {type(label).__name__}, which a model "
+                "cannot keep. Give text, numbers, booleans or dates, as with y.astype(str)."
+            )
+    is_text = all(isinstance(label, str) for label in given)
+    is_numbers = all(isinstance(label, NUMBERS) for label in given)
+    is_continuous = classes.dtype.kind == "f" and any(isinstance(x, Decimal) for x in given)
+    is_numpy = all(isinstance(label, np.datetime64) for label in given)
+    return classes if is_text or is_numbers or is_continuous or is_numpy else given, codes
+
+
+def _picked(values: Any, rows: np.ndarray) -> np.ndarray:
+    """Some values of one column, before any is turned into a level."""
+    if hasattr(values, "columns") and (frame := frame_columns(values)):
+        values = frame[1][0]
+    if isinstance(values, list | tuple) and not np.ndim(values[0]):
+        return object_array([values[row] for row in rows])
+    if not (library := library_of(values)):
+        return np.ravel(values[rows] if isinstance(values, Vector) else np.asarray(values)[rows])
+    taken = values[rows] if library == "polars" else values.take(rows)
+    if library == "polars" and getattr(taken.dtype, "time_zone", None):
+        return object_array(taken.to_list())
+    if library == "pyarrow" and getattr(taken.type, "tz", None):
+        return object_array(taken.to_pylist())
+    return np.asarray(taken)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +68,11 @@ class Labels:
 
     @classmethod
     def joined(
-        cls, parts: Sequence["Labels"], name: str, communicator: Communicator = ALONE
+        cls,
+        parts: Sequence["Labels"],
+        name: str,
+        communicator: Communicator = ALONE,
+        read: Any = labels_of,
     ) -> "Labels":
         """This worker's parts end to end, coded by the labels of all workers' parts."""
         if len(parts) == 1 == communicator.size:
@@ -29,7 +82,7 @@ class Labels:
         kinds = {each.dtype.kind for each in found if len(each)}
         dtype = object if len(kinds) > 1 and not kinds <= set("iuf") else None
         filled = [np.asarray(each, dtype) for each in found if len(each)] or found
-        classes, positions = labels_of(np.concatenate(filled), name)
+        classes, positions = read(np.concatenate(filled), name)
         tables = np.split(positions, np.cumsum([len(each) for each in found]))
         tables = tables[sum(map(len, everyone[: communicator.rank])) :]
         pairs = zip(tables, parts, strict=False)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.rows.labels import Labels
+from quickset.data.rows.index_order import IndexOrders
+from quickset.data.rows.labels import Labels, classes_of
 from quickset.data.rows.source import Part
 from quickset.data.targets import FIELDS, Targets, labels_of, numbers_of
 from quickset.runtime.communicator import ALONE, Communicator
@@ -33,13 +34,14 @@ def read_targets(
 ) -> CheckedTargets:
     """Every worker calls this, with or without rows. `which` begins their name in messages."""
     found: dict[str, list[Any]] = defaultdict(list)
-    n_input = 0
+    n_input, orders = 0, IndexOrders()
     with communicator.together():
         for part in parts:
             n_input += part.n_rows
             check_row_limit(n_input, which)
             for name, values in _converted(part, has_classes, which).items():
                 found[name].append(values)
+            orders.add(part.X, part.targets)
     sizes = communicator.gather(n_input)
     check_row_limit(sum(sizes), which)
     if not sum(sizes):
@@ -47,6 +49,7 @@ def read_targets(
     joined = {name: _joined(found.pop(name, []), name, communicator) for name in FIELDS}
     columns = {name: values for name, values in joined.items() if values is not None}
     del joined
+    orders.warn(communicator, which)
     first, kept = sum(sizes[: communicator.rank]), None
 
     def reject(is_bad: np.ndarray, problem: str) -> None:
@@ -97,7 +100,9 @@ def _converted(part: Part, has_classes: bool, which: str) -> Columns:
         return {}
     for name, values in part.targets.given().items():
         field, title = FIELDS[name], which + FIELDS[name].argument
-        if field.is_label or (name == "target" and has_classes):
+        if name == "target" and has_classes:
+            values = Labels(*classes_of(values, title))
+        elif field.is_label:
             values = Labels(*labels_of(values, title))
         elif field.may_be_wide and np.ndim(values) == 2 and np.shape(values)[1] != 1:
             values = np.asarray(values, np.float64)
@@ -120,7 +125,9 @@ def _joined(parts: list[Any], name: str, communicator: Communicator) -> Any:
     if not shapes:
         return None
     if shapes[0] == "labels":
-        return Labels.joined(parts, name, communicator)
+        return Labels.joined(
+            parts, name, communicator, classes_of if name == "target" else labels_of
+        )
     return parts[0] if len(parts) == 1 else np.concatenate([np.zeros((0, *shapes[0])), *parts])
 
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.table import Table
+from quickset.data.frames.table import Deferred, Table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
 from quickset.data.names import positional_names
 from quickset.data.rows.file_rows import TableRows
+from quickset.data.rows.labels import classes_of
 from quickset.data.rows.target_checks import checked_classes, reject_rows
 from quickset.data.schema import Schema
 from quickset.data.targets import FIELDS, Targets, codes_of, labels_of, numbers_of
@@ -30,6 +31,7 @@ from quickset.workflow.options import (
 )
 from quickset.workflow.references import Source, column_named, columns_named
 from quickset.workflow.request import Request
+from quickset.workflow.rows.identifiers import without_identifiers
 from quickset.workflow.rows.response import choose_task
 from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.same_rows import refuse_training_rows_as_validation
@@ -44,11 +46,14 @@ def load_rows(request: Request, place: Place) -> Rows:
     notes: list[str] = []
     source = _read(request.source, request, place, checkpoint.schema if checkpoint else None)
     columns, features = _divided(source.header.names, options)
+    features = without_identifiers(source, features, request, notes)
     table = _role_columns(source, columns)
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
     notes[:0] = [] if note is None else [note]
+    if task == "classification":
+        table = _with_given_labels(table, columns["response"])
     held_name, other, held = None, source, []
     if options.holdout_fraction:
         held_name, mask = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
@@ -157,6 +162,17 @@ def _role_columns(source: TableRows, columns: Columns) -> Table:
     return source.select([*dict.fromkeys(columns.values())]).loaded()
 
 
+def _with_given_labels(table: Table, response: str) -> Table:
+    """A frame's classes stay what they were, such as dates, where a predictor's become text."""
+    position = table.names.index(response)
+    if isinstance(native := table.natives[position], Vector | Deferred):
+        return table
+    classes, codes = classes_of(native, response)
+    if classes.dtype.kind not in "OSm" or all(isinstance(label, str) for label in classes):
+        return table
+    return table.replacing({position: Vector("category", codes, levels=classes)})
+
+
 def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:
     has_response = ~table[response].is_missing()
     if not has_response.any():
@@ -244,7 +260,7 @@ def _classes_with_held_out(
 ) -> np.ndarray | None:
     """The classes of both sets of rows, if the training rows lack some."""
     labels = [_counted(part.targets) for part in parts]
-    trained, judged = (labels_of(each, "y")[0] for each in labels)
+    trained, judged = (classes_of(each, "y")[0] for each in labels)
     checked_classes(trained, len(labels[0]), 2)
     advice = "Check how the classes are spelt."
     if held_name == HOLDOUT:
@@ -264,7 +280,7 @@ def _classes_with_held_out(
     if not new:
         return None
     dtype = None if trained.dtype.kind == judged.dtype.kind else object
-    classes = labels_of(np.concatenate([trained, new], dtype=dtype), "y")[0]
+    classes = classes_of(np.concatenate([trained, new], dtype=dtype), "y")[0]
     return checked_classes(classes, sum(map(len, labels)), None)
 
 

@@ -1,4 +1,4 @@
-"""Rows in pieces, on one worker or several, give the model of the same rows in memory."""
+"""Rows in batches, on one worker or several, give the model of the same rows in memory."""
 
 import numpy as np
 import pytest
