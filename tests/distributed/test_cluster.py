@@ -1,5 +1,6 @@
 """A real cluster of three processes gives the bytes of one, whatever happens to its workers."""
 
+import datetime as dt
 import os
 import signal
 import time
@@ -18,7 +19,7 @@ from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError
 from quickset.model.file import model_bytes
-from quickset.runtime.errors import DataError, ParameterError, QuicksetError
+from quickset.runtime.errors import DataError, ParameterError, QuicksetError, QuicksetWarning
 
 N = 1500
 X, Y = mixed(N)
@@ -107,6 +108,22 @@ def test_features_and_target_come_from_one_run_of_their_graph(client):
     rows = dd.from_pandas(TABLE, 3).map_partitions(drawn, meta={"x": float, "y": float})
     model = QuicksetRegressor(n_estimators=3, learning_rate=1).fit(rows[["x"]], rows.y)
     assert np.allclose(model.predict(pd.DataFrame({"x": [-1.0, 1.0]})), [-1, 1], atol=0.1)
+
+
+def test_a_target_in_another_order_is_warned_of_on_the_client(client):
+    features = dd.from_pandas(X[::-1], 3, sort=False)
+    with pytest.warns(QuicksetWarning, match="y has the index of X in another order") as caught:
+        QuicksetRegressor(n_estimators=1).fit(features, dd.from_pandas(TABLE.y, 3))
+    assert [each.filename for each in caught if each.category is QuicksetWarning] == [__file__]
+
+
+def test_labels_that_only_some_workers_hold_come_back_as_given(client):
+    labels = [dt.date(2024, 1, 1 + 3 * row // N) for row in range(N)]
+    model = QuicksetClassifier(n_estimators=1).fit(lazy_arrays()[0], labels)
+    assert list(map(repr, model.classes_)) == list(map(repr, sorted(set(labels))))
+    assert same(model, QuicksetClassifier(n_estimators=1).fit(ARRAY, labels))
+    with pytest.raises(DataError, match="of type Interval"):
+        QuicksetClassifier().fit(lazy_arrays()[0], pd.cut(TARGET, 2))
 
 
 def test_errors_are_those_of_one_process(client):

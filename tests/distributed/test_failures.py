@@ -5,14 +5,17 @@ import signal
 
 import dask
 import dask.array as da
+import pandas as pd
 import pytest
 from clusters import local_client
 from tables import numeric
 
+import quickset
 from quickset import QuicksetRegressor
 from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError
 from quickset.model.file import model_bytes
+from quickset.runtime.errors import DataError
 
 X, Y = numeric(900)
 ROWS = da.from_array(X, (150, 5)), da.from_array(Y, 150)
@@ -75,3 +78,23 @@ def test_a_worker_that_keeps_dying_ends_the_fit():
 
     with local_client(1), pytest.raises(ClusterError, match="failed 3 times"):
         fitted(ROWS, loss=fatal)
+
+
+def test_too_many_rows_are_refused_before_any_is_computed():
+    never = da.zeros((2**31, 2), chunks=(2**24, 2)).map_blocks(lambda _: 1 / 0, dtype=float)
+    with pytest.raises(DataError, match=r"2,147,483,648 rows.* limit"):
+        fitted((never, never[:, 0]))
+
+
+def test_an_adaptive_cluster_starts_from_no_workers(tmp_path):
+    table = pd.DataFrame(X).add_prefix("c").assign(y=Y)
+    table.to_parquet(path := tmp_path / "rows.parquet")
+    options = {"n_estimators": 2, "n_folds": 2, "low_memory": True, "importance": False}
+    expected = quickset.train(path, "y", **options).metrics
+    for work in (
+        lambda: fitted(ROWS) == fitted((X, Y)),
+        lambda: quickset.train(path, "y", scheduler=client, **options).metrics == expected,
+    ):
+        with local_client(0, processes=False, protocol="tcp://") as client:
+            client.cluster.adapt(minimum=0, maximum=2, interval="200ms")
+            assert work()

@@ -4,6 +4,7 @@ import os
 import signal
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,6 +145,20 @@ def test_validation_rows_in_files_or_in_memory(client, folders, streamed):
     for validation in (held, pd.read_parquet(held)):
         run = train(folders / "parquet", response="label", validation=validation, scheduler=client)
         assert_same(run, expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "index"), [("csv", None), ("parquet", None), ("parquet", "place")]
+)
+def test_no_route_learns_from_a_stored_index_or_a_row_counter(client, tmp_path, kind, index):
+    frame = pd.DataFrame({"id": PLACE + 1, "noise": PLACE * 7 % 11, "y": PLACE < N // 2})
+    rows = dd.from_pandas(frame.rename_axis(index), 3)
+    rows.to_parquet(tmp_path) if kind == "parquet" else rows.to_csv(str(tmp_path / "*.csv"))
+    routes = {}, {"low_memory": True}, {"low_memory": True, "scheduler": client}
+    for route in routes:
+        run = train(tmp_path, response="y", **route)
+        assert list(run.model.feature_names_in_) == ["noise"]
+        assert any("numbering the rows: 'id'" in note for note in run.notes)
 
 
 def test_a_bad_cell_is_placed_as_one_process_would(client, tmp_path, streamed):

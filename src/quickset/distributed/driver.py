@@ -3,9 +3,9 @@
 import asyncio
 import pickle
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
@@ -21,7 +21,7 @@ from quickset.distributed.placement import Placement, Share
 from quickset.distributed.relay import Listener, Snapshot
 from quickset.distributed.tasks import Job, Unfinished, WorkerTask
 from quickset.model.model import Model
-from quickset.runtime.errors import QuicksetError
+from quickset.runtime.errors import QuicksetError, warn
 from quickset.training.loop import Callback, Interrupted
 
 MOST_FAILURES = 3  # in a row, with no new checkpoint between them
@@ -45,6 +45,7 @@ def run_job(
         try:
             return attempt.run(job, placements, before if resumes else None)
         except WorkerLostError as loss:
+            attempt.await_departure()
             n_failures = 1 + n_failures * (listener.snapshot is before)
             if n_failures == MOST_FAILURES:
                 message = f"The fit failed {n_failures} times; workers may lack memory. {loss}"
@@ -60,9 +61,11 @@ def run_job(
 
 
 def running_workers(client: Client) -> dict[str, int]:
-    """Each one's threads. Waits a while for the first, which may be restarting."""
-    deadline = time.monotonic() + patience()
+    """Each one's threads. Waits a while for the first, which may be starting."""
+    deadline, demand = time.monotonic() + patience(), None
     while not (threads := _ask(client, "ncores_running")):
+        # An adaptive cluster starts a worker only while a task is waiting for one.
+        demand = demand or client.submit(int, key=f"quickset-demand-{uuid4().hex}")
         if time.monotonic() > deadline:
             raise ClusterError("The cluster has no running worker.")
         time.sleep(ROLL_CALL_SECONDS)
@@ -95,11 +98,12 @@ class _Attempt:
 
     def run(self, job: Job, placements: Sequence[Placement], resumed: Snapshot | None) -> list[Any]:
         shares = self._place(placements)
-        for rank, address in enumerate(self._workers):
-            own = [each[rank] for each in shares]
-            task = WorkerTask(self._name, self._workers, job, own, self._listener.pace, resumed)
-            key = f"{self._name}-fit-{rank}"
-            self._tasks.append(self._client.submit(task.work, key=key, workers=[address]))
+        with self._explaining():
+            for rank, address in enumerate(self._workers):
+                own = [each[rank] for each in shares]
+                task = WorkerTask(self._name, self._workers, job, own, self._listener.pace, resumed)
+                key = f"{self._name}-fit-{rank}"
+                self._tasks.append(self._client.submit(task.work, key=key, workers=[address]))
         try:
             command = None
             while (message := self._exchange(command)) is not _FINISHED:
@@ -114,7 +118,7 @@ class _Attempt:
 
     def _place(self, placements: Sequence[Placement]) -> list[list[Share]]:
         client = self._client
-        try:
+        with self._explaining():
             threads = placements[0].choose(client, running_workers(client))
             self._workers, shares = list(threads), []
             for rank, address in enumerate(self._workers):
@@ -124,8 +128,6 @@ class _Attempt:
                 own, futures = placement.place(client, threads)
                 shares.append(own)
                 self._placed += futures
-        except CancelledError:
-            raise ClusterError(_ROWS_LOST) from None
         self._last_unpaused = time.monotonic()
         while not self._are_finished(self._placed):
             time.sleep(LOOK_SECONDS)
@@ -135,6 +137,29 @@ class _Attempt:
                 raise ClusterError(message)
         return shares
 
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Dask's calls raise all kinds of error once a worker or the scheduler has gone."""
+        try:
+            yield
+        except (QuicksetError, WorkerLostError):
+            raise
+        except Exception as error:
+            self._call_roll()
+            if isinstance(error, CancelledError):
+                raise ClusterError(_ROWS_LOST) from None
+            if isinstance(error, OSError | KilledWorker):
+                raise WorkerLostError(f"A worker does not answer ({error}).") from None
+            raise
+
+    def await_departure(self) -> None:
+        """Until the scheduler too knows of the loss, another attempt would choose that worker."""
+        deadline = time.monotonic() + GRACE_SECONDS
+        with suppress(WorkerLostError, ClusterError):
+            while time.monotonic() < deadline:
+                self._call_roll()
+                time.sleep(ROLL_CALL_SECONDS)
+
     def _are_finished(self, futures: Sequence[Any]) -> bool:
         """Raises as soon as they cannot all finish."""
         statuses = [future.status for future in futures]
@@ -142,6 +167,7 @@ class _Attempt:
             return True
         if "error" in statuses:
             error = futures[statuses.index("error")].exception()
+            self._call_roll()  # a task may fail in any way on a worker that is closing
             raise WorkerLostError(str(error)) if isinstance(error, KilledWorker) else error
         if "cancelled" in statuses:
             self._call_roll()
@@ -225,7 +251,8 @@ class _Attempt:
         try:
             while not wait([gathering], ROLL_CALL_SECONDS).done:
                 self._call_roll()
-            return gathering.result()
+            with self._explaining():
+                return gathering.result()
         finally:
             gathering.cancel()
 
@@ -238,7 +265,9 @@ class _Attempt:
         if isinstance(outcomes[0], Unfinished):
             raise Interrupted(outcomes[0].model)
         self._has_ended = True
-        return outcomes
+        for message in dict.fromkeys(each for own in outcomes for each in own.warnings):
+            warn(message)
+        return [outcome.result for outcome in outcomes]
 
     def release(self, placements: Sequence[Placement]) -> None:
         """Workers that are still running see their tasks cancelled, and stop."""

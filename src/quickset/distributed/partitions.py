@@ -12,7 +12,7 @@ import numpy as np
 from dask.base import get_scheduler
 from dask.highlevelgraph import HighLevelGraph
 
-from quickset.data.frames.adapters import vector_of
+from quickset.data.frames.adapters import library_of
 from quickset.data.rows.source import Batches
 from quickset.data.rows.target_checks import check_row_limit
 from quickset.data.targets import FIELDS, Targets
@@ -155,9 +155,11 @@ def _check_length(n_rows: int, sizes: Sequence[int], name: str) -> None:
 
 
 def _sliced(values: Any, sizes: Sequence[int], name: str) -> list[Any]:
-    values = np.asarray(values) if np.ndim(values) == 2 else vector_of(values, name)
+    is_sequence = library_of(values) or isinstance(values, list | tuple)
+    values = values if is_sequence else np.atleast_1d(values)
     _check_length(len(values), sizes, name)
-    return [_opaque(values[start:stop]) for start, stop in pairwise(np.cumsum([0, *sizes]))]
+    rows = getattr(values, "iloc", values)
+    return [_opaque(rows[start:stop]) for start, stop in pairwise(np.cumsum([0, *sizes]))]
 
 
 def _recut(values: Any, sizes: Sequence[int], name: str) -> list[Any]:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from quickset.distributed.errors import WorkerLostError
 from quickset.runtime.communicator import Communicator
 
 Share = Callable[[Any], Any]  # given a worker's communicator, it returns what was placed there
@@ -84,10 +83,7 @@ class Payloads(Placement):
 
 
 def _scattered(client: Any, address: str, contents: Any) -> Any:
-    try:
-        return client.scatter(WorkerPayload(contents), workers=[address], hash=False, timeout=1)
-    except OSError as error:
-        raise WorkerLostError(f"The worker {address} does not answer ({error}).") from None
+    return client.scatter(WorkerPayload(contents), workers=[address], hash=False, timeout=1)
 
 
 def _held(key: str, communicator: Any) -> WorkerPayload:

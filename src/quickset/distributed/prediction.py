@@ -33,6 +33,15 @@ def predict_partitions(
     return _frame(shipped, X, columns, sample)
 
 
+def without_rows(X: Any) -> Any:
+    """A frame or array in memory that has the columns of X."""
+    if not hasattr(X, "columns"):
+        return np.zeros((0, *X.shape[1:]))
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
+
+
 def _is_column(values: Any) -> bool:
     return hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
 
@@ -82,7 +91,7 @@ def _frame(predictor: Any, X: Any, columns: Mapping[str, Any], sample: np.ndarra
             parts = [dask.delayed(_as_frame)(part) for part in aligned(X, {name: values})[0]]
             values = dd.from_delayed(parts, meta=pd.DataFrame(), verify_meta=False)
         beside.append(values)
-    meta = _indexed(sample, X._meta.index)
+    meta = _indexed(sample, dd.utils.make_meta(X.index))
     return dd.map_partitions(
         _predict_frame, X, predictor, *beside, meta=meta, align_dataframes=False,
         enforce_metadata=False,

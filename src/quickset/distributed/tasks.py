@@ -11,7 +11,7 @@ from quickset.distributed.messaging import DaskCommunicator
 from quickset.distributed.placement import Share, threads_used
 from quickset.distributed.relay import STARTED, Pace, Reporter, Snapshot
 from quickset.model.model import Model
-from quickset.runtime.errors import QuicksetError
+from quickset.runtime.errors import QuicksetError, held_warnings
 from quickset.training.loop import Callback, Interrupted
 from quickset.training.parameters import Settings
 
@@ -33,6 +33,12 @@ Job = Callable[[WorkerContext], Any]
 
 
 @dataclass(frozen=True, eq=False)
+class Finished:
+    result: Any
+    warnings: list[str]
+
+
+@dataclass(frozen=True, eq=False)
 class Unfinished:
     model: Model
 
@@ -50,6 +56,8 @@ class WorkerTask:
         """Expected errors are returned, since Dask would log them as crashes."""
         communicator = DaskCommunicator(self.name, self.workers)
         secede()  # or two fits could each hold a worker's only thread, and wait for the other
+        warnings: list[str] = []
+        holding = held_warnings.set(warnings)
         try:
             communicator.gather(None)
             communicator.tell_client(STARTED)
@@ -58,10 +66,11 @@ class WorkerTask:
             resumed = None if self.resumed is None else self.resumed.model
             result = self.job(WorkerContext(communicator, shares, [reporter], resumed))
             reporter.finish(result)
-            return result
+            return Finished(result, warnings)
         except Interrupted as interruption:
             return None if communicator.rank else Unfinished(interruption.model)
         except (QuicksetError, WorkerLostError) as error:
             return error.with_traceback(None)  # whose frames would keep the rows in memory
         finally:
+            held_warnings.reset(holding)
             communicator.close()

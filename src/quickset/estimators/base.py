@@ -38,9 +38,9 @@ def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
     def dispatch(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_lazy(X):
             return method(self, X, *args, **options)
-        from quickset.distributed.prediction import predict_partitions
+        from quickset.distributed.prediction import predict_partitions, without_rows
 
-        self._encoded(X._meta if hasattr(X, "columns") else np.zeros((0, *X.shape[1:])))
+        self._encoded(without_rows(X))
         return predict_partitions(self, method.__name__, X, args, options)
 
     return dispatch

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import Any
 
@@ -33,8 +34,14 @@ class QuicksetWarning(UserWarning):
     """Input that can be used, but may not mean what its author thinks."""
 
 
+# A worker's job sets a list here, so that its warnings can be issued where the user is.
+held_warnings: ContextVar[list[str] | None] = ContextVar("held_warnings", default=None)
+
+
 def warn(message: str) -> None:
     """Issue a QuicksetWarning from the line that called into Quickset."""
+    if (held := held_warnings.get()) is not None:
+        return held.append(message)
     frame, depth = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("quickset."):
         frame, depth = frame.f_back, depth + 1
