@@ -11,13 +11,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from quickset.data.matrix import Matrix
+from quickset.data.schema.conversion import Unseen
 from quickset.data.schema.encoding import ColumnCountError, encode
+from quickset.data.schema.findings import by_level, unseen_in_words, warn_if_nameless
 from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.predict.scorer import scorer_of
 from quickset.model.prediction import predictions, raw_scores, staged_raw_scores
-from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.errors import DataError, ParameterError, warn
 from quickset.training.checks import checked_settings, reject_unknown
 from quickset.training.parameters import (
     CUSTOM,
@@ -156,14 +158,29 @@ class QuicksetEstimator(BaseEstimator):
             message = f"This {type(self).__name__} is not fitted yet. Call fit first."
             raise NotFittedError(message) from None
 
-    def _encoded(self, X: Any) -> Matrix:
+    def unseen(self, X: Any) -> dict[str, dict[str, int]]:
+        """For each column that has any, the levels in X that training never saw, and their rows.
+
+        Those that training saw too rarely to keep are not among them.
+        """
+        found: Unseen = {}
+        self._encoded(X, found)
+        return by_level(found)
+
+    def _encoded(self, X: Any, unseen: Unseen | None = None) -> Matrix:
+        """Unseen levels are warned of, unless they are counted in `unseen`."""
+        schema, found = self._model.schema, {} if unseen is None else unseen
         try:
-            return encode(self._model.schema, X)
+            rows = encode(schema, X, found)
         except ColumnCountError as error:
             raise DataError(
                 f"X has {error.found} features, but {type(self).__name__} is expecting "
                 f"{error.expected} features as input."
             ) from None
+        warn_if_nameless(schema, X)
+        if found and unseen is None:
+            warn(f"{unseen_in_words(found)} They were scored as missing; unseen(X) lists them.")
+        return rows
 
     def _scores(self, X: Any, n_iterations: int | None, offset: Any, exposure: Any) -> np.ndarray:
         return raw_scores(
@@ -186,7 +203,8 @@ class QuicksetEstimator(BaseEstimator):
     ) -> np.ndarray:
         """Float64 predictions, by the quickest way that suits X."""
         model, rows = self._model, X
-        if not (type(X) is np.ndarray and X.ndim == 2 and model.schema.is_plain):
+        schema = model.schema
+        if not (type(X) is np.ndarray and X.ndim == 2 and schema.is_plain and not schema.named):
             X = self._encoded(X)
             rows = None if X.extra or X.is_sparse else X.block
         is_plain = rows is not None and n_iterations is None and offset is None and exposure is None

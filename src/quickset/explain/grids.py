@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.schema import Column, Schema
+from quickset.data.schema.conversion import Unseen
 from quickset.data.schema.encoding import encode
 from quickset.runtime.errors import ParameterError
 
@@ -46,7 +47,7 @@ def chosen_axis(column: Column, codes: np.ndarray, weights: np.ndarray, values: 
     given = np.asarray(values, object if isinstance(values, Sequence) else None)
     if given.ndim != 1 or not len(given):
         raise ParameterError(f"The grid for {column.name!r} must be a list of values.", "grid")
-    unseen: dict[str, int] = {}
+    unseen: Unseen = {}
     points = encode(Schema((column,), named=False), given[:, None], unseen).dense()[:, 0]
     if any(unseen.values()):
         raise ParameterError(

@@ -71,7 +71,9 @@ def _check_schema(schema: Schema) -> None:
         _check_spelling(spelling)
     if schema.layout is not None:
         for name, kind in get_type_hints(Layout).items():
-            _require(isinstance(getattr(schema.layout, name), kind), f"The file's {name} is wrong.")
+            value = getattr(schema.layout, name)
+            values, kind = (value, str) if name == "names" else ([value], kind)
+            _require(all(isinstance(x, kind) for x in values), f"The layout's {name} is not valid.")
 
 
 def _check_spelling(spelling: Spelling) -> None:

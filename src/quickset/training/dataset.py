@@ -19,13 +19,12 @@ from quickset.data.binning.bins import (
     with_rare,
 )
 from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
-from quickset.data.frames.table import Table
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
 from quickset.data.rows.source import Part, RowSource
 from quickset.data.rows.target_checks import checked_classes, read_targets, reject_rows
 from quickset.data.schema import Schema
-from quickset.data.schema.encoding import encode, learn_schema, take_rows
+from quickset.data.schema.encoding import encode, predictor_names
 from quickset.data.targets import Targets, codes_of
 from quickset.model.model import Model
 from quickset.runtime.communicator import ALONE, Communicator
@@ -217,10 +216,8 @@ def prepare(
         checked.append(read_targets(validation.parts(), has_classes, communicator, "validation "))
     pairs = zip(sources, checked, strict=True)
     first, *rest = (source if own.kept is None else source.take(own.kept) for source, own in pairs)
-    if checkpoint is None:
-        schema, first = first.learn_schema(settings.categorical_features, communicator)
-    else:
-        schema, first = checkpoint.schema, first.ready(checkpoint.schema)
+    before = None if checkpoint is None else checkpoint.schema
+    schema, first = first.learn_schema(settings.categorical_features, communicator, before)
     parts = [each.targets for each in checked]
     return Dataset(
         schema,
@@ -270,13 +267,12 @@ def _check_same_classes(before: np.ndarray | None, now: np.ndarray) -> None:
 
 def _check_same_columns(before: Schema, X: Any) -> None:
     """Names are matched as they are in prediction, but no column may be added."""
-    now = X if isinstance(X, Table) else learn_schema(take_rows(X, np.arange(1)))[0]
-    if before.named and now.named:
-        found = match_columns(now.names, before.names)
+    names, named = predictor_names(X)
+    if before.named and named and not before.numbered:
+        found = match_columns(names, before.names)
         absent = [name for name, place in zip(before.names, found, strict=True) if place < 0]
-        added = [now.names[place] for place in sorted(set(range(len(now.names))) - set(found))]
+        added = [names[place] for place in sorted(set(range(len(names))) - set(found))]
         if changed := absent + added:
             raise DataError(f"The columns differ from the checkpoint's: {listing(changed)}.")
-    elif len(before) != len(now.names):
-        message = f"The data has {len(now.names)} columns, but the checkpoint has {len(before)}."
-        raise DataError(message)
+    elif len(before) != len(names):
+        raise DataError(f"The data has {len(names)} columns, but the checkpoint has {len(before)}.")

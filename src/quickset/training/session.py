@@ -13,6 +13,7 @@ from quickset.data.binning.panels import BinnedRows
 from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.forest import Forest, empty_forest, join_forests, widened
 from quickset.model.model import Model
+from quickset.model.new_levels import with_schema
 from quickset.model.prediction import add_trees
 from quickset.objectives.objective import Sample
 from quickset.objectives.registry import objective_for
@@ -61,6 +62,8 @@ class FitControl:
 
 class Session:
     def __init__(self, data: Dataset, settings: Settings, control: FitControl) -> None:
+        if control.checkpoint is not None:
+            control = replace(control, checkpoint=with_schema(control.checkpoint, data.schema))
         self.data, self.control, self.params = data, control, storable(settings.given())
         self.deadline = None
         if settings.time_limit is not None:

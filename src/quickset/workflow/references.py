@@ -15,8 +15,6 @@ from quickset.workflow.workspace.names import is_valid_name
 from quickset.workflow.workspace.store import Entry, Workspace
 from quickset.workflow.workspace.stored_model import model_from
 
-READING = "reading"  # in Model.params: what scoring must know about how training read its file
-
 
 @dataclass(frozen=True, eq=False)
 class Source:

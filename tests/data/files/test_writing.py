@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from quickset.data.files import ReadOptions, read_table, write_batches
+from quickset.data.frames.spelling import PLAIN
 from quickset.data.schema.encoding import learn_schema
 from quickset.runtime.errors import DataError
 
@@ -73,7 +75,8 @@ def test_values_survive_a_round_trip(tmp_path, name):
     )
     assert write_batches(tmp_path / name, [frame[:2], frame[2:2], frame[2:]]) == (4, 0)
     schema, matrix = learn_schema(read_table(tmp_path / name))
-    assert schema == learn_schema(frame)[0]
+    found = [replace(column, spelling=PLAIN) for column in schema.columns]
+    assert found == [replace(column, spelling=PLAIN) for column in learn_schema(frame)[0].columns]
     assert_array_equal(matrix.dense(), learn_schema(frame)[1].dense())
 
 

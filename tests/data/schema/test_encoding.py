@@ -1,5 +1,6 @@
 import datetime as dt
 import pickle
+from collections import Counter
 from decimal import Decimal
 
 import numpy as np
@@ -10,8 +11,8 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
 
-from quickset.data.frames.values import level_text, level_texts, sorted_levels
-from quickset.data.schema import Column, Schema, summary
+from quickset.data.frames.values import level_text, sorted_levels
+from quickset.data.schema import Column, Schema, levels
 from quickset.data.schema.encoding import (
     ColumnCountError,
     encode,
@@ -116,7 +117,6 @@ def test_one_row_is_encoded_as_it_is_among_others(row, columns):
 def test_level_text(values, text):
     for value in values:
         assert level_text(value) == text
-        assert level_texts(np.array(["a", value], object)) == ["a", text]
 
 
 def test_levels_sort_by_value_only_if_all_are_numbers():
@@ -127,10 +127,10 @@ def test_levels_sort_by_value_only_if_all_are_numbers():
 def test_levels_match_by_value_and_unseen_ones_are_counted():
     schema, _ = learn_schema(pd.DataFrame({"code": [10, 2, 3]}), ["code"])
     for values in ([3.0, NAN, 7.0, 7.0], ["3", None, "03", "x"], pd.Categorical([3, None, 7, 8])):
-        unseen = {"code": 1}
+        unseen = {"code": Counter(earlier=1)}
         result = encoded(schema, pd.DataFrame({"code": values}), unseen=unseen)
         assert_array_equal(result[:, 0], [1, NAN, NAN, NAN])
-        assert unseen == {"code": 3}
+        assert unseen["code"].total() == 3
     imported = Schema((Column("code", "category", ("a",), codes_unseen=True),))
     assert_array_equal(encoded(imported, {"code": ["a", "z", None]})[:, 0], [0, 1, NAN])
     assert encoded(imported, {"code": "z"})[0, 0] == 1
@@ -144,10 +144,11 @@ def test_a_few_rows_of_a_column_with_many_declared_levels():
 
 
 def test_identifiers_leave_nothing_in_the_schema():
-    schema, matrix = learn_schema({"id": ["often", "often", *(f"u{i}" for i in range(255))]})
+    schema, matrix = learn_schema({"id": ["often"] * 5 + [f"u{i}" for i in (0, *range(255))]})
     assert schema.columns[0].levels == ("often",)
-    assert np.isnan(matrix.column(0)[2:]).all()
-    assert len(learn_schema({"id": [f"u{i}" for i in range(255)]})[0].columns[0].levels) == 255
+    assert np.isnan(matrix.column(0)[5:]).all()
+    for n_rows in (4, 30, 255):
+        assert learn_schema({"id": [f"u{i}" for i in range(n_rows)]})[0].columns[0].is_blank
 
 
 def test_a_blank_column_accepts_anything_later():
@@ -287,7 +288,7 @@ def test_bad_categorical_features(features):
 
 
 def test_too_many_levels(monkeypatch):
-    monkeypatch.setattr(summary, "MAX_LEVELS", 2)
+    monkeypatch.setattr(levels, "MAX_LEVELS", 2)
     with pytest.raises(DataError, match="'a' has 3 levels"):
         learn_schema({"a": ["x", "y", "z"]})
 

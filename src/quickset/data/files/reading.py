@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from quickset.data.files.paths import is_parquet, list_files
 from quickset.data.frames.table import Table, as_table
+from quickset.data.layout import Layout
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.runtime.errors import ParameterError
@@ -88,7 +90,11 @@ def _tables(
 ) -> Iterator[Table]:
     sources = source if isinstance(source, list | tuple) and source else [source]
     if not all(isinstance(each, str | os.PathLike) for each in sources):
-        yield from _slices(_corrected(as_table(source), options), size)
+        table = as_table(source)
+        if not table.named and table.layout is None:
+            table = copy(table)
+            table.layout = Layout(separator="", header=False, n_columns=len(table.names))
+        yield from _slices(_corrected(table, options, schema is None), size)
         return
     paths = [path for each in sources for path in list_files(each)]
     if all(map(is_parquet, paths)):
@@ -96,7 +102,7 @@ def _tables(
 
         root = Path(sources[0]) if len(sources) == 1 and Path(sources[0]).is_dir() else None
         for table in parquet_tables(paths, root, size):
-            yield _corrected(table, options)
+            yield _corrected(table, options, schema is None and size(1) is None)
         return
     from quickset.data.files.text_file import text_files
     from quickset.data.files.text_table import TextTable
@@ -106,12 +112,12 @@ def _tables(
     yield from text.tables(size(len(text.names)))
 
 
-def _corrected(table: Table, options: ReadOptions) -> Table:
-    if not options.missing and not options.types:
+def _corrected(table: Table, options: ReadOptions, is_whole: bool) -> Table:
+    if options == DEFAULT_OPTIONS:
         return table
     from quickset.data.files.typed_table import corrected
 
-    return corrected(table, options)
+    return corrected(table, options, is_whole)
 
 
 def _slices(table: Table, size: BatchSize) -> Iterator[Table]:

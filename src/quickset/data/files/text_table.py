@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,23 +12,17 @@ import pyarrow as pa
 from quickset.data.files.batching import rebatched
 from quickset.data.files.delimited import NotFloatsError
 from quickset.data.files.text_file import TextFile
+from quickset.data.frames.spelling import PLAIN, Spelling
 from quickset.data.frames.table import Deferred, Table
-from quickset.data.frames.values import MISSING_TOKENS, NUMBER, number_in
+from quickset.data.frames.values import MISSING_TOKENS, NUMBER
 from quickset.data.frames.vector import Vector
 from quickset.data.names import column_order, find_columns, match_columns, positional_names
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Column, Schema
-from quickset.data.schema.cells import POINT, Cells, Floats
-from quickset.data.schema.column_types import (
-    AmbiguityError,
-    Context,
-    convert,
-    decide,
-    decimal_of,
-    known_levels,
-    warn_of_lookalikes,
-)
-from quickset.data.schema.evidence import GROUPED, Evidence
+from quickset.data.schema.cells import COMMA, POINT, Cells, Floats
+from quickset.data.schema.column_types import AmbiguityError, Context, convert, decide, decimal_of
+from quickset.data.schema.evidence import GROUPED, Evidence, evidence_of
+from quickset.data.schema.levels import respelt, warn_of_lookalikes
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.threads import map_threads
 
@@ -53,21 +48,24 @@ class TextTable:
         verbatim: Sequence[str] = (),
     ) -> None:
         self._files, self._options, self._schema = files, options, schema
-        self._n_threads = n_threads
+        self._given, self._n_threads = options.spelling, n_threads
         self._orders = [column_order(files[0].names, file.names, file.path) for file in files]
         self._starts: dict[int, str] = {}  # each file's name, by the number of its first row
         self.names = list(files[0].names)
         self._columns = self._match(schema) if schema else {}
         self._kinds: dict[int, str] = dict(options.types_among(self.names))
-        self._tokens = [self._missing_tokens(i) for i in range(len(self.names))]
+        self._told = [self._known(schema.spelling if schema else PLAIN)] * len(self.names)
         for position, column in self._columns.items():
-            self._kinds[position] = column.kind
+            self._kinds[position], self._told[position] = column.kind, self._known(column.spelling)
         self._floats = self._likely_floats(verbatim)
         self.evidence = [Evidence() for _ in self.names]
         self._is_complete = False
 
     def _match(self, schema: Schema) -> dict[int, Column]:
-        """Where the schema's columns are. Those found by position take the schema's names."""
+        """Where the schema's columns are. Those found by position take the schema's names.
+
+        One that was blank in training has no type yet, and is left out.
+        """
         file = self._files[0]
         positions = match_columns(self.names, schema.names)
         is_positional = file.header is None or (not schema.named and -1 in positions)
@@ -82,26 +80,28 @@ class TextTable:
             )
         else:
             positions = find_columns(self.names, schema.names)
-        return dict(zip(positions, schema.columns, strict=True))
+        return {
+            i: each for i, each in zip(positions, schema.columns, strict=True) if not each.is_blank
+        }
 
-    def _missing_tokens(self, position: int) -> set[str]:
-        """NA may be a level: of a column set to be a category, or of the schema's."""
-        usual = {""} if self._kinds.get(position) == "category" else set(MISSING_TOKENS)
-        if position in self._columns:
-            usual = {x for x in MISSING_TOKENS if x not in self._columns[position].levels}
-        return usual | set(self._options.missing)
+    def _known(self, trained: Spelling) -> Spelling:
+        """What training knew and the options add. The decimal mark is weighed with the file's."""
+        return (trained if not trained.decimal else replace(trained, decimal="")).updated(
+            self._given
+        )
 
     def _likely_floats(self, verbatim: Sequence[str]) -> set[int]:
         """The columns whose first rows are numbers, one of which only a decimal point explains."""
         rows = self._files[0].sample[:SAMPLE_ROWS]
-        sentinels = set(map(number_in, self._options.missing))
+        sentinels = {number for told in set(self._told) for number in told.sentinels}
 
         def is_fraction(cell: str) -> bool:
             is_decimal = _FRACTION.fullmatch(cell) and not GROUPED.fullmatch(cell)
             return bool(is_decimal) and float(cell) % 1 > 0 and float(cell) not in sentinels
 
         def is_likely(position: int) -> bool:
-            cells = [row[position] for row in rows if row[position] not in self._tokens[position]]
+            tokens = self._told[position].tokens
+            cells = [row[position] for row in rows if row[position] not in tokens]
             return any(map(is_fraction, cells)) and all(map(NUMBER.fullmatch, cells))
 
         as_text = set(match_columns(self.names, verbatim))
@@ -169,8 +169,8 @@ class TextTable:
 
         def cells_of(position: int, column: pa.ChunkedArray) -> Cells | Floats:
             if position in floats:
-                return Floats(column, self._tokens[position])
-            return Cells(column, self._tokens[position], self._options.date_format)
+                return Floats(column, self._told[position])
+            return Cells(column, self._told[position])
 
         types = [pa.float64() if i in floats else pa.string() for i in range(len(self.names))]
         schema = pa.schema(list(zip(self.names, types, strict=True)))
@@ -184,8 +184,11 @@ class TextTable:
     def _survey(self, batch: Batch, positions: Iterable[int]) -> None:
         def add(position: int) -> None:
             kind = self._kinds.get(position)
-            if kind != "category":
-                self.evidence[position].add(batch[1][position], batch[0], kind == "datetime")
+            if kind != "category" or position not in self._columns:
+                found = evidence_of(batch[1][position], batch[0], kind == "datetime")
+                so_far = self.evidence[position]
+                is_first = not so_far.present and not so_far.has_blanks
+                self.evidence[position] = found if is_first else so_far.joined(found)
 
         map_threads(add, positions, self._n_threads)
 
@@ -201,20 +204,43 @@ class TextTable:
         # Those who write decimal commas separate with semicolons, and seldom with commas.
         separator = self._files[0].layout.separator
         trusts_points = separator == "," or (self._is_complete and separator != ";")
-        decimal = decimal_of(self._options.decimal, self.evidence)
-        return Context(decimal, trusts_points, partial(_place, self._starts))
+        decimal = decimal_of(self.evidence)
+        marks = self._trusted_marks(decimal) if self._is_complete else ()
+        return Context(decimal, trusts_points, partial(_place, self._starts), marks)
+
+    def _trusted_marks(self, shown: str) -> tuple[str, ...]:
+        """Training's decimal marks hold, unless this file seems to have been saved another way."""
+        trained = {i: column.spelling.decimal for i, column in self._columns.items()}
+        if shown and any(
+            mark not in ("", shown) and self.evidence[i].decimal for i, mark in trained.items()
+        ):
+            return (shown,)
+        before, now = self._schema and self._schema.layout, self._files[0].layout
+        if before and before.separator != now.separator and now.n_columns > 1:
+            return {",": (POINT,), ";": (COMMA,)}.get(now.separator, (POINT, COMMA))
+        return POINT, COMMA
 
     def _table(self, cells: list[Any]) -> Table:
         n_rows = len(cells[0])
         kept = [i for i in range(len(cells)) if not self._is_filler(i)]
         names = [self.names[i] for i in kept]
         columns: dict[int, Any] = {i: Deferred(partial(self._inferred, i, cells[i])) for i in kept}
+        file = self._files[0]
+        indexes = [name for name in file.index_names if name in names]
+        table = partial(
+            Table,
+            names,
+            n_rows=n_rows,
+            layout=file.layout,
+            index_names=indexes,
+            numbered=not file.header,
+        )
         if self._schema is None:
             cells.clear()  # so that each column's text goes as soon as it is converted
             map_threads(Deferred.prepare, columns.values(), self._n_threads)
             pa.default_memory_pool().release_unused()  # a fit needs the memory that the text had
-            named = bool(self._files[0].header) or names != positional_names(len(names))
-            return Table(names, list(columns.values()), n_rows, named=named)
+            named = bool(file.header) or names != positional_names(len(names))
+            return table(list(columns.values()), named=named)
         try:
             vectors = self._by_schema(cells)
         except AmbiguityError:
@@ -222,7 +248,7 @@ class TextTable:
             vectors = self._by_schema(cells)
         columns.update(zip(self._columns, vectors, strict=True))
         texts = {names[i]: each.text for i, each in enumerate(cells) if isinstance(each, Cells)}
-        return Table(names, list(columns.values()), n_rows, texts=texts)
+        return table(list(columns.values()), texts=texts)
 
     def _is_filler(self, position: int) -> bool:
         """Whether a column has neither a name nor values, as trailing separators leave."""
@@ -232,25 +258,31 @@ class TextTable:
 
     def _by_schema(self, batch: list[Cells | Floats]) -> list[Vector]:
         def read(position: int) -> Vector:
-            column, cells = self._columns[position], batch[position]
+            column, cells, told = self._columns[position], batch[position], self._told[position]
             if isinstance(cells, Floats):
-                return Vector("number", cells.values)
+                return Vector("number", cells.values, spelling=told)
             if column.kind == "category":
-                return known_levels(column, cells, self._context.decimal)
-            reading = decide(column.name, self.evidence[position], column.kind, self._context)
-            if reading.kind == "number" and not column.origin:
-                return cells.number_vector(reading.spelling, is_whole=False)
-            return convert(cells, reading)
+                kept = [x for x in MISSING_TOKENS if column.codes[x] >= 0 and x not in told.missing]
+                spelling = replace(told, decimal=told.decimal or self._context.decimal)
+                return replace(respelt(column, cells.category(kept), spelling), spelling=told)
+            evidence, context = self.evidence[position], self._context
+            reading = decide(column.name, evidence, column.kind, told, context, column.spelling)
+            return convert(cells, reading if column.origin else replace(reading, is_whole=False))
 
         return map_threads(read, self._columns, self._n_threads)
 
     def _inferred(self, position: int, cells: Cells | Floats) -> Vector:
+        name, kind, told = self.names[position], self._kinds.get(position), self._told[position]
         if isinstance(cells, Floats):
-            return Vector("number", cells.values)
-        self._finish_survey()
-        name, kind = self.names[position], self._kinds.get(position)
-        reading = decide(name, self.evidence[position], kind, self._context)
-        vector = convert(cells, reading)
+            vector = Vector("number", cells.values, spelling=replace(told, decimal=POINT))
+        else:
+            self._finish_survey()
+            context = self._context
+            if self._schema and self._schema.spelling.decimal in context.trusted_marks:
+                context = replace(context, decimal=self._schema.spelling.decimal)
+            vector = convert(cells, decide(name, self.evidence[position], kind, told, context))
+        if told.decimal and self._files[0].layout.sheet is not None:  # its numbers were no text
+            vector.spelling = replace(vector.spelling, decimal=told.decimal)
         if vector.kind == "category" and self._schema is None:
             warn_of_lookalikes(name, vector)
         return vector

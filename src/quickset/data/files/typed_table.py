@@ -1,23 +1,22 @@
 """Sources whose columns have types already: Parquet files and frames."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from quickset.data.arrow import from_numpy, from_strings
+from quickset.data.arrow import from_strings
 from quickset.data.files.batching import rebatched
+from quickset.data.frames.spelling import PLAIN
 from quickset.data.frames.table import Deferred, Table
-from quickset.data.frames.values import MISSING_TOKENS, level_text, number_in
-from quickset.data.frames.vector import Vector, of_array, row_in_words
+from quickset.data.frames.vector import Vector
 from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
-from quickset.data.schema.cells import Cells
-from quickset.data.schema.column_types import Context, convert, decide, decimal_of
-from quickset.data.schema.evidence import Evidence
+from quickset.data.schema.frame_text import typed
 from quickset.runtime.errors import DataError
 
 
@@ -71,41 +70,24 @@ def _explaining(path: Path) -> Iterator[None]:
         raise DataError(f"Cannot read {path} as Parquet: {error}") from None
 
 
-def corrected(table: Table, options: ReadOptions) -> Table:
-    """With the options `missing` and `types` applied to each column as it is first used."""
-    kinds = dict(options.types_among(table.names))
+def corrected(table: Table, options: ReadOptions, is_whole: bool = False) -> Table:
+    """With the options applied to each column as it is first used.
+
+    Unless the table `is_whole`, a column whose type is set stays text until the schema, which
+    sees every batch, has decided how to read it.
+    """
+    kinds: dict[int, Any] = dict(options.types_among(table.names))
+    told = options.spelling
 
     def column(position: int) -> Vector:
-        vector = table.column(position)
-        vector = _blanked(vector, options.missing) if options.missing else vector
-        kind = kinds.get(position)
-        return _retyped(table.names[position], vector, kind, options) if kind else vector
+        given, kind = table.column(position), kinds.get(position)
+        vector = replace(given.without(told), spelling=given.spelling.updated(told))
+        if kind == "category":
+            return replace(vector.coded(), told_kind=kind)
+        if kind in (None, vector.kind):
+            return vector
+        vector = replace(vector.coded(), typing="", told_kind=kind)
+        return typed(vector, table.names[position]) if is_whole else vector
 
-    changed = range(len(table.names)) if options.missing else kinds
+    changed = kinds if told == PLAIN else range(len(table.names))
     return table.replacing({i: Deferred(partial(column, i)) for i in changed})
-
-
-def _blanked(vector: Vector, tokens: Iterable[str]) -> Vector:
-    if vector.kind == "category":
-        texts = set(map(level_text, tokens))
-        is_token = np.array([*(level_text(level) in texts for level in vector.levels), True])
-        codes = np.where(is_token[vector.data], -1, vector.data)
-        return Vector("category", codes, None, vector.levels, vector.typing)
-    if vector.kind != "number":
-        return vector
-    numbers = [number for number in map(number_in, tokens) if number is not None]
-    return of_array(vector.data, "", vector.is_missing() | np.isin(vector.data, numbers))
-
-
-def _retyped(name: str, vector: Vector, kind: str, options: ReadOptions) -> Vector:
-    coded = vector if vector.kind == kind else vector.coded()
-    if kind == "category":
-        return Vector("category", coded.data, levels=coded.levels, typing="declared")
-    if vector.kind == kind:
-        return vector
-    levels = from_strings([level_text(level) for level in coded.levels])
-    text = levels.take(from_numpy(coded.data, coded.data < 0))
-    cells, evidence = Cells(text, MISSING_TOKENS, options.date_format), Evidence()
-    evidence.add(cells, 0, wants_dates=kind == "datetime")
-    context = Context(decimal_of(options.decimal, ()), True, row_in_words)
-    return convert(cells, decide(name, evidence, kind, context))

@@ -1,7 +1,9 @@
 """Adapters for pandas, Polars and Arrow, which recognise each without importing it."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ FEW_ROWS = 400
 # Up to this many, copying a frame of numbers whole costs less than taking each column in turn.
 COPIED_ROWS = 4096
 _POLARS_KINDS = {"Float64": "f", "Float32": "f", "Int64": "i", "Int32": "i", "Boolean": "b"}
+# What pandas and R call a first column without a name, and what Arrow and Dask call an index.
+_UNNAMED = re.compile(r"|Unnamed: [0-9]+(\.[0-9]+)?|\.\.\.1")
+_INDEX = re.compile("__index_level_[0-9]+__|__null_dask_index__")
 _BLANKS = np.array([[""], [None]], object)
 
 
@@ -49,8 +54,21 @@ def frame_columns(frame: Any) -> tuple[Sequence[Any], list[Any], int] | None:
     return None
 
 
+def stored_indexes(names: Sequence[str], arrow_schema: Any = None) -> list[str]:
+    """The columns that hold row labels which a library saved, unless there is nothing else."""
+    metadata = getattr(arrow_schema, "pandas_metadata", None) or {}
+    listed = [name for name in metadata.get("index_columns", ()) if isinstance(name, str)]
+    found = {*takewhile(_UNNAMED.fullmatch, names), *filter(_INDEX.fullmatch, names), *listed}
+    indexes = [name for name in names if name in found] if found else []
+    return indexes if len(indexes) < len(names) else []
+
+
 def _pandas_columns(frame: Any) -> list[Any]:
-    """Building a Series for each column would cost ten times as much as encoding a few rows."""
+    """A private method, where pandas has it, spares building a Series for each column, which
+    costs ten times as much as encoding a few rows.
+    """
+    if not hasattr(frame, "_iter_column_arrays"):
+        return [series for _, series in frame.items()]
     arrays = list(frame._iter_column_arrays())
     if len(frame) < FEW_ROWS:
         return arrays
@@ -62,17 +80,17 @@ def _pandas_columns(frame: Any) -> list[Any]:
 
 
 def short_frame_as_floats(
-    frame: Any, names: list[str] | None, allowed_kinds: Sequence[str]
+    frame: Any, accepts: Callable[[list[Any]], bool], allowed_kinds: Sequence[str]
 ) -> np.ndarray | None:
-    """One array of its values, if it has these names, and NumPy kinds of dtype among these."""
+    """One array of its values, if its labels are accepted, and its NumPy kinds are allowed."""
     library = library_of(frame)
     shape: Any = getattr(frame, "shape", ()) if library else ()
     if shape[1:] != (len(allowed_kinds),) or not 0 < shape[0] <= COPIED_ROWS:
         return None
     kinds: list[str]
-    if library == "pandas" and names in (None, frame.columns.tolist()):
+    if library == "pandas" and accepts(frame.columns.tolist()):
         kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in frame.dtypes.tolist()]
-    elif library == "polars" and names in (None, frame.columns):
+    elif library == "polars" and accepts(frame.columns):
         kinds = [_POLARS_KINDS.get(type(each).__name__, "O") for each in frame.dtypes]
     else:
         return None

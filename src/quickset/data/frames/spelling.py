@@ -7,7 +7,7 @@ many at once by the same patterns.
 import datetime as dt
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -36,6 +36,13 @@ CLEAR_DAYS = {
     "mdy": rf"{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
 }
 THREE_NUMBERS = rf"(\d\d?)[-/.] ?(\d\d?)[-/.] ?{_YEAR}"
+# How every number, date, time and truth starts.
+MAY_HAVE_TYPE = (
+    r"(?i)^(?:[-+($€£¥ ]*(?:[.,]?\d|inf(?:inity)?$)|true$|false$|"
+    rf"(?:{'|'.join(name[:3] for name in _MONTH_NAMES)})[a-z]*[-/. ]+\d)"
+)
+# Cells without such a spelling may be mistakes if they are this few words, or this share of rows.
+FEW_WORDS, STRAY_SHARE = 5, 0.02
 
 
 @lru_cache
@@ -97,6 +104,17 @@ class Spelling:
     def missing_levels(self) -> frozenset[str | None]:
         """`missing`, with the level texts of those values."""
         return frozenset((*self.missing, *map(level_text, (*self.missing, *self.sentinels))))
+
+    def updated(self, told: "Spelling") -> "Spelling":
+        """With what the user has told since."""
+        if told is PLAIN:
+            return self
+        return replace(
+            self,
+            missing=tuple(dict.fromkeys((*self.missing, *told.missing))),
+            decimal=told.decimal or self.decimal,
+            date_format=told.date_format or self.date_format,
+        )
 
     def number(self, text: str) -> int | float | None:
         """None unless the text, less any unit, is true (1) or false (0) in any case, a time of
@@ -183,6 +201,7 @@ class Spelling:
 
 
 PLAIN = Spelling()
+OF_TIMES = Spelling(is_clock=True)
 
 
 def _amount(text: str, decimal: str) -> int | float | None:

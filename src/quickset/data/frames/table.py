@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.adapters import frame_columns, library_of, vector_of
+from quickset.data.frames.adapters import frame_columns, library_of, stored_indexes, vector_of
 from quickset.data.frames.vector import Vector
 from quickset.data.layout import Layout
 from quickset.data.names import find_column, find_columns, positional_names
@@ -155,23 +155,52 @@ def as_table(X: Any) -> Table:
     if frame := frame_columns(X):
         names, columns, n_rows = frame
         if names == list(range(len(names))):
-            return Table(positional_names(len(names)), columns, n_rows, named=False)
-        return Table([str(name) for name in names], columns, n_rows)
-    if isinstance(X, Mapping):
-        return _of_mapping(X)
-    if library_of(X) == "pandas" and X.dtype == object and _is_row(X):
-        return _of_mapping(X.to_dict())
-    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
-        keys = dict.fromkeys(key for row in X for key in row)
-        return _of_mapping({key: [row.get(key) for row in X] for key in keys})
+            return Table(positional_names(len(names)), columns, n_rows, named=False, numbered=True)
+        names = [str(name) for name in names]
+        indexes = stored_indexes(names, X.schema if library_of(X) == "pyarrow" else None)
+        return Table(names, columns, n_rows, index_names=indexes)
+    if (columns_by_label := X if isinstance(X, Mapping) else row_of(X)) is not None:
+        return _of_mapping(columns_by_label)
+    if isinstance(X, list | tuple) and X and labelled(X[0]) is not None:
+        rows: list[Any] = list(map(labelled, X))
+        if all(row is not None for row in rows):
+            keys = dict.fromkeys(key for row in rows for key in row)
+            return _of_mapping({key: [row.get(key) for row in rows] for key in keys})
     if isinstance(X, np.ndarray) and X.dtype.names:
         return Table(X.dtype.names, [X[name] for name in X.dtype.names], len(X))
     array = as_array(X)
     return Table(positional_names(array.shape[1]), list(array.T), len(array), named=False)
 
 
-def _is_row(series: Any) -> bool:
-    return all(isinstance(label, str) for label in getattr(series, "index", [0]))
+def row_of(X: Any, takes_integers: bool = False) -> Mapping[Any, Any] | None:
+    """The values by label, if X is one row as a pandas Series or a named tuple.
+
+    A Series with integer labels may be a column, so it is a row only with `takes_integers`.
+    """
+    if isinstance(X, tuple):
+        fields = getattr(X, "_fields", ())
+        # Those that were no identifiers have been renamed _0, _1, ..., so their names are lost.
+        has_names = fields and not any(field.startswith("_") for field in fields)
+        return dict(zip(fields, X, strict=True)) if has_names else None
+    if library_of(X) != "pandas" or X.ndim != 1 or not hasattr(X, "iloc"):
+        return None
+    kinds = (str, tuple, int) if takes_integers else (str, tuple)
+    if not X.index.is_unique or not all(isinstance(label, kinds) for label in X.index):
+        return None
+    return dict(zip(X.index, X.array, strict=True))
+
+
+def labelled(row: Any) -> Mapping[Any, Any] | None:
+    """The values by label of one in a list of rows, unless it has only positions."""
+    if isinstance(row, Mapping):
+        return row
+    return row_of(row, takes_integers=not counts_from_zero(row))
+
+
+def counts_from_zero(X: Any) -> bool:
+    """Whether a pandas frame's columns, or a Series' values, have only the labels 0, 1, ..."""
+    labels = X.axes[-1] if library_of(X) == "pandas" and hasattr(X, "axes") else ()
+    return len(labels) > 0 and labels[0] == 0 and labels.tolist() == list(range(len(labels)))
 
 
 def is_one_value(value: Any) -> bool:

@@ -4,7 +4,6 @@ import datetime as dt
 import re
 import unicodedata
 from collections.abc import Iterable
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -15,11 +14,11 @@ MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "nul
 NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-_TRUTH_TWINS = {"true": "1", "1": "true", "false": "0", "0": "false"} | _TRUTHS
+TRUTH_NUMBERS = {"true": "1", "false": "0"}
+_TRUTH_TWINS = TRUTH_NUMBERS | {"1": "true", "0": "false"} | _TRUTHS
 _DECIMAL = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2212", "  -")
 _ODD_STARTS = frozenset(("", *"0+-. \t\n\r\v\f"))
-_RESPELT = (".0", "\0\0", *(f"\0{text}\0" for text in _TRUTHS))
 
 
 def level_text(value: Any) -> str | None:
@@ -54,15 +53,13 @@ def level_text(value: Any) -> str | None:
     return np.format_float_positional(value)
 
 
-def level_texts(values: np.ndarray) -> list[str | None]:
-    """`level_text` of each. One search usually shows that strings are their own text."""
-    if values.dtype.kind in "OU":
-        strings = values.tolist()
-        with suppress(TypeError):
-            joined = "\0".join(["", *strings, ""])
-            if not any(map(joined.__contains__, _RESPELT)):
-                return strings
-    return list(map(level_text, values))
+def cell_texts(values: np.ndarray) -> list[str | None]:
+    """Strings as they are, and the `level_text` of any other value."""
+    if values.dtype.kind in "iu":
+        return list(map(str, values.tolist()))
+    if values.dtype.kind in "OU" and set(map(type, strings := values.tolist())) <= {str}:
+        return strings
+    return [str(value) if type(value) in (str, np.str_) else level_text(value) for value in values]
 
 
 def unpadded(text: str | None) -> str | None:

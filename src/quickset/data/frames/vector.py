@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from quickset.data.frames.values import plain
+from quickset.data.frames.spelling import OF_TIMES, PLAIN, Spelling
+from quickset.data.frames.values import cell_texts, level_text, plain, tidied
 from quickset.runtime.errors import DataError
 
 EXACT_INTEGERS = 2**53
@@ -39,6 +41,8 @@ class Vector:
     A missing value is NaN, NaT or -1, or is marked in `missing` for integers and booleans.
     `typing` says how far to trust the kind: a category is "declared" by its dtype, "objects"
     were inferred from Python values, and "strings" come from an array with no other choice.
+    `spelling` is how its text was read or is to be read, and `told_kind` the type that the user,
+    or the reading of a file, has set for its text.
     """
 
     kind: Kind
@@ -46,6 +50,13 @@ class Vector:
     missing: np.ndarray | None = None
     levels: Any = None
     typing: str = ""
+    spelling: Spelling = PLAIN
+    told_kind: Kind | None = None
+
+    @property
+    def is_text(self) -> bool:
+        """Whether its levels may yet prove to be numbers or dates."""
+        return self.kind == "category" and self.typing != "declared"
 
     def __len__(self) -> int:
         return len(self.data)
@@ -73,6 +84,27 @@ class Vector:
             return self.missing
         return self.data < 0 if self.kind == "category" else self.data != self.data
 
+    def has_fraction(self) -> bool:
+        parts = (self.data[:64], self.data) if self.data.dtype.kind == "f" else ()
+        return any(np.any(part > np.floor(part)) for part in parts)
+
+    def picked(self, positions: np.ndarray) -> Vector:
+        """Of one that is no category: its values at `positions`, where -1 is a missing value."""
+        is_missing = np.append(self.is_missing(), True)[positions]
+        data = np.append(self.data, np.zeros(1, self.data.dtype))[positions]
+        return replace(of_array(data, "", is_missing), spelling=self.spelling)
+
+    def without(self, told: Spelling) -> Vector:
+        """With the values that were declared missing made so."""
+        if not told.missing or self.kind not in ("category", "number"):
+            return self
+        if self.kind == "number":
+            is_missing = self.is_missing() | np.isin(self.data, told.sentinels)
+            return replace(of_array(self.data, "", is_missing), typing=self.typing)
+        texts = (level_text(tidied(text or "")) for text in cell_texts(self.levels))
+        is_told = np.array([*(text in told.missing_levels for text in texts), False])
+        return replace(self, data=np.where(is_told[self.data], -1, self.data))
+
     def tolist(self) -> list[Any]:
         """Plain values that JSON can hold: None where missing, and dates as ISO text."""
         values = map(plain, np.asarray(self))
@@ -88,7 +120,7 @@ class Vector:
         else:
             codes = np.full(len(self), -1, np.int32)
             levels, codes[~missing] = _distinct(self.data[~missing])
-        return Vector("category", codes, levels=levels, typing="declared")
+        return Vector("category", codes, levels=levels, typing="declared", spelling=self.spelling)
 
     def level_counts(self) -> np.ndarray:
         """Of a category: the rows at each of `levels`."""
@@ -147,7 +179,7 @@ def of_array(array: np.ndarray, name: str, missing: np.ndarray | None = None) ->
     if code == "M":
         return Vector("datetime", array)
     if code == "m":
-        return Vector("number", array / np.timedelta64(1, "s"))
+        return Vector("number", array / np.timedelta64(1, "s"), spelling=OF_TIMES)
     if code in "US":
         vector = of_strings(array.astype(str, copy=False).tolist())
         return replace(vector, levels=vector.levels.astype(str), typing="strings")
@@ -159,6 +191,7 @@ def of_array(array: np.ndarray, name: str, missing: np.ndarray | None = None) ->
 def of_objects(values: Sequence[Any], name: str) -> Vector:
     """From Python values: numbers, booleans or dates if all are, and otherwise a category."""
     types = set(map(type, values)) - {type(None)}
+    has_times = any(issubclass(each, dt.time | dt.timedelta) for each in types)
     if not types <= {str} and not types <= {float}:
         values = _plain_values(values, name)
         types = set(map(type, values)) - {type(None)}
@@ -170,7 +203,7 @@ def of_objects(values: Sequence[Any], name: str) -> Vector:
         vector = _mixed(values)
     else:
         vector = _numbers(values, types)
-    vector.typing = "objects"
+    vector.typing, vector.spelling = "objects", OF_TIMES if has_times else PLAIN
     return vector
 
 
@@ -203,7 +236,7 @@ def _moments(values: Sequence[Any]) -> np.ndarray:
 
 
 def _mixed(values: Sequence[Any]) -> Vector:
-    # The type is part of the key because True == 1, yet they are different levels.
+    # The type is part of the key because True == 1, yet they have different texts.
     positions: dict[tuple[type, Any], int] = {(type(None), None): -1, (str, ""): -1}
     codes = [positions.setdefault((type(value), value), len(positions) - 2) for value in values]
     levels = object_array([value for _, value in positions][2:])

@@ -88,7 +88,7 @@ def _joined(parts: list[Vector], name: str) -> Vector:
         )
     if kinds == {"category"}:
         labels = Labels.joined([Labels(*labels_of(part, name)) for part in parts], name)
-        return Vector("category", labels.codes, None, labels.classes, filled[0].typing)
+        return replace(filled[0], data=labels.codes, levels=labels.classes)
     missing = np.concatenate([part.is_missing() for part in parts])
     blank = filled[0].data[:1].repeat
     data = [blank(len(part)) if part.is_missing().all() else part.data for part in parts]

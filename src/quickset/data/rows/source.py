@@ -6,11 +6,10 @@ bin it. The model is the same however the rows are cut.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, ClassVar, NamedTuple
 
@@ -27,6 +26,7 @@ from quickset.data.schema.encoding import (
     summarise,
     take_rows,
 )
+from quickset.data.schema.summary import added
 from quickset.data.targets import NO_TARGETS, Targets
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import DataError
@@ -64,12 +64,18 @@ class RowSource:
         return [function(self.batches())]
 
     def learn_schema(
-        self, categorical_features: Any, communicator: Communicator = ALONE
+        self,
+        categorical_features: Any,
+        communicator: Communicator = ALONE,
+        before: Schema | None = None,
     ) -> tuple[Schema, RowSource]:
-        """The schema of every worker's rows, and this source `ready` for it."""
+        """The schema of every worker's rows, and this source `ready` for it.
+
+        With a checkpoint's schema from `before`, it is that one with any new levels.
+        """
         with communicator.together():
-            own = list(chain(*self.visit(partial(_summaries, categorical_features))))
-        schema = communicator.decide(own, lambda lists: schema_from(chain(*lists)))
+            own = list(chain(*self.visit(partial(_summaries, categorical_features, before))))
+        schema = communicator.decide(own, lambda lists: schema_from(chain(*lists), before))
         return schema, self.ready(schema)
 
     def ready(self, schema: Schema) -> RowSource:
@@ -95,10 +101,13 @@ class InMemory(RowSource):
         return InMemory(take_rows(self.X, rows))
 
     def learn_schema(
-        self, categorical_features: Any, communicator: Communicator = ALONE
+        self,
+        categorical_features: Any,
+        communicator: Communicator = ALONE,
+        before: Schema | None = None,
     ) -> tuple[Schema, RowSource]:
-        if communicator.size > 1:
-            return super().learn_schema(categorical_features, communicator)
+        if communicator.size > 1 or before is not None:
+            return super().learn_schema(categorical_features, communicator, before)
         schema, matrix = learn_schema(self.X, categorical_features)
         return schema, InMemory(matrix)
 
@@ -163,15 +172,10 @@ class Batches(RowSource):
         return taken
 
 
-def _summaries(categorical_features: Any, batches: Iterable[Any]) -> list[Summary]:
-    """Each column's levels are counted in one summary, so that memory does not grow by batch."""
-    summaries, totals = [], dict[int, Counter[str]]()
-    for X in batches:
-        summaries.append(summarise(X, categorical_features))
-        for position, column in enumerate(summaries[-1].columns):
-            if column is not None and column.counts:
-                total = totals.setdefault(position, column.counts)
-                if total is not column.counts:
-                    total.update(column.counts)
-                    column.counts = Counter()
-    return summaries
+def _summaries(
+    categorical_features: Any, before: Schema | None, batches: Iterable[Any]
+) -> list[Summary]:
+    """One for all the batches, if there are any, so that memory does not grow by batch."""
+    summaries = (summarise(X, categorical_features, before) for X in batches)
+    total = reduce(added, summaries, None)
+    return [] if total is None else [total]

@@ -5,7 +5,6 @@
 """
 
 import zlib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
@@ -89,15 +88,15 @@ class Column:
 
     def is_rare(self, text: str) -> bool:
         """Whether crc32(the text in UTF-8) & `rare_mask` is among `rare_hashes`."""
-        hashes = np.frombuffer(self.rare_hashes, "<u4")
-        wanted = level_hashes([text], self.rare_mask)[0]
-        place = hashes.searchsorted(wanted)
-        return bool(place < len(hashes) and hashes[place] == wanted)
+        return level_hash(text) & self.rare_mask in self._rare
+
+    @cached_property
+    def _rare(self) -> frozenset[int]:
+        return frozenset(np.frombuffer(self.rare_hashes, "<u4").tolist())
 
 
-def level_hashes(texts: Iterable[str], mask: int) -> np.ndarray:
-    hashes = (zlib.crc32(text.encode(errors="surrogatepass")) for text in texts)
-    return np.fromiter(hashes, np.uint32) & np.uint32(mask)
+def level_hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="surrogatepass"))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,11 @@
-"""One column's cells within one batch, and what each spelling makes of it."""
+"""One column's text within one batch, and what each form of writing makes of it.
+
+A form is POINT, COMMA, CLOCK, TRUTH or a date format. The rules are those of `Spelling`.
+"""
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,37 +13,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quickset.data.arrow import blanked, from_numpy, from_strings, is_filled, one_chunk, to_numpy
+from quickset.data.frames.spelling import GROUP_MARKS, ORNAMENTS, Spelling, number_pattern
 from quickset.data.frames.vector import EXACT_INTEGERS, Vector, object_array
-from quickset.data.schema.dates import clock_seconds, read_dates
+from quickset.data.schema.dates import Dates, clock_seconds
 from quickset.runtime.lazy import lazy
 
-POINT, COMMA, CLOCK, TRUTH = "1234.5", "1234,5", "18:30", "true"
+POINT, COMMA, CLOCK, TRUTH = ".", ",", "18:30", "true"
 PROBE = 64
 MANY_ROWS = 1 << 19
-
-
-def _number_pattern(mark: str, grouping: str) -> str:
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{grouping} '\x{{2019}}]\d{{3}})+"
-    digits = rf"(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?"
-    amount = rf"(?:[$€£¥] ?)?{digits}(?: ?[%$€£¥])?"
-    # Accountants write a negative amount as (1.5) or 1.5-.
-    return rf"(?i)^(?:[-+]?(?:{amount}|inf|infinity)|[$€£¥] ?-{digits}|\({amount}\)|{amount}-)$"
-
-
-_PATTERNS = {POINT: _number_pattern(".", ","), COMMA: _number_pattern(",", ".")}
-_ORNAMENTS = {POINT: r"[, '\x{2019}%$€£¥]", COMMA: r"[. '\x{2019}%$€£¥]"}
+_UNIT = r"[\pL°][\pL°/²³.]*(?: \pL+)?|[\pL/]*m[23]"
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return to_numpy(pc.match_substring_regex(texts, pattern))
 
 
-def tidy(texts: pa.Array) -> pa.Array:
-    """Without outer blanks, and with one way to write a space, a minus or an accent."""
+def _tidied(texts: pa.Array) -> pa.Array:
     if pc.all(pc.string_is_ascii(texts)).as_py() is False:
         texts = pc.replace_substring_regex(texts, r"[\x{a0}\x{202f}]", " ")
         texts = pc.utf8_normalize(pc.replace_substring(texts, "\u2212", "-"), "NFC")
     return pc.utf8_trim_whitespace(texts)
+
+
+def _without(texts: pa.Array, tokens: Collection[str]) -> pa.Array:
+    return blanked(texts, to_numpy(pc.is_in(texts, from_strings(list(tokens)))))
 
 
 def _positions(coded: pa.Array) -> np.ndarray:
@@ -47,20 +44,17 @@ def _positions(coded: pa.Array) -> np.ndarray:
     return np.where(to_numpy(pc.is_valid(coded)), positions, -1) if coded.null_count else positions
 
 
-def _without_sentinels(numbers: np.ndarray, tokens: Collection[str]) -> np.ndarray:
-    """A token such as -200 also stands for -200.0."""
-    for token in tokens:
-        if token[-1:].isdigit():
-            with suppress(ValueError):
-                numbers = np.where(numbers == float(token), np.nan, numbers)
+def _without_sentinels(numbers: np.ndarray, told: Spelling, mark: str) -> np.ndarray:
+    for sentinel in replace(told, decimal=mark).sentinels if told.missing else ():
+        numbers = np.where(numbers == sentinel, np.nan, numbers)
     return numbers
 
 
 class Floats:
     """A column that Arrow parsed as it read the file, so there is no text to look at."""
 
-    def __init__(self, numbers: pa.ChunkedArray, tokens: Collection[str]) -> None:
-        self._numbers, self._tokens, self._n_rows = numbers, tokens, len(numbers)
+    def __init__(self, numbers: pa.ChunkedArray, told: Spelling) -> None:
+        self._numbers, self._told, self._n_rows = numbers, told, len(numbers)
 
     def __len__(self) -> int:
         return self._n_rows
@@ -68,16 +62,18 @@ class Floats:
     @lazy
     def values(self) -> np.ndarray:
         numbers, self._numbers = one_chunk(self._numbers), None
-        return _without_sentinels(to_numpy(numbers), self._tokens)
+        return _without_sentinels(to_numpy(numbers), self._told, POINT)
 
 
 class Cells:
-    """A column of plain numbers is converted at once; any other, one distinct text at a time."""
+    """A column of plain numbers is converted at once; any other, one distinct text at a time.
 
-    def __init__(self, text: Any, tokens: Collection[str], date_format: str | None) -> None:
+    `told` is what is known of the spelling. With `weights`, each cell stands for that many rows.
+    """
+
+    def __init__(self, text: Any, told: Spelling, weights: np.ndarray | None = None) -> None:
         self._text, self._n_rows = text, len(text)
-        self._tokens = tokens
-        self._date_format = date_format
+        self.told, self.weights = told, weights
         self._numbers: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -98,23 +94,25 @@ class Cells:
             with suppress(pa.ArrowInvalid):
                 self._cleaned(self.text[:PROBE], cleaning).cast(pa.float64())
                 text = self._cleaned(self.text, cleaning)
-                return text, _without_sentinels(to_numpy(text.cast(pa.float64())), self._tokens)
+                return text, _without_sentinels(to_numpy(text.cast(pa.float64())), self.told, POINT)
         return None
 
     def _cleaned(self, text: pa.Array, cleaning: bool) -> pa.Array:
-        return self._without_tokens(pc.ascii_trim_whitespace(text)) if cleaning else text
+        return _without(pc.ascii_trim_whitespace(text), self.told.tokens) if cleaning else text
 
-    def _without_tokens(self, text: pa.Array) -> pa.Array:
-        return blanked(text, to_numpy(pc.is_in(text, from_strings(list(self._tokens)))))
+    def _coded_without(self, tokens: Collection[str]) -> tuple[pa.Array, np.ndarray, bool]:
+        coded = self.text.dictionary_encode()
+        tidied = _tidied(coded.dictionary)
+        has_blanks = bool(coded.null_count) or not is_filled(tidied).all()
+        if (tidied := _without(tidied, tokens)).equals(coded.dictionary):
+            return tidied, _positions(coded), has_blanks
+        recoded = tidied.dictionary_encode()
+        codes = np.append(_positions(recoded), np.int32(-1))[_positions(coded)]
+        return recoded.dictionary, codes, has_blanks
 
     @lazy
-    def _coded(self) -> tuple[pa.Array, np.ndarray]:
-        coded = self.text.dictionary_encode()
-        tidied = self._without_tokens(tidy(coded.dictionary))
-        if tidied.equals(coded.dictionary):
-            return tidied, _positions(coded)
-        recoded = tidied.dictionary_encode()
-        return recoded.dictionary, np.append(_positions(recoded), np.int32(-1))[_positions(coded)]
+    def _coded(self) -> tuple[pa.Array, np.ndarray, bool]:
+        return self._coded_without(self.told.tokens)
 
     @property
     def distinct(self) -> pa.Array:
@@ -126,41 +124,63 @@ class Cells:
         """Each row's position in `distinct`, or -1."""
         return self._coded[1]
 
-    def category(self) -> Vector:
-        levels = object_array(self.distinct.to_pylist())
-        return Vector("category", self.codes, levels=levels, typing="declared")
+    @property
+    def has_blanks(self) -> bool:
+        return self._coded[2]
+
+    def category(self, tokens_kept: Collection[str] = ()) -> Vector:
+        """`tokens_kept` are levels, although they usually mean missing."""
+        distinct, codes, _ = (
+            self._coded_without(self.told.tokens.difference(tokens_kept))
+            if tokens_kept
+            else self._coded
+        )
+        levels = object_array(distinct.to_pylist())
+        return Vector("category", codes, None, levels, "declared").without(self.told)
 
     @lazy
-    def dates(self) -> dict[str, np.ndarray]:
-        return read_dates(self.distinct, self._date_format)
+    def dates(self) -> Dates:
+        return Dates(self.distinct, self.told)
 
-    def numbers(self, spelling: str) -> np.ndarray:
-        """The value of each of `distinct`, or NaN where it is not so spelt."""
-        if spelling not in self._numbers:
-            if spelling == CLOCK:
+    @lazy
+    def units(self) -> tuple[pa.Array, pa.Array | None]:
+        """`distinct` without any unit that ends it, and those units, if there are any."""
+        if not matches(self.distinct, rf"\d ?(?:{_UNIT})$").any():
+            return self.distinct, None
+        parts = pc.extract_regex(self.distinct, rf"^(?P<amount>.*\d) ?(?P<unit>{_UNIT})$")
+        amounts = pc.coalesce(pc.struct_field(parts, "amount"), self.distinct)
+        return amounts, pc.struct_field(parts, "unit")
+
+    def numbers(self, form: str) -> np.ndarray:
+        """The value of each of `distinct`, less any unit, or NaN where it has another form."""
+        if form not in self._numbers:
+            if form == CLOCK:
                 values = clock_seconds(self.distinct)
-            elif spelling == TRUTH:
+            elif form == TRUTH:
                 is_truth = matches(self.distinct, "(?i)^(true|false)$")
                 is_true = to_numpy(pc.starts_with(self.distinct, "t", ignore_case=True))
                 values = np.where(is_truth, is_true, np.nan)
             else:
-                values = to_numpy(self._digits(spelling).cast(pa.float64()))
-            self._numbers[spelling] = values
-        return self._numbers[spelling]
+                values = to_numpy(self._digits(form).cast(pa.float64()))
+            self._numbers[form] = values
+        return self._numbers[form]
 
-    def _digits(self, spelling: str) -> pa.Array:
-        text = blanked(self.distinct, ~matches(self.distinct, _PATTERNS[spelling]))
-        text = pc.replace_substring_regex(text, _ORNAMENTS[spelling], "")
+    def _digits(self, mark: str) -> pa.Array:
+        text = blanked(self.units[0], ~matches(self.units[0], number_pattern(mark)))
+        text = pc.replace_substring_regex(text, f"[{GROUP_MARKS[mark]}{ORNAMENTS}]", "")
         text = pc.replace_substring_regex(text, r"^\((.*)\)$|^(.*)-$", r"-\1\2")
         return pc.replace_substring(text, ",", ".")
 
-    def number_vector(self, spelling: str, is_whole: bool) -> Vector:
-        """Cells that are not so spelt become missing. Whole numbers become exact integers."""
-        if spelling == POINT and self.plain:
+    def number_vector(self, form: str, is_whole: bool) -> Vector:
+        """Cells of another form become missing. Whole numbers become exact integers."""
+        if form == POINT and self.plain:
             text, values = self.plain
         else:
-            text = None
-            distinct = _without_sentinels(self.numbers(spelling), self._tokens)
+            text, distinct = None, self.numbers(form)
+            if form == TRUTH:
+                distinct = np.where(np.isnan(distinct), self.numbers(POINT), distinct)
+            elif form != CLOCK:
+                distinct = _without_sentinels(distinct, self.told, form)
             values = np.append(distinct, np.nan)[self.codes]
         if not is_whole:
             return Vector("number", values)
@@ -171,7 +191,7 @@ class Cells:
             integers = values.astype(np.int64)
         else:
             if text is None:
-                text = self._digits(spelling).take(from_numpy(self.codes, missing))
+                text = self._digits(form).take(from_numpy(self.codes, missing))
             try:
                 digits = pc.replace_substring_regex(blanked(text, missing), r"^\+|\.0*$", "")
                 integers = to_numpy(digits.cast(pa.int64()))

@@ -1,42 +1,37 @@
 """Turning one column's values into floats, as `Column` specifies."""
 
 import reprlib
-from collections.abc import Callable
+from collections import Counter
 from math import nan
 from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.values import (
-    MISSING_TOKENS,
-    level_text,
-    level_texts,
-    moment_in,
-    number_in,
-    plain,
-    unpadded,
-)
+from quickset.data.frames.spelling import Spelling
+from quickset.data.frames.values import cell_texts, level_text, plain, tidied
 from quickset.data.frames.vector import CellError, Vector, value_type_error
 from quickset.data.schema import Column
 
 EXACT_IN_FLOAT32 = 2**24
-EXPECTED = {"number": "a number", "boolean": "true or false", "datetime": "a date"}
-_TRUTHS = {"true": 1, "false": 0}
+# From this many distinct texts on, Arrow reads dates sooner than Python does.
+MANY_DATES = 2000
+Unseen = dict[str, Counter[str]]  # by column and level, the number of rows
 
 
-def encode_vector(column: Column, vector: Vector, unseen: dict[str, int] | None) -> np.ndarray:
+def encode_vector(column: Column, vector: Vector, unseen: Unseen | None) -> np.ndarray:
     """float32 or float64. Floats that need no change are returned as they are."""
     if column.kind == "category":
         return _level_codes(column, vector.coded(), unseen)
-    if vector.kind == "category":
-        return _by_level(column, vector)
-    if (vector.kind == "datetime") != (column.kind == "datetime"):
+    if vector.kind == "category" or (vector.kind == "datetime") != (column.kind == "datetime"):
         return _by_level(column, vector.coded())
     if vector.kind == "datetime":
         return _seconds(vector.data, column.origin)
     values = as_floats(vector.data, column.origin)
     if vector.missing is not None:
         values[vector.missing] = nan
+    for sentinel in column.sentinels:
+        if (is_sentinel := vector.data == np.float64(sentinel)).any():
+            values = np.where(is_sentinel, nan, values)
     if (
         column.kind == "boolean"
         and vector.kind != "boolean"
@@ -75,25 +70,31 @@ def _seconds(moments: np.ndarray, origin: int) -> np.ndarray:
     return values
 
 
-def _level_codes(column: Column, vector: Vector, unseen: dict[str, int] | None) -> np.ndarray:
+def _level_codes(column: Column, vector: Vector, unseen: Unseen | None) -> np.ndarray:
     if column.is_blank:
         return np.full(len(vector), nan, np.float32)
     if len(vector.levels) > len(vector):  # a few rows of a column that declares many levels
         vector = _without_unused(vector)
-    lookup = column.codes.get
-    texts = level_texts(vector.levels)
-    codes = [lookup(text, -1) for text in texts]
-    if -1 in codes:
-        for position, text in enumerate(texts):
-            if codes[position] == -1 and text and " " in text:
-                codes[position] = lookup(unpadded(text), -1)
-    table = np.array([*codes, nan], np.float32)
-    if -1 in codes:
-        is_new = table == -1
-        if unseen is not None and (count := int(np.count_nonzero(is_new[vector.data]))):
-            unseen[column.name] = unseen.get(column.name, 0) + count
-        table[is_new] = len(column.levels) if column.codes_unseen else nan
-    return table.take(vector.data)
+    texts = cell_texts(vector.levels)
+    codes = list(map(column.codes.get, texts))
+    if None in codes:
+        counts = None if unseen is None else vector.level_counts().tolist()
+        for position, code in enumerate(codes):
+            if code is None:
+                count = counts[position] if counts else 0
+                codes[position] = _second_try(column, texts[position] or "", count, unseen)
+    return np.array([*codes, nan], np.float32).take(vector.data)
+
+
+def _second_try(column: Column, text: str, count: int, unseen: Unseen | None) -> float:
+    level = level_text(tidied(text))
+    if (code := column.codes.get(level)) is not None:
+        return code
+    if unseen is not None and count and level and not column.is_rare(level):
+        if column.name not in unseen:
+            unseen[column.name] = Counter()
+        unseen[column.name][level] += count
+    return len(column.levels) if column.codes_unseen else nan
 
 
 def _without_unused(vector: Vector) -> Vector:
@@ -103,27 +104,44 @@ def _without_unused(vector: Vector) -> Vector:
 
 def _by_level(column: Column, vector: Vector) -> np.ndarray:
     """Convert each distinct value once, and refuse the first row that cannot be converted."""
+    spelling = column.spelling.updated(vector.spelling)
     table = np.full(len(vector.levels) + 1, nan)
     is_bad = np.zeros(len(table), bool)
-    convert = _CONVERTERS[column.kind]
-    for position in np.flatnonzero(vector.level_counts()):
-        value = convert(column, plain(vector.levels[position]))
-        is_bad[position], table[position] = value is None, value
+    left = np.flatnonzero(vector.level_counts())
+    if column.kind == "datetime" and len(left) >= MANY_DATES:
+        table[left] = _seconds(_moments(vector.levels[left], spelling), column.origin)
+        left = left[np.isnan(table[left])]
+    values = [_ordered(column, spelling, plain(level)) for level in vector.levels[left]]
+    is_bad[left], table[left] = [value is None for value in values], values
     if is_bad.any():
         row = int(is_bad[vector.data].argmax())
-        raise _wrong_value(column, row, vector[row : row + 1].tolist()[0])
+        raise _wrong_value(column, spelling, row, vector[row : row + 1].tolist()[0])
     return table.take(vector.data)
 
 
-def _wrong_value(column: Column, row: int, value: Any) -> CellError:
-    problem = f", which is not {EXPECTED[column.kind]}."
-    return CellError(column.name, row, reprlib.repr(value), problem)
+def _moments(values: np.ndarray, spelling: Spelling) -> np.ndarray:
+    from quickset.data.arrow import from_strings
+    from quickset.data.schema.dates import Dates
+
+    texts = [None if text in spelling.tokens else text for text in cell_texts(values)]
+    return Dates(from_strings(texts), spelling).read(spelling)[0]
 
 
-def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> float:
+def _wrong_value(column: Column, spelling: Spelling, row: int, value: Any) -> CellError:
+    expected = {"number": "a number", "boolean": "true or false", "datetime": "a date"}[column.kind]
+    if column.kind == "datetime":
+        expected += f" written as {f'{spelling.date_format} or ' * bool(spelling.date_format)}"
+        expected += "%Y-%m-%d"
+    elif column.kind == "number" and isinstance(value, str) and any(map(str.isdigit, value)):
+        expected += f" of {spelling.unit}" * bool(spelling.unit)
+        expected += f" with {spelling.decimal or '.'!r} before its decimals"
+    return CellError(column.name, row, reprlib.repr(value), f", which is not {expected}.")
+
+
+def encode_value(column: Column, value: Any, unseen: Unseen | None) -> float:
     """`encode_vector` for a single row, without the cost of arrays."""
-    if type(value) is float and column.kind == "number":
-        return value - column.origin
+    if type(value) in (float, int) and column.kind == "number":
+        return nan if value in column.sentinels else value - column.origin
     if column.is_blank:
         return nan
     try:
@@ -131,49 +149,36 @@ def encode_value(column: Column, value: Any, unseen: dict[str, int] | None) -> f
     except TypeError:
         raise value_type_error(column.name, 0, value) from None
     if column.kind != "category":
-        number = _CONVERTERS[column.kind](column, value)
+        number = _ordered(column, column.spelling, value)
         if number is None:
-            raise _wrong_value(column, 0, value)
+            raise _wrong_value(column, column.spelling, 0, value)
         return number
-    text = level_text(value)
-    code = column.codes.get(text if text in column.codes else unpadded(text))
-    if code is not None:
-        return code
-    if unseen is not None:
-        unseen[column.name] = unseen.get(column.name, 0) + 1
-    return len(column.levels) if column.codes_unseen else nan
+    text = value if isinstance(value, str) else level_text(value)
+    code = column.codes.get(text)
+    return _second_try(column, text or "", 1, unseen) if code is None else code
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value.strip() in MISSING_TOKENS)
-
-
-def _number(column: Column, value: Any) -> float | None:
-    if _is_missing(value):
+def _ordered(column: Column, spelling: Spelling, value: Any) -> float | None:
+    """Of a plain value in a column that is no category; None if the column cannot take it."""
+    if value is None or (isinstance(value, str) and (value := tidied(value)) in spelling.tokens):
         return nan
+    if column.kind == "datetime":
+        return _datetime(column, spelling, value)
     if isinstance(value, str):
-        value = _TRUTHS.get(value.strip().lower(), number_in(value))
+        value = spelling.number(value)
     if value is None or isinstance(value, np.datetime64):
+        return None
+    if column.sentinels and float(value) in column.sentinels:
+        return nan
+    if column.kind == "boolean" and value not in (0, 1):
         return None
     return float(value - column.origin) if isinstance(value, int) else float(value) - column.origin
 
 
-def _boolean(column: Column, value: Any) -> float | None:
-    number = _number(column, value)
-    return number if number in (0, 1) or number != number else None
-
-
-def _datetime(column: Column, value: Any) -> float | None:
-    if _is_missing(value):
-        return nan
-    moment = moment_in(value) if isinstance(value, str) else value
-    if not isinstance(moment, np.datetime64):
-        return None
-    return float(_seconds(np.array([moment]), column.origin)[0])
-
-
-_CONVERTERS: dict[str, Callable[[Column, Any], float | None]] = {
-    "number": _number,
-    "boolean": _boolean,
-    "datetime": _datetime,
-}
+def _datetime(column: Column, spelling: Spelling, value: Any) -> float | None:
+    if not isinstance(value, str | np.datetime64):
+        if float(value) in column.sentinels:
+            return nan
+        value = level_text(value) if spelling.date_format else None
+    moment = spelling.moment(value) if isinstance(value, str) else value
+    return None if moment is None else float(_seconds(np.array([moment]), column.origin)[0])

@@ -1,7 +1,7 @@
-"""Dates and times of day as files spell them."""
+"""Many dates and times of day at once, by the rules of `Spelling`."""
 
-import datetime as dt
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -11,65 +11,90 @@ import pyarrow.compute as pc
 
 from quickset.data.arrow import blanked, to_numpy
 from quickset.data.frames.adapters import vector_of
+from quickset.data.frames.spelling import CLEAR_DAYS, CLOCK, MOMENT, THREE_NUMBERS, Spelling
+from quickset.runtime.lazy import lazy
 
-ISO = "%Y-%m-%d"
-YEAR_FIRST = "%y-%m-%d"
-_MONTH = "[A-Za-z]{3,9}"
-# Each format, the shape that a day must have to be tried, and the order of its fields. Any
-# punctuation may stand between the fields, except where 1.2.10 would then be a date.
-_FORMATS = {
-    ISO: (r"\d{4}[-/.]\d\d?[-/.]\d\d?", "ymd"),
-    "%d/%m/%Y": (r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}", "dmy"),
-    "%m/%d/%Y": (r"\d\d?[-/]\d\d?[-/]\d{4}", "mdy"),
-    "%d/%m/%y": (r"\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d", "dmy"),
-    "%m/%d/%y": (r"\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d", "mdy"),
-    YEAR_FIRST: (r"\d\d-\d\d-\d\d", "ymd"),
-    "%d %b %Y": (rf"\d\d?(st|nd|rd|th)?[-/. ]*{_MONTH}[-/., ]*(\d\d|\d{{4}})", "dmy"),
-    "%b %d %Y": (rf"{_MONTH}[-/. ]+\d\d?(st|nd|rd|th)?[-/, ]+(\d\d|\d{{4}})", "mdy"),
-}
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-)
-_ANY_DAY = "^(" + "|".join(shape for shape, _ in _FORMATS.values()) + ")"
-_CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?"
-    r" ?(?P<half>[AaPp][Mm])?"
-)
-_ZONE = r" ?(?:Z|UTC|GMT|(?P<zone>[-+]\d\d):?(?P<zone_minute>\d\d)?)?"
+DAY_FIRST, MONTH_FIRST, YEAR_FIRST = DATE_FORMATS = "%d/%m/%Y", "%m/%d/%Y", "%y-%m-%d"
 NOT_A_TIME = np.datetime64("NaT", "us")
+# How people write each order. Three numbers in another shape, such as 1.2.10, suggest no date.
+_USUAL_SHAPES = {
+    "dmy": r"\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",
+    "mdy": r"\d\d?[-/]\d\d?[-/]\d{4}|\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d",
+    "ymd": r"\d\d-\d\d-\d\d",
+}
+_ANY_DAY = "^(" + "|".join([*CLEAR_DAYS.values(), THREE_NUMBERS]) + ")"
+# The years that two digits most often stand for.
+_USUAL_YEARS = 1950, 2030
 
 
 def clock_seconds(texts: pa.Array) -> np.ndarray:
     """Seconds since midnight, or NaN."""
-    parts = pc.extract_regex(texts, f"^{_CLOCK}$")
+    parts = pc.extract_regex(texts, f"^{CLOCK}$")
     if parts.null_count == len(parts):
         return np.full(len(texts), np.nan)
     return np.where(to_numpy(pc.is_valid(parts)), _nanoseconds(parts) / 1e9, np.nan)
 
 
-def read_dates(texts: pa.Array, date_format: str | None) -> dict[str, np.ndarray]:
-    """For each format that fits any text, the UTC times, with NaT where it does not fit."""
-    if date_format is None:
-        is_date = to_numpy(pc.match_substring_regex(texts, _ANY_DAY))
-        if not is_date.any():
-            return {}
-        if is_date.all() and (moments := _iso_moments(texts)) is not None:
-            return {ISO: moments}
-        texts = blanked(texts, ~is_date)
-    parts = pc.extract_regex(texts, f"(?s)^(?P<day>.*?)(?:[T,: ]+{_CLOCK}{_ZONE})?$")
-    days = vector_of(pc.struct_field(parts, "day"), "")
-    zone = _field(parts, "zone")
-    sign = 1 - 2 * to_numpy(pc.starts_with(pc.struct_field(parts, "zone"), "-"))
-    shift = (zone * 3600 + sign * _field(parts, "zone_minute") * 60) * 10**9
-    time = ((_nanoseconds(parts) - shift) // 1000).astype("timedelta64[us]")
-    found = {}
-    for name in _FORMATS if date_format is None else (date_format, ISO):
-        read = _given_day if name == date_format else _day
-        table = np.array([*(read(day, name) for day in days.levels), None], "datetime64[us]")
-        if not np.isnat(table).all():
-            found[name] = table[days.data] + time
-    return found
+class Dates:
+    """Texts that may be dates. Arrow splits off the times of day, and each day is read once.
+
+    `told` has the date format, if that is known.
+    """
+
+    def __init__(self, texts: pa.Array, told: Spelling) -> None:
+        self._texts, self._told = texts, told
+        self._iso: np.ndarray | None = None
+        self.has_any = True
+        if told.date_order or not told.date_format:
+            is_date = to_numpy(pc.match_substring_regex(texts, _ANY_DAY))
+            self.has_any, self._texts = bool(is_date.any()), blanked(texts, ~is_date)
+            self._iso = _iso_moments(texts) if self.has_any and is_date.all() else None
+
+    def read(self, spelling: Spelling, is_guess: bool = False) -> tuple[np.ndarray, set[int]]:
+        """The UTC times, with NaT for other texts; and the years that had two digits, as such."""
+        if self._iso is not None:
+            return self._iso, set()
+        if not self.has_any:
+            return np.full(len(self._texts), NOT_A_TIME), set()
+        texts, codes, time = self._split
+        found = [
+            (None, False)
+            if is_guess and self._is_unusual(text, spelling.date_order)
+            else spelling.day_and_brevity(text)
+            for text in texts
+        ]
+        days = np.array([*(day for day, _ in found), None], "datetime64[us]")
+        return days[codes] + time, {day.year % 100 for day, is_short in found if day and is_short}
+
+    def _is_unusual(self, day: str, order: str) -> bool:
+        if not order or not re.fullmatch(THREE_NUMBERS, day):
+            return False
+        is_as_told = bool(self._told.date_format) and self._told.date_format[2] in day
+        return not is_as_told and not re.fullmatch(_USUAL_SHAPES[order], day)
+
+    @lazy
+    def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct days, each text's position among them, and its time of day in UTC."""
+        parts = pc.extract_regex(self._texts, MOMENT)
+        days = vector_of(pc.struct_field(parts, "day"), "")
+        sign = 1 - 2 * to_numpy(pc.starts_with(pc.struct_field(parts, "zone"), "-"))
+        shift = (_field(parts, "zone") * 3600 + sign * _field(parts, "zone_minute") * 60) * 10**9
+        time = ((_nanoseconds(parts) - shift) // 1000).astype("timedelta64[us]")
+        return days.levels, days.data, time
+
+
+def first_year_of(endings: Collection[int]) -> int:
+    """The start of a century that keeps these two-digit years close together, and near the usual.
+
+    40 to 89 are 1940 to 1989, and 95 to 05 are 1995 to 2005. Today's date plays no part, so a
+    file always gives the same model.
+    """
+
+    def cost(first: int) -> int:
+        last = first + max((ending - first) % 100 for ending in endings)
+        return last - first + max(_USUAL_YEARS[0] - first, 0) + max(last - _USUAL_YEARS[1], 0)
+
+    return min((first for first in range(2099, 1899, -1) if first % 100 in endings), key=cost)
 
 
 def _iso_moments(texts: pa.Array) -> np.ndarray | None:
@@ -96,28 +121,3 @@ def _nanoseconds(parts: Any) -> np.ndarray:
     hour = np.where(is_am | is_pm, hour % 12 + 12 * is_pm, hour)
     seconds = hour * 3600 + _field(parts, "minute") * 60 + _field(parts, "second")
     return seconds * 10**9 + _field(parts, "fraction", 9)
-
-
-def _day(text: str, name: str) -> dt.date | None:
-    shape, order = _FORMATS[name]
-    if not re.fullmatch(shape, text):
-        return None
-    words = re.findall(r"\d+|[a-z]{3,}", re.sub(r"(?<=\d)(st|nd|rd|th)", " ", text.lower()))
-    fields = dict(zip(order, words, strict=False))
-    try:
-        year, month, day = int(fields["y"]), fields["m"], int(fields["d"])
-        if len(fields["y"]) == 2:
-            year += 1900 if year > 68 else 2000
-        if month.isdigit():
-            return dt.date(year, int(month), day)
-        return dt.date(year, [each.startswith(month) for each in _MONTHS].index(True) + 1, day)
-    except (ValueError, KeyError):
-        return None
-
-
-def _given_day(text: str, date_format: str) -> dt.datetime | None:
-    """A time of day with colons has been split off already, so the format loses it too."""
-    day_format = re.sub(r"[T,: ]*%[HI]:.*", "", date_format)
-    with suppress(ValueError, re.error):
-        return dt.datetime.strptime(text, day_format).replace(tzinfo=None)
-    return None

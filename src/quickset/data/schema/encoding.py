@@ -1,19 +1,27 @@
 """From any input to a Matrix of floats: learning a schema, and applying one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from quickset.data.frames.adapters import library_of, short_frame_as_floats, vector_of
-from quickset.data.frames.table import Table, as_array, as_table, is_one_value
+from quickset.data.frames.table import Table, as_array, as_table, is_one_value, row_of
 from quickset.data.frames.vector import EXACT_INTEGERS, Vector
 from quickset.data.matrix import Matrix
-from quickset.data.names import find_columns, positional_names, refuse_duplicates
+from quickset.data.names import positional_names, refuse_duplicates
 from quickset.data.schema import Schema
-from quickset.data.schema.conversion import as_floats, encode_value, encode_vector
+from quickset.data.schema.conversion import Unseen, as_floats, encode_value, encode_vector
+from quickset.data.schema.matching import (
+    ColumnCountError,
+    declared_categories,
+    is_in_order,
+    positions_in,
+)
 from quickset.data.schema.summary import ColumnSummary, Summary, schema_from, summarise_column
-from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.errors import DataError
 from quickset.runtime.limits import MAX_COLUMNS
 
 __all__ = [
@@ -21,6 +29,7 @@ __all__ = [
     "Summary",
     "encode",
     "learn_schema",
+    "predictor_names",
     "row_count",
     "schema_from",
     "summarise",
@@ -30,40 +39,45 @@ __all__ = [
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-class ColumnCountError(DataError):
-    """Columns matched by position: `found` were given where the schema has `expected`."""
-
-    def __init__(self, found: int, expected: int) -> None:
-        super().__init__(found, expected)
-        self.found, self.expected = found, expected
-
-    def __str__(self) -> str:
-        return f"X has {self.found:,} columns, but the model expects {self.expected:,}."
-
-
 def learn_schema(X: Any, categorical_features: Any = None) -> tuple[Schema, Matrix]:
     """The schema of X, and X encoded by it.
 
-    `categorical_features` adds to the columns that are categories by type: names, positions,
+    `categorical_features` adds to the columns that are categories by type: labels, positions,
     or one boolean for each column.
     """
-    rows = _with_categories(_prepared(X), categorical_features)
-    schema = schema_from([_summary(rows, categorical_features, is_whole=True)])
+    rows, declared = _predictors(X, categorical_features)
+    schema = schema_from([_summary(rows, declared, is_whole=True)])
     if isinstance(rows, Matrix):
         return schema, _encode_numbers(schema, rows, None)
     return schema, encode(schema, rows)
 
 
-def summarise(X: Any, categorical_features: Any = None) -> Summary:
-    """What `schema_from` needs to know about one piece of the rows."""
-    return _summary(_prepared(X), categorical_features, is_whole=False)
+def summarise(X: Any, categorical_features: Any = None, before: Schema | None = None) -> Summary:
+    """What `schema_from` needs to know about one piece of the rows.
+
+    For a model that has a schema from `before`, that is only what might add to it.
+    """
+    rows, declared = _predictors(X, categorical_features)
+    if before is None:
+        return _summary(rows, declared, is_whole=False)
+    names, named, numbered = _header(rows)
+    summary = Summary(before.names, before.named, len(rows), [None] * len(before))
+    for index, position in enumerate(positions_in(before, names, named, numbered)):
+        column = before.columns[index]
+        if column.kind == "category":
+            vector = vector_of(rows.column(position), column.name)
+            vector = _as_category(vector) if position in declared or column.levels else vector
+            summary.columns[index] = summarise_column(column.name, vector, is_whole=False)
+        elif isinstance(rows, Table):
+            summary.columns[index] = ColumnSummary(spelling=rows.column(position).spelling)
+    return summary
 
 
-def encode(schema: Schema, X: Any, unseen: dict[str, int] | None = None) -> Matrix:
-    """X as floats. `unseen` has each column's count of values at unknown levels added to it."""
+def encode(schema: Schema, X: Any, unseen: Unseen | None = None) -> Matrix:
+    """X as floats. Its values at levels that training never saw are counted in `unseen`."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS:
-        if schema.is_plain and X.shape[1] == len(schema.columns) and X.flags.aligned:
-            return Matrix(X)
+        if schema.takes_floats and X.shape[1] == len(schema.columns) and X.flags.aligned:
+            return Matrix(X if schema.is_plain else _without_sentinels(schema, X))
     elif isinstance(X, Matrix):
         return X
     elif type(X) is dict and all(map(is_one_value, X.values())):
@@ -73,7 +87,7 @@ def encode(schema: Schema, X: Any, unseen: dict[str, int] | None = None) -> Matr
     rows = _prepared(X)
     if isinstance(rows, Matrix):
         return _encode_numbers(schema, rows, unseen)
-    positions = _positions(schema, rows.names, rows.named)
+    positions = positions_in(schema, rows.names, rows.named, rows.numbered)
     return Matrix.of_columns(
         [
             np.full(len(rows), np.nan, np.float32)
@@ -82,6 +96,11 @@ def encode(schema: Schema, X: Any, unseen: dict[str, int] | None = None) -> Matr
             for column, position in zip(schema.columns, positions, strict=True)
         ]
     )
+
+
+def predictor_names(X: Any) -> tuple[list[str], bool]:
+    """The columns that a schema of X would have, and whether they are `named`."""
+    return _header(_predictors(X, None)[0])[:2]
 
 
 def row_count(X: Any) -> int:
@@ -150,84 +169,82 @@ def _canonical(X: Any) -> Any:
     return block
 
 
-def _declared(names: Sequence[str], features: Any) -> set[int]:
-    """The positions of `categorical_features`."""
-    if features is None:
-        return set()
-    features = [features] if is_one_value(features) else list(features)
-    if features and all(isinstance(each, bool | np.bool_) for each in features):
-        if len(features) == len(names):
-            return set(np.flatnonzero(features).tolist())
-        problem = f"has {len(features):,} booleans for {len(names):,} columns"
-        raise ParameterError(f"categorical_features {problem}.", "categorical_features")
-    positions = [each for each in features if not isinstance(each, str)]
-    for each in positions:
-        if not isinstance(each, int | np.integer) or not 0 <= each < len(names):
-            problem = f"holds {each!r}, not a column's name or a position below {len(names):,}"
-            raise ParameterError(f"categorical_features {problem}.", "categorical_features")
-    try:
-        found = find_columns(names, [each for each in features if isinstance(each, str)])
-    except DataError as error:
-        raise ParameterError(f"categorical_features: {error}", "categorical_features") from None
-    return {*map(int, positions), *found}
+def _header(rows: Matrix | Table) -> tuple[list[str], bool, bool]:
+    """The names, and whether they are `named` and `numbered`."""
+    if isinstance(rows, Table):
+        return rows.names, rows.named, rows.numbered
+    return positional_names(rows.n_columns), False, False
 
 
-def _with_categories(rows: Matrix | Table, features: Any) -> Matrix | Table:
-    """Code the declared columns now, so that learning and encoding share the work."""
-    if features is None or isinstance(rows, Matrix):
-        return rows
-    declared = _declared(rows.names, features)
-    columns = [each.coded() if i in declared else each for i, each in enumerate(rows.columns())]
-    return Table(rows.names, columns, len(rows), named=rows.named)
+def _predictors(X: Any, categorical_features: Any) -> tuple[Matrix | Table, set[int]]:
+    """The rows without any stored index, and the positions of the declared categories.
 
-
-def _summary(rows: Matrix | Table, features: Any, is_whole: bool) -> Summary:
+    A Table's are coded now, so that learning and encoding share the work.
+    """
+    rows = _prepared(X)
     width = rows.n_columns if isinstance(rows, Matrix) else len(rows.names)
-    if not width:
+    if width > MAX_COLUMNS:
+        raise DataError(f"X has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    if categorical_features is None and not (isinstance(rows, Table) and rows.index_names):
+        return rows, set()
+    names = _header(rows)[0]
+    declared = declared_categories(names, categorical_features)
+    if isinstance(rows, Matrix):
+        return rows, declared
+    rows = rows.replacing({i: _as_category(rows.column(i)) for i in declared})
+    rows, wanted = rows.drop(rows.index_names), {names[i] for i in declared}
+    return rows, {i for i, name in enumerate(rows.names) if name in wanted}
+
+
+def _as_category(vector: Vector) -> Vector:
+    return replace(vector.coded(), told_kind="category")
+
+
+def _summary(rows: Matrix | Table, declared: set[int], is_whole: bool) -> Summary:
+    names, named, numbered = _header(rows)
+    if not names:
         raise DataError(
             f"X has no columns: 0 feature(s) (shape=({len(rows)}, 0)) while a minimum of 1 is "
             "required."
         )
-    if width > MAX_COLUMNS:
-        raise DataError(f"X has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
-    is_table = isinstance(rows, Table)
-    names = rows.names if isinstance(rows, Table) else positional_names(width)
     refuse_duplicates(names, names)
-    declared = _declared(names, features)
-    columns: list[ColumnSummary | None] = [None] * width
-    for position in range(width) if is_table else declared:
-        vector = vector_of(rows.column(position), names[position])
-        if position in declared:
-            vector = vector.coded()
-            vector = Vector("category", vector.data, levels=vector.levels, typing="declared")
-        columns[position] = summarise_column(vector, is_whole)
-    return Summary(names, isinstance(rows, Table) and rows.named, len(rows), columns)
+    summary = Summary(names, named, len(rows), [None] * len(names), numbered)
+    if isinstance(rows, Matrix):
+        for i in declared:
+            vector = vector_of(rows.column(i), names[i]).coded()
+            summary.columns[i] = summarise_column(names[i], vector, is_whole)
+        return summary
+    has_text = any(vector.is_text for vector in rows.columns())
+    for i, vector in enumerate(rows.columns()):
+        column = summary.columns[i] = summarise_column(names[i], vector, is_whole)
+        column.has_fraction = has_text and vector.has_fraction()
+    return replace(summary, layout=rows.layout)
 
 
-def _positions(schema: Schema, names: Sequence[str], named: bool) -> Sequence[int]:
-    if names != schema.names:
-        if named and schema.named:
-            return find_columns(names, schema.names)
-        if len(names) != len(schema):
-            raise ColumnCountError(len(names), len(schema))
-    return range(len(names))
+def _without_sentinels(schema: Schema, block: np.ndarray) -> np.ndarray:
+    for sentinels in schema.sentinel_rows:
+        if (is_sentinel := block == sentinels).any():
+            block = np.where(is_sentinel, np.nan, block)
+    return block
 
 
 def _encode_row(
-    schema: Schema, names: list[str], values: Sequence[Any], unseen: dict[str, int] | None
+    schema: Schema, names: list[str], values: Sequence[Any], unseen: Unseen | None
 ) -> Matrix:
-    pairs = zip(schema.columns, _positions(schema, names, True), strict=True)
+    pairs = zip(schema.columns, positions_in(schema, names), strict=True)
     return Matrix(np.array([[encode_value(each, values[i], unseen) for each, i in pairs]], float))
 
 
-def _encode_few_rows(schema: Schema, X: Any, unseen: dict[str, int] | None) -> Matrix | None:
+def _encode_few_rows(schema: Schema, X: Any, unseen: Unseen | None) -> Matrix | None:
     """Short cuts for serving, where the cost of each column outweighs that of its values."""
     if type(X) is list and len(X) == 1 and type(X[0]) is list and len(X[0]) == len(schema):
         return _encode_row(schema, schema.names, X[0], unseen)
     if all(schema.ready_kinds):
-        names = schema.names if schema.named else None
-        if (block := short_frame_as_floats(X, names, schema.ready_kinds)) is not None:
-            return Matrix(block)
+        block = short_frame_as_floats(X, partial(is_in_order, schema), schema.ready_kinds)
+        if block is not None:
+            return Matrix(_without_sentinels(schema, block))
+    if (row := row_of(X, takes_integers=len(schema) > 1)) is not None:
+        return _encode_row(schema, [str(name) for name in row], list(row.values()), unseen)
     if library_of(X) != "polars" or getattr(X, "height", 0) != 1:
         return None
     # Python's own values would lose nanoseconds, and the digits that name a float32 level.
@@ -236,7 +253,7 @@ def _encode_few_rows(schema: Schema, X: Any, unseen: dict[str, int] | None) -> M
     return None
 
 
-def _encode_numbers(schema: Schema, rows: Matrix, unseen: dict[str, int] | None) -> Matrix:
+def _encode_numbers(schema: Schema, rows: Matrix, unseen: Unseen | None) -> Matrix:
     if rows.n_columns != len(schema):
         raise ColumnCountError(rows.n_columns, len(schema))
     if schema.refuses_sparse and rows.is_sparse:
@@ -249,7 +266,7 @@ def _encode_numbers(schema: Schema, rows: Matrix, unseen: dict[str, int] | None)
     changed = {
         position: encode_vector(column, Vector("number", rows.column(position)), unseen)
         for position, column in enumerate(schema.columns)
-        if column.kind != "number" or column.origin
+        if column.kind != "number" or column.origin or column.sentinels
     }
     if rows.is_sparse:
         return Matrix(_with_replaced(rows.block, changed))

@@ -1,35 +1,46 @@
-"""What a column's text shows about its type, gathered batch by batch."""
+"""What a column's text shows about its type. It adds up, so batches and workers do not matter."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from quickset.data.arrow import from_numpy, text_ends
+from quickset.data.arrow import from_numpy, text_ends, to_numpy
+from quickset.data.frames.spelling import FEW_WORDS, MAY_HAVE_TYPE
 from quickset.data.schema.cells import CLOCK, COMMA, POINT, PROBE, TRUTH, Cells, Floats, matches
+from quickset.data.schema.dates import DATE_FORMATS
 
-FEW_WORDS = 5
+FEW_AMOUNTS = 10
 GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+WITH_UNIT = " kg"  # after POINT or COMMA, the form of such a number with any unit
 _CODE = r"^(0\d+|\d{20,})$"
+Examples = dict[str, int]  # the first few texts, each with its row
 
 
-@dataclass
+@dataclass(frozen=True)
 class Fit:
-    """How one spelling fits: `hits` cells, which range from `low` to `high`."""
+    """How one form fits: `hits` cells, which range from `low` to `high`."""
 
     hits: int = 0
     low: float = np.inf
     high: float = -np.inf
     has_fraction: bool = False
+    short_years: frozenset[int] = frozenset()
 
-    def add(self, values: np.ndarray, hits: int) -> None:
-        self.hits += hits
-        self.low = np.fmin.reduce(values, initial=self.low)
-        self.high = np.fmax.reduce(values, initial=self.high)
-        self.has_fraction = self.has_fraction or any(
-            np.any(part > np.floor(part)) for part in (values[:PROBE], values)
+    @classmethod
+    def of(cls, values: np.ndarray, hits: int) -> "Fit":
+        has_fraction = any(np.any(part > np.floor(part)) for part in (values[:PROBE], values))
+        return cls(hits, np.fmin.reduce(values), np.fmax.reduce(values), has_fraction)
+
+    def __add__(self, other: "Fit") -> "Fit":
+        return Fit(
+            self.hits + other.hits,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.has_fraction or other.has_fraction,
+            self.short_years | other.short_years,
         )
 
     @property
@@ -39,130 +50,160 @@ class Fit:
 
 @dataclass
 class Evidence:
-    """`fits` has the spellings that fit any cell, and `misfits` the first texts that each does
-    not fit, with their rows. `doubt` is a text that two spellings read differently.
+    """`fits` has the forms that fit any of the `present` cells, and `misfits` what each does not.
+
+    `doubts` has, for "number" and "datetime", a text that two forms read differently. `units`
+    has the first few units, and `amounts` the first few texts that have one.
     """
 
     present: int = 0
     fits: dict[str, Fit] = field(default_factory=dict)
-    misfits: dict[str, dict[str, int]] = field(default_factory=dict)
-    first_texts: dict[str, int] = field(default_factory=dict)
-    doubt: tuple[str, int] | None = None
+    misfits: dict[str, Examples] = field(default_factory=dict)
+    first_texts: Examples = field(default_factory=dict)
+    doubts: dict[str, tuple[str, int]] = field(default_factory=dict)
+    units: Examples = field(default_factory=dict)
+    amounts: Examples = field(default_factory=dict)
     has_codes: bool = False
-
-    def add(self, cells: Cells | Floats, first_row: int, wants_dates: bool = False) -> None:
-        if isinstance(cells, Floats):
-            self._add_floats(cells.values, first_row)
-        elif wants_dates or not cells.plain or not self._add_plain(cells, first_row):
-            self._add_distinct(cells, first_row, wants_dates)
+    has_blanks: bool = False
 
     def joined(self, later: "Evidence") -> "Evidence":
         """The evidence of these rows and of later ones."""
-        both = Evidence(
-            present=self.present + later.present,
-            first_texts=_extend(dict(self.first_texts), later.first_texts),
-            doubt=self.doubt or later.doubt,
-            has_codes=self.has_codes or later.has_codes,
+        forms = self.fits | later.fits
+        return Evidence(
+            self.present + later.present,
+            {form: self.fit(form) + later.fit(form) for form in forms},
+            {form: _first(self.misfits_of(form), later.misfits_of(form)) for form in forms},
+            _first(self.first_texts, later.first_texts),
+            later.doubts | self.doubts,
+            _first(self.units, later.units),
+            _first(self.amounts, later.amounts, FEW_AMOUNTS),
+            self.has_codes or later.has_codes,
+            self.has_blanks or later.has_blanks,
         )
-        for spelling in self.fits | later.fits:
-            a, b = self.fits.get(spelling, Fit()), later.fits.get(spelling, Fit())
-            ends = min(a.low, b.low), max(a.high, b.high)
-            both.fits[spelling] = Fit(a.hits + b.hits, *ends, a.has_fraction or b.has_fraction)
-            ours, theirs = (each.misfits.get(spelling, each.first_texts) for each in (self, later))
-            both.misfits[spelling] = _extend(dict(ours), theirs)
-        return both
 
-    def _add_floats(self, values: np.ndarray, first_row: int) -> None:
-        is_missing = np.isnan(values)
-        if present := len(values) - int(np.count_nonzero(is_missing)):
-            self._fit(POINT).add(values, present)
-            row = int(is_missing.argmin())
-            self._finish(present, {str(values[row]): first_row + row}, {POINT})
+    def fit(self, form: str) -> Fit:
+        """A form with a unit also fits numbers without one."""
+        return self.fits.get(form) or self.fits.get(form.removesuffix(WITH_UNIT), _NO_FIT)
 
-    def _add_plain(self, cells: Cells, first_row: int) -> bool:
-        """The common case, without patterns. False if it needs a closer look."""
-        assert cells.plain is not None
-        text, values = cells.plain
-        present = len(values) - int(np.count_nonzero(np.isnan(values)))
-        if not present:
-            return True
-        data, ends = np.frombuffer(text.buffers()[2], np.uint8), text_ends(text)
-        points = _first_points(data, ends)
-        has_point = len(points) > 0
-        if has_point and all(GROUPED.fullmatch(text[int(row)].as_py()) for row in points):
-            return False  # 1.234 may be thousands
-        fitted = (POINT,) if has_point else (POINT, COMMA)
-        for spelling in fitted:
-            self._fit(spelling).add(values, present)
-        if not self.has_codes and not self.fits[POINT].has_fraction:
-            self.has_codes = _has_codes(text, data, ends, has_point)
-        row = int(np.isnan(values).argmin())
-        self._finish(present, {text[row].as_py(): first_row + row}, set(fitted))
-        return True
+    def misfits_of(self, form: str) -> Examples:
+        bare = self.misfits.get(form.removesuffix(WITH_UNIT), self.first_texts)
+        return self.misfits.get(form, bare)
 
-    def _fit(self, spelling: str) -> Fit:
-        if spelling not in self.fits:
-            self.fits[spelling] = Fit()
-            self.misfits[spelling] = dict(self.first_texts)
-        return self.fits[spelling]
+    def is_all(self, form: str) -> bool:
+        return self.fit(form).hits == self.present
 
-    def _finish(self, present: int, texts: dict[str, int], fitted: set[str]) -> None:
-        """Note the batch's first `texts` against every spelling that fitted none of it."""
-        self.present += present
-        others = [each for name, each in self.misfits.items() if name not in fitted]
-        for examples in (self.first_texts, *others):
-            _extend(examples, texts)
+    def best(self, forms: list[str]) -> list[str]:
+        """Those of `forms` that fit the most cells, if any fits one."""
+        most = max([1, *(self.fit(form).hits for form in forms)])
+        return [form for form in forms if self.fit(form).hits == most]
 
-    def _add_distinct(self, cells: Cells, first_row: int, wants_dates: bool) -> None:
-        if not len(cells.distinct):
-            return
-        counts = np.bincount(cells.codes + 1)[1:]
-
-        def examples(where: np.ndarray) -> dict[str, int]:
-            positions = np.flatnonzero(where)[: FEW_WORDS + 1]
-            rows = [first_row + int((cells.codes == each).argmax()) for each in positions]
-            texts = cells.distinct.take(from_numpy(positions)).to_pylist()
-            return dict(zip(texts, rows, strict=True))
-
-        readings = _readings(cells, wants_dates)
-        for spelling, values in readings.items():
-            is_miss = np.isnan(values)
-            self._fit(spelling).add(values, int(counts[~is_miss].sum()))
-            _extend(self.misfits[spelling], examples(is_miss))
-        for group in ([POINT, COMMA], [name for name in readings if "%" in name]):
-            rivals = np.array([readings[name] for name in group if name in readings])
-            if self.doubt is None and len(rivals) > 1:
-                differs = np.fmin.reduce(rivals) < np.fmax.reduce(rivals)
-                self.doubt = next(iter(examples(differs).items()), None)
-        if POINT in readings:
-            self.has_codes = self.has_codes or bool(matches(cells.distinct, _CODE).any())
-        self._finish(int(counts.sum()), examples(counts > 0), set(readings))
-
-    def is_all(self, spelling: str) -> bool:
-        return self.fits.get(spelling, Fit()).hits == self.present
-
-    def best(self, spellings: list[str]) -> list[str]:
-        """Those of `spellings` that fit the most cells."""
-        hits = Counter({name: self.fits[name].hits for name in spellings if name in self.fits})
-        return [name for name, count in hits.items() if count == max(hits.values())]
+    @property
+    def decimal(self) -> str:
+        """The mark, if the column is mostly numbers and only one mark explains them."""
+        best = self.best([POINT + WITH_UNIT, COMMA + WITH_UNIT])
+        return best[0][0] if len(best) == 1 and 2 * self.fit(best[0]).hits > self.present else ""
 
 
-def _readings(cells: Cells, wants_dates: bool) -> dict[str, np.ndarray]:
-    """The floats that each spelling makes of the distinct texts, if it fits any."""
-    readings = {
-        name: np.where(np.isnat(moments), np.nan, moments.astype("M8[s]").view(np.int64))
-        for name, moments in cells.dates.items()
-    }
-    if not wants_dates:
-        readings |= {name: cells.numbers(name) for name in (POINT, COMMA, CLOCK, TRUTH)}
-    return {name: values for name, values in readings.items() if not np.isnan(values).all()}
+_NO_FIT = Fit()
 
 
-def _extend(examples: dict[str, int], more: dict[str, int]) -> dict[str, int]:
-    for text, row in more.items():
-        if len(examples) <= FEW_WORDS:
-            examples.setdefault(text, row)
-    return examples
+def evidence_of(cells: Cells | Floats, first_row: int = 0, wants_dates: bool = False) -> Evidence:
+    if isinstance(cells, Floats):
+        return _of_numbers(cells.values, None, (POINT,), first_row)
+    quick = _of_plain(cells, first_row) if not wants_dates and cells.plain else None
+    return quick or _of_distinct(cells, first_row, wants_dates)
+
+
+def _of_numbers(
+    values: np.ndarray, cells: Cells | None, forms: tuple[str, ...], first_row: int
+) -> Evidence:
+    is_missing = np.isnan(values)
+    present = len(values) - int(np.count_nonzero(is_missing))
+    if cells is not None and cells.weights is not None:
+        present = int(cells.weights[~is_missing].sum())
+    if not present:
+        return Evidence()
+    row, fit = int(is_missing.argmin()), Fit.of(values, present)
+    text = str(values[row]) if cells is None else cells.text[row].as_py()
+    misfits: dict[str, Examples] = {form: {} for form in forms}
+    return Evidence(present, dict.fromkeys(forms, fit), misfits, {text: first_row + row})
+
+
+def _of_plain(cells: Cells, first_row: int) -> Evidence | None:
+    """The common case, without patterns. None if it needs a closer look."""
+    assert cells.plain is not None
+    text, values = cells.plain
+    if text.null_count == len(text):
+        return None
+    data, ends = np.frombuffer(text.buffers()[2], np.uint8), text_ends(text)
+    points = _first_points(data, ends)
+    has_point = len(points) > 0
+    if has_point and all(GROUPED.fullmatch(text[int(row)].as_py()) for row in points):
+        return None  # 1.234 may be thousands
+    found = _of_numbers(values, cells, (POINT,) if has_point else (POINT, COMMA), first_row)
+    found.has_codes = not found.fit(POINT).has_fraction and _has_codes(text, data, ends, has_point)
+    found.has_blanks = bool(cells.text.null_count)
+    return found
+
+
+def _of_distinct(cells: Cells, first_row: int, wants_dates: bool) -> Evidence:
+    counts = np.bincount(cells.codes + 1, cells.weights)[1:].astype(np.int64)
+
+    def examples(where: np.ndarray, few: int = FEW_WORDS) -> Examples:
+        positions = np.flatnonzero(where)[: few + 1]
+        rows = [first_row + int((cells.codes == each).argmax()) for each in positions]
+        return dict(zip(cells.distinct.take(from_numpy(positions)).to_pylist(), rows, strict=True))
+
+    def note(form: str, values: np.ndarray, short_years: frozenset[int] = frozenset()) -> None:
+        if not (is_miss := np.isnan(values)).all():
+            fit = Fit.of(values, int(counts[~is_miss].sum()))
+            found.fits[form] = replace(fit, short_years=short_years)
+            found.misfits[form] = examples(is_miss)
+
+    def note_doubt(kind: str, rivals: list[np.ndarray]) -> None:
+        for example in examples(np.fmin.reduce(rivals) < np.fmax.reduce(rivals), 0).items():
+            found.doubts[kind] = example
+
+    found = Evidence(int(counts.sum()), has_blanks=cells.has_blanks)
+    if not found.present:
+        return found
+    found.first_texts = examples(counts > 0)
+    if not cells.told.date_format and not matches(cells.distinct, MAY_HAVE_TYPE).any():
+        return found
+    if cells.dates.has_any:
+        rivals = []
+        for form in [cells.told.date_format] if cells.told.date_format else DATE_FORMATS:
+            is_guess = not (wants_dates and cells.told.date_format)
+            moments, years = cells.dates.read(replace(cells.told, date_format=form), is_guess)
+            rivals.append(np.where(np.isnat(moments), np.nan, moments.astype("M8[s]").view("i8")))
+            note(form, rivals[-1], frozenset(years))
+        note_doubt("datetime", rivals)
+    if wants_dates:
+        return found
+    rivals, units = [cells.numbers(POINT), cells.numbers(COMMA)], cells.units[1]
+    has_unit = np.zeros(len(counts), bool)
+    if units is not None:
+        has_unit = to_numpy(pc.is_valid(units)) & ~np.isnan(rivals).all(axis=0)
+        for unit in pc.unique(units.filter(from_numpy(has_unit)))[: FEW_WORDS + 1]:
+            (found.units[unit.as_py()],) = examples(to_numpy(pc.equal(units, unit)), 0).values()
+        found.amounts = examples(has_unit, FEW_AMOUNTS)
+    for mark, values in zip((POINT, COMMA), rivals, strict=True):
+        note(mark, np.where(has_unit, np.nan, values))
+        if found.units:
+            note(mark + WITH_UNIT, values)
+    note_doubt("number", rivals)
+    for form in (CLOCK, TRUTH):
+        note(form, cells.numbers(form))
+    found.has_codes = POINT in found.fits and bool(matches(cells.distinct, _CODE).any())
+    return found
+
+
+def _first(examples: Examples, later: Examples, few: int = FEW_WORDS) -> Examples:
+    both = dict(examples)
+    for text, row in later.items():
+        if len(both) <= few:
+            both.setdefault(text, row)
+    return both
 
 
 def _first_points(data: np.ndarray, ends: np.ndarray) -> np.ndarray:

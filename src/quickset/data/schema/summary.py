@@ -1,21 +1,21 @@
 """Choosing a schema from summaries, so that it does not matter how the rows were cut."""
 
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.values import MISSING_TOKENS, NUMBER, level_texts, sorted_levels
-from quickset.data.frames.vector import EXACT_INTEGERS, Vector
-from quickset.data.schema import Column, Kind, Schema
-from quickset.runtime.errors import DataError, listing
+from quickset.data.frames.spelling import PLAIN, Spelling
+from quickset.data.frames.values import cell_texts, level_text
+from quickset.data.frames.vector import EXACT_INTEGERS, Kind, Vector
+from quickset.data.layout import Layout
+from quickset.data.schema import Column, Schema
+from quickset.data.schema.frame_text import FrameText, are_words
+from quickset.data.schema.levels import check_level_count, merged_counts, with_levels
+from quickset.runtime.errors import DataError, listing, warn
 from quickset.runtime.limits import MAX_LEVELS, MAX_ROWS
-
-# A column with more levels than this loses those seen once, which can teach nothing.
-MANY_LEVELS = 255
 
 
 @dataclass
@@ -27,6 +27,23 @@ class ColumnSummary:
     bounds: list[int] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     has_floats: bool = False
+    has_fraction: bool = False
+    has_blanks: bool = False
+    spelling: Spelling = PLAIN
+    told_kind: Kind | None = None
+
+    def add(self, later: "ColumnSummary") -> None:
+        if later.kinds:
+            self.kinds |= later.kinds
+            self.typings |= later.typings or {""}
+        if bounds := self.bounds + later.bounds:
+            self.bounds = [min(bounds), max(bounds)]
+        self.counts.update(later.counts)
+        self.has_floats |= later.has_floats
+        self.has_fraction |= later.has_fraction
+        self.has_blanks |= later.has_blanks
+        self.spelling = later.spelling if self.spelling == PLAIN else self.spelling
+        self.told_kind = self.told_kind or later.told_kind
 
 
 @dataclass
@@ -37,13 +54,18 @@ class Summary:
     named: bool
     n_rows: int
     columns: list[ColumnSummary | None]
+    numbered: bool = False
+    layout: Layout | None = None
 
 
-def summarise_column(vector: Vector, is_whole: bool) -> ColumnSummary | None:
+def summarise_column(name: str, vector: Vector, is_whole: bool) -> ColumnSummary:
     """Unless it `is_whole`, a column of objects may prove to be a category in another piece."""
-    summary = ColumnSummary(typings={vector.typing})
+    summary = ColumnSummary(
+        typings={vector.typing}, spelling=vector.spelling, told_kind=vector.told_kind
+    )
     if vector.kind == "category" or (vector.typing == "objects" and not is_whole):
-        summary.counts = _level_counts(vector.coded())
+        summary.counts = _text_counts(name, vector.coded())
+        summary.has_blanks = summary.counts.total() < len(vector)
     if vector.kind == "category":
         summary.kinds = {"category"} if summary.counts else set()
         return summary
@@ -51,6 +73,7 @@ def summarise_column(vector: Vector, is_whole: bool) -> ColumnSummary | None:
     if data.dtype.kind == "f":
         if len(data) and (data[0] == data[0] or not np.isnan(data).all()):
             summary.kinds, summary.has_floats = {"number"}, True
+        summary.has_blanks |= not summary.kinds
         return summary
     if vector.missing is not None or vector.kind == "datetime":
         data = data[~vector.is_missing()]
@@ -62,10 +85,16 @@ def summarise_column(vector: Vector, is_whole: bool) -> ColumnSummary | None:
     return summary
 
 
-def _level_counts(vector: Vector) -> Counter[str]:
+def _text_counts(name: str, vector: Vector) -> Counter[str]:
     rows = vector.level_counts()
     used = np.flatnonzero(rows)
-    texts, tallies = level_texts(vector.levels[used]), rows[used].tolist()
+    levels, tallies = vector.levels[used], rows[used].tolist()
+    if (n_repeated := int(np.count_nonzero(rows > 1))) > MAX_LEVELS:
+        lazy_texts = (level_text(level) or "" for level in levels)
+        is_category = not vector.is_text or vector.told_kind == "category"
+        if is_category or are_words(lazy_texts, tallies, len(vector), vector.spelling):
+            check_level_count(name, n_repeated)
+    texts = cell_texts(levels)
     counts: Counter[Any] = Counter()
     dict.update(counts, zip(texts, tallies, strict=True))
     if len(counts) < len(texts):
@@ -73,72 +102,110 @@ def _level_counts(vector: Vector) -> Counter[str]:
         for text, count in zip(texts, tallies, strict=True):
             counts[text] += count
     counts.pop(None, None)
+    counts.pop("", None)
     return counts
 
 
-def schema_from(summaries: Iterable[Summary]) -> Schema:
-    """The schema of all the pieces together. They are consumed one at a time."""
+def added(total: Summary | None, piece: Summary) -> Summary:
+    """The summary of both. `total` is altered, and `piece` is not."""
+    if total is None:
+        total = replace(piece, n_rows=0, columns=[None] * len(piece.names))
+    if piece.names != total.names:
+        odd = sorted(set(piece.names) ^ set(total.names))
+        problem = f"only some have {listing(odd)}" if odd else "their order differs"
+        raise DataError(f"The pieces of the table must have the same columns, but {problem}.")
+    for position, column in enumerate(piece.columns if piece.n_rows else ()):
+        if (so_far := total.columns[position]) or column:
+            so_far = so_far or (_plain_floats() if total.n_rows else ColumnSummary())
+            so_far.add(column or _plain_floats())
+            total.columns[position] = so_far
+    total.n_rows += piece.n_rows
+    return total
+
+
+def _plain_floats() -> ColumnSummary:
+    return ColumnSummary({"number"}, has_floats=True)
+
+
+def schema_from(summaries: Iterable[Summary], before: Schema | None = None) -> Schema:
+    """The schema of all the pieces together. They are consumed one at a time.
+
+    If they were summarised by the schema of a model `before`, it is that one with new levels.
+    """
     total: Summary | None = None
     for piece in summaries:
-        if total is None:
-            total = Summary(piece.names, piece.named, 0, [None] * len(piece.names))
-        if piece.names != total.names:
-            odd = sorted(set(piece.names) ^ set(total.names))
-            problem = f"only some have {listing(odd)}" if odd else "their order differs"
-            raise DataError(f"The pieces of the table must have the same columns, but {problem}.")
-        total.columns = [
-            _merged(so_far, column, total.n_rows > 0) if piece.n_rows else so_far
-            for so_far, column in zip(total.columns, piece.columns, strict=True)
-        ]
-        total.n_rows += piece.n_rows
+        total = added(total, piece)
     if total is None or not total.n_rows:
         raise DataError("The table is empty: it has no rows to learn from.")
     if total.n_rows > MAX_ROWS:
         raise DataError(f"The table has {total.n_rows:,} rows; the limit is {MAX_ROWS:,}.")
-    columns = zip(total.names, total.columns, strict=True)
-    return Schema(tuple(_column(name, summary) for name, summary in columns), total.named)
+    found = {name: each for name, each in zip(total.names, total.columns, strict=True) if each}
+    texts = {name: _frame_text(name, each) for name, each in found.items() if _is_text(each)}
+    marks = {text.decimal for text in texts.values()} - {""}
+    context = marks.pop() if len(marks) == 1 else "", any(c.has_fraction for c in found.values())
+
+    def column_of(name: str, old: Column | None) -> Column:
+        if (summary := found.get(name)) is None:
+            return old if old and not old.is_blank else Column(name)
+        values = texts[name].read(*context) if name in texts else None
+        if isinstance(values, Vector):
+            summary, values = summarise_column(name, values, True), None
+        elif context[0] and not summary.spelling.decimal and name in texts:
+            summary.spelling = replace(summary.spelling, decimal=context[0])
+        return _column(name, summary, values, old)
+
+    olds = before.columns if before else [None] * len(total.names)
+    columns = tuple(map(column_of, total.names, olds))
+    if before is not None:
+        return replace(before, columns=columns, layout=before.layout or total.layout)
+    return Schema(columns, total.named, numbered=total.numbered, layout=total.layout)
 
 
-def _merged(
-    total: ColumnSummary | None, piece: ColumnSummary | None, has_rows: bool
-) -> ColumnSummary | None:
-    if total is None and piece is None:
-        return None
-    total = total or (ColumnSummary({"number"}, has_floats=True) if has_rows else ColumnSummary())
-    piece = piece or ColumnSummary({"number"}, has_floats=True)
-    if piece.kinds:
-        total.kinds |= piece.kinds
-        total.typings |= piece.typings or {""}
-    total.bounds += piece.bounds
-    total.counts.update(piece.counts)
-    total.has_floats |= piece.has_floats
-    return total
+def _is_text(summary: ColumnSummary) -> bool:
+    """Whether its type is yet to be found from its texts."""
+    is_mixed = len(summary.kinds) > 1 and not summary.kinds <= {"number", "boolean"}
+    if is_mixed:
+        return summary.typings == {"objects"}
+    return summary.kinds == {"category"} and "declared" not in summary.typings
 
 
-def _column(name: str, summary: ColumnSummary | None) -> Column:
-    if summary is None:
-        return Column(name)
-    kinds = summary.kinds
+def _frame_text(name: str, summary: ColumnSummary) -> FrameText:
+    texts, counts = list(summary.counts), list(summary.counts.values())
+    told = summary.told_kind, summary.spelling
+    return FrameText(name, texts, counts, summary.has_blanks, summary.typings, *told)
+
+
+def _column(
+    name: str, summary: ColumnSummary, missing: frozenset[str] | None, old: Column | None
+) -> Column:
+    """`missing` is given for text that has proved to be a category."""
+    kinds, spelling = summary.kinds, summary.spelling
+    if old is not None and not old.is_blank:
+        old = replace(old, spelling=old.spelling.updated(Spelling(spelling.missing)))
+        return with_levels(old, merged_counts(summary.counts, missing)) if old.levels else old
+    numeric = replace(spelling, date_format="") if spelling.date_format else spelling
     if kinds == {"boolean"}:
-        return Column(name, "boolean")
+        return Column(name, "boolean", spelling=numeric)
     if kinds == {"datetime"}:
-        return Column(name, "datetime", origin=min(summary.bounds))
+        spelling = replace(spelling, first_year=_first_year(summary.bounds, spelling.first_year))
+        return Column(name, "datetime", origin=min(summary.bounds), spelling=spelling)
     if kinds and kinds <= {"number", "boolean"}:
-        return Column(name, origin=0 if summary.has_floats else _origin(name, summary.bounds))
-    if len(kinds) > 1 and summary.typings != {"objects"}:
+        origin = 0 if summary.has_floats else _origin(name, summary.bounds)
+        return Column(name, origin=origin, spelling=numeric)
+    if len(kinds) > 1 and missing is None:
         raise DataError(
             f"Column {name!r} has different types in different pieces of the table: "
             f"{listing(sorted(kinds))}. Give it one type."
         )
-    if _spells_numbers(summary):
-        return Column(name)
-    levels: Sequence[str] = list(summary.counts)
-    if len(levels) > MANY_LEVELS:
-        levels = [text for text, count in summary.counts.items() if count > 1]
-    if len(levels) > MAX_LEVELS:
-        raise DataError(f"Column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
-    forgot_levels = len(levels) < len(summary.counts)
-    return Column(name, "category", sorted_levels(levels), forgot_levels=forgot_levels)
+    column = Column(name, "category", spelling=Spelling(spelling.missing, spelling.decimal))
+    return with_levels(column, merged_counts(summary.counts, missing))
+
+
+def _first_year(bounds: list[int], otherwise: int) -> int:
+    """Of the century around the training dates, in which later two-digit years will be read."""
+    first, last = np.array(bounds, "datetime64[s]").astype("datetime64[Y]").astype(int) + 1970
+    is_one_century = last - first < 100 and 100 < first < 9800
+    return int(first - (99 - (last - first)) // 2) if is_one_century else otherwise
 
 
 def _origin(name: str, bounds: list[int]) -> int:
@@ -150,27 +217,8 @@ def _origin(name: str, bounds: list[int]) -> int:
     origin = (abs(low) >> spare_bits << spare_bits) * (1 if low > 0 else -1)
     if high - origin <= EXACT_INTEGERS:
         return origin
-    warnings.warn(
+    warn(
         f"The integers in column {name!r} span more than 2**53, so close ones may count as "
-        "equal. If they are codes, list the column in categorical_features.",
-        stacklevel=2,
+        "equal. If they are codes, list the column in categorical_features."
     )
     return 0
-
-
-def _spells_numbers(summary: ColumnSummary) -> bool:
-    """Whether text holds measurements, as when one "?" made a library read them as strings.
-
-    Whole numbers that the caller holds as strings are taken to be codes.
-    """
-    if "declared" in summary.typings:
-        return False
-    has_number = has_fraction = False
-    for text in map(str.strip, summary.counts):
-        if text in MISSING_TOKENS:
-            continue
-        digits = text.lstrip("+-")
-        if not NUMBER.fullmatch(text) or (digits[:1] == "0" and digits[1:2].isdigit()):
-            return False
-        has_number, has_fraction = True, has_fraction or "." in text
-    return has_fraction or (has_number and summary.typings == {"strings"})

@@ -13,6 +13,7 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import as_table
 from quickset.data.read_options import ReadOptions
+from quickset.data.schema.findings import by_level
 from quickset.reports.results import plain
 from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
@@ -51,6 +52,7 @@ class RowsToScore(BaseModel):
 class Predictions(BaseModel):
     columns: dict[str, list[Any]] = Field(description="prediction, and p_<class> for each class.")
     unseen: dict[str, int] = Field(description="By column, the values at unseen levels.")
+    unseen_levels: dict[str, dict[str, int]] = Field(description="Those values, by level.")
 
 
 @router.get("")
@@ -116,7 +118,8 @@ def predict_rows(site: TheSite, name: str, request: RowsToScore) -> Response:
         else vector_of(values, title).tolist()
         for title, values in scoring.columns(as_table(rows)).items()
     }
-    return JSONResponse({"columns": columns, "unseen": scoring.unseen})
+    unseen = {"unseen": scoring.unseen, "unseen_levels": by_level(scoring.unseen_levels)}
+    return JSONResponse({"columns": columns, **unseen})
 
 
 @router.post("/{name}/score", response_class=FileResponse)

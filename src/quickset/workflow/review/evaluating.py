@@ -1,17 +1,23 @@
 """`quickset.evaluate`: judging a model on new rows that have the response."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from quickset.data.files import read_table
+from quickset.data.frames.adapters import vector_of
+from quickset.data.frames.table import Table
+from quickset.data.schema.frame_text import typed
 from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
+from quickset.model.model import Model
 from quickset.reports.evaluation import NEW_DATA, Evaluation
 from quickset.reports.report import Report, build_report
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.references import Source, column_named, columns_named, open_model, source_of
-from quickset.workflow.scoring.api import Scoring, as_in_training
+from quickset.workflow.rows.response import without_missing_class
+from quickset.workflow.scoring.api import Scoring
 
 
 def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> Report:
@@ -53,7 +59,7 @@ def evaluation_on(
     group_column: str | None = None,
 ) -> tuple[Evaluation, list[str]]:
     """The rows, and notes on them. `usual_weight` is used if the data has it and none is named."""
-    model, source = scoring.model, as_in_training(source, scoring.model)
+    model = scoring.model
     if response is None:
         raise ParameterError("The model does not know its response; name it.", "response")
     table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
@@ -85,3 +91,13 @@ def evaluation_on(
     return Evaluation(
         NEW_DATA, targets, table=table if by and model.schema.named else features
     ), notes
+
+
+def _class_codes(model: Model, table: Table, name: str) -> np.ndarray:
+    """Labels that are text are matched with the file's own, which may look like numbers here."""
+    assert model.classes is not None
+    is_text = all(isinstance(label, str) for label in model.classes)
+    given = vector_of(table.original(name), name) if is_text else table[name]
+    given = replace(given, told_kind="category") if is_text else given
+    labels = without_missing_class(typed(given, name, model.schema.spelling), model.classes)
+    return codes_of(model.classes, labels, name)

@@ -11,13 +11,14 @@ import numpy as np
 from quickset.data.frames.table import Deferred, Table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
-from quickset.data.names import positional_names
 from quickset.data.rows.file_rows import TableRows
 from quickset.data.rows.labels import classes_of
 from quickset.data.rows.target_checks import checked_classes, reject_rows
 from quickset.data.schema import Schema
+from quickset.data.schema.frame_text import typed
 from quickset.data.targets import FIELDS, Targets, codes_of, labels_of, numbers_of
 from quickset.model.model import Model, Roles
+from quickset.model.new_levels import with_schema
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
@@ -27,12 +28,11 @@ from quickset.workflow.options import (
     ROLE_OPTIONS,
     SCORED_ROLES,
     RunOptions,
-    changed_options,
 )
 from quickset.workflow.references import Source, column_named, columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.rows.identifiers import without_identifiers
-from quickset.workflow.rows.response import choose_task
+from quickset.workflow.rows.response import choose_task, without_missing_class
 from quickset.workflow.rows.run_rows import Rows
 from quickset.workflow.rows.same_rows import refuse_training_rows_as_validation
 from quickset.workflow.rows.storage import Place
@@ -44,10 +44,10 @@ Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 def load_rows(request: Request, place: Place) -> Rows:
     options, checkpoint = request.options, request.checkpoint
     notes: list[str] = []
-    source = _read(request.source, request, place, checkpoint.schema if checkpoint else None)
+    source = _read_training(request, place)
     columns, features = _divided(source.header.names, options)
     features = without_identifiers(source, features, request, notes)
-    table = _role_columns(source, columns)
+    table = _role_columns(request, source, columns)
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
@@ -59,8 +59,9 @@ def load_rows(request: Request, place: Place) -> Rows:
         held_name, mask = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
         used, held = used & ~mask, [(table, mask)]
     elif request.validation is not None:
-        held_name, other = VALIDATION, _read_validation(request, place, source, columns, features)
-        own = _role_columns(other, _scored(columns))
+        classes = labels_of(y, "y")[0] if y.kind == "category" else None
+        other = _read_validation(request, place, source, columns, features, classes is not None)
+        held_name, own = VALIDATION, _role_columns(request, other, _scored(columns), classes)
         held = [(own, _rows_with_response(own, columns["response"], VALIDATION, notes))]
     targets = [_targets(table, columns, used)]
     targets += [_targets(own, _scored(columns), mask) for own, mask in held]
@@ -81,18 +82,10 @@ def load_rows(request: Request, place: Place) -> Rows:
     numbers = _fold_numbers(table, columns, data, options.n_folds)
     whole = source.loaded() if options.keep_splits else None
     rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
-    rows.reading.update(_reading(request, source.header))
     rows = place.placed(rows)
     if checkpoint is not None and held_name == HOLDOUT:
-        _check_holdout_is_unseen(rows, checkpoint)
+        _check_holdout_is_unseen(rows, with_schema(checkpoint, data.schema))
     return rows
-
-
-def _reading(request: Request, table: Table) -> dict[str, Any]:
-    given = changed_options(request.source.options)
-    reading = {name: given[name] for name in ("missing", "date_format") if name in given}
-    is_nameless = table.names == positional_names(len(table.names))
-    return reading | ({"n_columns": len(table.names)} if is_nameless else {})
 
 
 def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
@@ -108,24 +101,45 @@ def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
         )
 
 
-def _read(source: Source, request: Request, place: Place, schema: Schema | None) -> TableRows:
-    table = place.table(source, schema)
+def _read_training(request: Request, place: Place) -> TableRows:
+    declared = request.params.get("categorical_features")
+    names = declared if isinstance(declared, list | tuple) else [declared]
+    schema = request.checkpoint.schema if request.checkpoint else None
+    return _read(request.source, request, place, schema, [n for n in names if isinstance(n, str)])
+
+
+def _read(
+    source: Source, request: Request, place: Place, schema: Schema | None, categories: list[str]
+) -> TableRows:
+    """The `categories` keep their text, so that 410 and 410.0 stay apart."""
+    types = [*((name, "category") for name in categories if name), *source.options.types]
+    is_training = source is request.source
+    try:
+        as_text = replace(source, options=replace(source.options, types=types))
+        table = place.table(as_text, schema, is_training)
+    except ParameterError:  # a position, or a mistake that has an error of its own
+        table = place.table(source, schema, is_training)
     if not table.n_rows:
-        which = "training" if source is request.source else VALIDATION
+        which = "training" if is_training else VALIDATION
         raise DataError(f"The {which} data is empty: it has no rows.")
     return table
 
 
 def _read_validation(
-    request: Request, place: Place, table: TableRows, columns: Columns, features: list[str]
+    request: Request,
+    place: Place,
+    table: TableRows,
+    columns: Columns,
+    features: list[str],
+    has_labels: bool,
 ) -> TableRows:
-    """With the training table's types, so that no column is read differently."""
+    """By the training table's rules, so that no column is read differently."""
     assert request.validation is not None
     schema = request.checkpoint.schema if request.checkpoint else None
-    if schema is None and request.validation.is_on_disk:
+    if request.validation.is_on_disk:
         declared = _categorical(request, features)
-        schema = table.select(features).learn_schema(declared)[0]
-    other = _read(request.validation, request, place, schema)
+        schema = table.select(features).learn_schema(declared, before=schema)[0]
+    other = _read(request.validation, request, place, schema, [columns["response"]] * has_labels)
     try:
         other.select([*features, *_scored(columns).values()])
     except DataError as error:
@@ -158,8 +172,22 @@ def _scored(columns: Columns) -> Columns:
     return {role: columns[role] for role in SCORED_ROLES if role in columns}
 
 
-def _role_columns(source: TableRows, columns: Columns) -> Table:
-    return source.select([*dict.fromkeys(columns.values())]).loaded()
+def _role_columns(
+    request: Request, source: TableRows, columns: Columns, classes: np.ndarray | None = None
+) -> Table:
+    """Typed by the rules of a file, whatever they came from. `classes` are those of training."""
+    table = source.select([*dict.fromkeys(columns.values())]).loaded()
+    table, told = _with_given_labels(table, columns["response"]), request.source.options.spelling
+    if request.checkpoint is not None:
+        told = request.checkpoint.schema.spelling.updated(told)
+
+    def column(name: str) -> Vector:
+        if name == columns["response"]:
+            return without_missing_class(typed(table[name], name, told), classes)
+        is_label = name in (columns.get("group_column"), columns.get("fold_column"))
+        return table[name] if is_label else typed(table[name], name, told)
+
+    return table.replacing(dict(enumerate(map(column, table.names))))
 
 
 def _with_given_labels(table: Table, response: str) -> Table:
@@ -170,7 +198,7 @@ def _with_given_labels(table: Table, response: str) -> Table:
     classes, codes = classes_of(native, response)
     if classes.dtype.kind not in "OSm" or all(isinstance(label, str) for label in classes):
         return table
-    return table.replacing({position: Vector("category", codes, levels=classes)})
+    return table.replacing({position: Vector("category", codes, levels=classes, typing="declared")})
 
 
 def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:

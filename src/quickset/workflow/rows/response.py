@@ -1,6 +1,8 @@
 """Whether a response holds classes or numbers, and whether it can be learnt at all."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,24 @@ from quickset.workflow.options import RunOptions
 
 MOST_CODED_CLASSES = 30
 ROWS_PER_CODED_CLASS = 5
+
+
+def without_missing_class(y: Vector, classes: Any = None) -> Vector:
+    """NA in a response is no answer, unless it is one of several codes, such as EU and NA.
+
+    `classes` are those of training, where it is over.
+    """
+    if y.kind != "category" or y.told_kind != "category":
+        return y
+    is_na = np.array([*(level == "NA" for level in y.levels.tolist()), False])
+    if not is_na.any():
+        return y
+    if classes is None:
+        used = y.levels[np.flatnonzero(y.level_counts())]
+        is_class = all(re.fullmatch("(?!YES$|NO$)[A-Z]{2,}", str(label)) for label in used)
+    else:
+        is_class = "NA" in list(classes)
+    return y if is_class else replace(y, data=np.where(is_na[y.data], -1, y.data))
 
 
 def choose_task(

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.parameters import Settings
 from quickset.training.results import CrossValidation, FitResult
 from quickset.training.session import FitControl
-from quickset.workflow.references import READING
 
 if TYPE_CHECKING:
     from quickset.distributed.trainers import ClusterTrainer
@@ -47,7 +46,6 @@ class Rows:
     tables: tuple[TableRows, ...] = ()  # the training and validation rows as read, if a report asks
     notes: list[str] = field(default_factory=list)
     whole_table: Table | None = None  # as read, if the splits are to be kept
-    reading: dict[str, Any] = field(default_factory=dict)  # for the model to remember
     remote: "ClusterTrainer | None" = None
 
     @property
@@ -77,8 +75,7 @@ class Rows:
         return replace(result, models=[self.with_roles(model) for model in result.models])
 
     def with_roles(self, model: Model) -> Model:
-        reading = {READING: self.reading} if self.reading else {}
-        return replace(model, roles=self.roles, params=model.params | reading)
+        return replace(model, roles=self.roles)
 
     def folds(self, n_folds: int, seed: int) -> list[np.ndarray]:
         if self.fold_numbers is not None:

@@ -40,7 +40,7 @@ class Place:
         if self.cluster is not None:
             self.cluster.release()
 
-    def table(self, source: Source, schema: Schema | None) -> TableRows:
+    def table(self, source: Source, schema: Schema | None, is_training: bool) -> TableRows:
         """Validation files are held as the training files are."""
         if is_lazy(source.data):
             raise DataError(
@@ -51,7 +51,7 @@ class Place:
         if source.is_on_disk:
             files = FileSet.of(source.data, source.options, schema)
             check_row_limit(sum(n_rows for n_rows, _ in files.shapes))
-            if source is self._request.source and self._streams(files):
+            if is_training and self._streams(files):
                 self._n_streamed = len(files.paths)
             if self._n_streamed:
                 reader = (

@@ -1,8 +1,9 @@
 """Scoring a table batch by batch."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,22 @@ from quickset.data.frames.table import Table
 from quickset.data.frames.vector import CellError, row_in_words
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns, positional_names
+from quickset.data.schema.conversion import Unseen
 from quickset.data.schema.encoding import encode
+from quickset.data.schema.findings import unseen_in_words
+from quickset.data.schema.frame_text import typed
 from quickset.data.targets import numbers_of
 from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.references import (
-    READING,
     Source,
     columns_named,
 )
 from quickset.workflow.scoring.prediction_columns import distinct_names, prediction_columns
+
+MOST_UNSEEN_LEVELS = 10_000  # of a column, carried from one batch to the next
 
 
 @dataclass(eq=False)
@@ -31,8 +36,7 @@ class Scoring:
     """Turns tables into columns of predictions, counting rows and unseen levels as it goes.
 
     `offset` and `exposure` are a column's name or one number for all rows; by default, the
-    columns that the model was trained with. `strict` makes an unseen level an error, except in a
-    column that forgot its rarest levels, where a new one cannot be told from those.
+    columns that the model was trained with. `strict` makes an unseen level an error.
     """
 
     model: Model
@@ -46,7 +50,8 @@ class Scoring:
     n_jobs: int | None = None
     towards: Any = None  # the class or direction that reasons explain
     n_rows: int = field(default=0, init=False)
-    unseen: dict[str, int] = field(default_factory=dict, init=False)
+    unseen: Counter[str] = field(default_factory=Counter, init=False)  # rows, by column
+    unseen_levels: Unseen = field(default_factory=dict, init=False)  # the commonest of them
 
     def __post_init__(self) -> None:
         self.model.iteration_count(self.n_iterations)
@@ -60,7 +65,6 @@ class Scoring:
         return write_batches(path, self.batches(source), n_jobs=self.n_jobs)
 
     def batches(self, source: Source) -> Iterator[dict[str, Any]]:
-        source = as_in_training(source, self.model)
         tables = read_batches(
             source.data,
             source.options,
@@ -103,24 +107,26 @@ class Scoring:
             table = table.select(schema.names)
         elif not schema.named and len(table.names) > len(schema):
             table = table.drop(name for name in others if name in table)
-        features = encode(schema, table, self.unseen)
-        if self.strict:
-            complete = [each.name for each in schema.columns if not each.forgot_levels]
-            if counts := self._unseen_counts(complete):
-                message = f"Values at levels that were unseen in training: {counts}."
-                raise DataError(f"{message} Strict scoring refuses them.")
+        found: Unseen = {}
+        features = encode(schema, table, found)
+        self._count(found)
         return features, extras
+
+    def _count(self, found: Unseen) -> None:
+        columns = self.model.schema.columns if self.strict and found else ()
+        # A model of format 1 cannot tell a new level from one that it forgot.
+        sure = {each.name for each in columns if each.rare_hashes or not each.forgot_levels}
+        if refused := {name: counts for name, counts in found.items() if name in sure}:
+            raise DataError(f"{unseen_in_words(refused)} Strict scoring refuses them.")
+        for name, counts in found.items():
+            self.unseen[name] += counts.total()
+            earlier = self.unseen_levels.get(name, Counter())
+            counts.update(dict(earlier.most_common(MOST_UNSEEN_LEVELS)))
+            self.unseen_levels[name] = counts
 
     @property
     def unseen_note(self) -> str | None:
-        counts = self._unseen_counts(self.unseen)
-        found = f"Values at levels that were unseen in training, or too rare: {counts}."
-        return found if counts else None
-
-    def _unseen_counts(self, names: Iterable[str]) -> str:
-        return ", ".join(
-            f"{name!r} ({self.unseen[name]:,})" for name in names if self.unseen.get(name)
-        )
+        return unseen_in_words(self.unseen_levels, self.unseen) if self.unseen else None
 
     def _per_row(self, table: Table, given: str | float, role: str, used: list[str]) -> Any:
         if not isinstance(given, str):
@@ -133,7 +139,7 @@ class Scoring:
                 message = f"The data has no {role} column {given!r}. Set {role} to another column"
                 raise ParameterError(f"{message} or to a number: {neutral}.", role) from None
         used.append(table.names[position])
-        values = numbers_of(table.column(position), given)
+        values = numbers_in(self.model, table, table.names[position])
         is_bad = ~np.isfinite(values) | ((values < 0) & (role == "exposure"))
         for row in np.flatnonzero(is_bad)[:1]:
             found = "missing" if np.isnan(values[row]) else values[row]
@@ -153,19 +159,19 @@ class Scoring:
         return columns | {"reasons_towards": found.towards, "reasons_scale": scale}
 
 
-def as_in_training(source: Source, model: Model) -> Source:
-    """What counted as missing in training still does, and dates are spelt the same way."""
-    before, now = model.params.get(READING, {}), source.options
-    missing = (*before.get("missing", ()), *now.missing)
-    date_format = now.date_format or before.get("date_format")
-    return replace(source, options=replace(now, missing=missing, date_format=date_format))
+def numbers_in(model: Model, table: Table, name: str) -> np.ndarray:
+    """Of a column that is no predictor, with the missing values and the marks of training."""
+    return numbers_of(typed(table[name], name, model.schema.spelling), name)
 
 
 def _check_layout(model: Model, table: Table) -> None:
     """Without names, a column that is left out would move the ones after it."""
-    width, count = model.params.get(READING, {}).get("n_columns"), len(table.names)
-    if width is None or table.names != positional_names(count) or table.names == model.schema.names:
+    layout, count = model.schema.layout, len(table.names)
+    if layout is None or layout.header or table.names == model.schema.names:
         return
+    if table.names != positional_names(count):
+        return
+    width = layout.n_columns
     lacks_only_last = count == width - 1 and model.roles.response == f"x{count}"
     if count not in (width, len(model.schema)) and not lacks_only_last:
         raise DataError(
