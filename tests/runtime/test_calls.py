@@ -13,6 +13,7 @@ from quickset.runtime.jit.kernels import Callback, kernel
 from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct
 from quickset.runtime.jit.signatures import Signature
 from quickset.runtime.jit.steps import Steps, python_step, run_steps, step, steps
+from quickset.runtime.team import Board, Task, Team, share
 
 
 class Caller(Struct):
@@ -20,6 +21,7 @@ class Caller(Struct):
     halve: Callable[[float], float] | None
     fill: Callable[[Self, Float64s, int], None]
     tell: Callable[[int, float], None]
+    task: Task[Self]
 
 
 class Other(Struct):
@@ -65,6 +67,8 @@ def test_a_wrong_kernel_or_struct_cannot_be_assigned():
         Caller(tell=Callback(print, Signature((int, int))))
     with pytest.raises(TypeError, match=r"\(Other\) -> None is needed"):
         step(tell_twice, Other())
+    with pytest.raises(TypeError, match=r"\(Caller, int, int\) -> None is needed"):
+        Team(1).run(tell_twice, Caller(), 1)
     with pytest.raises(TypeError, match="needs a Caller"):
         halve_two(Other())
 
@@ -89,7 +93,13 @@ def wrong_copy(narrow: Int32s, whole: Int64s) -> None:
     copy_items(narrow, whole)
 
 
-@pytest.mark.parametrize("wrong", [float_for_int, wrong_items, wrong_struct, too_few, wrong_copy])
+def wrong_context(board: Board, caller: Caller, other: Other) -> None:
+    share(board, caller.task, other, 1)
+
+
+@pytest.mark.parametrize(
+    "wrong", [float_for_int, wrong_items, wrong_struct, too_few, wrong_copy, wrong_context]
+)
 def test_a_wrong_call_does_not_compile(wrong):
     with pytest.raises(TypingError, match=r"cannot take|copy_items"):
         kernel(wrong).address  # noqa: B018
