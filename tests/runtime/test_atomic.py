@@ -37,7 +37,7 @@ def test_a_replaced_file_keeps_its_mode_and_its_draft_is_private(tmp_path, mode)
     os.utime(path, (0, 0))
     with replacing(path) as draft:
         draft.write_text("new")
-        assert not (draft.stat().st_mode | draft.parent.stat().st_mode) & 0o077
+        assert not draft.stat().st_mode & 0o077
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", mode)
     assert path.stat().st_mtime > 0 and os.listdir(tmp_path) == ["a"]
 
@@ -118,7 +118,7 @@ def test_a_live_process_keeps_its_claim_and_draft_and_a_killed_one_neither(tmp_p
         write(tmp_path / "b")
         with pytest.raises(ClaimedError), claim(tmp_path / "a"):
             pass
-        assert [file.read_text() for file in tmp_path.glob(".*/a")] == ["half"]
+        assert [file.read_text() for file in tmp_path.glob(".*[!k]")] == ["half"]
         holder.kill()
     with claim(tmp_path / "a"):
         write(tmp_path / "b")

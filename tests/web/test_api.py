@@ -1,5 +1,6 @@
 import html
 import io
+import json
 import re
 import shlex
 import shutil
@@ -171,10 +172,18 @@ def test_each_request_is_told_its_own_warnings(server):
     for _ in range(2):
         headers = scored(risky)
         assert headers["X-Guarded-Cells"] == "400" and "apostrophe (400)" in headers["X-Notes"]
+        assert "'town' (400" in headers["X-Notes"]
     assert "apostrophe" not in scored(CSV)["X-Notes"]
     (note,) = server.upload("joined.csv", "size,kind\n1,a\n2,b\n" * 2).json()["notes"]
     assert "header" in note and str(server.workspace) not in note
     assert note in html.unescape(server.get("/data/joined").text)
+
+
+@pytest.mark.parametrize(("missing", "count"), [("-200,0", 1), ("-200, 0", 3), ("x, -200,0", 1)])
+def test_a_missing_value_may_have_a_decimal_comma(server, missing, count):
+    content = "level;n\n1,5;1\n-200,0;2\n0;3\n0;4\n"
+    answer = server.upload("gas.csv", content, options=json.dumps({"missing": missing})).json()
+    assert answer["columns"][0]["missing"] == count
 
 
 def test_downloads(server, model):

@@ -339,6 +339,7 @@ def test_an_output_is_checked_first_and_replaced_only_when_asked(tmp_path):
     assert quickset.load(path).n_estimators_ == 3
 
 
+@pytest.mark.filterwarnings("ignore:.* was left as it is")
 def test_a_file_that_appears_during_the_fit_is_not_replaced(tmp_path):
     path = tmp_path / "m.qs"
     run = train(frame(), output=path, callbacks=[lambda _: path.write_text("theirs") and None])

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from quickset.runtime.drafts import PREFIX, draft_folder
+from quickset.runtime.drafts import PREFIX, draft_path
 
 Result = TypeVar("Result")
 IS_WINDOWS = sys.platform == "win32"
@@ -35,8 +35,7 @@ def replacing(
     """
     with errors_naming(path):
         target = writable_file(path)
-        with draft_folder(target.parent) as folder:
-            draft = folder / target.name
+        with draft_path(target.parent) as draft:
             if target.exists():
                 draft.touch(0o600)
             yield draft

@@ -1,10 +1,10 @@
 """Claims and drafts: hidden files that belong to one running process, and end with it.
 
     .quickset-<key>.lock    a claim: locked by its owner, who removes it
-    .quickset-<key>/        a folder of unfinished files, under the claim of the same key
+    .quickset-<key>         a draft: an unfinished file or folder, under the claim of the same key
 
 The system drops a lock when its process ends in any way. So a claim that can be locked has no
-owner: the next process takes it over, or removes it and its folder. The filelock package is not
+owner: the next process takes it over, or removes it and its draft. The filelock package is not
 used, as these lock files must vanish without a race, and every save would wait for its import.
 """
 
@@ -43,18 +43,31 @@ def claim(target: Path) -> Iterator[None]:
 
 
 @contextmanager
-def draft_folder(parent: Path) -> Iterator[Path]:
-    """A new folder that only this user can enter, and that is removed with all it holds."""
+def draft_path(parent: Path) -> Iterator[Path]:
+    """An unused path in `parent`. What is still there when the block ends is removed."""
     _sweep(parent)
     key = secrets.token_hex(8)
     with _holding(parent, key, 100 * SECONDS_OF_DOUBT):
-        folder = parent / f"{PREFIX}{key}"
+        try:
+            yield parent / f"{PREFIX}{key}"
+        finally:
+            _remove(parent / f"{PREFIX}{key}")
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A new folder that only this user can enter, and that is removed with all it holds."""
+    with draft_path(parent) as folder:
         # On Windows, files would take a private folder's access list to wherever they are moved.
         folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        yield folder
+
+
+def _remove(draft: Path) -> None:
+    if os.path.isdir(draft):
+        shutil.rmtree(draft, ignore_errors=True)
+    with suppress(OSError):
+        draft.unlink()
 
 
 def _sweep(parent: Path) -> None:
@@ -71,7 +84,7 @@ def _sweep(parent: Path) -> None:
     for key in keys:
         with suppress(ClaimedError, OSError), _holding(parent, key, 0) as is_locked:
             if is_locked:
-                shutil.rmtree(parent / f"{PREFIX}{key}", ignore_errors=True)
+                _remove(parent / f"{PREFIX}{key}")
 
 
 @contextmanager

@@ -89,6 +89,8 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
 
 def _help(parameter: Parameter) -> str:
     """Less what a form has no use for: columns are ticked, and functions cannot be given."""
+    if getattr(parameter, "meaning", None) == "texts":
+        return f"{parameter.help} A comma list, in which double quotes protect a comma."
     return parameter.help.replace(": names, or positions from 0", "").partition(" A function ")[0]
 
 
@@ -98,6 +100,8 @@ def _text(parameter: Parameter, given: Any) -> Any:
         return set(listed(given if isinstance(given, list) else str(given or ""), parameter.name))
     if given is None or isinstance(given, str):
         return given or ""
+    if getattr(parameter, "meaning", None) == "texts":
+        return ", ".join(text_of(OPTIONS["ignored_columns"], [each]) for each in given)
     if isinstance(given, list) and parameter.kind not in (list, dict):
         return ", ".join(text_of(parameter, each) for each in given)
     return text_of(parameter, given)

@@ -1,5 +1,6 @@
 """The API's data sets."""
 
+import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, UploadFile
@@ -43,13 +44,20 @@ def _description(site: Site, entry: Entry) -> dict[str, Any]:
     return summary(entry) | reading | {"columns": columns}
 
 
+def _keeping_decimals(value: Any) -> Any:
+    """In a comma list, -200,0 is one number with a decimal comma, and -200, 0 is two."""
+    if not isinstance(value, str):
+        return value
+    return re.sub(r"(^|, )(-?\d+,0+)(?=$|, )", r'\1"\2"', value.strip())
+
+
 def read_options(fields: dict[str, Any]) -> dict[str, Any]:
     for name in fields.keys() - READ_OPTIONS.keys():
         raise ParameterError(f"Unknown option {name!r}.{suggestion(name, READ_OPTIONS)}", name)
     given = arguments_from("train", fields)
     for name, value in given.items():
         if READ_OPTIONS[name].meaning == "texts":
-            given[name] = listed(value, name)
+            given[name] = listed(_keeping_decimals(value), name)
     return {name: READ_OPTIONS[name].check(given.get(name)) for name in fields}
 
 

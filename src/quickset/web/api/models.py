@@ -153,6 +153,7 @@ def score_file(
         with warnings_as_notes(site.workspace.folder) as notes:
             written = scoring.write(Source(path, read), scores)
         until_sent = stack.pop_all()
+    notes[:0] = filter(None, [scoring.unseen_note])
     told = {
         "X-Rows": scoring.n_rows,
         "X-Unseen-Values": sum(scoring.unseen.values()),

@@ -96,12 +96,11 @@ onFile("#upload", "/api/data", () => ({}), async (request) => {
 });
 
 onFile("#score", null, (form) => valuesOf(form.querySelector(".fields")), (request) => {
-  const [rows, unseen] = ["X-Rows", "X-Unseen-Values"].map((h) => Number(request.getResponseHeader(h)));
+  const rows = Number(request.getResponseHeader("X-Rows"));
   const link = document.createElement("a"), outcome = document.getElementById("scored");
   link.href = URL.createObjectURL(request.response);
   link.textContent = link.download = request.getResponseHeader("Content-Disposition").split('"')[1];
-  const caveat = unseen ? `. Values at levels unseen in training: ${unseen.toLocaleString()}.` : "";
-  outcome.replaceChildren(`Rows scored: ${rows.toLocaleString()}. Saved as `, link, caveat);
+  outcome.replaceChildren(`Rows scored: ${rows.toLocaleString()}. Saved as `, link);
   for (const note of JSON.parse(request.getResponseHeader("X-Notes"))) outcome.append(document.createElement("br"), note);
   outcome.hidden = false;
   link.click();
