@@ -14,12 +14,12 @@ from typing import Any
 import catboost
 import numpy as np
 import pandas as pd
-from timing import DATA, THREADS, race
+from timing import DATA, THREADS, race, sized
 
 import quickset
 
-MOST_ROWS = 40_000
-SCORED_ROWS = 50_000
+MOST_ROWS = sized(40_000, 200)
+SCORED_ROWS = sized(50_000, 100)
 LOSS_FLOOR = 0.01
 CLIP = 1.1
 
@@ -31,7 +31,11 @@ def one_split(X: pd.DataFrame, y: np.ndarray, is_test: np.ndarray, role: str, ef
     models = {
         "quickset": getattr(quickset, f"Quickset{role}")(n_jobs=THREADS, effort=effort),
         "catboost": getattr(catboost, f"CatBoost{role}")(
-            thread_count=THREADS, verbose=0, allow_writing_files=False, cat_features=text
+            thread_count=THREADS,
+            verbose=0,
+            allow_writing_files=False,
+            cat_features=text,
+            iterations=sized(None, 5),
         ),
     }
     fits, _ = race(

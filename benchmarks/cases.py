@@ -9,10 +9,11 @@ import pandas as pd
 import polars as pl
 import scipy.sparse
 from peers import Job, Settings
-from timing import DATA
+from timing import DATA, sized
 
 Case = tuple[Job, Any, np.ndarray]
 TEST_ROWS = 100_000
+MOST_ROWS = sized(10**9, 600)
 
 
 def _signal(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -31,7 +32,7 @@ def synthetic(
     weighted: bool = False,
     **settings: Any,
 ) -> Case:
-    rng = np.random.default_rng(0)
+    rng, n_rows = np.random.default_rng(0), min(n_rows, MOST_ROWS)
     X = rng.standard_normal((n_rows + min(n_rows, TEST_ROWS), n_columns), np.float32)
     y = _signal(X, rng)
     y = (y > 0).astype(int) if n_classes else y
@@ -41,7 +42,7 @@ def synthetic(
 
 
 def sparse(n_rows: int, n_columns: int, density: float) -> Case:
-    rng = np.random.default_rng(0)
+    rng, n_rows = np.random.default_rng(0), min(n_rows, MOST_ROWS)
     X = scipy.sparse.random_array((2 * n_rows, n_columns), density=density, rng=rng, format="csr")
     X = scipy.sparse.csr_matrix(X)
     signal = X @ (rng.normal(size=n_columns) * (rng.random(n_columns) < 0.1))
@@ -50,7 +51,7 @@ def sparse(n_rows: int, n_columns: int, density: float) -> Case:
 
 
 def real(name: str, is_regression: bool = False, **settings: Any) -> Case:
-    frame = pd.read_parquet(DATA / f"{name}.parquet").sample(frac=1, random_state=0)
+    frame = pd.read_parquet(DATA / f"{name}.parquet").sample(frac=1, random_state=0)[:MOST_ROWS]
     y, n_classes, cut = frame.pop("target").to_numpy(), 0, len(frame) * 4 // 5
     if not is_regression:
         classes, y = np.unique(y, return_inverse=True)

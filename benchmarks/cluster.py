@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 from cases import synthetic
-from timing import THREADS, duration, race, report
+from timing import THREADS, duration, race, report, sized
 
 import quickset
 
@@ -158,7 +158,7 @@ def run_traffic(n_rows: int, n_trees: int) -> None:
         return counts[0][0], *per_tree, (time.perf_counter() - started) / 200
 
     job = synthetic(n_rows, COLUMNS)[0]
-    for n_workers in (2, 4):
+    for n_workers in sized((2, 4), (2,)):
         with local_cluster(n_workers) as cluster, cluster.get_client() as client:
             rows = on_workers(client, job.X), Targets(on_workers(client, job.y))
             start, sent, meetings, latency = np.max(

@@ -4,11 +4,11 @@ import cases
 import daal4py
 import numpy as np
 import xgboost
-from timing import THREADS, race, report, summarise
+from timing import THREADS, race, report, sized, summarise
 
 import quickset
 
-TREES = 30
+TREES = sized(30, 2)
 
 
 def compare(n_rows: int, n_columns: int) -> float:

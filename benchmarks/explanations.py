@@ -4,13 +4,13 @@ import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
 from sklearn.datasets import make_classification
-from timing import THREADS, duration, race, report, summarise
+from timing import THREADS, duration, race, report, sized, summarise
 
 from quickset.explain.dependence import interaction_strength, partial_dependence
 from quickset.explain.shap import contributions, interaction_values
 from quickset.interop.importers import import_model
 
-TREES = 50
+TREES = sized(50, 2)
 
 
 def against_peers(X: np.ndarray, y: np.ndarray, depth: int, n_rows: int) -> list[float]:
@@ -59,7 +59,7 @@ def against_peers(X: np.ndarray, y: np.ndarray, depth: int, n_rows: int) -> list
 
 
 def main() -> None:
-    X, y = make_classification(10_000, 28, n_informative=20, flip_y=0.1, random_state=0)
+    X, y = make_classification(sized(10_000, 300), 28, n_informative=20, flip_y=0.1, random_state=0)
     X = X.astype(np.float32)
     summarise("Batch contributions", against_peers(X, y, 6, 1024) + against_peers(X, y, 10, 256))
 

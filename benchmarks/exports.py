@@ -10,14 +10,14 @@ import time
 from pathlib import Path
 
 import numpy as np
-from timing import duration, race
+from timing import IS_TRIAL, duration, race, sized
 
 from quickset.data.schema import Column, Schema
 from quickset.interop.exporters import export_model
 from quickset.model.forest import LEAF, Forest, starts_of
 from quickset.model.model import Model
 
-N_ROWS, LATENCY_GOAL, BUILD_GOAL = 4096, 3e-6, 30
+N_ROWS, LATENCY_GOAL, BUILD_GOAL = sized(4096, 16), 3e-6, 30
 
 # Each prints the best processor seconds per row over its passes, then a sum that must be computed.
 JAVA_TIMER = """
@@ -132,7 +132,7 @@ def latency(folder: Path) -> bool:
         "6 numbers, 8 categories": full_trees(100, 6, 8, 40),
     }
     times = []
-    for case, model in cases.items():
+    for case, model in list(cases.items())[sized(0, -1) :]:
         rng = np.random.default_rng(1)
         X = np.column_stack(
             [
@@ -157,11 +157,11 @@ def latency(folder: Path) -> bool:
 def size(folder: Path) -> bool:
     print("Export and compile")
     cases = {
-        "10,000 trees of depth 6": full_trees(10_000, 28),
-        "1,000 trees, 50,000 levels": full_trees(1000, 4, 1, 50_000),
+        "10,000 trees of depth 6": full_trees(sized(10_000, 10), 28),
+        "1,000 trees, 50,000 levels": full_trees(sized(1000, 10), 4, 1, 50_000),
     }
     times = []
-    for case, model in cases.items():
+    for case, model in list(cases.items())[sized(0, -1) :]:
         java, c = build(model, "java", folder), build(model, "c", folder)
         sizes = [(folder / name).stat().st_size / 1e6 for name in ("Scorer.java", "scorer.c")]
         print(
@@ -178,4 +178,4 @@ if __name__ == "__main__":
             part for part in (latency, size) if part.__name__ in (sys.argv[1:] or [part.__name__])
         ]
         met = [part(Path(scratch)) for part in parts]
-    sys.exit(0 if all(met) else "A goal was missed.")
+    sys.exit(0 if all(met) or IS_TRIAL else "A goal was missed.")

@@ -5,12 +5,12 @@ import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
 from sklearn.datasets import make_classification
-from timing import THREADS, race, report, summarise
+from timing import THREADS, race, report, sized, summarise
 
 from quickset.interop.importers import import_model
 from quickset.model.prediction import predictions, raw_scores
 
-SHAPES = ((100, 6), (100, 10), (1000, 6))  # trees and depth
+SHAPES = sized([(100, 6), (100, 10), (1000, 6)], [(10, 3)])  # trees and depth
 
 
 def compare(library: str, X: np.ndarray, y: np.ndarray, n_trees: int, depth: int) -> float:
@@ -48,7 +48,9 @@ def compare(library: str, X: np.ndarray, y: np.ndarray, n_trees: int, depth: int
 
 def main() -> None:
     daal4py.daalinit(THREADS)
-    X, y = make_classification(100_000, 28, n_informative=20, flip_y=0.1, random_state=0)
+    X, y = make_classification(
+        sized(100_000, 300), 28, n_informative=20, flip_y=0.1, random_state=0
+    )
     X = X.astype(np.float32)
     ratios = [compare(name, X, y, *shape) for name in ("xgboost", "lightgbm") for shape in SHAPES]
     summarise("Prediction with imported models", ratios)

@@ -13,11 +13,11 @@ import numpy as np
 import xgboost
 from cases import synthetic
 from peers import Job
-from timing import THREADS, race, report, summarise
+from timing import THREADS, race, report, sized, summarise
 
 import quickset
 
-SHAPES = ((100, 6, 20), (2000, 8, 1))  # trees, depth and loads per timing
+SHAPES = sized([(100, 6, 20), (2000, 8, 1)], [(10, 3, 1)])  # trees, depth and loads per timing
 ROWS, COLUMNS, BINS = 5000, 20, 32  # few, so that the fits are quick
 
 

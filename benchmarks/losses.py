@@ -17,11 +17,11 @@ import numpy as np
 import xgboost
 from scipy.special import expit, huber
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_tweedie_deviance
-from timing import THREADS, race, report, summarise
+from timing import THREADS, race, report, sized, summarise
 
 import quickset
 
-N_COLUMNS, TREES, DEPTH, RATE = 20, 100, 6, 0.1
+N_COLUMNS, TREES, DEPTH, RATE = 20, sized(100, 2), 6, 0.1
 DIRECTIONS = [1, 1, -1, -1] + [0] * (N_COLUMNS - 4)
 LEVELS = [0.1, 0.5, 0.9]
 RNG = np.random.default_rng(0)
@@ -149,7 +149,7 @@ def entrants(loss: Loss, is_constrained: bool) -> dict[str, Callable[..., Predic
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=list(LOSSES))
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, default=sized(100_000, 500))
     parser.add_argument("--repeats", type=int, default=3)
     args, ratios = parser.parse_args(), []
     X = RNG.standard_normal((2 * args.rows, N_COLUMNS), np.float32)

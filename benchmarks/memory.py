@@ -9,6 +9,7 @@ from typing import Any
 
 import cases
 import peers
+from timing import IS_TRIAL
 
 
 def _megabytes(field: str) -> float:
@@ -25,6 +26,8 @@ def peak_megabytes(work: Callable[[], Any]) -> float:
 
 
 def in_new_process(function: Callable[..., Any], *args: Any) -> Any:
+    if IS_TRIAL:
+        return function(*args)
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, args)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from timing import THREADS
+from timing import THREADS, sized
 
 import quickset
 
@@ -16,7 +16,7 @@ Predict = Callable[[Any], np.ndarray]
 
 @dataclass(frozen=True)
 class Settings:
-    trees: int = 100
+    trees: int = sized(100, 3)
     depth: int | None = 6
     leaves: int | None = None
     rate: float = 0.1

@@ -16,10 +16,10 @@ import cases
 import numpy as np
 import peers
 from chart import write_chart
-from timing import race, report, summarise
+from timing import race, report, sized, summarise
 
 BATCHES = (1, 100, 10_000, 1_000_000)
-MOST_BATCH_VALUES = 30_000_000
+MOST_BATCH_VALUES = sized(30_000_000, 10_000)
 # A peer this many times slower than the fastest is not timed again.
 OUT_OF_THE_RACE = 1.4
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from cases import synthetic
 from sklearn import metrics as sk
-from timing import THREADS, duration, race, report, summarise
+from timing import THREADS, duration, race, report, sized, summarise
 
 import quickset
 from quickset.data.targets import Targets
 from quickset.reports.evaluation import metrics_of
 from quickset.reports.report import Evaluation, build_report
 
-SIZES = (10_000, 1_000_000)
+SIZES = sized([10_000, 1_000_000], [500])
 TRAINING_ROWS = 5000
 Metrics = dict[str, float]
 
@@ -100,7 +100,7 @@ def main() -> None:
     for task, (target_of, loss, peer) in TASKS.items():
         y, is_classifier = target_of(job.y), loss == "log_loss"
         kind = quickset.QuicksetClassifier if is_classifier else quickset.QuicksetRegressor
-        estimator = kind(loss=loss, n_estimators=100, n_jobs=THREADS)
+        estimator = kind(loss=loss, n_estimators=sized(100, 3), n_jobs=THREADS)
         estimator.fit(job.X[:TRAINING_ROWS], y[:TRAINING_ROWS])
         predict = estimator.predict_proba if is_classifier else estimator.predict
         for n_rows in SIZES:

@@ -10,7 +10,7 @@ import cases
 import numpy as np
 import pandas as pd
 from memory import in_new_process, peak_megabytes
-from timing import duration, race
+from timing import duration, race, sized
 
 import quickset
 from quickset.data.binning import bins as binning
@@ -19,7 +19,7 @@ from quickset.runtime import team
 from quickset.runtime.jit.signatures import Routine
 from quickset.runtime.threads import map_threads
 
-BASE = {"rows": 50_000, "columns": 20, "levels": 2000, "trees": 30}
+BASE = {"rows": sized(50_000, 50), "columns": 20, "levels": sized(2000, 5), "trees": sized(30, 2)}
 
 
 def cost(rows: int, columns: int, levels: int, trees: int) -> tuple[float, float]:
@@ -47,7 +47,9 @@ def threads() -> None:
         job = cases.HEADLINE[name]()[0]
 
         def fit(n_jobs: int, job: Any = job) -> Any:
-            return quickset.QuicksetClassifier(n_estimators=100, n_jobs=n_jobs).fit(job.X, job.y)
+            return quickset.QuicksetClassifier(n_estimators=sized(100, 3), n_jobs=n_jobs).fit(
+                job.X, job.y
+            )
 
         seconds, _ = race({"one": lambda: fit(1), "two": lambda: fit(2)}, repeats=7)
         print(

@@ -7,7 +7,7 @@ import tempfile
 import time
 from statistics import median
 
-from timing import duration
+from timing import duration, sized
 
 FIT = """
 import numpy as np, quickset
@@ -30,7 +30,9 @@ JOBS = {
 
 def seconds(arguments: list[str], cache: str) -> float:
     start = time.perf_counter()
-    variables = os.environ | {"QUICKSET_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+    variables = (
+        os.environ | sized({"QUICKSET_CACHE_DIR": cache}, {}) | {"PYTHONDONTWRITEBYTECODE": ""}
+    )
     subprocess.run([sys.executable, *arguments], env=variables, check=True, capture_output=True)
     return time.perf_counter() - start
 
@@ -39,5 +41,5 @@ if __name__ == "__main__":
     for name, arguments in JOBS.items():
         with tempfile.TemporaryDirectory() as cache:
             first = seconds(arguments, cache)
-            later = median(seconds(arguments, cache) for _ in range(3))
+            later = median([seconds(arguments, cache) for _ in range(sized(3, 0))] or [first])
         print(f"{name:34} first ever {duration(first)}, later {duration(later)}", flush=True)

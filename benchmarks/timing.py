@@ -1,15 +1,24 @@
 """What every benchmark shares: alternating runs, and one way to print a ratio."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
+from typing import Any, TypeVar
+
+Size = TypeVar("Size")
 
 THREADS = 2
+# The tests run each benchmark once on very little, to show that it still works.
+IS_TRIAL = bool(os.environ.get("QUICKSET_BENCHMARK_TRIAL"))
 DATA = Path(__file__).parents[2] / "shared" / "data"
 # Peers' OpenMP threads spin for a while after a call, which would slow the next runner.
-SETTLE_SECONDS = 0.03
+SETTLE_SECONDS = 0 if IS_TRIAL else 0.03
+
+
+def sized(full: Size, in_trial: Size) -> Size:
+    return in_trial if IS_TRIAL else full
 
 
 def race(
@@ -17,7 +26,7 @@ def race(
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """Each runner's median seconds per call over alternating runs, and its last result."""
     seconds: dict[str, list[float]] = {name: [] for name in runners}
-    results = {}
+    results, (repeats, calls) = {}, sized((repeats, calls), (1, 1))
     for _ in range(repeats):
         for name, run in runners.items():
             time.sleep(SETTLE_SECONDS)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import duration
+from timing import duration, sized
 
 import quickset
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from serving import serving
 
-REPEATS, CLIENTS, CALLS = 10, 50, 20
+REPEATS, CLIENTS, CALLS = sized((10, 50, 20), (1, 4, 2))
 PAGE_LIMIT = 0.2
 PAGES = (
     "/data", "/data/wide", "/train?data=wide", "/jobs", "/jobs/{job}", "/jobs/{job}/live",
@@ -33,16 +33,21 @@ def table(n_rows: int, n_columns: int, n_classes: int) -> pd.DataFrame:
 
 def fill(workspace: quickset.Workspace) -> dict[str, float]:
     """A 784-column and a 26-class model, and a leaderboard. Returns a row to score."""
-    tables = {"wide": table(2000, 784, 2), "letters": table(20_000, 16, 26)}
+    tables = {
+        "wide": table(*sized((2000, 784), (200, 10)), 2),
+        "letters": table(sized(20_000, 1000), 16, 26),
+    }
     shared = {"response": "y", "classification": True, "holdout_fraction": 0.2}
     for name, frame in tables.items():
         workspace.add_data(name, frame)
-        quickset.train(name, workspace=workspace, destination=name, n_estimators=20, **shared)
+        quickset.train(
+            name, workspace=workspace, destination=name, n_estimators=sized(20, 2), **shared
+        )
     quickset.grid(
         "wide",
         workspace=workspace,
         destination="search",
-        n_estimators="1:20",
+        n_estimators=sized("1:20", "1:2"),
         max_depth=2,
         **shared,
     )
@@ -87,7 +92,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         row = fill(quickset.Workspace(folder))
         with serving(folder) as server:
-            endless = {"n_estimators": 100_000, "learning_rate": 0.001, "max_depth": 3}
+            endless = {"n_estimators": 1_000_000, "learning_rate": 0.001, "max_depth": 3}
             job = server.start("letters", response="y", classification=False, **endless)
             server.wait(job, lambda status: status["done"] > 0)
             time_pages(server, job)

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import THREADS, duration, race, report
+from timing import IS_TRIAL, THREADS, duration, race, report, sized
 
 import quickset
 from quickset.data.files import write_batches
 
-FOLDS = 5
+FOLDS, TREES = sized((5, 100), (2, 4))
 OURS = {"max_depth": 6, "learning_rate": 0.1, "min_samples_leaf": 20, "n_jobs": THREADS}
 LIGHTGBM = {"max_depth": 6, "num_leaves": 64, "learning_rate": 0.1, "reg_lambda": 1.0}
 LIGHTGBM |= {"n_jobs": THREADS, "verbose": -1}
@@ -26,12 +26,12 @@ XGBOOST = {"max_depth": 6, "learning_rate": 0.1, "n_jobs": THREADS}
 PEER_SCRIPTS = {
     "lightgbm": (
         f"import lightgbm as peer; params = {LIGHTGBM | {'objective': 'binary'}}\n"
-        "peer.train(params, peer.Dataset(rows, y), 100).save_model('peer.txt')",
+        f"peer.train(params, peer.Dataset(rows, y), {TREES}).save_model('peer.txt')",
         "import lightgbm as peer; p = peer.Booster(model_file='peer.txt').predict(rows)",
     ),
     "xgboost": (
         f"import xgboost as peer; params = {XGBOOST | {'objective': 'binary:logistic'}}\n"
-        "peer.train(params, peer.QuantileDMatrix(rows, y), 100).save_model('peer.ubj')",
+        f"peer.train(params, peer.QuantileDMatrix(rows, y), {TREES}).save_model('peer.ubj')",
         "import xgboost as peer; p = peer.Booster(model_file='peer.ubj').inplace_predict(rows)",
     ),
 }
@@ -62,17 +62,17 @@ def folds(n_rows: int, n_columns: int) -> None:
     X, y = rows.drop(columns="y"), rows.y
 
     def ours() -> float:
-        run = quickset.train(rows, "y", n_folds=FOLDS, n_estimators=100, **OURS)
+        run = quickset.train(rows, "y", n_folds=FOLDS, n_estimators=TREES, **OURS)
         return run.metrics["log_loss"]
 
     def with_lightgbm() -> float:
         params = LIGHTGBM | {"objective": "binary"}
-        history = lightgbm.cv(params, lightgbm.Dataset(X, y), 100, nfold=FOLDS)
+        history = lightgbm.cv(params, lightgbm.Dataset(X, y), TREES, nfold=FOLDS)
         return history["valid binary_logloss-mean"][-1]
 
     def with_xgboost() -> float:
         params = XGBOOST | {"objective": "binary:logistic"}
-        history = xgboost.cv(params, xgboost.DMatrix(X, y), 100, nfold=FOLDS, stratified=True)
+        history = xgboost.cv(params, xgboost.DMatrix(X, y), TREES, nfold=FOLDS, stratified=True)
         return history["test-logloss-mean"].iloc[-1]
 
     runners = {"quickset": ours, "lightgbm": with_lightgbm, "xgboost": with_xgboost}
@@ -86,7 +86,7 @@ def grid(n_rows: int, n_columns: int) -> None:
     from sklearn.model_selection import GridSearchCV
 
     rows = table(n_rows, n_columns)
-    axes = {"n_estimators": [200, 100, 50], "max_depth": [3, 5, 7]}
+    axes = {"n_estimators": [2 * TREES, TREES, TREES // 2], "max_depth": [3, 5, 7]}
 
     def ours() -> float:
         board = quickset.grid(rows, "y", n_folds=FOLDS, **OURS | axes)
@@ -107,7 +107,7 @@ def scoring(n_rows: int, n_columns: int) -> None:
     X, y = rows.drop(columns="y"), rows.y
 
     def fit(**options: bool) -> None:
-        quickset.QuicksetClassifier(n_estimators=100, **OURS, **options).fit(X, y)
+        quickset.QuicksetClassifier(n_estimators=TREES, **OURS, **options).fit(X, y)
 
     runners = {"plain": fit, "scored": lambda: fit(score_each_iteration=True)}
     seconds, _ = race(runners, repeats=7)
@@ -121,7 +121,7 @@ def files(n_rows: int, n_columns: int, suffix: str) -> None:
     Each runs once untimed, so that all start with compiled bytecode and kernels, as when installed.
     """
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in OURS.items()]
-    flags += ["--response=y", "--n-estimators=100", "--overwrite"]
+    flags += ["--response=y", f"--n-estimators={TREES}", "--overwrite"]
     ours = (
         ["train", f"rows.{suffix}", "-o", "m.qs", *flags],
         ["predict", "m.qs", f"rows.{suffix}", "-o", f"scores.{suffix}", f"--n-jobs={THREADS}"],
@@ -129,12 +129,16 @@ def files(n_rows: int, n_columns: int, suffix: str) -> None:
     read = f"import pandas as pd; rows = pd.{READ[suffix]}; y = rows.pop('y')"
     with tempfile.TemporaryDirectory() as folder:
         write_batches(Path(folder, f"rows.{suffix}"), [table(n_rows, n_columns)])
-        settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        settings = os.environ | {
+            "PYTHONDONTWRITEBYTECODE": "",
+            "PYTHONPYCACHEPREFIX": sized(folder, ""),
+        }
 
         def process(*words: str):
             command = [sys.executable, *words]
             run = partial(subprocess.run, command, cwd=folder, env=settings, capture_output=True)
-            run(check=True)
+            if not IS_TRIAL:
+                run(check=True)
             return partial(run, check=True)
 
         for step, words in enumerate(ours):
@@ -155,5 +159,6 @@ CASES = {
 if __name__ == "__main__":
     assert quickset.train(table(5_000, 20), "y", n_folds=2, n_estimators=2).model  # compiles
     for name in sys.argv[1:] or CASES:
-        for shape in CASES[name][1]:
-            CASES[name][0](*shape)
+        compare, shapes = CASES[name]
+        for shape in sized(shapes, [(300, *shapes[0][1:])]):
+            compare(*shape)
