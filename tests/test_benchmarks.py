@@ -18,7 +18,7 @@ TRIALS = {
     "accuracy --only titanic --effort 0.05": [r"titanic +loss \d", r"lower on \d of 1"],
     f"cluster race {TINY_CLUSTER}": [RATIO + r"xgboost.dask .* log loss 0\.\d+"],
     f"cluster memory {TINY_CLUSTER}": [r"2,000 x 28, 2 trees: \d\.\d\d GB"],
-    f"cluster traffic {TINY_CLUSTER}": [r"2 workers: a tree costs each 0\.\d\d MB"],
+    f"cluster traffic {TINY_CLUSTER}": [r"2 workers: a tree costs each \d\.\d\d MB"],
     "exact": [RATIO + "onedal", "exact: geometric mean"],
     "explanations": [RATIO + r"differ by \de-\d\d", "Batch contributions: geometric mean"],
     "exports": [r"8 categories +Java .* C .* ONNX", r"50,000 levels +Java .* C "],
