@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from quickset.interop.exporters.rules import check_size
-from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes, texts_of
+from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes
 from quickset.model.forest import starts_of
 from quickset.model.model import Model
 
@@ -23,17 +23,17 @@ def prefix_for(text: str) -> str:
 
 def c_sources(model: Model, prefix: str) -> tuple[str, str]:
     """The source file and its header, both ASCII."""
-    tables = scorer_tables(model)
-    texts = [text.encode("utf-8", "surrogatepass") for text in texts_of(model)]
+    tables, strings = scorer_tables(model)
+    texts = [text.encode("utf-8", "surrogatepass") for text in strings]
     tables["text_starts"] = starts_of([len(text) + 1 for text in texts])
-    tables["text_order"] = _text_order(texts, tables["columns"])
+    tables["text_order"] = _text_order(texts, strings.searched)
     sections = {name.upper(): table_bytes(table) for name, table in tables.items()}
     sections["TEXTS"] = b"\0".join([*texts, b""])
     padded = [section + bytes(-len(section) % 16) for section in sections.values()]
     starts = starts_of([len(section) for section in padded])
     check_size(starts[-1], "C")
     names: dict[str, Any] = {"prefix": prefix, "PREFIX": prefix.upper()}
-    header = render("c/header.jinja", model, **names)
+    header = render("c/header.jinja", model, n_categories=int(model.is_category.sum()), **names)
     source = render(
         "c/scorer.jinja",
         model,
@@ -49,10 +49,10 @@ def c_sources(model: Model, prefix: str) -> tuple[str, str]:
     return source, header
 
 
-def _text_order(texts: list[bytes], columns: np.ndarray) -> np.ndarray:
-    """For binary search: the column names, and each column's levels, in the order of bytes."""
+def _text_order(texts: list[bytes], runs: list[tuple[int, int]]) -> np.ndarray:
+    """For binary search: each run of texts in the order of bytes."""
     order = np.arange(len(texts))
-    for first, count in [(0, len(columns)), *columns[:, 1:3].tolist()]:
+    for first, count in runs:
         order[first : first + count] = sorted(range(first, first + count), key=texts.__getitem__)
     return order
 

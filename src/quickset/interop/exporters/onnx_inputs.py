@@ -1,10 +1,12 @@
 """An ONNX graph's inputs, and the operators that turn them into features."""
 
+from itertools import zip_longest
+
 import numpy as np
 
-from quickset.data.frames.values import level_text
 from quickset.data.schema import Column
 from quickset.interop.exporters.onnx_graph import Graph
+from quickset.interop.exporters.schema_tables import level_spellings
 from quickset.model.model import Model
 
 MATRIX_INPUT = "X"
@@ -12,7 +14,7 @@ MISSING_INTEGER = np.iinfo(np.int64).min  # NumPy's NaT
 
 
 def takes_matrix(model: Model) -> bool:
-    return not model.schema.named and model.schema.is_plain
+    return not model.schema.named and model.schema.takes_floats
 
 
 def missing_code(column: Column) -> int:
@@ -24,7 +26,8 @@ def add_features(graph: Graph, model: Model) -> tuple[str, dict[str, str]]:
     """The (rows, features) float64 value; and by column name, whether each level is unseen."""
     columns = model.schema.columns
     if takes_matrix(model):
-        return graph.input(MATRIX_INPUT, np.float64, [len(columns)]), {}
+        matrix = graph.input(MATRIX_INPUT, np.float64, [len(columns)])
+        return without_sentinels(graph, matrix, [column.sentinels for column in columns]), {}
     features, codes, unseen = [], {}, {}
     for index, column in enumerate(columns):
         if column.kind != "category":
@@ -36,16 +39,28 @@ def add_features(graph: Graph, model: Model) -> tuple[str, dict[str, str]]:
     for encoding in model.encodings:
         values = np.append(encoding.values, encoding.values[-1])
         features.append(graph("Gather", values, codes[encoding.column]))
-    return graph.side_by_side(features), unseen
+    sentinels = [
+        each.sentinels if ready else ()
+        for each, ready in zip(columns, model.schema.ready_kinds, strict=True)
+    ]
+    sentinels += [()] * len(model.encodings)
+    return without_sentinels(graph, graph.side_by_side(features), sentinels), unseen
+
+
+def without_sentinels(graph: Graph, values: str, sentinels: list[tuple[float, ...]]) -> str:
+    """NaN where a column of `values` holds one of that column's sentinels."""
+    for row in zip_longest(*sentinels, fillvalue=np.nan):
+        values = graph("Where", graph("Equal", values, row), np.nan, values)
+    return values
 
 
 def _codes(graph: Graph, column: Column) -> str:
     """An unseen level's code is listed by splits only if the column `codes_unseen`."""
-    spellings = {"": missing_code(column)}
-    for code, level in enumerate(column.levels):
-        for text in (level, level.title(), level.upper(), f"{level}.0", f"{level}.00"):
-            if level_text(text) == level:
-                spellings[text] = code
+    spellings = {}
+    for known, code in level_spellings(column).items():
+        for text in (known, known.title(), known.upper(), f"{known}.0", f"{known}.00"):
+            if (found := code if text == known else column.code(text)) is not None:
+                spellings[text] = int(found) if found == found else missing_code(column)
     texts = graph.input(column.name, object)
     codes = graph(
         "LabelEncoder",
@@ -76,8 +91,8 @@ def _ordered(graph: Graph, column: Column) -> str:
     if not origin:
         return graph.input(column.name, np.float64)
     is_unsigned = origin > np.iinfo(np.int64).max
-    whole = graph.input(column.name, np.uint64 if is_unsigned else np.int64)
-    whole = graph.cast(whole, np.int64)
+    given = graph.input(column.name, np.uint64 if is_unsigned else np.int64)
+    whole = graph.cast(given, np.int64)
     # Each half and its difference is exact in float64, so only the final sum rounds.
     lower = graph("BitwiseAnd", whole, 2**32 - 1)
     upper = graph("Div", graph("Sub", whole, lower), 2**32)
@@ -88,4 +103,8 @@ def _ordered(graph: Graph, column: Column) -> str:
         for half, origin_half in zip((upper, lower), divmod(origin, 2**32), strict=True)
     )
     is_missing = graph("Equal", whole, -1 if is_unsigned else MISSING_INTEGER)
+    for sentinel in column.sentinels:
+        is_missing = graph(
+            "Or", is_missing, graph("Equal", graph.cast(given, np.float64), sentinel)
+        )
     return graph("Where", is_missing, np.nan, graph("Add", graph("Mul", upper, 2.0**32), lower))

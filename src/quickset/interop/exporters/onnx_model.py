@@ -8,7 +8,12 @@ import numpy as np
 
 from quickset.interop.exporters import rules
 from quickset.interop.exporters.onnx_graph import Graph
-from quickset.interop.exporters.onnx_inputs import MATRIX_INPUT, add_features, takes_matrix
+from quickset.interop.exporters.onnx_inputs import (
+    MATRIX_INPUT,
+    add_features,
+    takes_matrix,
+    without_sentinels,
+)
 from quickset.interop.exporters.onnx_trees import add_trees, leaves_of
 from quickset.model.model import Calibration, Model
 from quickset.model.validation import validate
@@ -71,12 +76,13 @@ def _starting_scores(graph: Graph, model: Model, offsets: rules.OffsetColumns) -
 
 def _role_input(graph: Graph, model: Model, name: str) -> str:
     """An offset or exposure, which may be a predictor as well."""
+    sentinels = [model.schema.spelling.sentinels]
     if all(each.name != name for each in graph.model.graph.input):
-        return graph.input(name, np.float64)
+        return without_sentinels(graph, graph.input(name, np.float64), sentinels)
     column = next((each for each in model.schema.columns if each.name == name), None)
     if takes_matrix(model) or (column and (column.kind != "number" or column.origin)):
         raise ModelError(f"ONNX cannot take column {name!r} as both an offset and a predictor.")
-    return name
+    return without_sentinels(graph, name, sentinels)
 
 
 def _calibrated(graph: Graph, calibration: Calibration, scores: str) -> str:

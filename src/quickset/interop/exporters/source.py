@@ -10,54 +10,37 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.values import MISSING_TOKENS
 from quickset.interop.exporters import rules
+from quickset.interop.exporters.schema_tables import (
+    MATCHING_FIELDS,
+    SPELLING_FIELDS,
+    Texts,
+    schema_tables,
+)
 from quickset.interop.exporters.walk_tables import walk_tables
-from quickset.model.forest import starts_of
 from quickset.model.model import Model
 from quickset.model.validation import validate
 
-KINDS = ("number", "boolean", "datetime", "category")
 COLUMNS_SHOWN, CHARACTERS_SHOWN = 50, 60
+BLANKS = [code for code in range(0x3001) if chr(code).isspace()]  # what `str.strip` removes
+MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+DAY_NAMES = "monday tuesday wednesday thursday friday saturday sunday"
 
 
-def texts_of(model: Model) -> list[str]:
-    """Column names, the offset's and the exposure's name, class labels, then all levels."""
-    offsets = rules.offset_columns(model)
-    return [
-        *model.schema.names,
-        offsets.offset or "",
-        offsets.exposure or "",
-        *model.objective.class_names,
-        *(level for column in model.schema.columns for level in column.levels),
-    ]
-
-
-def scorer_tables(model: Model) -> dict[str, np.ndarray]:
-    """The walk's tables, and:
-
-    columns  (columns, 4): kind, first level in `texts_of`, number of levels, codes_unseen.
-    origins  (columns, 2): the upper and lower 32 bits, each exact as a float64.
-    """
+def scorer_tables(model: Model) -> tuple[dict[str, np.ndarray], Texts]:
     validate(model)
-    columns = model.schema.columns
-    first_levels = starts_of([len(column.levels) for column in columns])[:-1]
-    first_levels += len(columns) + 2 + len(model.objective.class_names)
     calibration, weights = model.calibration, model.label_weights
+    reading, texts = schema_tables(model)
     return {
         **walk_tables(model),
-        "columns": np.array(
-            [
-                (KINDS.index(column.kind), first, len(column.levels), column.codes_unseen)
-                for column, first in zip(columns, first_levels, strict=True)
-            ]
-        ),
-        "origins": np.array([divmod(int(column.origin), 2**32) for column in columns], float),
+        **reading,
         "bias": model.bias,
         "knots": calibration.scores if calibration else np.empty(0),
         "calibrated": calibration.calibrated if calibration else np.empty(0),
         "label_weights": np.ones(model.objective.n_predictions) if weights is None else weights,
-    }
+    }, texts
 
 
 def table_bytes(table: np.ndarray) -> bytes:
@@ -98,7 +81,11 @@ def render(
         n_predictions=model.objective.n_predictions,
         offsets=rules.offset_columns(model),
         threshold=rules.decision_threshold(model),
-        missing_tokens=MISSING_TOKENS,
+        matching_fields=MATCHING_FIELDS,
+        spelling_fields=SPELLING_FIELDS,
+        blanks=BLANKS,
+        month_names=MONTH_NAMES,
+        day_names=DAY_NAMES,
         columns_shown=model.schema.columns[:COLUMNS_SHOWN],
         **values,
     )
@@ -116,4 +103,9 @@ def _environment() -> Any:
         keep_trailing_newline=True,
     )
     environment.filters["shown"] = shown
+    environment.filters["utf8_literal"] = _utf8_literal
     return environment
+
+
+def _utf8_literal(code: int) -> str:
+    return '"' + "".join(f"\\{byte:o}" for byte in chr(code).encode()) + '"'
