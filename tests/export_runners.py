@@ -152,6 +152,9 @@ class Java:
         predicted = np.array(self.each("predict", calls))
         return Scores(predicted, labels or None, leaves, self.each("unseen", calls))
 
+    def unseen_levels(self, row):
+        return dict(self.call("unseenLevels", row))
+
     def main(self, *arguments, **options):
         command = ["java", *AWKWARD_JVM, "-cp", self.folder, self.name, *arguments]
         return subprocess.run(command, capture_output=True, cwd=self.folder, **options)
@@ -203,6 +206,7 @@ class C:
                 ("column", ctypes.c_char_p),
                 ("n_unseen", ctypes.c_int),
                 ("unseen", ctypes.c_ubyte * len(model.schema)),
+                ("unseen_values", ctypes.POINTER(_Value) * len(model.schema)),
             )
 
         self.report = Report()
@@ -217,6 +221,7 @@ class C:
     def _raw(self, function, row, width, *arguments):
         pairs = row.items() if isinstance(row, dict) else row
         values, out = (_Value * len(pairs))(*(_c_value(*pair) for pair in pairs)), np.zeros(width)
+        self.values = values  # the report points into them
         size, report = ctypes.c_size_t(len(values)), ctypes.byref(self.report)
         status = self.function(function)(values, size, *arguments, _address(out), report)
         assert not status or function == "encode" or np.isnan(out).all()
@@ -250,6 +255,11 @@ class C:
         if self.model.classes is not None:
             labels = [self.function("label_index")(_address(each)) for each in predicted]
         return Scores(predicted, labels, leaves, unseen)
+
+    def unseen_levels(self, row):
+        self.encode([row])
+        values = [each.contents for each in self.report.unseen_values[: self.report.n_unseen]]
+        return {value.name.decode(): value.text.decode() for value in values}
 
     def text(self, function, *arguments):
         size, name_at = ctypes.c_size_t(), self.function(function)

@@ -261,7 +261,7 @@ def test_every_library_type_in_the_java_templates_is_listed():
     text = "".join(each.read_text() for each in folder.iterdir())
     not_code = r"""(?s)\{\{.*?\}\}|/\*.*?\*/|//[^\n]*|'(\\.|[^\\])'|"(\\.|[^"\\])*\""""
     types = re.findall(r"\b[A-Z]+[a-z]\w*|UUID", re.sub(not_code, "", text))
-    assert set(types) - {"NaN", "Part"} == set(JAVA_TYPES)
+    assert set(types) - {"NaN", "Csv", "Part"} == set(JAVA_TYPES)
 
 
 def test_class_names():
