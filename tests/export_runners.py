@@ -121,7 +121,8 @@ class Java:
     def __init__(self, model, folder, stem="Scorer"):
         self.model, self.folder, self.name = model, folder, class_name_for(stem)
         (self.path,) = export_model(model, "java", folder / f"{stem}.java")
-        assert _ask("compile", _hex(self.path)) == ""
+        messages = _ask("compile", _hex(self.path))
+        assert not messages, messages[:3000]
 
     def each(self, method, calls):
         results = _ask("call", _hex(self.folder), _hex(self.name), _hex(method), _words(calls))

@@ -41,7 +41,7 @@ def test_main_scores_a_csv(java):
         writer = csv.DictWriter(file, names, quoting=csv.QUOTE_ALL)
         writer.writeheader()
         writer.writerows(row | {"id": i, "prior": 0.25} for row, i in zip(rows, ids, strict=True))
-        file.write("\n,,,,\n")
+        file.write("\n \n")
     result = java.main("rows.csv", "scores.csv", "--keep", "id", check=True)
 
     header, *found = records((java.folder / "scores.csv").read_bytes())
@@ -51,7 +51,10 @@ def test_main_scores_a_csv(java):
     assert [each[1] for each in found] == [["'=1+1", "já, yes"][i] for i in wanted.labels]
     np.testing.assert_allclose(np.array([each[2:] for each in found], float), wanted.predictions)
     n_unseen = sum(map(len, wanted.unseen))
-    assert f"'category0' holds a level unseen in training in {n_unseen} rows" in str(result.stderr)
+    assert (
+        f"'category0' holds levels unseen in training: 'never seen' ({n_unseen})."
+        in result.stderr.decode()
+    )
 
 
 def test_main_reads_the_standard_input_by_position_for_an_array_model(tmp_path):
@@ -64,7 +67,7 @@ def test_main_reads_the_standard_input_by_position_for_an_array_model(tmp_path):
     assert header == ["prediction"]
     np.testing.assert_allclose(np.array(found, float), python_scores(model, rows).predictions)
     assert java.main("-", input=b"0,1,2,3\n1,2,3,4", check=True).stdout.count(b"\n") == 2
-    assert b"must name the columns" in java.main("-", input=b"1,2,,4\n1,2,3,4").stderr
+    assert java.main("-", input=b"1;-2.5e-1;NA;\n0;0;0;0", check=True).stdout == result.stdout
 
 
 HEADER = b"number0,number1,category0,prior\n"
@@ -74,7 +77,7 @@ HEADER = b"number0,number1,category0,prior\n"
     ("text", "message"),
     [
         (b"", "empty"),
-        (HEADER.replace(b",", b";"), "--separator"),
+        (HEADER.replace(b",", b":"), "--separator"),
         (b"number0,category0,prior\n1,x,0\n", "no column 'number1'"),
         (b"number0,number1,category0\n1,2,x\n", "no column 'prior'"),
         (b"number0," + HEADER, "More than one column is called 'number0'"),

@@ -3,6 +3,7 @@
 import datetime as dt
 import random
 import unicodedata
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from export_runners import ALL, C, Java, Onnx, Refused, assert_same_scores, pyth
 from random_models import random_model
 
 from quickset.data.frames.spelling import Spelling
-from quickset.data.schema import Column, Schema, level_hashes
+from quickset.data.schema import Column, Schema
 from quickset.data.schema.conversion import encode_value
 from quickset.model.model import Roles
 from quickset.model.prediction import raw_scores
@@ -35,9 +36,9 @@ DATE_COLUMNS = [
     for i, each in enumerate(FORMATS)
 ]
 LEVELS = ("01100", "true", "0", "410", "410.5", "1,50", "NA", "Zürich", " a b", "-999", "x-1")
-RARE = np.sort(level_hashes(["seldom", "sjælden", "7"], 2**32 - 1)).astype("<u4").tobytes()
+RARE = np.array(sorted(zlib.crc32(each.encode()) for each in ("seldom", "sjælden", "7")), "<u4")
 CATEGORY = Column(
-    "code", "category", LEVELS, spelling=Spelling(MISSING, ","), rare_hashes=RARE,
+    "code", "category", LEVELS, spelling=Spelling(MISSING, ","), rare_hashes=RARE.tobytes(),
     rare_mask=2**32 - 1, forgot_levels=True,
 )  # fmt: skip
 COLUMNS = [*NUMBER_COLUMNS, *DATE_COLUMNS, CATEGORY]
@@ -54,7 +55,19 @@ DATE_TEXTS = [
     "1 May 2024, 23:59:59.1234567 +05:30", "3/4/24T7:00 UTC", "13/4/2024:10:00:00 -0800",
     "2024-03-01T10:30Z", "20240301", "99999999", "2024111", "2023-366",
 ]  # fmt: skip
-NUMBERS = [-999, -999.0, -200.0, 0.1, float(np.float32(0.1)), 9, 0, 1, 20240301, 99999999.0, 2.5]
+NUMBERS = [
+    -999,
+    -999.0,
+    -200.0,
+    0.1,
+    float(np.float32(0.1)),
+    9.0,
+    0.0,
+    1,
+    20240301.0,
+    99999999.0,
+    2.5,
+]
 
 
 def model_of(columns):

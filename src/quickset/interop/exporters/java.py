@@ -12,6 +12,7 @@ import numpy as np
 from quickset.data.frames import spelling
 from quickset.data.layout import Layout
 from quickset.explain.reasons import scale_of
+from quickset.interop.exporters.reason_tables import reason_tables
 from quickset.interop.exporters.rules import check_size
 from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes
 from quickset.model.forest import starts_of
@@ -96,6 +97,7 @@ def java_source(model: Model, file_stem: str) -> str:
     strings += layout.names
     texts = [text.encode("utf-16-le", "surrogatepass") for text in strings]
     tables["text_starts"] = starts_of([len(text) // 2 for text in texts])
+    tables |= reason_tables(model)
     sections = [*map(table_bytes, tables.values()), b"".join(texts)]
     check_size(sum(map(len, sections)), "Java")
     packed = b"".join(part for each in sections for part in (len(each).to_bytes(4), each))
