@@ -145,8 +145,7 @@ def test_one_model_and_one_prediction(table, style, server, tmp_path):
         assert_same_model(quickset.train(frame, "y", **PARAMS).model_, reference.model_)
 
     model.save(tmp_path / "model.qs")
-    with pytest.raises(SystemExit, match="0"):
-        main(["predict", str(tmp_path / "model.qs"), str(part), "--output", str(scores)])
+    assert main(["predict", str(tmp_path / "model.qs"), str(part), "--output", str(scores)]) == 0
     java, c, onnx = (export(model.model_, tmp_path) for export in (Java, C, Onnx))
     answer = server.post(f"/api/models/{tmp_path.name}/predict", json={"rows": cells[SLICE]})
     assert answer.status_code == 200, answer.text

@@ -36,15 +36,25 @@ def escaped(quote):
 
 # By name: titles, the header and rows, the encoding, and what training is told.
 FILES = {
-    "titles": (['Sales "2024\r\n', "\r\n"], lines_of(doubled, ";", end="\r\n"), "cp1252", {"encoding": "cp1252"}),
+    "titles": (
+        ['Sales "2024\r\n', "\r\n"],
+        lines_of(doubled, ";", end="\r\n"),
+        "cp1252",
+        {"encoding": "cp1252"},
+    ),
     "many titles": (["size,town\n"] * 40, lines_of(doubled, ","), "utf-8-sig", {"skip_rows": 40}),
     "utf-16": ([], lines_of(doubled, "\t"), "utf-16", {}),
     "japanese": ([], lines_of(str, "|", ["東京", "①表", "能"]), "cp932", {"encoding": "cp932"}),
     "aligned": ([], lines_of(doubled, "  \t ", TOWNS[:4]), "utf-8", {"separator": "space"}),
     "escapes": ([], lines_of(escaped('"'), ", "), "utf-8", {}),
-    "apostrophes": ([], lines_of(escaped("'"), ",", TOWNS[:4], "\r"), "latin-1", {"encoding": "latin-1"}),
+    "apostrophes": (
+        [],
+        lines_of(escaped("'"), ",", TOWNS[:4], "\r"),
+        "latin-1",
+        {"encoding": "latin-1"},
+    ),
     "no quotes": ([], lines_of(str, "\t", ['"A', "B", 'C"']), "utf-8", {"quote": "none"}),
-}  # fmt: skip
+}
 
 
 def trained(folder, content, response, **options):
@@ -62,10 +72,7 @@ def scores_of(java, content, name="rows.csv"):
     rows.write_bytes(content)
     result = java.main(rows)
     assert (result.returncode, b"unseen" in result.stderr) == (0, False), result.stderr
-    with pytest.raises(SystemExit, match="0"):
-        main(
-            ["predict", str(java.folder / "model.qs"), str(rows), "-o", str(scores), "--overwrite"]
-        )
+    assert main(["predict", str(java.folder / "model.qs"), str(rows), "-o", str(scores)]) == 0
     found = np.loadtxt(io.BytesIO(result.stdout), skiprows=1, ndmin=1)
     np.testing.assert_allclose(found, np.loadtxt(scores, skiprows=1, ndmin=1), rtol=1e-12)
     return found.tolist()
