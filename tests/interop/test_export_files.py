@@ -3,7 +3,9 @@
 import csv
 import io
 import subprocess
+from collections import Counter
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -50,11 +52,10 @@ def test_main_scores_a_csv(java):
     assert [each[0] for each in found[:8]] == safe
     assert [each[1] for each in found] == [["'=1+1", "já, yes"][i] for i in wanted.labels]
     np.testing.assert_allclose(np.array([each[2:] for each in found], float), wanted.predictions)
-    n_unseen = sum(map(len, wanted.unseen))
-    assert (
-        f"'category0' holds levels unseen in training: 'never seen' ({n_unseen})."
-        in result.stderr.decode()
-    )
+    counts = Counter(row["category0"] for row in compress(rows, wanted.unseen))
+    listed = ", ".join(f"'{level}' ({count})" for level, count in counts.items())
+    assert len(counts) == 2
+    assert f"'category0' holds levels unseen in training: {listed}." in result.stderr.decode()
 
 
 def test_main_reads_the_standard_input_by_position_for_an_array_model(tmp_path):

@@ -260,8 +260,8 @@ def test_every_library_type_in_the_java_templates_is_listed():
     folder = files("quickset.interop.exporters") / "templates" / "java"
     text = "".join(each.read_text() for each in folder.iterdir())
     not_code = r"""(?s)\{\{.*?\}\}|/\*.*?\*/|//[^\n]*|'(\\.|[^\\])'|"(\\.|[^"\\])*\""""
-    types = re.findall(r"\b[A-Z]+[a-z]\w*|UUID", re.sub(not_code, "", text))
-    assert set(types) - {"NaN", "Csv", "Part"} == set(JAVA_TYPES)
+    types = re.findall(r"(?<![\w.])[A-Z]+[a-z]\w*|UUID|CRC32", re.sub(not_code, "", text))
+    assert set(types) - {"NaN", "Csv", "Shap", "Part"} == set(JAVA_TYPES)
 
 
 def test_class_names():
