@@ -140,7 +140,7 @@ def test_one_model_and_one_prediction(table, style, server, tmp_path):
 
     text = style.lines([[*rows[0], "y"], *records])
     by_pandas = pd.read_csv(io.StringIO(text), sep=style.separator, dtype={"zip": str})
-    by_polars = pl.read_csv(text.encode(), separator=style.separator, infer_schema=False)
+    by_polars = pl.read_csv(text.encode(), separator=style.separator, schema_overrides={"zip": str})
     for frame in (by_pandas, by_polars):
         assert_same_model(quickset.train(frame, "y", **PARAMS).model_, reference.model_)
 

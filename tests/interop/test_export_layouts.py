@@ -115,9 +115,9 @@ def test_row_names_repeated_headers_and_empty_rows(with_row_names):
     java, lines = with_row_names
     scores = scores_of(java, "".join(lines).encode())
     assert scores_of(java, "".join(lines[5:9]).encode()) == scores[4:8]
-    joined = "size,town\n0.5,Zürich\n\n,\n\ufeffsize,town\n0.5,Zürich\n\n"
+    joined = "size,town\n6.5,O'Hare\n\n,\n\ufeffsize,town\n6.5,O'Hare\n\n"
     first, empty, last = scores_of(java, joined.encode())
-    assert first == last == scores[0] != empty
+    assert first == last == scores[6] != empty
 
 
 def test_a_header_of_other_names_is_not_scored_as_a_row(with_row_names):

@@ -29,7 +29,7 @@ NUMBER_COLUMNS = [
 ]
 FORMATS = [
     "", "%d/%m/%Y", "%m/%d/%y %H:%M", "%y.%m.%d", "%Y%m%d", "%d%m%y", "%b %Y", "%Y-%m", "%Y-%j",
-    "%A, %d %B %Y %I:%M %p", "%a %d %b %y", "%Y%m%d%H%M%S.%f", "%Y/%d/%m", "%Y-%m-%d %Ih%M%p",
+    "%A, %d %B %Y %I:%M %p", "%a %d %b %y", "%d%m%Y%H%M%S.%f", "%Y/%d/%m", "%Y-%m-%d %Ih%M%p",
 ]  # fmt: skip
 DATE_COLUMNS = [
     Column(f"date {i}", "datetime", spelling=Spelling(MISSING, date_format=each, first_year=1931))

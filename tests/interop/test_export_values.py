@@ -177,6 +177,7 @@ def test_big_integers_dates_and_respelt_levels_reach_the_same_leaves(runner, tmp
     columns = (*COLUMNS[:5], replace(COLUMNS[5], origin=-1), COLUMNS[6])
     columns += (Column("code", "category", ("2", "true", "2.5", "a b", " a b")), COLUMNS[-1])
     codes = ("2.0", "True", 2.5, "3", " 2.0 ", "a b  ", " a b", "a  b", "  ", "\t2")
+    codes = codes[:-1] if runner is Onnx else codes  # ONNX can strip spaces, but no other blanks
     rng = np.random.default_rng(1)
     model = replace(model_of(columns), encodings=(Encoding(7, np.linspace(-1, 1, 6)),))
     model.forest.feature[model.forest.feature == 4] = len(columns)

@@ -1,4 +1,4 @@
-"""The kernels take other paths on other processors, so each is compiled and checked here."""
+"""The kernels take other paths on other processors, so each that can run here is checked."""
 
 import os
 import platform
@@ -16,14 +16,14 @@ PROCESSORS = {
     "haswell": "avx2",
     "skylake-avx512": "avx512bw",
 }
+# Code for a newer processor cannot run here, and nothing that CI could install would change that.
+RUNNABLE = [name for name, feature in PROCESSORS.items() if has_feature(feature)]
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86 processor")
-@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize("processor", RUNNABLE)
 def test_older_processors_give_the_same_scores_within_bounds(processor):
     feature = PROCESSORS[processor]
-    if not has_feature(feature):
-        pytest.skip(f"needs {feature}")
     features = list(PROCESSORS.values())
     settings = {
         "NUMBA_CPU_NAME": processor,
