@@ -12,6 +12,7 @@ import numpy as np
 MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "null", "NULL", r"\N")
 
 NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
+_ISO_DAY = re.compile(r"[0-9]{4}(-?)[0-9]{2}\1[0-9]{2}([Tt ]|$)")
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 TRUTH_NUMBERS = {"true": "1", "false": "0"}
@@ -144,6 +145,8 @@ def number_in(text: str) -> int | float | None:
 
 def moment_in(text: str) -> np.datetime64 | None:
     """The UTC time that an ISO 8601 text spells; None if it is not one."""
+    if not _ISO_DAY.match(text.strip()):  # Python also takes weeks, and any mark before the time
+        return None
     try:
         moment = plain(dt.datetime.fromisoformat(text.strip()))
     except ValueError:

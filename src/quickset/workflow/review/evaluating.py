@@ -9,6 +9,7 @@ import numpy as np
 from quickset.data.files import read_table
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
+from quickset.data.frames.vector import Vector
 from quickset.data.schema.frame_text import typed
 from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
 from quickset.model.model import Model
@@ -67,10 +68,16 @@ def evaluation_on(
 
     def column(wanted: str | int, option: str) -> tuple[Any, str]:
         others.append(column_named(table.names, wanted, option))
-        return table[others[-1]], others[-1]
+        return typed(table[others[-1]], others[-1], model.schema.spelling), others[-1]
 
-    given = column(response, "response") if isinstance(response, str | int) else (response, "y")
     classes, weight, group = model.objective.classes, None, None
+    if not isinstance(response, str | int):
+        given = response, "y"
+    elif classes is not None and all(isinstance(label, str) for label in classes):
+        others.append(name := column_named(table.names, response, "response"))
+        given = without_missing_class(_labels(model, table, name), classes), name
+    else:
+        given = column(response, "response")
     target = numbers_of(*given) if classes is None else codes_of(classes, *given)
     if len(target) != len(table):
         raise DataError(f"There are {len(table):,} rows but {len(target):,} targets.")
@@ -81,7 +88,8 @@ def evaluation_on(
     elif usual_weight is not None:
         notes.append(f"The data has no {usual_weight!r}, so every row has the same weight.")
     if group_column is not None:
-        group = labels_of(*column(group_column, "group_column"))[1]
+        others.append(column_named(table.names, group_column, "group_column"))
+        group = labels_of(table[others[-1]], group_column)[1]
         if (group < 0).any():
             raise DataError(f"The group column {group_column!r} has missing values.")
     features, extras = scoring.inputs(table, others)
@@ -93,11 +101,7 @@ def evaluation_on(
     ), notes
 
 
-def _class_codes(model: Model, table: Table, name: str) -> np.ndarray:
-    """Labels that are text are matched with the file's own, which may look like numbers here."""
-    assert model.classes is not None
-    is_text = all(isinstance(label, str) for label in model.classes)
-    given = vector_of(table.original(name), name) if is_text else table[name]
-    given = replace(given, told_kind="category") if is_text else given
-    labels = without_missing_class(typed(given, name, model.schema.spelling), model.classes)
-    return codes_of(model.classes, labels, name)
+def _labels(model: Model, table: Table, name: str) -> Vector:
+    """As the file has them: these rows alone might make them look like numbers."""
+    text = replace(vector_of(table.original(name), name).coded(), told_kind="category")
+    return typed(text, name, model.schema.spelling)

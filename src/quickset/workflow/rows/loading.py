@@ -177,7 +177,7 @@ def _role_columns(
 ) -> Table:
     """Typed by the rules of a file, whatever they came from. `classes` are those of training."""
     table = source.select([*dict.fromkeys(columns.values())]).loaded()
-    table, told = _with_given_labels(table, columns["response"]), request.source.options.spelling
+    told = request.source.options.spelling
     if request.checkpoint is not None:
         told = request.checkpoint.schema.spelling.updated(told)
 
@@ -187,7 +187,11 @@ def _role_columns(
         is_label = name in (columns.get("group_column"), columns.get("fold_column"))
         return table[name] if is_label else typed(table[name], name, told)
 
-    return table.replacing(dict(enumerate(map(column, table.names))))
+    def differs(new: Vector, old: Vector) -> bool:
+        return new.kind != old.kind or not np.array_equal(new.is_missing(), old.is_missing())
+
+    found = enumerate(map(column, table.names))
+    return table.replacing({i: new for i, new in found if differs(new, table.column(i))})
 
 
 def _with_given_labels(table: Table, response: str) -> Table:
@@ -198,7 +202,7 @@ def _with_given_labels(table: Table, response: str) -> Table:
     classes, codes = classes_of(native, response)
     if classes.dtype.kind not in "OSm" or all(isinstance(label, str) for label in classes):
         return table
-    return table.replacing({position: Vector("category", codes, levels=classes, typing="declared")})
+    return table.replacing({position: Vector("category", codes, levels=classes)})
 
 
 def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:

@@ -139,7 +139,7 @@ class Scoring:
                 message = f"The data has no {role} column {given!r}. Set {role} to another column"
                 raise ParameterError(f"{message} or to a number: {neutral}.", role) from None
         used.append(table.names[position])
-        values = numbers_in(self.model, table, table.names[position])
+        values = numbers_of(typed(table.column(position), given, self.model.schema.spelling), given)
         is_bad = ~np.isfinite(values) | ((values < 0) & (role == "exposure"))
         for row in np.flatnonzero(is_bad)[:1]:
             found = "missing" if np.isnan(values[row]) else values[row]
@@ -157,11 +157,6 @@ class Scoring:
             columns[f"reason_{place + 1}_contribution"] = found.contributions[:, place].copy()
         scale = np.full(len(features), found.scale, object)
         return columns | {"reasons_towards": found.towards, "reasons_scale": scale}
-
-
-def numbers_in(model: Model, table: Table, name: str) -> np.ndarray:
-    """Of a column that is no predictor, with the missing values and the marks of training."""
-    return numbers_of(typed(table[name], name, model.schema.spelling), name)
 
 
 def _check_layout(model: Model, table: Table) -> None:

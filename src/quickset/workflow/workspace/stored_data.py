@@ -2,23 +2,31 @@
 
 import os
 import shutil
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from quickset.data.files import read_batches, read_table, write_batches
+from quickset.data.files import read_batches, write_batches
 from quickset.data.files.paths import COMPRESSIONS, format_suffix, is_parquet, list_files
+from quickset.data.frames.table import Table
 from quickset.data.read_options import ReadOptions
+from quickset.data.schema.frame_text import typed
 from quickset.runtime.errors import DataError
 from quickset.workflow.options import changed_options
 
 
 def store_data(source: Any, options: ReadOptions, folder: Path) -> dict[str, Any]:
-    """One file is copied as it is, so that it can be read again with other options."""
+    """Text files are copied as they are, so that a model or other options can read them anew."""
     files = list_files(source) if isinstance(source, str | os.PathLike) else []
     if len(files) == 1 and not Path(source).is_dir():
-        return described(Path(shutil.copyfile(files[0], folder / _copy_name(files[0]))), options)
-    write_batches(folder / "data.parquet", read_batches(source, options))
-    return described(folder / "data.parquet", ReadOptions())
+        shutil.copyfile(files[0], path := folder / _copy_name(files[0]))
+    elif files and not any(map(is_parquet, files)):
+        (path := folder / "data").mkdir()
+        for number, file in enumerate(files, 1):
+            shutil.copyfile(file, path / f"{number}-{_copy_name(file)}")
+    else:
+        write_batches(path := folder / "data.parquet", read_batches(source))
+    return described(path, options)
 
 
 def _copy_name(file: Path) -> str:
@@ -30,19 +38,38 @@ def _copy_name(file: Path) -> str:
 
 def described(path: Path, options: ReadOptions) -> dict[str, Any]:
     """Each column's kind and missing count, or the `problem` that keeps it from being used."""
-    table, columns = read_table(path, options), []
-    for position, name in enumerate(table.names):
-        column: dict[str, Any] = {"name": name, "kind": None, "missing": None, "problem": None}
-        try:
-            values = table.column(position)
-            column |= {"kind": values.kind, "missing": int(values.is_missing().sum())}
-        except DataError as error:
-            column["problem"] = str(error)
-        columns.append(column)
+    found: dict[str, _Found] = {}
+    n_rows = 0
+    for table in read_batches(path, options):
+        n_rows += len(table)
+        for position, name in enumerate(table.names):
+            found.setdefault(name, _Found(name)).add(table, position)
     return {
         "file": path.name,
-        "bytes": path.stat().st_size,
+        "bytes": sum(file.stat().st_size for file in list_files(path)),
         "read_options": changed_options(options),
-        "n_rows": len(table),
-        "columns": columns,
+        "n_rows": n_rows,
+        "columns": list(map(asdict, found.values())),
     }
+
+
+@dataclass
+class _Found:
+    name: str
+    kind: str | None = None
+    missing: int | None = None
+    problem: str | None = None
+
+    def add(self, table: Table, position: int) -> None:
+        """The text of a Parquet file is judged batch by batch, as a category if they disagree."""
+        if self.problem is not None:
+            return
+        try:
+            values = typed(table.column(position), self.name)
+        except DataError as error:
+            self.kind, self.missing, self.problem = None, None, str(error)
+            return
+        missing = int(values.is_missing().sum())
+        if self.kind is None or (missing < len(values) and values.kind == "category"):
+            self.kind = values.kind
+        self.missing = (self.missing or 0) + missing
