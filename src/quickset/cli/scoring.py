@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from quickset.cli.display import complain, console, say
+from quickset.cli.display import complain, say, show
 from quickset.cli.flags import (
     column_names,
     command,
@@ -121,11 +121,12 @@ def _with_progress(batches: Batches, scoring: "Scoring", quiet: bool) -> Batches
 
 def _print_csv(batches: Batches, n_jobs: int | None) -> None:
     """By way of a file, so that an error leaves no partial table in a pipe."""
-    from tempfile import TemporaryDirectory
+    from tempfile import gettempdir
 
     from quickset.data.files import write_batches
+    from quickset.runtime.drafts import draft_folder
 
-    with TemporaryDirectory(prefix="quickset-") as folder:
+    with draft_folder(Path(gettempdir())) as folder:
         write_batches(path := Path(folder, "scores.csv"), batches, n_jobs=n_jobs)
         if sys.stdout.isatty():
             with path.open(encoding="utf-8", newline="") as lines:
@@ -198,6 +199,6 @@ def report(
     if path:
         result.save(path)
     if not quiet:
-        console().print(result)
+        show(result)
         if path:
             say(f"Report: {path}", "green")

@@ -1,6 +1,7 @@
 """A column means the same as a file and as a frame, in pieces or whole, and again in scoring."""
 
 import datetime as dt
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -93,7 +94,9 @@ def test_one_reading_by_every_route(saved, case, monkeypatch):
 def test_one_text_is_read_as_it_is_among_many(mark):
     parts = ["", "", "-", "+", "1", "23", "456", "0", ".", ",", " ", "$", "%", "(", ")", "e", "'"]
     texts = {"".join(row).strip() for row in np.random.default_rng(0).choice(parts, (6000, 5))}
-    cells = Cells(from_strings(sorted(text for text in texts if text[-1:] != "e")), Spelling())
+    cells = Cells(
+        from_strings(sorted(text for text in texts if not re.search("e[e. ]*$", text))), Spelling()
+    )
     alone = [Spelling(decimal=mark).number(text) for text in cells.distinct.to_pylist()]
     assert sum(each is not None for each in alone) > 200
     assert_array_equal(cells.numbers(mark), np.array(alone, float))

@@ -155,7 +155,7 @@ def as_table(X: Any) -> Table:
     if frame := frame_columns(X):
         names, columns, n_rows = frame
         if names == list(range(len(names))):
-            return Table(positional_names(len(names)), columns, n_rows, named=False, numbered=True)
+            return _numbered(columns, n_rows)
         names = [str(name) for name in names]
         indexes = stored_indexes(names, X.schema if library_of(X) == "pyarrow" else None)
         return Table(names, columns, n_rows, index_names=indexes)
@@ -165,11 +165,16 @@ def as_table(X: Any) -> Table:
         rows: list[Any] = list(map(labelled, X))
         if all(row is not None for row in rows):
             keys = dict.fromkeys(key for row in rows for key in row)
-            return _of_mapping({key: [row.get(key) for row in rows] for key in keys})
+            table = _of_mapping({key: [row.get(key) for row in rows] for key in keys})
+            return _numbered(table.natives, len(rows)) if counts_from_zero(X[0]) else table
     if isinstance(X, np.ndarray) and X.dtype.names:
         return Table(X.dtype.names, [X[name] for name in X.dtype.names], len(X))
     array = as_array(X)
     return Table(positional_names(array.shape[1]), list(array.T), len(array), named=False)
+
+
+def _numbered(columns: list[Any], n_rows: int) -> Table:
+    return Table(positional_names(len(columns)), columns, n_rows, named=False, numbered=True)
 
 
 def row_of(X: Any, takes_integers: bool = False) -> Mapping[Any, Any] | None:
@@ -192,9 +197,7 @@ def row_of(X: Any, takes_integers: bool = False) -> Mapping[Any, Any] | None:
 
 def labelled(row: Any) -> Mapping[Any, Any] | None:
     """The values by label of one in a list of rows, unless it has only positions."""
-    if isinstance(row, Mapping):
-        return row
-    return row_of(row, takes_integers=not counts_from_zero(row))
+    return row if isinstance(row, Mapping) else row_of(row, takes_integers=True)
 
 
 def counts_from_zero(X: Any) -> bool:

@@ -47,8 +47,8 @@ def warn_if_nameless(schema: Schema, X: Any) -> None:
 def _is_nameless(schema: Schema, X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.names is None
-    if isinstance(X, list | tuple):
-        return bool(X) and row_of(X) is None and labelled(X[0]) is None
+    if isinstance(X, list | tuple) and X and row_of(X) is None and labelled(X := X[0]) is None:
+        return True
     if counts_from_zero(X):
         return not has_integer_labels(schema)
     return hasattr(type(X), "tocsr")

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from quickset.data.files import read_batches, write_batches
-from quickset.data.files.paths import COMPRESSIONS, format_suffix, is_parquet, list_files
+from quickset.data.files.paths import (
+    COMPRESSIONS,
+    SPREADSHEETS,
+    format_suffix,
+    is_parquet,
+    list_files,
+)
 from quickset.data.frames.table import Table
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema.frame_text import typed
@@ -23,14 +29,15 @@ def store_data(source: Any, options: ReadOptions, folder: Path) -> dict[str, Any
     elif files and not any(map(is_parquet, files)):
         (path := folder / "data").mkdir()
         for number, file in enumerate(files, 1):
-            shutil.copyfile(file, path / f"{number}-{_copy_name(file)}")
+            suffix = None if format_suffix(file) in SPREADSHEETS else ".txt"  # a folder mixes these
+            shutil.copyfile(file, path / f"{number}-{_copy_name(file, suffix)}")
     else:
         write_batches(path := folder / "data.parquet", read_batches(source))
     return described(path, options)
 
 
-def _copy_name(file: Path) -> str:
-    suffix = format_suffix(file)
+def _copy_name(file: Path, suffix: str | None = None) -> str:
+    suffix = suffix or format_suffix(file)
     suffix = suffix if suffix[1:].isalnum() and suffix.isascii() else ".txt"
     compression = file.suffix.lower() if file.suffix.lower() in COMPRESSIONS else ""
     return "data.parquet" if is_parquet(file) else f"data{suffix}{compression}"
