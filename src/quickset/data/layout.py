@@ -17,7 +17,7 @@ class Layout:
     header: bool = True
     names: tuple[str, ...] = ()  # of all the file's columns, and empty where one has none
     n_columns: int = 0  # 0 if unknown
-    sheet: str | None = None
+    sheet: str | None = None  # empty for a workbook's first, and None for text
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "names", tuple(self.names))

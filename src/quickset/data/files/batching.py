@@ -31,7 +31,7 @@ def rebatched(
         waiting.append(piece)
         count, size = count + piece.num_rows, size + piece.get_total_buffer_size()
         if n_rows is None and size > checked + BATCH_BYTES:
-            _check_memory(checked := size, count)
+            check_memory(checked := size, count, is_held=True)
         while n_rows is not None and count and (count >= n_rows or size > BATCH_BYTES):
             last = waiting.pop()
             count = max(count - n_rows, 0)
@@ -44,14 +44,15 @@ def rebatched(
         yield columns
 
 
-def _check_memory(size: int, n_rows: int) -> None:
+def check_memory(size: int, n_rows: int, is_held: bool) -> None:
     """Refuse while there is room to: Arrow and the system end a process that has none."""
     with suppress(MemoryError):
-        np.empty(size // 4 + 8 * BATCH_BYTES, np.uint8)  # never touched, so it only asks
+        wanted = size * (not is_held) + size // 4 + 8 * BATCH_BYTES
+        np.empty(wanted, np.uint8)  # never touched, so it only asks
         if size < 0.75 * _machine_memory():
             return
     raise DataError(
-        f"The table does not fit in memory: its first {n_rows:,} rows take {size / 1e9:.1f} GB. "
+        f"The table does not fit in memory: {n_rows:,} of its rows take {size / 1e9:.1f} GB. "
         "Set low_memory to train on it in batches, or use fewer rows or columns."
     )
 

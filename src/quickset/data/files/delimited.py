@@ -35,7 +35,7 @@ class Block:
     """Some lines and their rows. There is no `batch` if Arrow refused them."""
 
     text: bytes
-    batch: pa.RecordBatch | None = None
+    batch: pa.RecordBatch = None
     unfinished: bytes = b""  # a last row whose quote is still open
     ragged: Any = None  # the first row of another width
     error: Exception | None = None

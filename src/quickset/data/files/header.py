@@ -40,7 +40,23 @@ class Expected:
                 return index
         return None
 
-    def columns_at(self, width: int) -> list[Column | None]:
+    def fits(self, row: Row, gaps: Collection[str]) -> bool:
+        """Whether cells are the numbers, dates and levels that the model has at their places."""
+        n_fits = n_misfits = 0
+        for cell, column in zip(row, self._columns_at(len(row)), strict=False):
+            if column is None or cell in gaps or cell in column.spelling.tokens:
+                continue
+            if column.kind == "category":
+                n_fits += column.codes.get(cell, -1) >= 0
+            elif _type_of(cell) != "text" or not cell[0].isalpha():
+                n_fits += 1
+            else:
+                n_misfits += 1
+        layout = self.layout
+        is_as_before = bool(layout and not layout.header and layout.n_columns == len(row))
+        return n_fits > n_misfits or (is_as_before and bool(self.columns) and not n_misfits)
+
+    def _columns_at(self, width: int) -> list[Column | None]:
         """The model's column at each place in a row without a header, if that can be known."""
         names = positional_names(width)
         if self.layout and self.layout.header and width == self.layout.n_columns:
@@ -76,7 +92,7 @@ def find_top(
     if named is not None and (finds_titles or not named):
         rows, has_header = rows[named:], True
         width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
-    elif finds_titles and not _is_models_row(rows[0], gaps, expected):
+    elif finds_titles and not expected.fits(rows[0], gaps):
         n_titles = _count_titles(rows, width)
         rows = rows[n_titles:]
         if has_header is None and n_titles and _labels_years(rows[0], rows[1:], 1):
@@ -146,29 +162,12 @@ def _counts_from_zero(first: Row, body: list[Row]) -> bool:
     return len(numbers) > 4 or any("." in "".join(row) for row in body)
 
 
-def _is_models_row(row: Row, gaps: Collection[str], expected: Expected) -> bool:
-    """Whether cells are the numbers, dates and levels that a model has at their places."""
-    n_fits = n_misfits = 0
-    for cell, column in zip(row, expected.columns_at(len(row)), strict=False):
-        if column is None or cell in gaps:
-            continue
-        if column.kind == "category":
-            n_fits += cell in column.codes
-        elif _type_of(cell) != "text" or not cell[0].isalpha():
-            n_fits += 1
-        else:
-            n_misfits += 1
-    layout = expected.layout
-    is_as_before = bool(layout and not layout.header and layout.n_columns == len(row))
-    return n_fits > n_misfits or (is_as_before and bool(expected.columns) and not n_misfits)
-
-
 def _is_header(
     first: Row, body: list[Row], gaps: Collection[str], expected: Expected, top: Top
 ) -> bool:
     if len(first) != top.width or _counts_from_zero(first, body) or _labels_years(first, body, 2):
         return True
-    if _is_models_row(first, gaps, expected):
+    if expected.fits(first, gaps):
         return False
     if expected.count_names(first):
         return True

@@ -98,10 +98,10 @@ def _tables(
         return
     paths = [path for each in sources for path in list_files(each)]
     if all(map(is_parquet, paths)):
-        from quickset.data.files.typed_table import parquet_tables
+        from quickset.data.files.parquet import ParquetFiles
 
         root = Path(sources[0]) if len(sources) == 1 and Path(sources[0]).is_dir() else None
-        for table in parquet_tables(paths, root, size):
+        for table in ParquetFiles(paths, root).tables(range(len(paths)), size):
             yield _corrected(table, options, schema is None and size(1) is None)
         return
     from quickset.data.files.text_file import text_files

@@ -64,7 +64,9 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     clipped = [line[:DETECTOR_BYTES].rstrip(b"\n") + b"\n" for line in parted or lines.values()]
     n_fitting = sum(size <= DETECTOR_BYTES for size in accumulate(map(len, clipped)))
     text = b"".join(clipped).decode(errors="ignore")
-    choices = separator or "".join(each for each in SEPARATORS if each in text) or ","
+    unquoted = "".join(text.split('"')[::2])
+    present = "".join(each for each in SEPARATORS if each in unquoted)
+    choices = separator or present or ","
     layout = Layout(separator=choices[-1])
     is_quoted_oddly = '\\"' in text or opens_cells("'", choices, text)
     if len(choices) > 1 or is_quoted_oddly:  # loading the detector takes as long as a small fit
@@ -78,7 +80,7 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
                 quote="'" if found.quotechar == "'" else '"',
                 escape="\\" if found.escapechar == "\\" else None,
             )
-    if separator is None and _is_aligned(lines, layout):
+    if separator is None and _is_aligned(lines, layout, bool(present)):
         return replace(layout, separator=" ")
     return layout
 
@@ -87,14 +89,14 @@ def opens_cells(quote: str, separators: str, text: str) -> bool:
     return quote in text and bool(re.search(f"(?m)(^|[{re.escape(separators)}]) *{quote}", text))
 
 
-def _is_aligned(lines: dict[int, bytes], layout: Layout) -> bool:
+def _is_aligned(lines: dict[int, bytes], layout: Layout, is_parted: bool) -> bool:
     """Whether runs of blanks, which no detector knows, part numbers into a more regular table."""
-    width, share = _commonest_width(sample_rows(lines, layout))
+    width, share = commonest_width(sample_rows(lines, layout) if is_parted else [])
     if (layout.separator != "\t" and share > 0.3) or not any(b" " in x for x in lines.values()):
         return False
     rows = sample_rows(lines, replace(layout, separator=" "))
     has_numbers = rows and any(re.fullmatch(r"[-+.,]*\d[-+.,\deE]*", cell) for cell in rows[-1])
-    aligned_width, aligned_share = _commonest_width(rows)
+    aligned_width, aligned_share = commonest_width(rows)
     return (
         bool(has_numbers)
         and aligned_share > max(share, 0.5)
@@ -102,7 +104,7 @@ def _is_aligned(lines: dict[int, bytes], layout: Layout) -> bool:
     )
 
 
-def _commonest_width(rows: list[Row]) -> tuple[int, float]:
+def commonest_width(rows: list[Row]) -> tuple[int, float]:
     """Above one, with the share of the rows that have it."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, count = widths.most_common(1)[0] if widths else (1, 0)

@@ -8,9 +8,8 @@ from quickset.data.files.paths import is_parquet
 from quickset.data.files.reading import rows_per_batch
 from quickset.data.files.text_file import text_files
 from quickset.data.files.text_table import TextTable
-from quickset.data.files.typed_table import corrected, parquet_tables
+from quickset.data.files.typed_table import corrected
 from quickset.data.frames.table import Table
-from quickset.data.names import column_order
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
 from quickset.data.schema.evidence import Evidence
@@ -30,9 +29,11 @@ def open_files(
 ) -> Callable[[int], Iterator[Table]]:
     """What reads the batches of one of the `own` files, at least one. Every worker calls this."""
     if all(map(is_parquet, paths)):
+        from quickset.data.files.parquet import ParquetFiles
+
         with communicator.together():
-            names = next(parquet_tables(paths[:1], root, lambda n_columns: 1)).names
-        return lambda index: _parquet_batches(paths[index], root, options, names)
+            files = ParquetFiles(paths, root)
+        return lambda index: (corrected(x, options) for x in files.tables([index], rows_per_batch))
     places = {index: place for place, index in enumerate(dict.fromkeys([0, *own]))}
     with communicator.together():  # the first file names the columns
         opened = text_files([paths[i] for i in places], options, schema)
@@ -44,11 +45,3 @@ def open_files(
     starts = {index * FILE_STRIDE: path.name for index, path in enumerate(paths)}
     text.adopt([reduce(Evidence.joined, column) for column in by_column], starts)
     return lambda index: text.file_tables(places[index], n_rows, index * FILE_STRIDE)
-
-
-def _parquet_batches(
-    path: Path, root: Path | None, options: ReadOptions, names: list[str]
-) -> Iterator[Table]:
-    for table in parquet_tables([path], root, rows_per_batch):
-        columns = [table.natives[place] for place in column_order(names, table.names, path)]
-        yield corrected(Table(names, columns, len(table)), options)

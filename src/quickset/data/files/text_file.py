@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +25,9 @@ from quickset.data.files.lines import (
     first_lines,
 )
 from quickset.data.files.paths import SPREADSHEETS
-from quickset.data.files.sample import detected, opens_cells, sample_rows
+from quickset.data.files.sample import commonest_width, detected, opens_cells, sample_rows
 from quickset.data.files.sheets import Sheet
+from quickset.data.frames.adapters import stored_indexes
 from quickset.data.frames.values import MISSING_TOKENS
 from quickset.data.layout import Layout
 from quickset.data.names import positional_names
@@ -37,7 +37,6 @@ from quickset.runtime.errors import DataError
 
 BLOCK_BYTES = 1 << 21
 TOTALS = ("total", "totals", "grand total", "sum")
-_INDEX_NAME = re.compile(r"|Unnamed: [0-9]+(\.[0-9]+)?|\.\.\.1")  # as pandas and R read one back
 
 
 class TextFile:
@@ -70,8 +69,11 @@ class TextFile:
             name or (default + "_" if default in taken else default)
             for name, default in zip(header, positional_names(self.width), strict=True)
         ]
-        n_indexes = len(list(takewhile(_INDEX_NAME.fullmatch, header))) % self.width
-        self.index_names = self.names[:n_indexes]
+        indexes = set(stored_indexes(header))  # of those without a name, only the first few
+        self.index_names: list[str] = []
+        for position, name in enumerate(header):
+            if name in indexes and (name or position == len(self.index_names)):
+                self.index_names.append(self.names[position])
 
     def _find_table(self, before: Layout) -> None:
         options, skip = self._options, self._options.skip_rows
@@ -116,7 +118,7 @@ class TextFile:
     def _dialect(self, lines: dict[int, bytes]) -> Layout:
         """The separator and quotes: as told, or as before if that fits, or else as detected."""
         if isinstance(self._source, Sheet):
-            return Layout(trusts_quotes=True, sheet=self._source.name)
+            return Layout(trusts_quotes=True, sheet=self._source.name or "")
         separator, quote = self._options.separator, self._options.quote
         layout = self._as_before(lines) or detected(lines, separator)
         if quote is None:
@@ -139,11 +141,15 @@ class TextFile:
         rows = sample_rows(lines, layout)
         if self._expected.header_among(rows) is not None:
             return layout
-        # Commas may be decimal marks in rows of another separator, which is never so ambiguous.
-        is_sure = layout.separator != "," or not re.search("[\t;|]", text)
-        widths = (before.n_columns, before.n_columns - 1, len(self._expected.columns))
-        fits = rows and len(rows[-1]) in widths and (len(rows[-1]) > 1 or "," not in text)
-        return layout if fits and (is_sure or len(rows[-1]) == before.n_columns) else None
+        width = commonest_width(rows)[0]
+        if not rows or len(rows[-1]) != width or (width == 1 and "," in text):
+            return None
+        # Decimal commas may part the rows of another separator into as many cells.
+        has_rival = layout.separator == "," and re.search("[\t;|]", text)
+        if width != before.n_columns and (has_rival or not self._expected.columns):
+            return None
+        fits = not self._expected.columns or self._expected.fits(rows[-1], self._tokens)
+        return layout if fits else None
 
     def batches(self, floats: Collection[int], n_threads: int) -> Iterator[pa.RecordBatch]:
         """The columns at `floats` as float64, and the others as text."""
@@ -227,7 +233,7 @@ def text_files(
     """The model's training file shows how to read the first, and the first the others."""
     expected = Expected()
     if schema is not None:
-        expected = Expected(schema.names, getattr(schema, "layout", None), schema.columns)
+        expected = Expected(schema.names, schema.layout, schema.columns)
     first = TextFile(paths[0], options, expected, keeps_empty_rows)
     names = [name for name in dict.fromkeys(first.header or expected.names) if name]
     layout = first.layout if first.layout.header else expected.layout or first.layout

@@ -85,7 +85,12 @@ def _array(vector: Vector) -> pa.Array:
 def _write_parquet(file: Any, tables: Iterator[Table]) -> None:
     import pyarrow.parquet as pq
 
-    batches = (pa.RecordBatch.from_arrays(_arrays(table), table.names) for table in tables)
+    from quickset.data.files.parquet import metadata_of
+
+    batches = (
+        pa.RecordBatch.from_arrays(_arrays(table), table.names, metadata=metadata_of(table) or None)
+        for table in tables
+    )
     first = next(batches)
     repetitive = [each.name for each in first.schema if not pa.types.is_floating(each.type)]
     with pq.ParquetWriter(file, first.schema, use_dictionary=repetitive) as writer:
@@ -106,7 +111,8 @@ def _write_csv(stream: Any, tables: Iterator[Table], separator: str, n_threads: 
             if array.type == pa.string():
                 arrays[position], count = guarded(array)
                 counts.append(count)
-                needs_quotes |= to_numpy(pc.match_substring_regex(array, r'[",;\t\r\n]')).any()
+                is_special = to_numpy(pc.match_substring_regex(array, r'[",;\t\r\n]'))
+                needs_quotes = needs_quotes or bool(is_special.any())
         options = arrow_csv.WriteOptions(
             include_header=False,
             delimiter=separator,
