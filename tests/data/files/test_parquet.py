@@ -32,6 +32,12 @@ def test_an_index_that_only_some_files_store(tmp_path):
     assert (len(table), learn_schema(table)[0].names) == (6, ["a"])
 
 
+def test_names_in_another_case_and_wider_types(tmp_path):
+    pd.DataFrame({"a": [1], "b": ["x"]}).to_parquet(tmp_path / "1.parquet")
+    pd.DataFrame({"B": ["y"], "A": [2.5]}).to_parquet(tmp_path / "2.parquet")
+    assert read_table(tmp_path).head() == [[1, "x"], [2.5, "y"]]
+
+
 def test_a_copy_of_a_text_file_keeps_its_layout_and_row_names(tmp_path):
     FRAME.to_csv(path := tmp_path / "a.csv", sep=";")
     write_batches(copy := tmp_path / "a.parquet", read_batches(path))

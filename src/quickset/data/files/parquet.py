@@ -43,8 +43,13 @@ class ParquetFiles:
             schemas.append(schema)
         # pandas stores an index in some files of a folder and not in others.
         columns = [[name for name in each.names if name not in indexes] for each in schemas]
-        for path, names in zip(paths, columns, strict=True):
-            column_order(columns[0], names, path)
+        self._respelt: dict[Path, dict[str, str]] = {}  # names that differ in case or spaces
+        for place, (path, names) in enumerate(zip(paths, columns, strict=True)):
+            order = zip(column_order(columns[0], names, path), columns[0], strict=True)
+            respelt = self._respelt[path] = {names[i]: x for i, x in order if names[i] != x}
+            if respelt:
+                fields = schemas[place]
+                schemas[place] = pa.schema(x.with_name(respelt.get(x.name, x.name)) for x in fields)
         with _explaining(paths[-1]):
             self._stored = (
                 pa.unify_schemas(schemas, promote_options="permissive") if paths[1:] else schemas[0]
@@ -75,10 +80,11 @@ class ParquetFiles:
             step = total if n_rows is None else min(n_rows, BATCH_BYTES // row_bytes)
             values = from_strings([self._partition(path).get(key) for key in self._keys])
             ranges, start = _named_ranges(reader.schema_arrow), 0
+            names = [self._respelt[path].get(name, name) for name in reader.schema_arrow.names]
             for batch in reader.iter_batches(max(step, 1)):
                 count, found = (
                     batch.num_rows,
-                    dict(zip(batch.schema.names, batch.columns, strict=True)),
+                    dict(zip(names, batch.columns, strict=True)),
                 )
                 for name, each in ranges.items():
                     rows = np.arange(start, start + count, dtype=np.int64)

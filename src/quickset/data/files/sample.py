@@ -2,10 +2,12 @@
 
 import csv
 import re
+import threading
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 from quickset.data.files.delimited import without_padding
 from quickset.data.files.lines import MAX_LINE_BYTES
@@ -16,6 +18,7 @@ from quickset.runtime.limits import MAX_COLUMNS
 SEPARATORS = "\t;|,"  # the comma is last, as the likeliest to be part of a value
 DETECTOR_BYTES = 1 << 14  # it takes about 3 ms for each 1,000
 DETECTOR_LINES = 6
+_DETECTING = threading.Lock()  # it changes a limit that all threads share
 
 
 class Row(list[str]):
@@ -70,11 +73,9 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     layout = Layout(separator=choices[-1])
     is_quoted_oddly = '\\"' in text or opens_cells("'", choices, text)
     if len(choices) > 1 or is_quoted_oddly:  # loading the detector takes as long as a small fit
-        import clevercsv
-
         if not is_quoted_oddly:
             text = b"".join(clipped[: max(n_fitting, DETECTOR_LINES)]).decode(errors="ignore")
-        if found := clevercsv.Detector().detect(text, list(choices)):
+        if found := _detect(text, choices):
             layout = Layout(
                 separator=found.delimiter or layout.separator,
                 quote="'" if found.quotechar == "'" else '"',
@@ -83,6 +84,13 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     if separator is None and _is_aligned(lines, layout, bool(present)):
         return replace(layout, separator=" ")
     return layout
+
+
+def _detect(text: str, separators: str) -> Any:
+    import clevercsv
+
+    with _DETECTING:
+        return clevercsv.Detector().detect(text.replace("\0", ""), list(separators))
 
 
 def opens_cells(quote: str, separators: str, text: str) -> bool:
