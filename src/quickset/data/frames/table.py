@@ -202,7 +202,7 @@ def labelled(row: Any) -> Mapping[Any, Any] | None:
 
 def counts_from_zero(X: Any) -> bool:
     """Whether a pandas frame's columns, or a Series' values, have only the labels 0, 1, ..."""
-    labels = X.axes[-1] if library_of(X) == "pandas" and hasattr(X, "axes") else ()
+    labels: Any = X.axes[-1] if library_of(X) == "pandas" and hasattr(X, "axes") else ()
     return len(labels) > 0 and labels[0] == 0 and labels.tolist() == list(range(len(labels)))
 
 
