@@ -1,7 +1,9 @@
 """Finding columns by name."""
 
+from ast import literal_eval
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
@@ -86,4 +88,8 @@ def refuse_duplicates(names: Sequence[str], wanted: Sequence[str]) -> None:
 
 
 def _folded(name: str) -> str:
+    if name.startswith("("):  # a label of several levels, which XGBoost joins with spaces
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            label = literal_eval(name)
+            name = " ".join(map(str, label)) if isinstance(label, tuple) else name
     return "_".join(name.casefold().split())  # LightGBM stores spaces as underscores

@@ -26,7 +26,9 @@ def load(path: str | os.PathLike[str]) -> Estimator:
 def import_model(source: Any, **options: Any) -> Estimator:
     """An XGBoost, LightGBM, CatBoost or scikit-learn booster, or its file, as an estimator.
 
-    `feature_names` and `categories` supply what the source does not record.
+    `feature_names` and `categories` supply what the source does not record. With `sample`,
+    some rows as the source takes them, the import is refused unless it predicts what the source
+    does, or what `expected` says that it does.
     """
     from quickset.interop import importers
 

@@ -40,7 +40,7 @@ _ARRAY_FIELDS = (
     "held_out_value",
 )
 _COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels")
-_SCHEMA_FLAGS = ("named", "refuses_sparse", "numbered")
+_SCHEMA_FLAGS = ("named", "refuses_sparse", "numbered", "rounds_integers")
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
 # How the labels in an array of objects are written and read. A subclass precedes its base.
 _LABEL_TYPES: dict[type, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {

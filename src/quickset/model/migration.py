@@ -25,6 +25,7 @@ def _from_version_1(header: Header) -> Header:
         column["spelling"] = {"number": 1, "datetime": 2}.get(column["kind"], 0)
     header["resume"], header["held_out_value"] = header["chosen"].pop("resume", None), None
     header["numbered"], header["layout"] = False, None
+    header["rounds_integers"] = False
     if "n_columns" in reading:
         header["layout"] = {"separator": "", "header": False, "n_columns": reading["n_columns"]}
     return header

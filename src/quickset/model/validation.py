@@ -58,7 +58,7 @@ def _check_schema(schema: Schema) -> None:
         1 <= len(schema) <= MAX_COLUMNS,
         f"A model must have 1 to {MAX_COLUMNS:,} columns, not {len(schema):,}.",
     )
-    flags = schema.named, schema.refuses_sparse, schema.numbered
+    flags = schema.named, schema.refuses_sparse, schema.numbered, schema.rounds_integers
     _require(
         all(isinstance(flag, bool) for flag in flags), "The schema's flags must be true or false."
     )

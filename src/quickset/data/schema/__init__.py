@@ -112,6 +112,7 @@ class Schema:
     refuses_sparse: bool = False  # imported from a library that takes absent entries as missing
     numbered: bool = False
     layout: Layout | None = None
+    rounds_integers: bool = False  # imported from a library that casts such an array to float32
 
     @classmethod
     def of_numbers(cls, n_columns: int) -> "Schema":

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from quickset.data.frames.adapters import library_of, short_frame_as_floats, vector_of
-from quickset.data.frames.table import Table, as_array, as_table, is_one_value, row_of
+from quickset.data.frames.table import Deferred, Table, as_array, as_table, is_one_value, row_of
 from quickset.data.frames.vector import EXACT_INTEGERS, Vector
 from quickset.data.matrix import Matrix
 from quickset.data.names import positional_names, refuse_duplicates
-from quickset.data.schema import Schema
+from quickset.data.schema import Column, Schema
 from quickset.data.schema.conversion import Unseen, as_floats, encode_value, encode_vector
 from quickset.data.schema.matching import (
     ColumnCountError,
@@ -75,6 +76,8 @@ def summarise(X: Any, categorical_features: Any = None, before: Schema | None = 
 
 def encode(schema: Schema, X: Any, unseen: Unseen | None = None) -> Matrix:
     """X as floats. Its values at levels that training never saw are counted in `unseen`."""
+    if schema.rounds_integers and isinstance(X, np.ndarray | list):
+        X = _with_integers_rounded(X)
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOATS:
         if schema.takes_floats and X.shape[1] == len(schema.columns) and X.flags.aligned:
             return Matrix(X if schema.is_plain else _without_sentinels(schema, X))
@@ -92,10 +95,28 @@ def encode(schema: Schema, X: Any, unseen: Unseen | None = None) -> Matrix:
         [
             np.full(len(rows), np.nan, np.float32)
             if column.is_blank
-            else encode_vector(column, rows.column(position), unseen)
+            else _encode_column(column, rows, position, unseen)
             for column, position in zip(schema.columns, positions, strict=True)
         ]
     )
+
+
+def _with_integers_rounded(X: Any) -> Any:
+    if isinstance(X, np.ndarray):
+        return X.astype(np.float32) if X.dtype.kind in "iu" else X
+    cells = np.array(X, object)
+    return cells.astype(np.float32) if all(isinstance(c, Integral) for c in cells.flat) else X
+
+
+def _encode_column(column: Column, rows: Table, position: int, unseen: Unseen | None) -> np.ndarray:
+    values = encode_vector(column, rows.column(position), unseen)
+    native = rows.natives[position]
+    # A Vector takes "" as missing, but an imported model may have it as a level.
+    if column.levels and column.codes[""] >= 0 and not isinstance(native, Vector | Deferred):
+        gaps = np.flatnonzero(np.isnan(values))
+        is_empty = [isinstance(cell, str) and not cell for cell in np.asarray(native, object)[gaps]]
+        values[gaps[is_empty]] = column.codes[""]
+    return values
 
 
 def predictor_names(X: Any) -> tuple[list[str], bool]:

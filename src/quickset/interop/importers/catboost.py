@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.table import as_table
 from quickset.interop.importers.foreign import (
     Columns,
-    Foreign,
+    ForeignModel,
     ForeignTree,
     Hints,
     float32_threshold,
@@ -27,11 +28,18 @@ from quickset.runtime.errors import ModelError
 LIBRARY = "CatBoost"
 LINKS: dict[str, LinkName] = {
     "Logloss": "logit", "CrossEntropy": "logit", "Focal": "logit", "MultiClass": "softmax",
-    "Poisson": "log", "Tweedie": "log",
+    "Poisson": "log", "Tweedie": "log", "MultiLogloss": "logit", "MultiCrossEntropy": "logit",
 }  # fmt: skip
-OTHER_LINKS = ("MultiClassOneVsAll", "MultiLogloss", "MultiCrossEntropy", "RMSEWithUncertainty")
+OTHER_LINKS = ("MultiClassOneVsAll", "RMSEWithUncertainty")
+MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
+SURVIVAL = ("Cox", "SurvivalAft")
+RANKING = ("Yeti", "Pair", "Query", "LambdaMart", "Stochastic", "GroupQuantile")  # how names start
+PREDICTION_TYPES = {"logit": "Probability", "softmax": "Probability", "log": "Exponent"}
+ABSENT_CLASS = -700.0  # the raw score of a class that no training row had
+BINARY_START = b"CBM1"
 HASH_MASK = 2**32 - 1  # a level's hash is signed in splits and unsigned in the list of levels
 STATISTICS = "it uses target statistics (CTRs) of category columns"
+NO_PROBABILITIES = "it is a classifier whose loss is not Logloss, CrossEntropy or MultiClass"
 ONE_HOT_ADVICE = "A model trained with one_hot_max_size above its number of levels has none."
 
 # A split as feature, threshold, missing_left, and the code of the level that it tests or -1.
@@ -39,33 +47,59 @@ Test = tuple[int, float, bool, int]
 NO_TEST = (LEAF, 0.0, False, -1)
 
 
-def read_binary(path: Path, hints: Hints) -> Foreign:
+def load(path: Path) -> Any:
+    from catboost import CatBoost
+
+    with path.open("rb") as file:
+        kind = "cbm" if file.read(len(BINARY_START)) == BINARY_START else "json"
+    return CatBoost().load_model(str(path), kind)
+
+
+def predict(source: Any, rows: Any, foreign: ForeignModel) -> Any:
+    if type(source).__name__ == "CatBoost":  # which gives raw scores unless told
+        return source.predict(rows, PREDICTION_TYPES.get(foreign.link, "RawFormulaVal"))
+    return getattr(source, "predict_proba", source.predict)(rows)
+
+
+def read_binary(path: Path, hints: Hints) -> ForeignModel:
     try:
-        from catboost import CatBoost, CatBoostError
+        from catboost import CatBoostError
     except ImportError:
         raise ModelError(
             f"Reading {path} needs the catboost package. Install it, or save the model with "
             "format='json'."
         ) from None
     try:
-        return read_object(CatBoost().load_model(str(path)), hints)
+        return read_object(load(path), hints)
     except CatBoostError as error:
         raise ModelError(f"CatBoost cannot read {path}: {error}") from None
 
 
-def read_object(source: Any, hints: Hints) -> Foreign:
+def read_object(source: Any, hints: Hints) -> ForeignModel:
     if not hasattr(source, "is_fitted"):
         raise ModelError(f"CatBoost's {type(source).__name__} is not a model.")
     require_fitted(source.is_fitted(), source)
     if source.get_text_feature_indices() or source.get_embedding_feature_indices():
         refuse(LIBRARY, "it has text or embedding features")
+    hints = _with_sampled_levels(hints, source.get_cat_feature_indices())
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         source.save_model(str(path), format="json", pool=_pool_of_levels(source, hints))
         foreign = read_document(json.loads(path.read_bytes()), hints)
-    if hasattr(source, "predict_proba") and foreign.classes is None:
-        refuse(LIBRARY, "it is a classifier whose loss is not Logloss, CrossEntropy or MultiClass")
+    if hasattr(source, "predict_proba") and foreign.link == "identity":
+        refuse(LIBRARY, NO_PROBABILITIES)
     return foreign
+
+
+def _with_sampled_levels(hints: Hints, indices: list[int]) -> Hints:
+    if hints.sample is None or not indices:
+        return hints
+    sampled = {
+        index: list(dict.fromkeys(np.asarray(column, object).tolist()))
+        for index, column in enumerate(as_table(hints.sample).natives)
+        if index in indices
+    }
+    return replace(hints, categories={**sampled, **hints.categories})
 
 
 def _pool_of_levels(source: Any, hints: Hints) -> Any:
@@ -79,13 +113,17 @@ def _pool_of_levels(source: Any, hints: Hints) -> Any:
         return None
     rows = np.zeros((n_rows, len(source.feature_names_)), object)
     for index in levels.keys() & indices:
-        rows[:, index] = list(islice(cycle(map(str, levels[index])), n_rows))
+        rows[:, index] = list(islice(cycle(map(_hashed_text, levels[index])), n_rows))
     return Pool(rows, cat_features=indices)
 
 
-def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
+def _hashed_text(level: Any) -> str:
+    return str(int(level) if isinstance(level, bool | np.bool_) else level)
+
+
+def read_document(document: dict[str, Any], hints: Hints) -> ForeignModel:
     features, about = document["features_info"], document.get("model_info", {})
-    loss = about.get("params", {}).get("loss_function", {}).get("type")
+    loss = _loss(about)
     if loss in OTHER_LINKS:
         refuse(LIBRARY, f"its loss {loss!r} has no equivalent link")
     if features.get("ctrs"):
@@ -96,6 +134,7 @@ def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
     names = {each["flat_feature_index"]: each.get("feature_id", "") for each in described}
     is_named = any(name not in ("", str(index)) for index, name in names.items())
     columns = hints.columns(len(names), [names[i] for i in range(len(names))] if is_named else None)
+    listed = set(columns.levels)
     test_of = _test_reader(features, columns)
     scale, bias = document.get("scale_and_bias", (1, 0))
     if "trees" in document:
@@ -106,23 +145,48 @@ def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
     n_outputs = output_count(trees[0].value.shape[1] if trees else np.size(bias))
     intercept = np.broadcast_to(bias if np.size(bias) else 0.0, n_outputs)
     link = LINKS.get(loss, "identity")
-    foreign = Foreign(LIBRARY, columns, trees, np.arange(len(trees) + 1), intercept, link)
+    foreign = ForeignModel(LIBRARY, columns, trees, np.arange(len(trees) + 1), intercept, link)
     foreign.splits_have_statistics = False
     foreign.unseen_goes_right = {
         each["flat_feature_index"] for each in features.get("categorical_features", ())
     }
-    if link in ("logit", "softmax"):
-        foreign.classes = _classes(about, max(2, n_outputs))
+    foreign.partly_listed = foreign.unseen_goes_right - listed
+    if loss in SURVIVAL or loss.startswith(RANKING):
+        foreign.special_task = "survival" if loss in SURVIVAL else "ranking"
+    elif link in ("logit", "softmax") and loss not in MULTI_LABEL:
+        _find_classes(foreign, about.get("class_params", {}))
+    elif link == "identity" and "class_params" in about:
+        refuse(LIBRARY, NO_PROBABILITIES)
     if "binclass_probability_threshold" in about:
         foreign.threshold = float(np.nextafter(float(about["binclass_probability_threshold"]), 1))
     return foreign
 
 
-def _classes(about: dict[str, Any], count: int) -> np.ndarray:
-    recorded = about.get("class_params", {})
-    names, present = recorded.get("class_names"), recorded.get("class_to_label") or range(count)
-    labels = np.array([names[int(i)] for i in present] if names else list(present))
-    return labels.astype(float) if recorded.get("class_label_type") == "Float" else labels
+def _loss(about: dict[str, Any]) -> str:
+    """A sum of models has no parameters, but records the loss that its parts share."""
+    if "params" in about and "loss_function" in about["params"]:
+        return about["params"]["loss_function"]["type"]
+    return json.loads(about.get("loss_function", "{}")).get("type", "")
+
+
+def _find_classes(foreign: ForeignModel, recorded: dict[str, Any]) -> None:
+    """The trees score only the classes that training saw, of those that were declared."""
+    seen = recorded.get("class_to_label") or range(max(2, len(foreign.intercept)))
+    present, names = np.array(seen, int), recorded.get("class_names")
+    declared = output_count(len(names or ()) or recorded.get("classes_count") or len(present))
+    if foreign.link == "softmax" and declared > len(present):
+
+        def widened(values: np.ndarray, absent: float) -> np.ndarray:
+            wide = np.full((*values.shape[:-1], declared), absent)
+            wide[..., present] = values
+            return wide
+
+        foreign.trees = [replace(tree, value=widened(tree.value, 0.0)) for tree in foreign.trees]
+        foreign.intercept, present = widened(foreign.intercept, ABSENT_CLASS), np.arange(declared)
+    labels = np.array(names)[present] if names else present
+    foreign.classes = (
+        labels.astype(float) if recorded.get("class_label_type") == "Float" else labels
+    )
 
 
 def _test_reader(features: dict[str, Any], columns: Columns) -> Callable[[Any], Test]:
@@ -136,12 +200,13 @@ def _test_reader(features: dict[str, Any], columns: Columns) -> Callable[[Any], 
             refuse(
                 LIBRARY,
                 f"it records only hashes of the levels of {columns.name(index)!r}",
-                "Import the object or .cbm file with categories={column: levels}, or save it with "
+                "Import the object or .cbm file with the training rows as sample=, or with "
+                "categories={column: levels}; or save it with "
                 "save_model(path, format='json', pool=training_pool).",
             )
         tested = [texts[value & HASH_MASK] for value in hashes]
         columns.levels[index] = list(
-            dict.fromkeys([*tested, *map(str, columns.levels.get(index, ()))])
+            dict.fromkeys([*tested, *map(_hashed_text, columns.levels.get(index, ()))])
         )
         categories[each["feature_index"]] = (
             index,

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from quickset.data.frames.adapters import library_of
 from quickset.model.assembly import Tree
 from quickset.objectives.links import LinkName
 from quickset.runtime.errors import ModelError, ParameterError, suggestion
@@ -13,12 +14,17 @@ from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS
 
 ABOVE_HALF = float(np.nextafter(0.5, 1))  # most libraries give an exact tie to the first class
 
+# What the source was trained for. A model of the last four gives numbers, as a regression does.
+SourceTask = Literal[
+    "classification", "regression", "ranking", "survival", "multi_target", "multi_label"
+]
+
 
 @dataclass
 class ForeignTree(Tree):
     """Its `left_levels` are the source's codes."""
 
-    range_is_missing: Any = False  # per node: values in `Foreign.missing_range` count as missing
+    range_is_missing: Any = False  # per node: values in `missing_range` count as missing
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Columns:
 
 
 @dataclass
-class Foreign:
+class ForeignModel:
     library: str
     columns: Columns
     trees: list[ForeignTree]
@@ -41,11 +47,24 @@ class Foreign:
     link: LinkName = "identity"
     classes: Any = None
     threshold: float = ABOVE_HALF
+    special_task: Literal["ranking", "survival"] | None = None
     coded: dict[int, Sequence[int]] = field(default_factory=dict)  # the data hold the codes
     unseen_goes_right: set[int] = field(default_factory=set)  # elsewhere it counts as missing
+    partly_listed: set[int] = field(default_factory=set)  # only levels that splits test are known
     missing_range: tuple[float, float] = (np.nan, np.nan)
     absent_is_missing: bool = False  # in a sparse matrix, unlike a stored zero
+    rounds_integers: bool = False  # an array of them, to float32
     splits_have_statistics: bool = True  # otherwise only leaves have covers, and no split a gain
+
+    @property
+    def task(self) -> SourceTask:
+        if self.special_task:
+            return self.special_task
+        if self.classes is not None:
+            return "classification"
+        if len(self.intercept) == 1 or self.link == "sorted":
+            return "regression"
+        return "multi_label" if self.link == "logit" else "multi_target"
 
 
 @dataclass(frozen=True)
@@ -54,6 +73,12 @@ class Hints:
 
     feature_names: Sequence[str] | None
     categories: Mapping[Any, Sequence[Any]]
+    sample: Any = None  # rows as the source takes them
+
+    def sample_categories(self) -> dict[int, Sequence[Any]]:
+        """By position, the levels of the sample's pandas category columns."""
+        dtypes = self.sample.dtypes if library_of(self.sample) == "pandas" else ()
+        return {i: each.categories for i, each in enumerate(dtypes) if each.name == "category"}
 
     def columns(self, count: int, recorded: Any) -> Columns:
         if not 1 <= count <= MAX_COLUMNS:
@@ -90,8 +115,10 @@ def output_count(count: int) -> int:
     return count
 
 
-def label_classes(foreign: Foreign, classes: Any) -> None:
+def label_classes(foreign: ForeignModel, classes: Any) -> None:
     """Use a classifier's own labels, provided that its trees give their probabilities."""
+    if foreign.task == "multi_label":
+        return
     if foreign.classes is None or len(foreign.classes) != len(classes):
         refuse(
             foreign.library,
@@ -99,6 +126,12 @@ def label_classes(foreign: Foreign, classes: Any) -> None:
             "exactly one probability for each",
         )
     foreign.classes = np.asarray(classes)
+
+
+def drop_classes(foreign: ForeignModel) -> None:
+    """A regressor that was given a two-class objective predicts the probability, not a label."""
+    if foreign.link == "logit":
+        foreign.classes = None
 
 
 def float32_threshold(threshold: Any, strict: bool = False) -> np.ndarray:

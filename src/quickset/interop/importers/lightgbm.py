@@ -2,15 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.spelling import PLAIN
 from quickset.interop.importers.foreign import (
-    Foreign,
+    ForeignModel,
     ForeignTree,
     Hints,
+    drop_classes,
     label_classes,
     output_count,
     refuse,
@@ -19,7 +22,7 @@ from quickset.interop.importers.foreign import (
 )
 from quickset.model.forest import LEAF
 from quickset.objectives.links import LinkName
-from quickset.runtime.errors import ModelError
+from quickset.runtime.errors import ModelError, warn
 
 LIBRARY = "LightGBM"
 LINKS: dict[str, LinkName] = {
@@ -29,12 +32,28 @@ LINKS: dict[str, LinkName] = {
     "fair": "identity", "quantile": "identity", "mape": "identity",
     "lambdarank": "identity", "rank_xendcg": "identity", "custom": "identity",
 }  # fmt: skip
+RANKING = ("lambdarank", "rank_xendcg")
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything no larger than this as zero
 IS_CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a split's decision type; the next two follow
 NOTHING_IS_MISSING, ZERO_IS_MISSING = 0, 1
+EXACT_IN_FLOAT32 = 2**24
+NAME_CATEGORIES = (
+    "Give some rows of the training frame as sample=, or every such column's levels, in the "
+    "order of their codes, as categories={column: levels}."
+)
 
 
-def read_object(source: Any, hints: Hints) -> Foreign:
+def load(path: Path) -> Any:
+    from lightgbm import Booster
+
+    return Booster(model_file=path)
+
+
+def predict(source: Any, rows: Any, foreign: ForeignModel) -> Any:
+    return getattr(source, "predict_proba", source.predict)(rows)
+
+
+def read_object(source: Any, hints: Hints) -> ForeignModel:
     booster = source
     if hasattr(source, "__sklearn_is_fitted__"):
         require_fitted(source.__sklearn_is_fitted__(), source)
@@ -44,10 +63,12 @@ def read_object(source: Any, hints: Hints) -> Foreign:
     foreign = read_text(booster.model_to_string(), hints)  # which stops at the best iteration
     if hasattr(source, "classes_"):
         label_classes(foreign, source.classes_)
+    elif booster is not source:
+        drop_classes(foreign)
     return foreign
 
 
-def read_text(text: str, hints: Hints) -> Foreign:
+def read_text(text: str, hints: Hints) -> ForeignModel:
     body, end, footer = text.partition("\nend of trees")
     if not end:
         raise ModelError("This LightGBM model is cut short: it has no 'end of trees' line.")
@@ -64,7 +85,7 @@ def read_text(text: str, hints: Hints) -> Foreign:
         scale /= max(1, len(blocks) // n_outputs)
     names = header["feature_names"].split(" ")
     is_named = names != [f"Column_{index}" for index in range(len(names))]
-    foreign = Foreign(
+    foreign = ForeignModel(
         LIBRARY,
         hints.columns(int(header["max_feature_idx"]) + 1, names if is_named else None),
         [_tree(block, index % n_outputs, scale) for index, block in enumerate(blocks)],
@@ -72,9 +93,14 @@ def read_text(text: str, hints: Hints) -> Foreign:
         np.zeros(n_outputs),
         link,
         np.arange(max(2, n_outputs)) if objective in ("binary", "multiclass") else None,
+        special_task="ranking" if objective in RANKING else None,
         missing_range=(-ZERO, ZERO),
     )
-    _find_categories(foreign, header["feature_infos"].split(), footer)
+    foreign.rounds_integers = any(
+        np.any(np.isfinite(tree.threshold) & (abs(tree.threshold) >= EXACT_IN_FLOAT32))
+        for tree in foreign.trees
+    )
+    _find_categories(foreign, header["feature_infos"].split(), footer, hints)
     return foreign
 
 
@@ -121,40 +147,96 @@ def _tree(fields: dict[str, str], output: int, scale: float) -> ForeignTree:
     )
 
 
-def _find_categories(foreign: Foreign, ranges: list[str], footer: str) -> None:
+def _find_categories(foreign: ForeignModel, ranges: list[str], footer: str, hints: Hints) -> None:
     """A column's range is "[least:most]", its codes as "-1:0:2", or "none" if it went unused."""
     for index, text in enumerate(ranges):
         if text != "none" and not text.startswith("["):
             foreign.coded[index] = [code for code in map(int, text.split(":")) if code >= 0]
     recorded = re.search(r"^pandas_categorical:(.*)", footer, re.MULTILINE)
     lists = (json.loads(recorded[1]) if recorded else None) or []
-    if len(foreign.columns.levels) >= len(lists):
-        return
-    listed = re.search(r"^\[categorical_feature: ([\d,]+)\]", footer, re.MULTILINE)
-    declared = sorted({*foreign.coded, *map(int, listed[1].split(",") if listed else ())})
-    # LightGBM records the levels of a frame's category columns, but not which columns they were.
-    for candidates in (declared, list(range(len(ranges)))):
-        earliest = _matched(lists, candidates, ranges)
-        if earliest and earliest == _matched(lists[::-1], candidates[::-1], ranges)[::-1]:
-            for index, levels in zip(earliest, lists, strict=True):
-                foreign.columns.levels.setdefault(index, levels)
+    positions: list[int | None] = list(hints.sample_categories())
+    if len(positions) != len(lists):
+        if len(foreign.columns.levels) >= len(lists):
             return
-    refuse(
-        LIBRARY,
-        f"it records the levels of {len(lists)} pandas category column(s), but not which they are",
-        "Give every such column's levels, in the order of their codes, as "
-        "categories={column: levels}.",
+        listed = re.search(r"^\[categorical_feature: ([\d,]+)\]", footer, re.MULTILINE)
+        declared = {*foreign.coded, *map(int, listed[1].split(",") if listed else ())}
+        positions = _inferred_positions(lists, ranges, declared)
+    for index, levels in zip(positions, lists, strict=True):
+        if index is not None:
+            foreign.columns.levels.setdefault(index, levels)
+
+
+def _inferred_positions(lists: list[list[Any]], ranges: list[str], declared: set[int]) -> Any:
+    """LightGBM records the levels of a frame's category columns, but not which columns they were.
+
+    They are usually the ones that it split as categories. But it splits an ordered category as a
+    number, and can be told that a column of integers is a category, which leaves the same record.
+    A wrong guess about levels of text would show, as text in a column of numbers. One about levels
+    that are numbers would not, so no column of numbers may suit them as well.
+    """
+    highest = [_highest_code(text) for text in ranges]
+    are_numbers = [all(map(_reads_as_number, each)) for each in lists]
+
+    def holds(item: int, column: int) -> bool:
+        return highest[column] < len(lists[item])
+
+    def is_usual(item: int, column: int) -> bool:
+        return column in declared and holds(item, column)
+
+    def is_possible(item: int, column: int) -> bool:
+        return (column in declared or are_numbers[item]) and holds(item, column)
+
+    def fills(item: int, column: int) -> bool:
+        return highest[column] == len(lists[item]) - 1
+
+    def is_likely(item: int, column: int) -> bool:
+        return is_possible(item, column) and (column in declared or fills(item, column))
+
+    items, columns = range(len(lists)), range(len(ranges))
+    usual = _matched(items, columns, is_usual)
+    others_fit_better = not all(map(fills, items, usual)) and _matched(items, columns, fills)
+    has_usual_places = bool(usual) and not others_fit_better
+    found = _sole_positions(lists, len(ranges), is_likely if has_usual_places else holds)
+    doubt = f"records the levels of {len(lists)} pandas category column(s), but not which they are"
+    if found is None:
+        refuse(LIBRARY, f"it {doubt}", NAME_CATEGORIES)
+    if has_usual_places and _sole_positions(lists, len(ranges), is_possible) is None:
+        warn(f"This {LIBRARY} model {doubt}, so the likeliest were taken. {NAME_CATEGORIES}")
+    return found
+
+
+def _sole_positions(
+    lists: list[list[Any]], n_columns: int, suits: Callable[[int, int], bool]
+) -> list[int | None] | None:
+    """Each list's column, if there is one way to place them in order.
+
+    Levels that equal their codes need no column, so theirs may stay unknown.
+    """
+    items, columns = range(len(lists)), range(n_columns)
+    earliest = _matched(items, columns, suits)
+    latest = _matched(items[::-1], columns[::-1], suits)[::-1]
+    found = [first if first == last else None for first, last in zip(earliest, latest, strict=True)]
+    is_known = found and all(
+        column is not None or levels == list(range(len(levels)))
+        for column, levels in zip(found, lists, strict=True)
     )
+    return found if is_known else None
 
 
-def _matched(lists: list[list[Any]], candidates: Iterable[int], ranges: list[str]) -> list[int]:
-    """For each list of levels in turn, the next column that could hold its codes; or nothing."""
-    remaining, found = iter(candidates), []
-    for levels in lists:
-        found.append(next((i for i in remaining if _holds_codes(ranges[i], len(levels))), -1))
+def _matched(items: range, columns: range, suits: Callable[[int, int], bool]) -> list[int]:
+    """For each item in turn, the next column that suits it; or nothing."""
+    remaining = iter(columns)
+    found = [next((column for column in remaining if suits(item, column)), -1) for item in items]
     return [] if -1 in found else found
 
 
-def _holds_codes(text: str, n_levels: int) -> bool:
-    values = [] if text == "none" else map(float, text.strip("[]").split(":"))
-    return all(value.is_integer() and -1 <= value < n_levels for value in values)
+def _reads_as_number(level: Any) -> bool:
+    text = str(level).strip()
+    return text in PLAIN.tokens or PLAIN.number(text) is not None
+
+
+def _highest_code(text: str) -> float:
+    """Of a column's range; infinite if its values cannot be codes."""
+    values = [-1.0] if text == "none" else list(map(float, text.strip("[]").split(":")))
+    least = 0 if text.startswith("[") else -1
+    return max(values) if all(each.is_integer() and each >= least for each in values) else np.inf

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.values import plain
 from quickset.interop.importers.foreign import (
     Columns,
-    Foreign,
+    ForeignModel,
     ForeignTree,
     Hints,
     float32_threshold,
@@ -26,7 +27,11 @@ LINKS: dict[str, tuple[LinkName, int]] = {
 }  # fmt: skip
 
 
-def read_object(source: Any, hints: Hints) -> Foreign:
+def predict(source: Any, rows: Any, foreign: ForeignModel) -> Any:
+    return getattr(source, "predict_proba", source.predict)(rows)
+
+
+def read_object(source: Any, hints: Hints) -> ForeignModel:
     kinds = {kind.__name__ for kind in type(source).__mro__}
     if not kinds & {"BaseGradientBoosting", "BaseHistGradientBoosting"}:
         raise ModelError(
@@ -43,7 +48,7 @@ def read_object(source: Any, hints: Hints) -> Foreign:
     trees, intercept = _exact(source, scale) if is_exact else _binned(source, scale, columns)
     starts = np.arange(0, len(trees) + 1, len(intercept))
     classes = getattr(source, "classes_", None)
-    foreign = Foreign(LIBRARY, columns, trees, starts, intercept * scale, link, classes)
+    foreign = ForeignModel(LIBRARY, columns, trees, starts, intercept * scale, link, classes)
     if is_exact:
         foreign.threshold = 0.5
     return foreign
@@ -85,8 +90,11 @@ def _binned(source: Any, scale: int, columns: Columns) -> tuple[list[ForeignTree
         order = np.argsort(~source.is_categorical_, kind="stable")
         encoder = source._preprocessor.named_transformers_["encoder"]
         for index, levels in zip(order.tolist(), encoder.categories_, strict=False):
-            is_nan = isinstance(levels[-1], float | np.floating) and np.isnan(levels[-1])
+            is_nan = levels[-1] is not None and plain(levels[-1]) is None
             columns.levels[index] = levels[:-1] if is_nan else levels
+            if is_nan and any(level is None for level in levels):
+                problem = f"it tells None from NaN in {columns.name(index)!r}"
+                refuse(LIBRARY, problem, "Train it with one of them for missing values.")
     trees = [
         _binned_tree(predictor, order, output, scale)
         for iteration in source._predictors

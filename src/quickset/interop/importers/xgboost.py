@@ -2,15 +2,17 @@
 
 import json
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from quickset.interop.importers import ubjson
 from quickset.interop.importers.foreign import (
-    Foreign,
+    ForeignModel,
     ForeignTree,
     Hints,
+    drop_classes,
     float32_threshold,
     label_classes,
     output_count,
@@ -32,14 +34,40 @@ LINKS: dict[str, LinkName] = {
     "reg:quantileerror": "identity", "reg:expectileerror": "identity",
     "rank:pairwise": "identity", "rank:ndcg": "identity", "rank:map": "identity",
 }  # fmt: skip
+SPECIAL_TASKS: dict[str, Any] = {"rank": "ranking", "survival": "survival"}  # by objective prefix
 DELETED = 2**31 - 1  # the feature of a pruned node
 FIRST_VERSION_WITH_LEVELS = [3, 1]
 FIRST_VERSION_SORTING = [3, 4]  # each row's quantiles
 FIRST_VERSION_WITH_UNICODE = [3, 4]
-GIVE_LEVELS = "Give them, in the order of their codes, as categories={column: levels}."
+GIVE_LEVELS = (
+    "Give some rows of the training frame as sample=, or the levels, in the order of their codes, "
+    "as categories={column: levels}."
+)
 
 
-def read_object(source: Any, hints: Hints) -> Foreign:
+def load(path: Path) -> Any:
+    """As a Booster, or as the kind of estimator that saved it."""
+    from xgboost import Booster, XGBClassifier, XGBRanker, XGBRegressor
+
+    booster = Booster(model_file=path)
+    if (recorded := booster.attr("scikit_learn")) is None:
+        return booster
+    kinds = {"classifier": XGBClassifier, "ranker": XGBRanker}
+    estimator = kinds.get(json.loads(recorded).get("_estimator_type"), XGBRegressor)()
+    estimator.load_model(path)
+    return estimator
+
+
+def predict(source: Any, rows: Any, foreign: ForeignModel) -> Any:
+    from xgboost import DMatrix
+
+    if hasattr(source, "get_booster"):
+        return getattr(source, "predict_proba", source.predict)(rows)
+    matrix = DMatrix(rows, enable_categorical=True)
+    return source.predict(matrix, validate_features=matrix.feature_names is not None)
+
+
+def read_object(source: Any, hints: Hints) -> ForeignModel:
     if hasattr(source, "get_booster"):
         require_fitted(source.__sklearn_is_fitted__(), source)
     booster = source.get_booster() if hasattr(source, "get_booster") else source
@@ -49,16 +77,30 @@ def read_object(source: Any, hints: Hints) -> Foreign:
         saved = bytes(booster.save_raw("ubj"))
     except ValueError as error:
         raise ModelError("XGBoost cannot save this booster. Has it been trained?") from error
-    foreign = read_document(ubjson.loads(saved), hints)
-    if hasattr(source, "classes_"):
-        label_classes(foreign, source.classes_)
-    missing = getattr(source, "missing", None)
+    estimator = {
+        "classes_": getattr(source, "classes_", None),
+        "missing": getattr(source, "missing", None),
+    }
+    return _read(ubjson.loads(saved), hints, None if booster is source else estimator)
+
+
+def read_document(document: dict[str, Any], hints: Hints) -> ForeignModel:
+    """The file of an estimator, unlike that of a Booster, has a record of the estimator."""
+    recorded = document["learner"]["attributes"].get("scikit_learn")
+    return _read(document, hints, None if recorded is None else json.loads(recorded))
+
+
+def _as_its_estimator(foreign: ForeignModel, estimator: dict[str, Any]) -> None:
+    if (classes := estimator.get("classes_")) is not None:
+        label_classes(foreign, classes)
+    elif estimator.get("_estimator_type") != "classifier":
+        drop_classes(foreign)
+    missing = estimator.get("missing")
     if missing is not None and not np.isnan(missing):
         _treat_as_missing(foreign, np.float32(missing))
-    return foreign
 
 
-def _treat_as_missing(foreign: Foreign, value: np.float32) -> None:
+def _treat_as_missing(foreign: ForeignModel, value: np.float32) -> None:
     if value == -np.inf:
         refuse(LIBRARY, "it treats -inf as missing")
     low = np.nextafter(float32_threshold(value, strict=True), np.inf)
@@ -70,7 +112,7 @@ def _treat_as_missing(foreign: Foreign, value: np.float32) -> None:
         foreign.coded = {index: [int(value)] for index in foreign.coded}
 
 
-def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
+def _read(document: dict[str, Any], hints: Hints, estimator: dict[str, Any] | None) -> ForeignModel:
     learner = document["learner"]
     booster, settings = learner["gradient_booster"], learner["learner_model_param"]
     objective = learner["objective"]["name"]
@@ -79,18 +121,26 @@ def read_document(document: dict[str, Any], hints: Hints) -> Foreign:
     n_outputs = output_count(max(int(settings["num_class"]), int(settings.get("num_target", 1))))
     link = _link(objective, n_outputs, list(document["version"]))
     model = booster.get("gbtree", booster)["model"]
-    starts = _iteration_starts(learner, model, n_outputs)
+    attributes = learner["attributes"]
+    starts = _iteration_starts(attributes, model, n_outputs)
+    if estimator is not None and "best_score" in attributes:  # a Booster predicts with all rounds
+        starts = starts[: int(attributes.get("best_iteration", len(starts))) + 2]
     weights = booster.get("weight_drop", model.get("weight_drop", []))
     trees = [
         _tree(model["trees"][i], int(model["tree_info"][i]), weights[i] if len(weights) else 1)
         for i in range(starts[-1])
     ]
     columns = hints.columns(int(settings["num_feature"]), learner.get("feature_names") or None)
-    foreign = Foreign(LIBRARY, columns, trees, starts, _intercept(settings, link, n_outputs), link)
+    foreign = ForeignModel(
+        LIBRARY, columns, trees, starts, _intercept(settings, link, n_outputs), link
+    )
     if link == "softmax" or (objective == "binary:logistic" and n_outputs == 1):
         foreign.classes = np.arange(max(2, n_outputs))
     foreign.absent_is_missing = True
-    _find_categories(foreign, document, model)
+    foreign.special_task = SPECIAL_TASKS.get(objective.partition(":")[0])
+    _find_categories(foreign, document, model, hints)
+    if estimator is not None:
+        _as_its_estimator(foreign, estimator)
     return foreign
 
 
@@ -102,12 +152,16 @@ def _link(objective: str, n_outputs: int, version: list[int]) -> LinkName:
     return LINKS[objective]
 
 
-def _iteration_starts(learner: dict[str, Any], model: dict[str, Any], n_outputs: int) -> Any:
-    """Up to the best iteration, if training recorded one."""
-    per_iteration = n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
-    starts = model.get("iteration_indptr", range(0, len(model["trees"]) + 1, per_iteration))
-    best = learner["attributes"].get("best_iteration")
-    return starts if best is None else starts[: int(best) + 2]
+def _iteration_starts(attributes: dict[str, str], model: dict[str, Any], n_outputs: int) -> Any:
+    if "iteration_indptr" in model:
+        return model["iteration_indptr"]
+    n_parallel = int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    if n_outputs > 1:  # an output's trees lie together
+        n_parallel = int(np.argmax(np.append(model["tree_info"], 1) != 0))
+    elif "best_ntree_limit" in attributes:  # before 1.6, the only trace of a forest's size
+        n_parallel = int(attributes["best_ntree_limit"]) // (int(attributes["best_iteration"]) + 1)
+    n_trees = len(model["trees"])
+    return [*range(0, n_trees, n_outputs * max(1, n_parallel)), n_trees]
 
 
 def _intercept(settings: dict[str, Any], link: LinkName, n_outputs: int) -> np.ndarray:
@@ -165,28 +219,47 @@ def _tree(fields: dict[str, Any], output: int, weight: float) -> ForeignTree:
     )
 
 
-def _find_categories(foreign: Foreign, document: dict[str, Any], model: dict[str, Any]) -> None:
+def _find_categories(
+    foreign: ForeignModel, document: dict[str, Any], model: dict[str, Any], hints: Hints
+) -> None:
     learner, columns, version = document["learner"], foreign.columns, list(document["version"])
-    recorded = model.get("cats", {}).get("enc", [])
+    recorded, sampled = model.get("cats", {}).get("enc", []), hints.sample_categories()
     indices = {index for index, kind in enumerate(learner.get("feature_types", ())) if kind == "c"}
     indices |= {int(tree.feature[node]) for tree in foreign.trees for node in tree.left_levels}
     for index in sorted(indices - columns.levels.keys()):
-        name = columns.name(index)
-        if index < len(recorded) and len(recorded[index]["values"]):
-            columns.levels[index] = _levels(recorded[index], name, version)
+        name, record = columns.name(index), recorded[index] if index < len(recorded) else {}
+        is_recorded = len(record.get("values", ())) or len(record.get("offsets", ())) > 1
+        if is_recorded and (levels := _levels(record, version)) is not None:
+            columns.levels[index] = levels
+        elif index in sampled and (not is_recorded or _could_be(sampled[index], record)):
+            columns.levels[index] = sampled[index]
+        elif is_recorded:
+            problem = f"versions before 3.4 garble the non-ASCII levels of {name!r}"
+            refuse(LIBRARY, problem, GIVE_LEVELS)
         elif learner.get("feature_names") and version < FIRST_VERSION_WITH_LEVELS:
-            refuse(
-                LIBRARY, f"versions before 3.1 do not record the levels of {name!r}", GIVE_LEVELS
-            )
+            problem = f"versions before 3.1 do not record the levels of {name!r}"
+            refuse(LIBRARY, problem, GIVE_LEVELS)
         else:
             foreign.coded[index] = []
             foreign.unseen_goes_right.add(index)
+            foreign.partly_listed.add(index)
 
 
-def _levels(recorded: dict[str, Any], name: str, version: list[int]) -> list[Any]:
-    if "offsets" not in recorded:
-        return np.asarray(recorded["values"]).tolist()
-    text = np.asarray(recorded["values"]).astype(np.uint8).tobytes()
+def _levels(record: dict[str, Any], version: list[int]) -> list[Any] | None:
+    """None if they are garbled."""
+    if "offsets" not in record:
+        return np.asarray(record["values"]).tolist()
+    text = _text_of(record)
     if version < FIRST_VERSION_WITH_UNICODE and not text.isascii():
-        refuse(LIBRARY, f"versions before 3.4 garble the non-ASCII levels of {name!r}", GIVE_LEVELS)
-    return [text[start:stop].decode() for start, stop in pairwise(recorded["offsets"])]
+        return None
+    return [text[start:stop].decode() for start, stop in pairwise(record["offsets"])]
+
+
+def _could_be(levels: Any, garbled: dict[str, Any]) -> bool:
+    """A garbled record holds the start of the levels' text."""
+    text = "".join(map(str, levels)).encode()
+    return len(levels) == len(garbled["offsets"]) - 1 and text.startswith(_text_of(garbled))
+
+
+def _text_of(record: dict[str, Any]) -> bytes:
+    return np.asarray(record["values"]).astype(np.uint8).tobytes()
