@@ -5,7 +5,10 @@ import signal
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from clusters import local_client
 from tables import numeric
@@ -80,10 +83,16 @@ def test_a_worker_that_keeps_dying_ends_the_fit():
         fitted(ROWS, loss=fatal)
 
 
-def test_too_many_rows_are_refused_before_any_is_computed():
+def test_too_many_rows_are_refused_before_any_is_computed(tmp_path):
     never = da.zeros((2**31, 2), chunks=(2**24, 2)).map_blocks(lambda _: 1 / 0, dtype=float)
     with pytest.raises(DataError, match=r"2,147,483,648 rows.* limit"):
         fitted((never, never[:, 0]))
+    pq.write_table(pa.table({"x": pa.nulls(2**23), "y": pa.nulls(2**23)}), tmp_path / "t.parquet")
+    for number in range(255):
+        (tmp_path / f"{number}.parquet").hardlink_to(tmp_path / "t.parquet")
+    rows = dd.read_parquet(tmp_path)
+    with pytest.raises(DataError, match=r"2,147,483,648 rows.* limit"):
+        fitted((rows[["x"]], rows.y))
 
 
 def test_an_adaptive_cluster_starts_from_no_workers(tmp_path):

@@ -11,7 +11,7 @@ from quickset.model.file import model_bytes
 from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.runtime.threads import thread_count
 from quickset.training import dataset
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.watcher import Watcher
 
 X, Y = numeric(300)
@@ -22,13 +22,13 @@ DATA = NUMBERS.assign(y=classes_of(Y, 2))
 @pytest.fixture
 def fits(monkeypatch):
     """The parameters of every cross-validation."""
-    seen, original = [], Rows.cross_validate
+    seen, original = [], RunRows.cross_validate
 
     def recorded(self, params, *rest):
         seen.append(params)
         return original(self, params, *rest)
 
-    monkeypatch.setattr(Rows, "cross_validate", recorded)
+    monkeypatch.setattr(RunRows, "cross_validate", recorded)
     return seen
 
 

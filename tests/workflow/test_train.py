@@ -156,7 +156,7 @@ def test_the_holdout_is_the_end_and_equals_a_validation_set():
 def test_a_holdout_follows_times_and_keeps_groups_whole():
     data = frame().assign(t=np.arange(400)[::-1], g=np.arange(400) % 10)
     by_time = train(data, holdout_fraction=0.25, time_column="t", ignored_columns="g")
-    expected = train(data[100:], validation=data[:100], ignored_columns=["t", "g"])
+    expected = train(data[100:], validation=data[:100], ignored_columns="g")
     assert by_time.metrics == expected.metrics
     by_group = train(data, holdout_fraction=0.2, group_column="g", ignored_columns="t")
     expected = train(data[data.g < 8], validation=data[data.g >= 8], ignored_columns=["t", "g"])

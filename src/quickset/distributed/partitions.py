@@ -28,7 +28,7 @@ class Partitions(Placement):
     def __init__(self, X: Any, targets: Targets) -> None:
         self._X, beside = X, {field.argument: getattr(targets, n) for n, field in FIELDS.items()}
         if dask.is_dask_collection(X):
-            check_row_limit(sum(_known_sizes(X) or ()))
+            check_row_limit(_stated_rows(X))
             self._parts = list(zip(parts_of(X), *aligned(X, beside), strict=True))
         else:
             self._parts = [tuple(map(_opaque, (X, *beside.values())))]
@@ -138,6 +138,14 @@ def _is_cut_alike(values: Any, n_parts: int, sizes: tuple[int, ...] | None) -> b
 def _known_sizes(collection: Any) -> tuple[int, ...] | None:
     is_known = hasattr(collection, "numblocks") and not np.isnan(collection.shape[0])
     return collection.chunks[0] if is_known else None
+
+
+def _stated_rows(X: Any) -> int:
+    """As many as can be counted without computing any, as from Parquet's metadata; or else 0."""
+    if not len(getattr(X, "columns", ())):
+        return sum(_known_sizes(X) or ())
+    size = X.iloc[:, 0].size.simplify().expr
+    return int(size.value) if type(size).__name__ == "Literal" else 0
 
 
 def _sizes(collection: Any) -> tuple[int, ...]:

@@ -229,7 +229,7 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
         **{name: read(header[name]) for name in _ARRAY_FIELDS},
         schema=_read_schema(header, read),
         resume=header["resume"] and ResumeMark(*header["resume"]),
-        roles=Roles(**header["roles"]),
+        roles=Roles(**header["roles"] | {"ignored": tuple(header["roles"]["ignored"])}),
         classes=_read_classes(header["classes"], read),
         encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),
         calibration=None if calibration is None else Calibration(**read_all(calibration)),

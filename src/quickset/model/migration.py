@@ -24,6 +24,7 @@ def _from_version_1(header: Header) -> Header:
     for column in header["columns"]:
         column["spelling"] = {"number": 1, "datetime": 2}.get(column["kind"], 0)
     header["resume"], header["held_out_value"] = header["chosen"].pop("resume", None), None
+    header["roles"]["ignored"] = []
     header["numbered"], header["layout"] = False, None
     header["rounds_integers"] = False
     if "n_columns" in reading:

@@ -36,12 +36,15 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Roles:
-    """The columns of the training table that were not predictors."""
+    """The columns of the training table that had a role."""
 
     response: str | None = None
     weight: str | None = None
     offset: str | None = None
     exposure: str | None = None
+    group: str | None = None
+    time: str | None = None
+    ignored: tuple[str, ...] = ()  # left out on request, or for numbering the folds
 
 
 class ResumeMark(NamedTuple):

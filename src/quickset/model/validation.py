@@ -301,8 +301,9 @@ def _check_objective(model: Model) -> None:
 
 
 def _check_records(model: Model) -> None:
-    for role, name in vars(model.roles).items():
-        _require(isinstance(name, str | None), f"The name of the {role} column must be text.")
+    for role, given in vars(model.roles).items():
+        for name in given if role == "ignored" else [given]:
+            _require(isinstance(name, str | None), f"The name of the {role} column must be text.")
     for name in ("params", "chosen", "history"):
         record = getattr(model, name)
         _require(

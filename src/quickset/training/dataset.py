@@ -54,36 +54,8 @@ class Dataset:
         return len(self.targets)
 
     @property
-    def classes(self) -> np.ndarray | None:
-        return self.targets.classes
-
-    @property
-    def target(self) -> np.ndarray:
-        return self.targets.target
-
-    @property
-    def weight(self) -> np.ndarray | None:
-        return self.targets.weight
-
-    @property
-    def offset(self) -> np.ndarray | None:
-        return self.targets.score_offset
-
-    @property
-    def exposure(self) -> np.ndarray | None:
-        return self.targets.exposure
-
-    @property
-    def groups(self) -> np.ndarray | None:
-        return self.targets.group
-
-    @property
-    def times(self) -> np.ndarray | None:
-        return self.targets.time
-
-    @property
     def task(self) -> Task:
-        return "regression" if self.classes is None else "classification"
+        return "regression" if self.targets.classes is None else "classification"
 
     @lazy
     def first_row(self) -> int:

@@ -20,7 +20,14 @@ router = APIRouter(include_in_schema=False)
 COLUMNS_PER_PAGE = 50
 SHOWN_CANDIDATES = 200
 # A longer model inherits its parameters, and folds cannot judge it.
-CONTINUED = (*SCORED_ROLES, "ignored_columns", "validation", "holdout_fraction")
+CONTINUED = (
+    *SCORED_ROLES,
+    "group_column",
+    "time_column",
+    "ignored_columns",
+    "validation",
+    "holdout_fraction",
+)
 
 
 @router.get("/")
@@ -74,6 +81,8 @@ def train_form(
         details = workspace.entry("models", checkpoint).details
         arguments = {"response": details["response"]} | details.get("arguments", {})
         source, values = details.get("data", ""), {k: arguments.get(k) for k in CONTINUED}
+        if fold_column := arguments.get("fold_column"):  # which a model of 0.1.0 does not record
+            values["ignored_columns"] = [*(values["ignored_columns"] or ()), fold_column]
         values |= {"checkpoint": checkpoint, "n_estimators": 50}
     elif grid:
         source, values = _candidate_values(site, grid, rank)

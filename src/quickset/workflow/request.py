@@ -162,7 +162,7 @@ def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
     if options.classification not in (None, is_classifier):
         task = "classifier" if is_classifier else "regression"
         raise ParameterError(f"The checkpoint is a {task}, and must stay one.", "classification")
-    roles = zip(SCORED_ROLES, vars(checkpoint.roles).values(), strict=True)
+    roles = zip(SCORED_ROLES, vars(checkpoint.roles).values(), strict=False)
     remembered = {name: column for name, column in roles if getattr(options, name) is None}
     return replace(options, classification=is_classifier, **remembered)
 

@@ -92,3 +92,15 @@ def test_train_keeps_the_labels_of_a_frame(pair, tmp_path):
     run = quickset.train(frame, "y", classification=True, **options)
     assert quickset.load(tmp_path / "m.qs").predict(frame).tolist() == spread(pair)
     assert json.loads(run.report.to_json()) and run.metrics["error"] == 0
+
+
+@pytest.mark.parametrize("kind", [Decimal, dt.timedelta])
+def test_a_response_of_quantities_is_still_regressed(kind):
+    frame = pd.DataFrame({"x": CODES, "y": [kind(5 * row) for row in range(80)]})
+    assert quickset.train(frame, "y", n_estimators=1, importance=False).model_.classes is None
+
+
+def test_a_mark_for_missing_among_numbers_is_not_a_class():
+    frame = pd.DataFrame({"x": CODES, "y": ["?", *CODES[1:].tolist()]})
+    classes = quickset.train(frame, "y", n_estimators=1, importance=False).model.classes_
+    assert classes.tolist() == [0, 1] and classes.dtype != object

@@ -22,7 +22,7 @@ from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.options import GRID_ONLY
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
@@ -65,7 +65,7 @@ def grid(
 
 def _grid(
     request: Request,
-    rows: Rows,
+    rows: RunRows,
     space: Space,
     indexes: list[int],
     destination: Destination,
@@ -90,12 +90,14 @@ def _grid(
     return board
 
 
-def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
+def _ranking_metric(wanted: str | None, rows: RunRows, space: Space) -> str:
     """Deviances of different losses do not compare, so those are judged as the task's default."""
     defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
-    plain = objective_for(defaults, rows.data.classes)
+    plain = objective_for(defaults, rows.data.targets.classes)
     losses_differ = bool(SHAPES_OF_LOSS & space.axes.keys())
-    objective = plain if losses_differ else objective_for(defaults | space.fixed, rows.data.classes)
+    objective = (
+        plain if losses_differ else objective_for(defaults | space.fixed, rows.data.targets.classes)
+    )
     if wanted is None:
         return plain.main_metric if objective.main_metric == plain.main_metric else "deviance"
     usable = [
@@ -111,7 +113,7 @@ def _ranking_metric(wanted: str | None, rows: Rows, space: Space) -> str:
     return wanted
 
 
-def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np.ndarray]:
+def _folds(request: Request, rows: RunRows, seed: int, notes: list[str]) -> list[np.ndarray]:
     folds = rows.folds(request.options.n_folds, seed)
     if folds or rows.held_name is not None:
         return folds
@@ -127,7 +129,7 @@ def _folds(request: Request, rows: Rows, seed: int, notes: list[str]) -> list[np
 
 
 def _journal(
-    request: Request, rows: Rows, space: Space, n_folds: int, place: ResumePlace | None
+    request: Request, rows: RunRows, space: Space, n_folds: int, place: ResumePlace | None
 ) -> Journal | None:
     """A workspace always has room for one, under a name that the work itself gives."""
     if place is None:

@@ -21,7 +21,7 @@ from quickset.training.session import CELLS_PER_THREAD, FitControl
 from quickset.workflow.grid.journal import Journal
 from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.train.stages import relevant_settings
 from quickset.workflow.watcher import Watcher
 
@@ -36,7 +36,7 @@ class _Abandoned(Exception):
 class Search:
     """After `run`, `done` holds the candidates by their index in the space."""
 
-    rows: Rows
+    rows: RunRows
     space: Space
     folds: Sequence[np.ndarray]
     checkpoint: Model | None

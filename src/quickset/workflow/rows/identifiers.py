@@ -33,15 +33,13 @@ def without_identifiers(
     """The `features` to learn from. A note names those that are left out."""
     indexes = [name for name in features if name in source.header.index_names]
     named = [name for name in features if name not in indexes and is_identifier_name(name)]
-    if request.checkpoint is not None:  # it has made this choice already
-        known = request.checkpoint.schema.names if request.checkpoint.schema.named else features
-        indexes, counters = _not_among(known, indexes), _not_among(known, named)
-    elif request.options.keep_row_counters:
+    if request.options.keep_row_counters:
         counters = []
     else:
         given = [each for option in BY_COLUMN for each in _entries(request.params.get(option))]
         wanted = [each for each in given if isinstance(each, str)]
-        counters = _counters(source, _not_among(wanted, named))
+        places = match_columns([*dict.fromkeys(wanted)], named)
+        counters = _counters(source, [x for x, at in zip(named, places, strict=True) if at < 0])
         _check_positions(counters, features, request.params)
     if indexes:
         notes.append(f"Columns left out for being a stored index: {listing(indexes)}.")
@@ -61,11 +59,6 @@ def is_identifier_name(name: str) -> bool:
     """As are `id`, `PassengerId`, `id_loan` and `Row No.`, but not `paid` or `price_index`."""
     words = [word.lower() for word in WORD.findall(name)]
     return bool(ID_WORDS & {*words[:1], *words[-1:]} or WHOLE_NAMES.fullmatch("".join(words)))
-
-
-def _not_among(known: list[str], names: list[str]) -> list[str]:
-    places = match_columns([*dict.fromkeys(known)], names) if names else []
-    return [name for name, place in zip(names, places, strict=True) if place < 0]
 
 
 def _counters(source: TableRows, names: list[str]) -> list[str]:

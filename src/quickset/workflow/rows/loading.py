@@ -1,23 +1,20 @@
 """From a request's files or frames to encoded rows: roles, skipped rows and the holdout."""
 
 import math
-import warnings
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.table import Deferred, Table
-from quickset.data.frames.values import level_text
+from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
 from quickset.data.rows.file_rows import TableRows
-from quickset.data.rows.labels import classes_of
-from quickset.data.rows.target_checks import checked_classes, reject_rows
+from quickset.data.rows.target_checks import reject_rows
 from quickset.data.schema import Schema
 from quickset.data.schema.frame_text import typed
-from quickset.data.targets import FIELDS, Targets, codes_of, labels_of, numbers_of
-from quickset.model.model import Model, Roles
+from quickset.data.targets import FIELDS, Targets, labels_of, numbers_of
+from quickset.model.model import Model
 from quickset.model.new_levels import with_schema
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
@@ -25,35 +22,35 @@ from quickset.training.dataset import Dataset, prepare
 from quickset.training.parameters import PARAMETERS, Settings, Task
 from quickset.workflow.options import (
     MAX_FOLDS,
-    ROLE_OPTIONS,
     SCORED_ROLES,
-    RunOptions,
 )
-from quickset.workflow.references import Source, column_named, columns_named
+from quickset.workflow.references import Source, columns_named
 from quickset.workflow.request import Request
-from quickset.workflow.rows.identifiers import without_identifiers
+from quickset.workflow.rows.classes import (
+    classes_with_held_out,
+    coded,
+    warn_in_notes,
+    with_given_labels,
+)
+from quickset.workflow.rows.columns import Columns, divided_columns
 from quickset.workflow.rows.response import choose_task, without_missing_class
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.same_rows import refuse_training_rows_as_validation
 from quickset.workflow.rows.storage import Place
-from quickset.workflow.watcher import NoteWarning
-
-Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
 
 
-def load_rows(request: Request, place: Place) -> Rows:
+def load_rows(request: Request, place: Place) -> RunRows:
     options, checkpoint = request.options, request.checkpoint
     notes: list[str] = []
     source = _read_training(request, place)
-    columns, features = _divided(source.header.names, options)
-    features = without_identifiers(source, features, request, notes)
+    columns, features, roles = divided_columns(source, request, notes)
     table = _role_columns(request, source, columns)
     used = _rows_with_response(table, columns["response"], "training", notes)
     y = table[columns["response"]][used]
     task, note = choose_task(columns["response"], y, options, request.params)
     notes[:0] = [] if note is None else [note]
     if task == "classification":
-        table = _with_given_labels(table, columns["response"])
+        table = with_given_labels(table, source.header, columns["response"])
     held_name, other, held = None, source, []
     if options.holdout_fraction:
         held_name, mask = HOLDOUT, _holdout(table, columns, used, options.holdout_fraction)
@@ -78,22 +75,21 @@ def load_rows(request: Request, place: Place) -> Rows:
     tables = ()
     if options.report_by:
         tables = _report_tables([source, other], parts, list(options.report_by))
-    roles = Roles(*(columns.get(role) for role in SCORED_ROLES))
     numbers = _fold_numbers(table, columns, data, options.n_folds)
     whole = source.loaded() if options.keep_splits else None
-    rows = Rows(data, roles, len(table), held_name, numbers, tables, notes, whole)
+    rows = RunRows(data, roles, len(table), held_name, numbers, tables, notes, whole)
     rows = place.placed(rows)
     if checkpoint is not None and held_name == HOLDOUT:
         _check_holdout_is_unseen(rows, with_schema(checkpoint, data.schema))
     return rows
 
 
-def _check_holdout_is_unseen(rows: Rows, checkpoint: Model) -> None:
+def _check_holdout_is_unseen(rows: RunRows, checkpoint: Model) -> None:
     """A checkpoint that had this very holdout scores on it what its history says."""
     recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
     found = metrics_of(checkpoint, rows.held_out(checkpoint, None))["mse"]
     if not math.isclose(recorded, found or 0.0, rel_tol=1e-4):
-        _warn(
+        warn_in_notes(
             rows.notes,
             "The checkpoint was not judged on this holdout. If it learnt from these rows, their "
             "scores flatter the model.",
@@ -147,26 +143,6 @@ def _read_validation(
     return other
 
 
-def _divided(names: list[str], options: RunOptions) -> tuple[Columns, list[str]]:
-    """The columns with a role, and the predictors."""
-    given = [role for role in ROLE_OPTIONS if getattr(options, role) is not None]
-    columns = {role: column_named(names, getattr(options, role), role) for role in given}
-    for role in given[1:]:
-        if columns[role] == columns["response"]:
-            raise ParameterError(f"{columns[role]!r} cannot be both response and {role}.", role)
-    wanted = options.ignored_columns or ()
-    ignored = set(columns_named(names, wanted, "ignored_columns"))
-    if columns["response"] in ignored:
-        message = f"The response {columns['response']!r} cannot be ignored."
-        raise ParameterError(message, "ignored_columns")
-    unused = ignored | set(columns.values())
-    features = [name for name in names if name not in unused]
-    if not features:
-        message = f"No column is left to learn from; the data has {listing(names)}."
-        raise ParameterError(message, "ignored_columns")
-    return columns, features
-
-
 def _scored(columns: Columns) -> Columns:
     """Those that validation rows need too."""
     return {role: columns[role] for role in SCORED_ROLES if role in columns}
@@ -187,22 +163,7 @@ def _role_columns(
         is_label = name in (columns.get("group_column"), columns.get("fold_column"))
         return table[name] if is_label else typed(table[name], name, told)
 
-    def differs(new: Vector, old: Vector) -> bool:
-        return new.kind != old.kind or not np.array_equal(new.is_missing(), old.is_missing())
-
-    found = enumerate(map(column, table.names))
-    return table.replacing({i: new for i, new in found if differs(new, table.column(i))})
-
-
-def _with_given_labels(table: Table, response: str) -> Table:
-    """A frame's classes stay what they were, such as dates, where a predictor's become text."""
-    position = table.names.index(response)
-    if isinstance(native := table.natives[position], Vector | Deferred):
-        return table
-    classes, codes = classes_of(native, response)
-    if classes.dtype.kind not in "OSm" or all(isinstance(label, str) for label in classes):
-        return table
-    return table.replacing({position: Vector("category", codes, levels=classes)})
+    return table.replacing(dict(enumerate(map(column, table.names))))
 
 
 def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:
@@ -274,56 +235,12 @@ def _prepared(
     )
     classes = None
     if task == "classification" and held_name is not None:
-        classes = _classes_with_held_out(parts, held_name, notes)
+        classes = classes_with_held_out(parts, held_name, notes)
     if classes is None or settings.n_classes or request.checkpoint is not None:
         return prepare(parts[0], settings, (*parts, None)[1], request.checkpoint)
-    coded = [_coded(part, classes) for part in parts]
-    data = prepare(coded[0], replace(settings, n_classes=len(classes)), coded[1])
+    training, held = (coded(part, classes) for part in parts)
+    data = prepare(training, replace(settings, n_classes=len(classes)), held)
     return replace(data, targets=replace(data.targets, classes=classes))
-
-
-def _coded(part: TableRows, classes: np.ndarray) -> TableRows:
-    codes = codes_of(classes, part.targets.target, "y")
-    return replace(part, targets=replace(part.targets, target=codes))
-
-
-def _classes_with_held_out(
-    parts: list[TableRows], held_name: str, notes: list[str]
-) -> np.ndarray | None:
-    """The classes of both sets of rows, if the training rows lack some."""
-    labels = [_counted(part.targets) for part in parts]
-    trained, judged = (classes_of(each, "y")[0] for each in labels)
-    checked_classes(trained, len(labels[0]), 2)
-    advice = "Check how the classes are spelt."
-    if held_name == HOLDOUT:
-        advice = "The holdout is the last rows, so shuffle sorted data, or use n_folds."
-    known, present = ({level_text(label) for label in each} for each in (trained, judged))
-    new = [label for label in judged if level_text(label) not in known]
-    absent = [label for label in trained if level_text(label) not in present]
-    if trained.dtype == bool or judged.dtype == bool:  # these also match 0 and 1
-        new, absent = (new, absent) if trained.dtype == judged.dtype else ([], [])
-    problem = f"The training rows have none of class {listing(new)}, which the {held_name} has"
-    if new and (len(trained) < 2 or (held_name == VALIDATION and len(new) == len(judged))):
-        raise DataError(f"{problem}. {advice}")
-    if new:
-        _warn(notes, f"{problem}, so the model never predicts it. {advice}")
-    elif absent and held_name == HOLDOUT:
-        _warn(notes, f"The holdout has no row of class {listing(absent)}. {advice}")
-    if not new:
-        return None
-    dtype = None if trained.dtype.kind == judged.dtype.kind else object
-    classes = classes_of(np.concatenate([trained, new], dtype=dtype), "y")[0]
-    return checked_classes(classes, sum(map(len, labels)), None)
-
-
-def _counted(given: Targets) -> Vector:
-    return given.target if given.weight is None else given.target[given.weight > 0]
-
-
-def _warn(notes: list[str], message: str, depth: int = 6) -> None:
-    """`depth` reaches the caller of `train` or `grid`."""
-    notes.append(message)
-    warnings.warn(message, NoteWarning, stacklevel=depth)
 
 
 def _check_predictors(data: Dataset, notes: list[str]) -> None:

@@ -1,6 +1,6 @@
 """The rows of a run, and all that is ever done with them.
 
-`train` and `grid` reach their data only through `Rows`, whether it is in memory or, as
+`train` and `grid` reach their data only through `RunRows`, whether it is in memory or, as
 `StreamedRows`, on disk, and whether fits run here or on a cluster.
 """
 
@@ -35,7 +35,7 @@ MOST_HELD_SCORES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RunRows:
     """A fold is an array of the roles of `data`'s rows, as in training.folds."""
 
     data: Dataset

@@ -16,7 +16,7 @@ from quickset.runtime.threads import thread_count
 from quickset.training.parameters import PARAMETERS
 from quickset.workflow.references import Source
 from quickset.workflow.request import Request
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.streamed_rows import StreamedRows
 
 # Files of more cells than these are streamed into bins: by this process, and by a cluster.
@@ -68,7 +68,7 @@ class Place:
         most = CELLS_IN_MEMORY if self.cluster is None else CELLS_TO_COPY
         return self._request.params.get("low_memory") is True or sum(files.cells) > most
 
-    def placed(self, rows: Rows) -> Rows:
+    def placed(self, rows: RunRows) -> RunRows:
         if self._n_streamed:
             rows = StreamedRows.of(rows)
         if self.cluster is None:

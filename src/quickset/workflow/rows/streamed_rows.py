@@ -14,15 +14,15 @@ from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 
 SAMPLE_CELLS = 2**25
 SAMPLE_ROWS = 50_000, 2_000_000  # the least and the most, whatever the columns
 
 
-class StreamedRows(Rows):
+class StreamedRows(RunRows):
     @classmethod
-    def of(cls, rows: Rows) -> "StreamedRows":
+    def of(cls, rows: RunRows) -> "StreamedRows":
         result = cls(**{each.name: getattr(rows, each.name) for each in fields(rows)})
         sizes = {"training": rows.data.n_train, rows.held_name: len(rows.data) - rows.data.n_train}
         if names := [str(name) for name, size in sizes.items() if size > result._limit]:
@@ -69,7 +69,7 @@ class StreamedRows(Rows):
         return int(np.clip(SAMPLE_CELLS // len(self.data.schema), *SAMPLE_ROWS))
 
     @cached_property
-    def _sample(self) -> tuple[Rows, np.ndarray]:
+    def _sample(self) -> tuple[RunRows, np.ndarray]:
         """The sample, and the places of its rows."""
         data = self.data
         drawn = [_drawn(data, self._span(part), self._limit) for part in range(len(self._sources))]
@@ -85,7 +85,7 @@ class StreamedRows(Rows):
         sources = tuple(each.ready(data.schema) for each in features)
         sample = Dataset(data.schema, sources, targets, len(places[0]))
         reported = tables if self.tables else ()
-        return Rows(sample, self.roles, len(rows), self.held_name, tables=reported), rows
+        return RunRows(sample, self.roles, len(rows), self.held_name, tables=reported), rows
 
 
 def _raw_scores(model: Model, tables: Iterable[Any]) -> np.ndarray:

@@ -9,7 +9,7 @@ from quickset.training.parameters import Settings, storable
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumeFile, ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
@@ -55,7 +55,7 @@ def train(
 
 def _train(
     request: Request,
-    rows: Rows,
+    rows: RunRows,
     destination: Destination,
     resume_place: ResumePlace,
     callbacks: Sequence[Callback],
@@ -83,7 +83,7 @@ def _train(
 
 
 def _resume_file(
-    request: Request, rows: Rows, settings: Settings, place: ResumePlace
+    request: Request, rows: RunRows, settings: Settings, place: ResumePlace
 ) -> ResumeFile | None:
     options = request.options
     if options.resume_file is None:

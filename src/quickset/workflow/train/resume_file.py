@@ -20,10 +20,10 @@ from quickset.training.loop import METRIC, Progress
 from quickset.training.parameters import Settings
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 
 
-def work_id(rows: Rows, checkpoint: Model | None, *settings: Any) -> str:
+def work_id(rows: RunRows, checkpoint: Model | None, *settings: Any) -> str:
     """Equal only for work that has equal results."""
     digest = hashlib.sha256(ascii((rows.fingerprint, settings)).encode())
     digest.update(b"" if checkpoint is None else model_bytes(checkpoint))

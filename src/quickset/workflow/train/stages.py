@@ -14,7 +14,7 @@ from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_st
 from quickset.training.parameters import AUTO, PARAMETERS, Settings, Task
 from quickset.training.results import CrossValidation, FitResult, HeldOut
 from quickset.training.session import FitControl
-from quickset.workflow.rows.run_rows import Rows
+from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.train.resume_file import ResumeFile, as_one_fit, shifted
 from quickset.workflow.watcher import Watcher
 
@@ -63,7 +63,7 @@ class Stages:
     A `validation` that is set beforehand is used instead of fitting the folds.
     """
 
-    rows: Rows
+    rows: RunRows
     settings: Settings
     folds: Sequence[np.ndarray] = ()
     checkpoint: Model | None = None
