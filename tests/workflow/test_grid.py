@@ -63,7 +63,7 @@ def test_one_binning_and_one_fit_for_all_tree_counts(fits, monkeypatch):
     monkeypatch.setattr(dataset, "bin_rows", lambda *args: binnings.append(1) or bin_rows(*args))
     board = quickset.grid(DATA, "y", n_estimators="2:6:2", max_depth="1,2")
     assert board.best.report.rows == board.rows == "out-of-fold"
-    assert [params["n_estimators"] for params in fits] == [6, 6] and len(binnings) == 1
+    assert [settings.n_estimators for settings in fits] == [6, 6] and len(binnings) == 1
 
 
 def test_by_default_overfitting_does_not_win():
@@ -134,7 +134,7 @@ def test_parallel_candidates_share_the_threads_and_give_the_same_board(fits):
     fits.clear()
     together = quickset.grid(DATA, "y", grid_parallelism=64, watcher=Threads(), **options)
     assert [each.metrics for each in together] == [each.metrics for each in alone]
-    assert len(threads) * max(params["n_jobs"] for params in fits) <= thread_count(None)
+    assert len(threads) * max(settings.n_jobs for settings in fits) <= thread_count(None)
 
 
 def test_an_interrupted_grid_resumes(tmp_path, fits):
@@ -148,7 +148,7 @@ def test_an_interrupted_grid_resumes(tmp_path, fits):
         quickset.grid(DATA[1:], "y", **options)
     fits.clear()
     resumed = quickset.grid(DATA, "y", **options)
-    assert [params["max_depth"] for params in fits] == [3, 4, 5] and not path.exists()
+    assert [settings.max_depth for settings in fits] == [3, 4, 5] and not path.exists()
     fresh = quickset.grid(DATA, "y", **options)
     assert [(c.params, c.metrics) for c in resumed] == [(c.params, c.metrics) for c in fresh]
 
@@ -158,7 +158,7 @@ def test_a_grid_in_a_workspace(tmp_path, fits):
     options |= {"workspace": tmp_path, "destination": "g", "keep_models": 2}
     assert quickset.grid(DATA, "y", watcher=StopAfter(1), **options).name == "g-stopped"
     board, shelf = quickset.grid(DATA, "y", **options), quickset.Workspace(tmp_path)
-    assert [params["max_depth"] for params in fits[:3]] == [1, 2, 3]
+    assert [settings.max_depth for settings in fits[:3]] == [1, 2, 3]
     assert [each.name for each in shelf.leaderboard("g")] == ["g", "g-rank2", None]
     assert shelf.report("g-rank2").metrics == board[1].metrics
     with pytest.raises(ParameterError, match="already has"):
