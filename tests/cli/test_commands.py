@@ -169,7 +169,7 @@ def test_strict_scoring_accepts_the_rare_levels_that_training_forgot():
     rows = X.assign(shop=["main"] * 300 + [f"s{i}" for i in range(300)])
     scoring = Scoring(quickset.QuicksetRegressor(n_estimators=2).fit(rows, Y).model_, strict=True)
     assert len(next(scoring.batches(source_of(rows, {})))["prediction"]) == 600
-    with pytest.raises(DataError, match=r"training: 'colour' \(600\)\."):
+    with pytest.raises(DataError, match=r"training: 'colour' \(600\): 'mauve'\."):
         next(scoring.batches(source_of(rows.assign(colour="mauve"), {})))
 
 
