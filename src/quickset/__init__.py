@@ -16,6 +16,7 @@ _HOMES = {
     "params_from": "quickset.training.foreign",
     "train": "quickset.workflow.train.api",
     "evaluate": "quickset.workflow.review.evaluating",
+    "drift": "quickset.workflow.review.drifting",
     "compare": "quickset.workflow.review.comparing",
     "grid": "quickset.workflow.grid.api",
     "Workspace": "quickset.workflow.workspace.store",

@@ -32,7 +32,7 @@ class _Commands(click.Group):
     cls=_Commands,
     commands=[
         *(training.train, scoring.predict, training.grid, scoring.report),
-        review.compare,
+        *(review.compare, review.drift),
         *(converting.import_, converting.export, ui.ui),
         *(housekeeping.list_, housekeeping.add, housekeeping.remove),
         *(training.example, housekeeping.warmup),

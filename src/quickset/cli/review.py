@@ -9,8 +9,10 @@ import click
 from quickset.cli.display import say, show
 from quickset.cli.flags import (
     command,
+    data_argument,
     flag,
     given_fields,
+    one_or_all,
     quiet_flag,
     read_options_from,
     with_flags,
@@ -63,6 +65,42 @@ def compare(
     options = given_fields({name: fields[name] for name in fields if name not in READ_OPTIONS})
     named = {name: model for name, (model, _) in opened.items()}
     _deliver(compare_on(named, source, **options), path, quiet)
+
+
+@command()
+@click.argument("model")
+@data_argument
+@_output_flag
+@flag("--reference", metavar="FILE", help="Rows to compare with, in place of the training rows.")
+@workspace_flag
+@jobs_flag
+@quiet_flag
+@with_flags(READ_OPTIONS)
+def drift(
+    model: str,
+    data: Sequence[str],
+    output: str | None,
+    reference: str | None,
+    workspace: str | None,
+    n_jobs: int | None,
+    quiet: bool,
+    **fields: Any,
+) -> None:
+    """Show how far a table, of any size, is from a model's training rows.
+
+    MODEL is a model file. DATA needs its columns, but not the response.
+    """
+    from quickset.cli.files import check_report, model_and_file, workspace_to_read
+    from quickset.workflow.references import source_of
+    from quickset.workflow.review.drifting import drift_on
+
+    shelf, reading = workspace_to_read(workspace), read_options_from(fields)
+    opened, file = model_and_file(model, shelf)
+    source = source_of(one_or_all(data), reading, shelf)
+    before = source_of(reference, reading, shelf) if reference else None
+    inputs = [file, *source.files, *(before.files if before else ())]
+    path = check_report(output, "output", inputs) if output else None
+    _deliver(drift_on(opened, source, before, n_jobs), path, quiet)
 
 
 def _deliver(result: "Document", path: Path | None, quiet: bool) -> None:

@@ -46,6 +46,7 @@ def narrowed(model: Model) -> tuple[Model, np.ndarray]:
     narrow = replace(
         model,
         held_out_value=None if model.held_out_value is None else model.held_out_value[columns],
+        profile=None,
         schema=Schema(tuple(model.schema.columns[index] for index in columns)),
         forest=replace(model.forest, feature=np.where(feature == LEAF, LEAF, position[feature])),
         encodings=tuple(replace(e, column=int(position[e.column])) for e, on in encodings if on),

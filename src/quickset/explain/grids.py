@@ -40,7 +40,7 @@ def natural_axis(column: Column, codes: np.ndarray, weights: np.ndarray, n_point
                 np.quantile(codes[finite], ranks, method="inverted_cdf", weights=weights[finite])
             )
     points = points if len(points) else np.array([np.nan])
-    return Axis(points, _labels(column, points), _shares(column, codes, weights, points))
+    return Axis(points, labels_of(column, points), _shares(column, codes, weights, points))
 
 
 def chosen_axis(column: Column, codes: np.ndarray, weights: np.ndarray, values: Any) -> Axis:
@@ -53,10 +53,10 @@ def chosen_axis(column: Column, codes: np.ndarray, weights: np.ndarray, values: 
         raise ParameterError(
             f"The grid for {column.name!r} holds a level that the model has not seen.", "grid"
         )
-    return Axis(points, _labels(column, points), _shares(column, codes, weights, points))
+    return Axis(points, labels_of(column, points), _shares(column, codes, weights, points))
 
 
-def _labels(column: Column, points: np.ndarray) -> np.ndarray:
+def labels_of(column: Column, points: np.ndarray) -> np.ndarray:
     present = np.isfinite(points)
     if column.kind == "category":
         return np.array([None if np.isnan(p) else column.levels[int(p)] for p in points], object)

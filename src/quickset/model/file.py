@@ -14,12 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.counts import ColumnCounts
 from quickset.data.frames.spelling import Spelling
 from quickset.data.layout import Layout
 from quickset.data.schema import Column, Schema
 from quickset.model.forest import Forest
 from quickset.model.migration import migrated
 from quickset.model.model import Calibration, Encoding, Model, ResumeMark, Roles
+from quickset.model.profile import Profile
 from quickset.model.validation import validate
 from quickset.runtime.atomic import replacing
 from quickset.runtime.errors import ModelError
@@ -214,6 +216,8 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         "classes": _written_classes(model.classes, write),
         "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],
         "calibration": calibration and {k: write(v) for k, v in vars(calibration).items()},
+        "profile": model.profile
+        and {k: _written_counts(v, write) for k, v in vars(model.profile).items()},
         "history": {name: write(values) for name, values in model.history.items()},
         "forest": {name: write(array) for name, array in model.forest.arrays().items()},
     }
@@ -233,9 +237,21 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
         classes=_read_classes(header["classes"], read),
         encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),
         calibration=None if calibration is None else Calibration(**read_all(calibration)),
+        profile=_read_profile(header.get("profile"), read),
         history=read_all(header["history"]),
         forest=Forest(**read_all(header["forest"])),
     )
+
+
+def _written_counts(counts: ColumnCounts, write: _ArrayWriter) -> dict[str, Any]:
+    return {k: v if k == "n_rows" else write(v) for k, v in vars(counts).items()}
+
+
+def _read_profile(entry: dict[str, Any] | None, read: _ArrayReader) -> Profile | None:
+    def counts(own: dict[str, Any]) -> ColumnCounts:
+        return ColumnCounts(**{k: v if k == "n_rows" else read(v) for k, v in own.items()})
+
+    return None if entry is None else Profile(**{k: counts(v) for k, v in entry.items()})
 
 
 def _written_schema(schema: Schema, write: _ArrayWriter) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.forest import Forest
+from quickset.model.profile import Profile
 from quickset.objectives.links import LinkName
 from quickset.objectives.objective import Objective
 from quickset.objectives.recorded import recorded_objective
@@ -75,6 +76,7 @@ class Model:
     threshold: float = 0.5
     label_weights: np.ndarray | None = None  # float64 (classes)
     residual_quantiles: np.ndarray | None = None  # float64: held-out errors, for intervals
+    profile: Profile | None = None  # of the training rows, to measure drift against
     needs_offset: bool = False  # trained with an offset or exposure, so scoring must give one
     roles: Roles = Roles()
     params: dict[str, Any] = field(default_factory=dict)  # as the user gave them; JSON values
@@ -138,4 +140,4 @@ class Model:
         if count == self.forest.n_iterations:
             return self
         history = {name: values[: count + 1] for name, values in self.history.items()}
-        return replace(self, forest=self.forest.head(count), history=history)
+        return replace(self, forest=self.forest.head(count), history=history, profile=None)

@@ -23,7 +23,7 @@ def with_schema(model: Model, schema: Schema) -> Model:
         for each in model.encodings
     ]
     forest = _with_unseen_codes(model.forest, before, after)
-    return replace(model, schema=schema, forest=forest, encodings=tuple(encodings))
+    return replace(model, schema=schema, forest=forest, encodings=tuple(encodings), profile=None)
 
 
 def _with_unseen_codes(forest: Forest, before: np.ndarray, after: np.ndarray) -> Forest:

@@ -19,7 +19,7 @@ from quickset.runtime.errors import DataError
 
 __all__ = [
     "add_trees", "label_codes", "leaf_indices", "predictions", "raw_scores", "row_offsets",
-    "staged_raw_scores", "tree_count",
+    "staged_raw_scores", "tree_count", "tree_sums",
 ]  # fmt: skip
 
 STAGED_LEAVES = 2**24  # leaf indices held at a time
@@ -93,6 +93,13 @@ def add_trees(
     scorer_of(model).scores(features, False, model.forest.n_trees, sums, n_jobs)
     if sums is not scores:
         scores[:] = sums
+
+
+def tree_sums(model: Model, columns: Matrix, n_jobs: int | None = None) -> np.ndarray:
+    """(outputs, rows): raw scores without the bias or any offset."""
+    sums = np.zeros((len(columns), model.n_outputs))
+    add_trees(model, model.with_encodings(columns), sums, n_jobs)
+    return sums.T
 
 
 def tree_count(model: Model, n_iterations: int | None) -> int:

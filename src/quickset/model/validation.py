@@ -6,6 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
+from quickset.data.binning.counts import ColumnCounts
 from quickset.data.frames.spelling import GROUP_MARKS, Spelling
 from quickset.data.layout import Layout
 from quickset.data.schema import Column, Kind, Schema
@@ -300,6 +301,19 @@ def _check_objective(model: Model) -> None:
         raise ModelError(f"The model's loss is malformed ({error}).") from None
 
 
+def _check_counts(counts: ColumnCounts, n_levels: list[int]) -> None:
+    like, problem = ColumnCounts.blank(0, n_levels), "The profile does not suit the model."
+    for name in ("edges", "counts", "level_starts", "level_counts"):
+        own, wanted = getattr(counts, name), getattr(like, name)
+        _require((own.dtype, own.shape) == (wanted.dtype, wanted.shape), problem)
+    _require(np.array_equal(counts.level_starts, like.level_starts), problem)
+    _require(isinstance(counts.n_rows, int) and counts.n_rows > 0, problem)
+    present = np.diff(np.append(0, counts.level_counts.cumsum())[like.level_starts])
+    _require((present + counts.counts.sum(axis=1) <= counts.n_rows).all(), problem)
+    _require((counts.counts >= 0).all() and (counts.level_counts >= 0).all(), problem)
+    _require((counts.edges[:, 1:] >= counts.edges[:, :-1]).all(), problem)
+
+
 def _check_records(model: Model) -> None:
     for role, given in vars(model.roles).items():
         for name in given if role == "ignored" else [given]:
@@ -312,6 +326,9 @@ def _check_records(model: Model) -> None:
         )
     if model.held_out_value is not None:
         _require_numbers(model.held_out_value, "held-out values", len(model.schema))
+    if model.profile is not None:
+        _check_counts(model.profile.columns, [len(each.levels) for each in model.schema.columns])
+        _check_counts(model.profile.scores, [0] * model.n_outputs)
     length = model.forest.n_iterations + 1
     for name, values in model.history.items():
         _require(

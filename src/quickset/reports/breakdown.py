@@ -101,12 +101,12 @@ def _bands(column: Vector, volume: np.ndarray, origin: int) -> tuple[list[str], 
     limits = np.append(starts, ends)
     if origin:
         limits = np.array([origin + round(x) if np.isfinite(x) else x for x in limits], object)
-    texts = _distinct_texts(limits, len(starts))
+    texts = distinct_texts(limits, len(starts))
     ranges = zip(texts[: len(starts)], texts[len(starts) :], strict=True)
     return [low if low == high else f"{low} to {high}" for low, high in ranges], groups
 
 
-def _distinct_texts(values: np.ndarray, n_distinct: int) -> list[str]:
+def distinct_texts(values: np.ndarray, n_distinct: int) -> list[str]:
     """As short as tells the first `n_distinct` apart."""
     for level, unit in enumerate(("D", "s", "ms", "ns")):
         if values.dtype.kind == "M":

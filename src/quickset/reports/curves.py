@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.bins import spread_rows
 from quickset.model.model import Model
 from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.objectives.metrics.ranking import Ranking
 from quickset.objectives.metrics.registry import metrics_from
 from quickset.reports.results import Columns, ConfusionMatrix, Scores, columns_of
-from quickset.runtime.hashing import hashed
 
 CURVE_POINTS = 300
 GAIN_SHARES = np.array([1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]) / 100
@@ -105,17 +105,9 @@ def _thresholds(ranking: Ranking) -> Columns:
     )
 
 
-def sampled(n_rows: int, count: int) -> np.ndarray:
-    """A fixed sample, in order, with one row from each of `count` equal stretches."""
-    if n_rows <= count:
-        return np.arange(n_rows)
-    bounds = np.arange(count + 1) * n_rows // count
-    return bounds[:-1] + hashed(0, 0, np.arange(count)).astype(np.int64) % np.diff(bounds)
-
-
 def equal_edges(values: np.ndarray, weight: np.ndarray, n_groups: int) -> np.ndarray:
     """The values that start the second and later groups of about equal weight."""
-    rows = sampled(len(values), ROWS_FOR_EDGES)
+    rows = spread_rows(len(values), ROWS_FOR_EDGES)
     distinct, codes = np.unique(values[rows], return_inverse=True)
     if len(distinct) <= n_groups:
         return distinct[1:]
@@ -151,7 +143,7 @@ def _calibration(outcomes: Outcomes) -> Columns:
 
 def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
     residuals = outcomes.actual - outcomes.expected
-    rows = sampled(len(residuals), SAMPLED_ROWS)
+    rows = spread_rows(len(residuals), SAMPLED_ROWS)
     sample = columns_of(predicted=outcomes.expected[rows], residual=residuals[rows])
     tables = {"residual_sample": sample}
     if np.isfinite(residuals).all():
@@ -173,7 +165,7 @@ def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
 
 def _histogram(residuals: np.ndarray, weight: np.ndarray) -> Columns:
     """The outer bins also hold the far tails, which would squeeze the rest into one bar."""
-    low, high = np.quantile(residuals[sampled(len(residuals), ROWS_FOR_EDGES)], [0.002, 0.998])
+    low, high = np.quantile(residuals[spread_rows(len(residuals), ROWS_FOR_EDGES)], [0.002, 0.998])
     width = (high - low) / RESIDUAL_BINS or 1.0
     bins = ((residuals - low) / width).clip(0, RESIDUAL_BINS - 1).astype(np.intp)
     shares = np.bincount(bins, weight) / weight.sum()

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.bins import spread_rows
 from quickset.data.schema.encoding import take_rows
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, row_offsets, staged_raw_scores
 from quickset.objectives.metrics.outcomes import Outcomes
-from quickset.reports.curves import sampled
 from quickset.reports.evaluation import (
     HOLDOUT,
     OUT_OF_FOLD,
@@ -60,7 +60,7 @@ def _recorded(record: Mapping[str, Any], names: Mapping[str, str], length: int) 
 
 def _replayed(model: Model, evaluation: Evaluation, outcomes: Outcomes) -> History:
     n_rows, work = len(outcomes.target), model.forest.n_trees * model.forest.leaf_width
-    sample = sampled(n_rows, max(FEWEST_REPLAYED_ROWS, REPLAYED_LEAVES // max(1, work)))
+    sample = spread_rows(n_rows, max(FEWEST_REPLAYED_ROWS, REPLAYED_LEAVES // max(1, work)))
     rows = np.arange(len(evaluation.targets))[outcomes.kept][sample]
     target, weight = outcomes.target[sample], outcomes.weight[sample]
     shares = weight / weight.sum()

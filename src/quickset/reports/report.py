@@ -8,11 +8,11 @@ from quickset.model.model import Model
 from quickset.reports.building import results_of
 from quickset.reports.document import Document
 from quickset.reports.evaluation import Evaluation
-from quickset.reports.rendering import contents
+from quickset.reports.rendering import contents, reviews
 from quickset.reports.rendering.outline import Outline
-from quickset.reports.results import Results, fields_of
+from quickset.reports.results import DriftResults, Results, fields_of
 
-__all__ = ["Evaluation", "Report", "build_report"]
+__all__ = ["Drift", "Evaluation", "Report", "build_report"]
 
 
 class Report(Document, Results):
@@ -23,6 +23,13 @@ class Report(Document, Results):
 
     def _terminal_outline(self) -> Outline:
         return contents.terminal_outline(self)
+
+
+class Drift(Document, DriftResults):
+    """Print it, show it in a notebook, or `save` it as .html, .json or .txt."""
+
+    def _outline(self) -> Outline:
+        return reviews.drift_outline(self)
 
 
 def build_report(

@@ -101,6 +101,22 @@ class Curve:
 
 
 @dataclass(frozen=True, repr=False)
+class DriftResults:
+    """A verdict is "stable", "moderate", "large", or "too few rows" to tell."""
+
+    against: str  # "training" or "reference"
+    n_rows: int
+    score_psi: float  # of the output that moved most
+    score_verdict: str
+    score_scale: str
+    score_bins: Columns  # bin, before, now
+    weighted_psi: float  # the columns' mean, by importance
+    importance_measure: str
+    columns: Columns  # column, psi, verdict, importance, missing_before, missing, unseen
+    bins: dict[str, Columns]  # of the first columns, which have the most PSI times importance
+
+
+@dataclass(frozen=True, repr=False)
 class Results:
     """`rows` names the evaluation that the shortcuts below read: the most honest one."""
 
@@ -127,6 +143,7 @@ class Results:
     notes: list[str]
     importance_measure: str = "gain"  # that ranks the columns; or held_out, permutation or shap
     reasons: Columns = field(default_factory=dict)  # column, first, top_four: shares of effect_rows
+    drift: DriftResults | None = None  # of new data
 
     @property
     def main(self) -> Scores:

@@ -14,10 +14,11 @@ from quickset.data.binning.bins import (
     Bins,
     Tally,
     choose_bins,
-    sample_rows,
+    spread_rows,
     tallies,
     with_rare,
 )
+from quickset.data.binning.counts import ColumnCounts
 from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
@@ -47,6 +48,7 @@ class Dataset:
     is_sparse: bool = False
     communicator: Communicator = ALONE
     first_input: tuple[int, ...] = (0, 0)  # of this worker's training and validation rows
+    column_counts: dict[BinnedRows, ColumnCounts] = field(default_factory=dict)  # of each binning
     _binned: dict[Any, BinnedRows] = field(default_factory=dict)
     _binning: threading.Lock = field(default_factory=threading.Lock)
 
@@ -114,12 +116,15 @@ class Dataset:
 
     def _bin(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:
         choose = partial(self._bins_from, rules, n_threads)
-        bins = self.communicator.decide(self._sample(rules), choose)
+        sample = self.own_rows(spread_rows(self.total_train, rules.sample_size(self.total_train)))
+        bins, counts = self.communicator.decide(self.features_of(sample), choose)
         bins = self._with_rare_values(bins, rules, n_threads)
         is_exact = rules.max_bins is None
         storage = Storage(len(self), self.is_sparse, is_exact, low_memory)
         with self.communicator.together():
-            return bin_rows(self.chunks(), bins, storage, n_threads)
+            table = bin_rows(self.chunks(), bins, storage, n_threads)
+        self.column_counts[table] = counts
+        return table
 
     def _with_rare_values(self, bins: list[Bins], rules: BinRules, n_threads: int) -> list[Bins]:
         """A column that is constant in the sample may not be in all rows."""
@@ -139,9 +144,14 @@ class Dataset:
         )
         return with_rare(bins, self.schema, dict(by_column), self.total_train, rules)
 
-    def _sample(self, rules: BinRules) -> list[Matrix]:
-        wanted = sample_rows(self.total_train, rules) - self.first_row
-        wanted, pieces, start = wanted[(wanted >= 0) & (wanted < self.n_train)], [], 0
+    def own_rows(self, rows: np.ndarray) -> np.ndarray:
+        """This worker's, counted from its first, among ascending training rows of all workers."""
+        rows = rows - self.first_row
+        return rows[rows.searchsorted(0) : rows.searchsorted(self.n_train)]
+
+    def features_of(self, wanted: np.ndarray) -> list[Matrix]:
+        """Of some ascending rows, in pieces. Every worker calls this."""
+        pieces, start = [], 0
         with self.communicator.together():
             for chunk in self.chunks():
                 rows = wanted[slice(*np.searchsorted(wanted, [start, start + len(chunk)]))] - start
@@ -152,7 +162,7 @@ class Dataset:
 
     def _bins_from(
         self, rules: BinRules, n_threads: int, samples: list[list[Matrix]]
-    ) -> list[Bins]:
+    ) -> tuple[list[Bins], ColumnCounts]:
         pieces = [piece for own in samples for piece in own]
         if self.is_sparse and len(pieces) > 1:
             from scipy.sparse import vstack

@@ -17,6 +17,7 @@ from quickset.training.defaults import chosen_in, plain_settings
 from quickset.training.folds import default_roles, make_folds, training_only
 from quickset.training.loop import Interrupted, Loop, Stopping
 from quickset.training.parameters import AUTO, Settings
+from quickset.training.profile import with_profile
 from quickset.training.results import CrossValidation, FitResult, HeldOut
 from quickset.training.session import FitControl, Session
 
@@ -36,8 +37,9 @@ def fit_model(data: Dataset, settings: Settings, control: FitControl | None = No
     _check_held_out(session, validates)
     if settings.is_automatic:
         result = fit_automatically(session, roles)
+        result = replace(result, model=with_profile(session, result.model))
     else:
-        fixed = _fit_fixed(session, [roles])
+        fixed = _fit_fixed(session, [roles], profiles=True)
         result = FitResult(fixed.models[0], was_stopped=fixed.was_stopped)
     held_out = None if validates else result.held_out
     return replace(result, model=_finished(session, result.model, roles, held_out))
@@ -135,7 +137,9 @@ def _out_of_fold(
     return np.concatenate(rows), np.concatenate(raw)
 
 
-def _fit_fixed(session: Session, folds: Sequence[np.ndarray]) -> CrossValidation:
+def _fit_fixed(
+    session: Session, folds: Sequence[np.ndarray], profiles: bool = False
+) -> CrossValidation:
     settings = plain_settings(session.settings, session.objective, session.data.total_train)
     plans, patience = [session.plan(roles, settings) for roles in folds], settings.patience
     waits = None if patience is None else lambda best: patience
@@ -152,4 +156,8 @@ def _fit_fixed(session: Session, folds: Sequence[np.ndarray]) -> CrossValidation
     loop.run(session.control.callbacks, partial(model_at, 0))
     n_rounds = loop.kept_rounds
     models = [model_at(fold, n_rounds) for fold in range(len(folds))]
+    if profiles:
+        is_current = n_rounds == loop.n_rounds and not loop.was_stopped  # no tree was dropped
+        scores = loop.boosters[0].backend.scores if is_current else None
+        models = [with_profile(session, models[0], scores)]
     return CrossValidation(models, loop.history(n_rounds), n_rounds, loop.was_stopped)

@@ -143,6 +143,7 @@ class Session:
             "threshold": 0.5 if weights is None else float(weights[0] / weights[:2].sum()),
             "calibration": None,
             "residual_quantiles": None,
+            "profile": None,
             "params": self.params,
         }
         if (start := self.control.checkpoint) is None:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.counts import ColumnCounts
+from quickset.data.binning.deciles import fill
 from quickset.data.binning.edges import Tallies, cut, one_tally, tally
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Column, Schema
@@ -63,9 +65,8 @@ class Bins:
         return np.where(np.isnan(values), 0, found)
 
 
-def sample_rows(n_rows: int, rules: BinRules) -> np.ndarray:
-    """Ascending rows to choose bins from: one from each stretch, at a hashed place in it."""
-    size = rules.sample_size(n_rows)
+def spread_rows(n_rows: int, size: int) -> np.ndarray:
+    """A fixed sample of ascending rows: one from each stretch, at a hashed place in it."""
     if n_rows <= size:
         return np.arange(n_rows)
     bounds = np.arange(size + 1) * n_rows // size
@@ -74,15 +75,36 @@ def sample_rows(n_rows: int, rules: BinRules) -> np.ndarray:
 
 def choose_bins(
     schema: Schema, sample: Matrix, n_rows: int, rules: BinRules, n_threads: int
-) -> list[Bins]:
-    """Bins of the columns that can be split, in the order that breaks ties between them."""
+) -> tuple[list[Bins], ColumnCounts]:
+    """Bins of the columns that can be split, in the order that breaks ties between them.
+
+    While each column's values are at hand, they are also counted for the model's profile.
+    """
     min_size = max(1, rules.min_bin_size * len(sample) // n_rows)
+    counts = _blank_counts(schema, sample)
 
     def bins_of(indices: list[int], found: Tallies) -> Iterator[Bins]:
+        fill(counts, indices[0], found)
         return _bins_of(schema, indices, found, len(sample), rules, min_size)
 
-    columns = [index for index, column in enumerate(schema.columns) if rules.admits(column)]
-    return _in_order(schema, _map_tallies(bins_of, sample, columns, n_threads))
+    found = _map_tallies(bins_of, sample, list(range(len(schema))), n_threads)
+    return _in_order(schema, found), counts
+
+
+def count_columns(schema: Schema, sample: Matrix, n_threads: int) -> ColumnCounts:
+    """The counts of `choose_bins` alone."""
+    counts = _blank_counts(schema, sample)
+
+    def count(indices: list[int], found: Tallies) -> Iterator[Any]:
+        fill(counts, indices[0], found)
+        return iter(())
+
+    _map_tallies(count, sample, list(range(len(schema))), n_threads)
+    return counts
+
+
+def _blank_counts(schema: Schema, sample: Matrix) -> ColumnCounts:
+    return ColumnCounts.blank(len(sample), [len(column.levels) for column in schema.columns])
 
 
 def tallies(rows: Matrix, columns: list[int], n_threads: int) -> list[Tally]:
@@ -152,7 +174,7 @@ def _bins_of(
     starts, commonest = cuts.starts.tolist(), cuts.commonest.tolist()
     n_present, edges_below = cuts.n_present.tolist(), cuts.edges_below.tolist()
     for k, index in enumerate(indices):
-        if not n_present[k]:
+        if not n_present[k] or not rules.admits(schema.columns[index]):
             continue
         column, n_missing = schema.columns[index], n_rows - n_present[k]
         edges, common_bin = cuts.edges[starts[k] : starts[k + 1]], edges_below[k] + 1

@@ -7,6 +7,7 @@ from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering import figures, grids
 from quickset.reports.rendering.grids import Grid
 from quickset.reports.rendering.outline import Chart, Outline, Section, Tile
+from quickset.reports.rendering.reviews import drift_grid, drift_section
 from quickset.reports.rendering.wording import between, counted, number
 from quickset.reports.results import Curve, Results, Scores, headline_names
 
@@ -65,6 +66,8 @@ def _terminal_grids(results: Results) -> Iterator[Grid]:
     yield sourced(grids.importance_grid(results, SHOWN_COLUMNS), _importance_rows(results))
     for name in results.grouped_by:
         yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
+    if results.drift:
+        yield drift_grid(results.drift, SHOWN_COLUMNS)
     yield grids.trees_grid(results.trees)
     yield grids.settings_grid(results)
     yield grids.members_grid(results)
@@ -93,6 +96,7 @@ def sections(results: Results) -> list[Section]:
         ),
         _reasons(results),
         _actual_expected(results),
+        *([drift_section(results.drift)] if results.drift else []),
         _dependence(results),
         _interactions(results),
         Section("model", "Model", None, [grid for grid in model if grid.rows]),

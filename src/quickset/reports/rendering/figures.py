@@ -230,3 +230,13 @@ def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
     ends = [len(names) - 0.5, -0.5]
     x = _axis(f"{metric} less that of {shortened(best, 18)}")
     return _figure([_guide([0, 0], ends), points], x, _named_axis("", names, 30) | {"range": ends})
+
+
+def shares_figure(bins: Columns, before: str) -> Figure:
+    shared = {"type": "bar", "x": list(range(len(bins["bin"]))), "hoverinfo": "text+y+name"}
+    shared["hovertext"] = [label(name) for name in bins["bin"]]
+    traces = [
+        shared | {"y": bins[key], "name": name, "marker": {"color": colour}}
+        for key, name, colour in (("before", before, MUTED), ("now", "new", COLOURS[0]))
+    ]
+    return _figure(traces, _named_axis("", bins["bin"]), _axis("rows", **SHARE))

@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.binning.bins import spread_rows
 from quickset.data.files import read_table
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
+from quickset.data.schema.encoding import encode, take_rows
 from quickset.data.schema.frame_text import typed
 from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
 from quickset.model.model import Model
+from quickset.reports.drift import DriftCounter
 from quickset.reports.evaluation import NEW_DATA, Evaluation
 from quickset.reports.report import Report, build_report
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.references import Source, column_named, columns_named, open_model, source_of
 from quickset.workflow.rows.response import without_missing_class
 from quickset.workflow.scoring.api import Scoring
+
+DRIFT_ROWS = 20_000
 
 
 def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> Report:
@@ -47,7 +52,13 @@ def report_on(
     response = model.roles.response if response is None else response
     rows, notes = evaluation_on(scoring, source, response, weight_column, model.roles.weight, by)
     by = columns_named(getattr(rows.table, "names", model.schema.names), by, "report_by")
-    return build_report(model, [rows], by=by, effects=effects, notes=notes, importance=importance)
+    report = build_report(model, [rows], by=by, effects=effects, notes=notes, importance=importance)
+    if model.profile is None:
+        return report
+    counter, n_rows = DriftCounter(model, model.profile, scoring.n_jobs), len(rows.targets)
+    counter.add(encode(model.schema, take_rows(rows.table, spread_rows(n_rows, DRIFT_ROWS))))
+    unseen = {name: count / n_rows for name, count in scoring.unseen.items()}
+    return replace(report, drift=counter.results(unseen))
 
 
 def evaluation_on(

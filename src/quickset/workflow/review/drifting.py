@@ -1,0 +1,88 @@
+"""`quickset.drift`: from a model and a table, read batch by batch, to its drift."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from quickset.data.binning.bins import SAMPLE_ROWS, count_columns
+from quickset.data.binning.deciles import score_counts
+from quickset.data.files import read_batches
+from quickset.data.frames.vector import CellError
+from quickset.data.matrix import Matrix
+from quickset.data.schema.encoding import encode
+from quickset.model.model import Model
+from quickset.model.prediction import tree_sums
+from quickset.model.profile import Profile
+from quickset.reports.drift import DriftCounter
+from quickset.reports.report import Drift
+from quickset.reports.results import fields_of
+from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.hashing import hashed
+from quickset.runtime.threads import thread_count
+from quickset.workflow.references import Source, open_model, source_of
+from quickset.workflow.scoring.api import Scoring, as_in_training
+
+REFERENCE_VALUES, FEWEST_REFERENCE_ROWS = 2**24, 2000  # that are held
+
+
+def drift(model: Any, data: Any, reference: Any = None, *, n_jobs: int | None = None) -> Drift:
+    """How far a frame or a file of any size is from the rows that a model was trained on.
+
+    `reference` rows take the place of those, as they must for a model that has no record of them.
+    """
+    before = None if reference is None else source_of(reference, {})
+    return drift_on(open_model(model), source_of(data, {}), before, n_jobs)
+
+
+def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int | None) -> Drift:
+    profile = model.profile
+    if reference is not None:
+        profile = _profile_of(model, _batches(model, reference, {}, "reference", n_jobs), n_jobs)
+    if profile is None:
+        raise ParameterError(
+            "The model has no record of its training rows: it was imported, built, interrupted or "
+            "saved by Quickset 0.1.0. Give reference rows to compare with.",
+            "reference",
+        )
+    counter, counts = DriftCounter(model, profile, n_jobs), dict[str, int]()
+    for rows in _batches(model, source, counts, "new", n_jobs):
+        counter.add(rows)
+    unseen = {name: count / counter.n_rows for name, count in counts.items()}
+    return Drift(**fields_of(counter.results(unseen, "reference" if reference else "training")))
+
+
+def _batches(
+    model: Model, source: Source, unseen: dict[str, int], name: str, n_jobs: int | None
+) -> Iterator[Matrix]:
+    """Rows as scoring reads them, but with no need of an offset or exposure."""
+    scoring, n_rows = Scoring(model, offset=0.0, exposure=1.0), 0
+    scoring.unseen = unseen
+    if source.is_on_disk:
+        source = as_in_training(source, model)
+        tables = read_batches(source.data, source.options, model.schema, n_jobs=n_jobs)
+        batches: Iterable[Matrix] = (scoring.inputs(table)[0] for table in tables)
+    else:
+        batches = [encode(model.schema, source.data, unseen)]
+    try:
+        for rows in batches:
+            yield rows
+            n_rows += len(rows)
+    except CellError as error:
+        error.row += n_rows
+        raise
+    if not n_rows:
+        raise DataError(f"The {name} data has no rows.")
+
+
+def _profile_of(model: Model, batches: Iterable[Matrix], n_jobs: int | None) -> Profile:
+    """From the rows with the lowest hashes: a fair sample, whatever the batches."""
+    size = int(np.clip(REFERENCE_VALUES // len(model.schema), FEWEST_REFERENCE_ROWS, SAMPLE_ROWS))
+    sample, keys, n_rows = np.zeros((0, len(model.schema))), np.zeros(0, np.int64), 0
+    for rows in batches:
+        keys = np.append(keys, hashed(0, 0, np.arange(n_rows, n_rows := n_rows + len(rows))))
+        is_kept = keys <= (np.partition(keys, size)[size] if len(keys) > size else keys)
+        more = rows.take(np.flatnonzero(is_kept[len(sample) :])).dense()
+        sample, keys = np.vstack([sample[is_kept[: len(sample)]], more]), keys[is_kept]
+    scores = score_counts(tree_sums(model, Matrix(sample), n_jobs), model.forest.value)
+    return Profile(count_columns(model.schema, Matrix(sample), thread_count(n_jobs)), scores)
