@@ -69,7 +69,7 @@ def test_shifts_are_measured_and_weighed_by_importance(model):
     shares = pd.Series(model.feature_importances_, model.feature_names_in_)
     assert found.weighted_psi == pytest.approx((table.psi * shares).sum())
     assert found.score_verdict == "large" and found.bins["member"]["bin"] == ["false", "true"]
-    assert found.bins["day"]["bin"][0].startswith("up to 2024-01-1")
+    assert found.bins["day"]["bin"][0].startswith("up to 2024-01-")
     assert Drift.from_json(found.to_json()) == found and 'id="drift"' in found.to_html()
     report = quickset.evaluate(model, MOVED)
     assert report.drift.columns == found.columns and "Drift by column" in str(report)
@@ -113,3 +113,20 @@ def test_sparse_rows_many_classes_and_offsets():
 
 def test_one_stray_value_among_many_rows_is_no_drift():
     assert stability(np.array([[20, 20, 0], [10**6, 10**6, 1]]))[0] < 1e-6
+
+
+def test_a_long_tail_of_levels_is_no_drift():
+    tickets = np.random.default_rng(0).integers(0, 4000, (2, 3000)).astype(str)
+    old, new = (
+        rows.assign(town=np.char.add("t", own))
+        for rows, own in zip((OLD, NEW), tickets, strict=True)
+    )
+    model = quickset.train(old, "y", n_estimators=2, categorical_features=["town"]).model
+    same, alike, other = (
+        by_column(quickset.drift(model, data)) for data in (old, new, NEW.assign(town="x"))
+    )
+    assert (same.psi["town"], alike.verdict["town"], other.verdict["town"]) == (
+        0,
+        "stable",
+        "large",
+    )

@@ -308,8 +308,7 @@ def _check_counts(counts: ColumnCounts, n_levels: list[int]) -> None:
         _require((own.dtype, own.shape) == (wanted.dtype, wanted.shape), problem)
     _require(np.array_equal(counts.level_starts, like.level_starts), problem)
     _require(isinstance(counts.n_rows, int) and counts.n_rows > 0, problem)
-    present = np.diff(np.append(0, counts.level_counts.cumsum())[like.level_starts])
-    _require((present + counts.counts.sum(axis=1) <= counts.n_rows).all(), problem)
+    _require((counts.missing_counts() >= 0).all(), problem)
     _require((counts.counts >= 0).all() and (counts.level_counts >= 0).all(), problem)
     _require((counts.edges[:, 1:] >= counts.edges[:, :-1]).all(), problem)
 

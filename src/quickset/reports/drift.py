@@ -66,6 +66,7 @@ class DriftCounter:
             shares, measure = gain_shares(model), "gain"
         new_levels = np.array([unseen.get(name, 0.0) for name in names])
         missing = np.array([pair[:, -1] / pair.sum(axis=1) for pair in pairs])
+        missing[:, 0] = self.profile.columns.missing_counts() / self.profile.columns.n_rows
         order = np.lexsort((-psi, -psi * shares))
         table = {
             "column": names, "psi": psi, "verdict": verdicts, "importance": shares,
@@ -103,6 +104,8 @@ class DriftCounter:
         if not len(before := profile.of_levels(index)):
             return self._pair(profile, profile.counts[index], now)
         bins = _pooled(before)
+        if self.model.schema.columns[index].forgot_levels:
+            before = _discounted(before, profile.n_rows * now.sum() / self.n_rows)
         return self._pair(profile, np.bincount(bins, before), np.bincount(bins, now))
 
     def _column_bins(self, index: int, pair: np.ndarray) -> Columns:
@@ -140,6 +143,17 @@ def _decile_counts(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     values = np.ascontiguousarray(values, np.float64)
     reached = [np.count_nonzero(values <= edge) for edge in (*edges, np.inf)]
     return np.diff(reached, prepend=0)
+
+
+def _discounted(counts: np.ndarray, now: float) -> np.ndarray:
+    """Rare levels' counts, lowered towards a total of `now` as far as chance would lower them.
+
+    Where levels seen once were forgotten, new rows hold fewer of those that were kept than the
+    training rows did: by Good and Turing's estimate, fewer by the rows of the levels seen twice.
+    """
+    is_rare = counts < OWN_BIN * counts.sum()
+    lost = np.clip(counts.sum() - now, 0, counts[is_rare & (counts == 2)].sum())
+    return counts * (1 - is_rare * lost / max(1, counts[is_rare].sum()))
 
 
 def _pooled(counts: np.ndarray) -> np.ndarray:

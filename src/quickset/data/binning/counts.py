@@ -30,3 +30,7 @@ class ColumnCounts:
 
     def of_levels(self, column: int) -> np.ndarray:
         return self.level_counts[self.level_starts[column] : self.level_starts[column + 1]]
+
+    def missing_counts(self) -> np.ndarray:
+        at_levels = np.diff(np.append(0, self.level_counts.cumsum())[self.level_starts])
+        return self.n_rows - at_levels - self.counts.sum(axis=1)

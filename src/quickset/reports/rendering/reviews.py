@@ -84,6 +84,7 @@ def drift_grid(results: DriftResults, most_rows: int) -> Grid:
         f"The score's PSI is {results.score_psi:.3f} ({results.score_verdict}). The columns' is "
         f"{results.weighted_psi:.3f}, weighted by {measure}."
     )
+    caption += " Levels too rare to keep count as missing."
     if len(rows) < len(lines):
         caption += f" The first {len(rows):,} of {len(lines):,} columns."
     header = ["Column", "PSI", "Shift", "Importance", "Missing before", "Missing", "Unseen"]

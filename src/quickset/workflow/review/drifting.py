@@ -21,7 +21,7 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.hashing import hashed
 from quickset.runtime.threads import thread_count
 from quickset.workflow.references import Source, open_model, source_of
-from quickset.workflow.scoring.api import Scoring, as_in_training
+from quickset.workflow.scoring.api import Scoring
 
 REFERENCE_VALUES, FEWEST_REFERENCE_ROWS = 2**24, 2000  # that are held
 
@@ -38,40 +38,42 @@ def drift(model: Any, data: Any, reference: Any = None, *, n_jobs: int | None = 
 def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int | None) -> Drift:
     profile = model.profile
     if reference is not None:
-        profile = _profile_of(model, _batches(model, reference, {}, "reference", n_jobs), n_jobs)
+        profile = _profile_of(
+            model, _batches(_reader(model, n_jobs), reference, "reference"), n_jobs
+        )
     if profile is None:
         raise ParameterError(
             "The model has no record of its training rows: it was imported, built, interrupted or "
             "saved by Quickset 0.1.0. Give reference rows to compare with.",
             "reference",
         )
-    counter, counts = DriftCounter(model, profile, n_jobs), dict[str, int]()
-    for rows in _batches(model, source, counts, "new", n_jobs):
+    counter, reader = DriftCounter(model, profile, n_jobs), _reader(model, n_jobs)
+    for rows in _batches(reader, source, "new"):
         counter.add(rows)
-    unseen = {name: count / counter.n_rows for name, count in counts.items()}
+    unseen = {name: count / counter.n_rows for name, count in reader.unseen.items()}
     return Drift(**fields_of(counter.results(unseen, "reference" if reference else "training")))
 
 
-def _batches(
-    model: Model, source: Source, unseen: dict[str, int], name: str, n_jobs: int | None
-) -> Iterator[Matrix]:
-    """Rows as scoring reads them, but with no need of an offset or exposure."""
-    scoring, n_rows = Scoring(model, offset=0.0, exposure=1.0), 0
-    scoring.unseen = unseen
-    if source.is_on_disk:
-        source = as_in_training(source, model)
-        tables = read_batches(source.data, source.options, model.schema, n_jobs=n_jobs)
-        batches: Iterable[Matrix] = (scoring.inputs(table)[0] for table in tables)
-    else:
-        batches = [encode(model.schema, source.data, unseen)]
+def _reader(model: Model, n_jobs: int | None) -> Scoring:
+    """Drift needs no offset or exposure, so their columns are not asked for."""
+    return Scoring(model, offset=0.0, exposure=1.0, n_jobs=n_jobs)
+
+
+def _batches(reader: Scoring, source: Source, name: str) -> Iterator[Matrix]:
+    schema = reader.model.schema
     try:
+        if hasattr(source.data, "tocsr"):
+            batches: Iterable[Matrix] = [encode(schema, source.data)]
+        else:
+            tables = read_batches(source.data, source.options, schema, n_jobs=reader.n_jobs)
+            batches = (reader.inputs(table)[0] for table in tables)
         for rows in batches:
             yield rows
-            n_rows += len(rows)
+            reader.n_rows += len(rows)
     except CellError as error:
-        error.row += n_rows
+        error.row += reader.n_rows
         raise
-    if not n_rows:
+    if not reader.n_rows:
         raise DataError(f"The {name} data has no rows.")
 
 
