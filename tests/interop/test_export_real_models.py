@@ -1,9 +1,13 @@
 """Trained, built and imported models give Python's leaves and predictions in every format."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from export_runners import ALL, assert_same_scores, python_scores
+from every_loss import each_loss
+from export_runners import ALL, Onnx, assert_same_scores, python_scores
+from tables import mixed
 
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
@@ -30,8 +34,11 @@ def on_thresholds(model, rows):
 
 def assert_exports_agree(model, rows, folder, **offsets):
     rows = rows + on_thresholds(model, rows)
-    wanted = python_scores(model, rows, **offsets)
+    # ONNX cannot hash a text, so it flags as unseen the levels that were too rare to keep.
+    columns = tuple(replace(column, rare_hashes=b"") for column in model.schema.columns)
+    without_rare = replace(model, schema=replace(model.schema, columns=columns))
     for runner in ALL:
+        wanted = python_scores(without_rare if runner is Onnx else model, rows, **offsets)
         assert_same_scores(runner(model, folder).score([row | offsets for row in rows]), wanted)
 
 
@@ -50,6 +57,13 @@ def test_a_default_claim_frequency_model(shared_data, tmp_path):
     fitted = QuicksetRegressor(loss="poisson", effort=0.1).fit(frame, y, exposure=exposure.values)
     rows = records(frame[:SCORED_ROWS])
     assert_exports_agree(fitted.model_, rows, tmp_path, offset=np.log(0.5))
+
+
+@each_loss()
+def test_every_loss(case, tmp_path):
+    frame, signal = mixed(400)
+    fitted = case.model().fit(frame, case.target(signal))
+    assert_exports_agree(fitted.model_, records(frame[:SCORED_ROWS]), tmp_path)
 
 
 def towns():

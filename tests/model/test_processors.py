@@ -35,7 +35,7 @@ def test_older_processors_give_the_same_scores_within_bounds(processor):
     files = [
         FOLDER / "test_prediction.py",
         FOLDER / "test_file.py",
-        FOLDER.parent / "data/test_bin_search.py",
+        FOLDER.parent / "data/binning/test_search.py",
     ]
     chosen = "(both_methods and 3]) or vector_leaves or version_1 or (searchsorted and mixed)"
     command = [

@@ -124,6 +124,7 @@ def main(names):
     with tempfile.TemporaryDirectory() as scratch:
         for environment in chosen:
             environment.install()
+            print(f"Checking {environment.name} ...", file=sys.stderr)
             check = check_runtime if environment in RUNTIMES else check_trainer
             try:
                 summary, wrong = check(environment, Path(scratch))

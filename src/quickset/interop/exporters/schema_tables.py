@@ -69,7 +69,7 @@ def level_spellings(column: Column) -> dict[str, float]:
 
 def _matching_tables(columns: Iterable[Column], texts: Texts) -> dict[str, np.ndarray]:
     """An alias is a text that means missing, or a level other than itself."""
-    rows, codes, hashes = [], [], bytearray()
+    rows, codes, hashes = [], list[int](), bytearray()
     for column in columns:
         spellings = level_spellings(column) if column.kind == "category" else {}
         aliases = {
