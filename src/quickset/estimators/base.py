@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from quickset.data.matrix import Matrix
+from quickset.data.rows.index_order import IndexOrders
 from quickset.data.schema.conversion import Unseen
 from quickset.data.schema.encoding import ColumnCountError, encode
 from quickset.data.schema.findings import by_level, unseen_in_words, warn_if_nameless
+from quickset.data.targets import Targets
 from quickset.distributed import is_lazy
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
@@ -39,6 +41,8 @@ def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def dispatch(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_lazy(X):
+            if options and hasattr(X, "iloc"):
+                IndexOrders().add(X, Targets.of_arguments(**options)).warn()
             return method(self, X, *args, **options)
         from quickset.distributed.prediction import predict_partitions, without_rows
 
@@ -119,7 +123,6 @@ class QuicksetEstimator(BaseEstimator):
         first five arguments. `checkpoint` is a fitted estimator or a model file to add rounds
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
-        from quickset.data.targets import Targets
         from quickset.estimators.fitting import fit_anywhere, validation_rows
         from quickset.training.loop import Interrupted
 

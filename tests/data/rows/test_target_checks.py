@@ -34,6 +34,11 @@ def test_so_is_one_of_the_validation_rows():
         fit(X, eval_set=(X.sample(frac=1, random_state=0), ONES.to_frame()))
 
 
+def test_and_one_given_to_predict():
+    with pytest.warns(QuicksetWarning, match="The exposure has"):
+        fit(X, exposure=ONES).predict(X, exposure=ONES[::-1])
+
+
 def test_an_equal_or_unrelated_index_is_not():
     with warnings.catch_warnings(action="error"):
         fit(X[::-1], ONES[::-1])
