@@ -2,18 +2,20 @@
 
 import datetime as dt
 import random
+import subprocess
 import unicodedata
 import zlib
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from export_runners import ALL, C, Java, Onnx, Refused, assert_same_scores, python_scores
+from export_runners import ALL, C, Java, Onnx, Refused, assert_same_scores, need, python_scores
 from random_models import random_model
 
 from quickset.data.frames.spelling import Spelling
 from quickset.data.schema import Column, Schema
 from quickset.data.schema.conversion import encode_value
+from quickset.interop.exporters import export_model
 from quickset.model.model import Roles
 from quickset.model.prediction import raw_scores
 from quickset.runtime.errors import DataError
@@ -29,7 +31,7 @@ NUMBER_COLUMNS = [
 ]
 FORMATS = [
     "", "%d/%m/%Y", "%m/%d/%y %H:%M", "%y.%m.%d", "%Y%m%d", "%d%m%y", "%b %Y", "%Y-%m", "%Y-%j",
-    "%A, %d %B %Y %I:%M %p", "%a %d %b %y", "%d%m%Y%H%M%S.%f", "%Y/%d/%m", "%Y-%m-%d %Ih%M%p",
+    "%A, %d %B %Y %I:%M %p", "%a %d %b %y", "%Y%m%d%H%M%S.%f", "%Y/%d/%m", "%Y-%m-%d %Ih%M%p",
 ]  # fmt: skip
 DATE_COLUMNS = [
     Column(f"date {i}", "datetime", spelling=Spelling(MISSING, date_format=each, first_year=1931))
@@ -174,3 +176,40 @@ def test_onnx_finds_sentinels_in_a_matrix(tmp_path):
     meant = np.array([[-999, np.nan, np.nan], [7, 7, np.nan]])
     (found,) = Onnx(model, tmp_path).session.run(["prediction"], {"X": X})
     np.testing.assert_allclose(found, raw_scores(model, meant)[:, 0])
+
+
+EVERY_PREFIX = r"""
+#include <stdlib.h>
+#include <string.h>
+#include "scorer.h"
+int main(int n_arguments, char **arguments) {
+    double row[SCORER_N_COLUMNS];
+    scorer_report report;
+    for (int i = 1; i < n_arguments; i++) {
+        for (size_t size = 1; size <= strlen(arguments[i]); size++) {
+            char *text = memcpy(malloc(size), arguments[i], size);
+            for (int column = 0; column < SCORER_N_COLUMNS; column++) {
+                scorer_value value = {scorer_column_name(column, NULL), text, NULL, 0, size};
+                scorer_status status = scorer_encode(&value, 1, row, &report);
+                if (status != SCORER_ABSENT_COLUMN && status != SCORER_BAD_VALUE) return 1;
+            }
+            free(text);
+        }
+    }
+    return 0;
+}
+"""
+
+
+def test_c_stays_within_a_text_that_is_cut_short(tmp_path):
+    need("cc")
+    export_model(model_of(COLUMNS), "c", tmp_path / "scorer.c")
+    (tmp_path / "main.c").write_text(EVERY_PREFIX)
+    checks = ["-fsanitize=undefined,address", "-fno-sanitize-recover=all"]
+    subprocess.run(["cc", *checks, "main.c", "scorer.c", "-lm"], cwd=tmp_path, check=True)
+    own = [dt.datetime(2024, 3, 1).strftime(each) for each in FORMATS[1:]]
+    texts = with_slips(
+        [*NUMBER_TEXTS, *DATE_TEXTS, *own, *LEVELS, *UNTIDY[:3], "1:00:00." + "9" * 40], 300
+    )
+    result = subprocess.run([tmp_path / "a.out", *texts], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
