@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from quickset.data.frames.spelling import Spelling
 from quickset.data.names import find_columns
 from quickset.runtime.errors import DataError, ParameterError, suggestion
 
@@ -72,10 +71,6 @@ class ReadOptions:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             _refuse("encoding", self.encoding, "the name of an encoding, such as cp1252")
-
-    @property
-    def spelling(self) -> Spelling:
-        return Spelling(tuple(self.missing), self.decimal or "", date_format=self.date_format or "")
 
     def types_among(self, names: Sequence[str]) -> list[tuple[int, str]]:
         """The position and kind of each column in `types`."""

@@ -206,12 +206,13 @@ class QuicksetEstimator(BaseEstimator):
     ) -> np.ndarray:
         """Float64 predictions, by the quickest way that suits X."""
         model, rows = self._model, X
-        schema = model.schema
-        if not (type(X) is np.ndarray and X.ndim == 2 and schema.is_plain and not schema.named):
+        if not (type(X) is np.ndarray and X.ndim == 2 and model.schema.is_plain):
             X = self._encoded(X)
             rows = None if X.extra or X.is_sparse else X.block
         is_plain = rows is not None and n_iterations is None and offset is None and exposure is None
         if is_plain and (answer := scorer_of(model).predict_few(rows)) is not None:
+            if rows is X and model.schema.named:
+                warn_if_nameless(model.schema, X)
             return answer
         scores = self._scores(X, n_iterations, offset, exposure)
         return predictions(model, scores, self.n_jobs, may_overwrite=True)

@@ -48,7 +48,7 @@ class TextTable:
         verbatim: Sequence[str] = (),
     ) -> None:
         self._files, self._options, self._schema = files, options, schema
-        self._given, self._n_threads = options.spelling, n_threads
+        self._given, self._n_threads = Spelling.told_by(options), n_threads
         self._orders = [column_order(files[0].names, file.names, file.path) for file in files]
         self._starts: dict[int, str] = {}  # each file's name, by the number of its first row
         self.names = list(files[0].names)

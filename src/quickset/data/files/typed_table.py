@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from quickset.data.frames.spelling import PLAIN
+from quickset.data.frames.spelling import PLAIN, Spelling
 from quickset.data.frames.table import Deferred, Table
 from quickset.data.frames.vector import Vector
 from quickset.data.read_options import ReadOptions
@@ -18,7 +18,7 @@ def corrected(table: Table, options: ReadOptions, is_whole: bool = False) -> Tab
     sees every batch, has decided how to read it.
     """
     kinds: dict[int, Any] = dict(options.types_among(table.names))
-    told = options.spelling
+    told = Spelling.told_by(options)
 
     def column(position: int) -> Vector:
         given, kind = table.column(position), kinds.get(position)

@@ -58,8 +58,10 @@ def stored_indexes(names: Sequence[str], arrow_schema: Any = None) -> list[str]:
     """The columns that hold row labels which a library saved, unless there is nothing else."""
     metadata = getattr(arrow_schema, "pandas_metadata", None) or {}
     listed = [name for name in metadata.get("index_columns", ()) if isinstance(name, str)]
+    if not listed and not (names and _UNNAMED.fullmatch(names[0])) and "__" not in "".join(names):
+        return []
     found = {*takewhile(_UNNAMED.fullmatch, names), *filter(_INDEX.fullmatch, names), *listed}
-    indexes = [name for name in names if name in found] if found else []
+    indexes = [name for name in names if name in found]
     return indexes if len(indexes) < len(names) else []
 
 

@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from quickset.data.frames.values import MISSING_TOKENS, NUMBER, level_text, moment_in, number_in
+from quickset.data.read_options import ReadOptions
 
 TRUTHS = {"true": 1, "false": 0}
 GROUP_MARKS = {".": ",", ",": ".", "": ""}  # by decimal mark
@@ -81,6 +82,11 @@ class Spelling:
     is_clock: bool = False
     date_format: str = ""
     first_year: int = 1969
+
+    @classmethod
+    def told_by(cls, options: ReadOptions) -> "Spelling":
+        date_format = options.date_format or ""
+        return cls(tuple(options.missing), options.decimal or "", date_format=date_format)
 
     @cached_property
     def tokens(self) -> frozenset[str]:

@@ -202,8 +202,13 @@ def labelled(row: Any) -> Mapping[Any, Any] | None:
 
 def counts_from_zero(X: Any) -> bool:
     """Whether a pandas frame's columns, or a Series' values, have only the labels 0, 1, ..."""
-    labels: Any = X.axes[-1] if library_of(X) == "pandas" and hasattr(X, "axes") else ()
-    return len(labels) > 0 and labels[0] == 0 and labels.tolist() == list(range(len(labels)))
+    if (
+        library_of(X) != "pandas"
+        or not hasattr(X, "keys")
+        or (labels := X.keys()).dtype.kind != "i"
+    ):
+        return False
+    return bool(labels.tolist() == list(range(len(labels))))
 
 
 def is_one_value(value: Any) -> bool:

@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from typing import Any
 
@@ -19,7 +19,11 @@ TRUTH_NUMBERS = {"true": "1", "false": "0"}
 _TRUTH_TWINS = TRUTH_NUMBERS | {"1": "true", "0": "false"} | _TRUTHS
 _DECIMAL = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 _LOOKALIKES = str.maketrans("\xa0\u202f\u2212", "  -")
-_ODD_STARTS = frozenset(("", *"0+-. \t\n\r\v\f"))
+# Between NULs: a text that starts oddly, is a truth, has padding or a comma, or is like 2.50.
+_ODD = re.compile(
+    r"[\0,.](?:(?<=\0)(?=[-+.0\s]|(?:1|[Tt]rue|TRUE|[Ff]alse|FALSE)\0|[^\0]*+(?<=\s))"
+    r"|(?<=,)|(?<=\.)(?=[0-9]*0\0))"
+)
 
 
 def level_text(value: Any) -> str | None:
@@ -75,18 +79,14 @@ def tidied(text: str) -> str:
     return text.strip()
 
 
-def may_be_respelt(texts: Iterable[str]) -> list[str]:
+def may_be_respelt(texts: Collection[str]) -> list[str]:
     """Quickly, a few of the texts, among which are all that have `other_spellings`."""
-    return [
-        text
-        for text in texts
-        if text[:1] in _ODD_STARTS
-        or text[-1] <= " "
-        or not text.isascii()
-        or text in _TRUTH_TWINS
-        or "," in text
-        or (text[-1] == "0" and "." in text)
-    ]
+    joined = "\0".join(["", *texts, ""])
+    if not joined.isascii() or joined.count("\0") != len(texts) + 1:
+        return [text for text in texts if not text.isascii() or _ODD.search(f"\0{text}\0")]
+    places = (found.start() + 1 for found in _ODD.finditer(joined))
+    odd = (joined[joined.rfind("\0", 0, at) + 1 : joined.find("\0", at)] for at in places)
+    return list(dict.fromkeys(odd))
 
 
 def other_spellings(level: str, decimal: str) -> set[str]:

@@ -15,6 +15,7 @@ from quickset.data.frames.values import cell_texts, level_text, plain, tidied
 from quickset.runtime.errors import DataError
 
 EXACT_INTEGERS = 2**53
+_TIMES = dt.time, dt.timedelta
 Kind = Literal["number", "boolean", "datetime", "category"]
 
 
@@ -191,8 +192,9 @@ def of_array(array: np.ndarray, name: str, missing: np.ndarray | None = None) ->
 def of_objects(values: Sequence[Any], name: str) -> Vector:
     """From Python values: numbers, booleans or dates if all are, and otherwise a category."""
     types = set(map(type, values)) - {type(None)}
-    has_times = any(issubclass(each, dt.time | dt.timedelta) for each in types)
+    has_times = False
     if not types <= {str} and not types <= {float}:
+        has_times = any(issubclass(each, _TIMES) for each in types)
         values = _plain_values(values, name)
         types = set(map(type, values)) - {type(None)}
     if types <= {str}:

@@ -4,11 +4,11 @@
 `conversion` and `encoding` apply it.
 """
 
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 
@@ -58,6 +58,11 @@ class Column:
         return self.kind == "category" and not self.levels and not self.codes_unseen
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether a float is its own feature."""
+        return self.kind == "number" and not self.origin and not self.spelling.missing
+
+    @cached_property
     def sentinels(self) -> tuple[float, ...]:
         """The numbers that mean missing."""
         truths = (0, 1) if self.kind == "boolean" else ()
@@ -88,15 +93,22 @@ class Column:
 
     def is_rare(self, text: str) -> bool:
         """Whether crc32(the text in UTF-8) & `rare_mask` is among `rare_hashes`."""
-        return level_hash(text) & self.rare_mask in self._rare
+        return not self.never_seen([text])
+
+    def never_seen(self, texts: list[str]) -> list[str]:
+        """Those of these unknown texts that are not rare."""
+        if not self.rare_hashes:
+            return texts
+        pairs, rare = zip(texts, level_hashes(texts, self.rare_mask), strict=True), self._rare
+        return [text for text, found in pairs if found not in rare]
 
     @cached_property
     def _rare(self) -> frozenset[int]:
         return frozenset(np.frombuffer(self.rare_hashes, "<u4").tolist())
 
 
-def level_hash(text: str) -> int:
-    return zlib.crc32(text.encode(errors="surrogatepass"))
+def level_hashes(texts: list[str], mask: int) -> list[int]:
+    return [crc32(text.encode("utf-8", "surrogatepass")) & mask for text in texts]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.frames.spelling import Spelling
-from quickset.data.frames.values import cell_texts, level_text, plain, tidied
+from quickset.data.frames.values import cell_texts, level_text, may_be_respelt, plain, tidied
 from quickset.data.frames.vector import CellError, Vector, value_type_error
 from quickset.data.schema import Column
 
@@ -77,24 +77,29 @@ def _level_codes(column: Column, vector: Vector, unseen: Unseen | None) -> np.nd
         vector = _without_unused(vector)
     texts = cell_texts(vector.levels)
     codes = list(map(column.codes.get, texts))
-    if None in codes:
-        counts = None if unseen is None else vector.level_counts().tolist()
-        for position, code in enumerate(codes):
-            if code is None:
-                count = counts[position] if counts else 0
-                codes[position] = _second_try(column, texts[position] or "", count, unseen)
-    return np.array([*codes, nan], np.float32).take(vector.data)
+    if None not in codes:
+        return np.array([*codes, nan], np.float32).take(vector.data)
+    places = [place for place, code in enumerate(codes) if code is None]
+    unknown: list[Any] = [texts[place] for place in places]
+    if odd := {text: level_text(tidied(text)) for text in may_be_respelt(unknown)}:
+        unknown = [odd.get(text, text) for text in unknown]
+        for place, text in zip(places, unknown, strict=True):
+            codes[place] = column.codes.get(text)
+    if unseen is not None and (new := set(column.never_seen(list(filter(None, unknown))))):
+        counts = vector.level_counts()[places].tolist()
+        for text, count in zip(unknown, counts, strict=True):
+            if count and text in new and text not in column.codes:
+                _count(unseen, column, text, count)
+    table = np.array([*codes, nan], np.float32)  # where None becomes NaN
+    if column.codes_unseen:
+        table[[place for place in places if codes[place] is None]] = len(column.levels)
+    return table.take(vector.data)
 
 
-def _second_try(column: Column, text: str, count: int, unseen: Unseen | None) -> float:
-    level = level_text(tidied(text))
-    if (code := column.codes.get(level)) is not None:
-        return code
-    if unseen is not None and count and level and not column.is_rare(level):
-        if column.name not in unseen:
-            unseen[column.name] = Counter()
-        unseen[column.name][level] += count
-    return len(column.levels) if column.codes_unseen else nan
+def _count(unseen: Unseen, column: Column, level: str, count: int) -> None:
+    if column.name not in unseen:
+        unseen[column.name] = Counter()
+    unseen[column.name][level] += count
 
 
 def _without_unused(vector: Vector) -> Vector:
@@ -140,8 +145,8 @@ def _wrong_value(column: Column, spelling: Spelling, row: int, value: Any) -> Ce
 
 def encode_value(column: Column, value: Any, unseen: Unseen | None) -> float:
     """`encode_vector` for a single row, without the cost of arrays."""
-    if type(value) in (float, int) and column.kind == "number":
-        return nan if value in column.sentinels else value - column.origin
+    if column.is_plain and (type(value) is float or type(value) is int):
+        return value
     if column.is_blank:
         return nan
     try:
@@ -155,7 +160,13 @@ def encode_value(column: Column, value: Any, unseen: Unseen | None) -> float:
         return number
     text = value if isinstance(value, str) else level_text(value)
     code = column.codes.get(text)
-    return _second_try(column, text or "", 1, unseen) if code is None else code
+    if code is None:
+        code = column.codes.get(text := level_text(tidied(text or "")))
+    if code is not None:
+        return code
+    if unseen is not None and text and not column.is_rare(text):
+        _count(unseen, column, text, 1)
+    return len(column.levels) if column.codes_unseen else nan
 
 
 def _ordered(column: Column, spelling: Spelling, value: Any) -> float | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.adapters import library_of
 from quickset.data.frames.table import counts_from_zero, labelled, row_of
 from quickset.data.schema import Schema
 from quickset.data.schema.conversion import Unseen
@@ -40,7 +41,7 @@ def unseen_in_words(unseen: Unseen, totals: Mapping[str, int] | None = None) -> 
 
 def warn_if_nameless(schema: Schema, X: Any) -> None:
     """Columns that go by position, in a model that has names, are in no order that it can check."""
-    if schema.named and not schema.numbered and _is_nameless(schema, X):
+    if schema.named and type(X) is not dict and not schema.numbered and _is_nameless(schema, X):
         warn(_NAMELESS)
 
 
@@ -51,4 +52,4 @@ def _is_nameless(schema: Schema, X: Any) -> bool:
         return True
     if counts_from_zero(X):
         return not has_integer_labels(schema)
-    return hasattr(type(X), "tocsr")
+    return not library_of(X) and hasattr(X, "tocsr")

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from operator import countOf
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from quickset.data.frames.values import (
     tidied,
 )
 from quickset.data.frames.vector import Vector
-from quickset.data.schema import Column, level_hash
+from quickset.data.schema import Column, level_hashes
 from quickset.runtime.errors import DataError, warn
 from quickset.runtime.limits import MAX_LEVELS
 
@@ -46,14 +47,16 @@ def merged_counts(counts: Counter[str], missing: frozenset[str] | None) -> Count
             if level:
                 counts[level] += count
 
+    odd = may_be_respelt(counts)
     if missing is not None:
-        for text in may_be_respelt(counts):
-            move(text, tidied(text) if tidied(text) in counts else text.strip())
+        for place, text in enumerate(odd):
+            odd[place] = tidied(text) if tidied(text) in counts else text.strip()
+            move(text, odd[place])
         for token in missing:
             counts.pop(token, None)
     spellings: dict[str | None, list[str]] = {}
-    for text in may_be_respelt(counts):
-        if (level := level_text(text)) != text:
+    for text in dict.fromkeys(odd):
+        if text in counts and (level := level_text(text)) != text:
             spellings.setdefault(level, []).append(text)
     for level, texts in spellings.items():
         if level in TRUTH_NUMBERS or (len(texts) == 1 and level not in counts):
@@ -87,7 +90,7 @@ def check_level_count(name: str, count: int) -> None:
 
 def _fewest_rows(counts: Counter[str]) -> int:
     """That a level needs. Near-unique text is names or identifiers, however small the table."""
-    n_single = Counter(counts.values())[1]
+    n_single = countOf(counts.values(), 1)
     are_many = n_single > 20 or (n_single > 3 and 2 * n_single >= counts.total())
     if are_many and n_single >= 0.9 * len(counts):
         return ROWS_BEYOND_ONE_PERSON
@@ -101,7 +104,7 @@ def _with_rare(column: Column, texts: list[str]) -> Column:
         return replace(column, rare_hashes=bytes(4), rare_mask=0)
     mask = column.rare_mask if len(before) else (1 << len(texts).bit_length() + SPARE_HASH_BITS) - 1
     others = (other_spellings(text, column.spelling.decimal) for text in may_be_respelt(texts))
-    hashes = np.union1d(before, [level_hash(text) & mask for text in set(texts).union(*others)])
+    hashes = np.union1d(before, level_hashes([*texts, *set().union(*others)], mask))
     return replace(column, rare_hashes=hashes.astype("<u4").tobytes(), rare_mask=mask)
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -29,13 +30,14 @@ class ColumnSummary:
     has_floats: bool = False
     has_fraction: bool = False
     has_blanks: bool = False
+    is_unique: bool = False  # a whole column of words that all differ, which need no counting
     spelling: Spelling = PLAIN
     told_kind: Kind | None = None
 
     def add(self, later: "ColumnSummary") -> None:
         if later.kinds:
+            self.typings = (self.typings if self.kinds else set()) | later.typings
             self.kinds |= later.kinds
-            self.typings |= later.typings or {""}
         if bounds := self.bounds + later.bounds:
             self.bounds = [min(bounds), max(bounds)]
         self.counts.update(later.counts)
@@ -64,8 +66,17 @@ def summarise_column(name: str, vector: Vector, is_whole: bool) -> ColumnSummary
         typings={vector.typing}, spelling=vector.spelling, told_kind=vector.told_kind
     )
     if vector.kind == "category" or (vector.typing == "objects" and not is_whole):
-        summary.counts = _text_counts(name, vector.coded())
-        summary.has_blanks = summary.counts.total() < len(vector)
+        coded = vector.coded()
+        rows = coded.level_counts()
+        n_single, n_repeated = np.count_nonzero(rows == 1), int(np.count_nonzero(rows > 1))
+        summary.is_unique = (
+            is_whole and n_single > 50 and not n_repeated and _is_category(coded, rows)
+        )
+        if n_repeated > MAX_LEVELS and _is_category(coded, rows):
+            check_level_count(name, n_repeated)
+        if not summary.is_unique:
+            summary.counts = _text_counts(coded.levels, rows)
+            summary.has_blanks = summary.counts.total() < len(vector)
     if vector.kind == "category":
         summary.kinds = {"category"} if summary.counts else set()
         return summary
@@ -85,16 +96,17 @@ def summarise_column(name: str, vector: Vector, is_whole: bool) -> ColumnSummary
     return summary
 
 
-def _text_counts(name: str, vector: Vector) -> Counter[str]:
-    rows = vector.level_counts()
+def _is_category(vector: Vector, rows: np.ndarray) -> bool:
+    """Whether that is sure, without a look at every level."""
+    if not vector.is_text or vector.told_kind:
+        return vector.told_kind in (None, "category")
+    texts = (level_text(level) or "" for level in vector.levels)
+    return are_words(texts, rows.tolist(), len(vector), vector.spelling)
+
+
+def _text_counts(levels: np.ndarray, rows: np.ndarray) -> Counter[str]:
     used = np.flatnonzero(rows)
-    levels, tallies = vector.levels[used], rows[used].tolist()
-    if (n_repeated := int(np.count_nonzero(rows > 1))) > MAX_LEVELS:
-        lazy_texts = (level_text(level) or "" for level in levels)
-        is_category = not vector.is_text or vector.told_kind == "category"
-        if is_category or are_words(lazy_texts, tallies, len(vector), vector.spelling):
-            check_level_count(name, n_repeated)
-    texts = cell_texts(levels)
+    texts, tallies = cell_texts(levels[used]), rows[used].tolist()
     counts: Counter[Any] = Counter()
     dict.update(counts, zip(texts, tallies, strict=True))
     if len(counts) < len(texts):
@@ -107,16 +119,16 @@ def _text_counts(name: str, vector: Vector) -> Counter[str]:
 
 
 def added(total: Summary | None, piece: Summary) -> Summary:
-    """The summary of both. `total` is altered, and `piece` is not."""
-    if total is None:
-        total = replace(piece, n_rows=0, columns=[None] * len(piece.names))
+    """The summary of both, made by altering the first that has rows."""
+    if total is None or (not total.n_rows and piece.names == total.names):
+        return piece
     if piece.names != total.names:
         odd = sorted(set(piece.names) ^ set(total.names))
         problem = f"only some have {listing(odd)}" if odd else "their order differs"
         raise DataError(f"The pieces of the table must have the same columns, but {problem}.")
     for position, column in enumerate(piece.columns if piece.n_rows else ()):
         if (so_far := total.columns[position]) or column:
-            so_far = so_far or (_plain_floats() if total.n_rows else ColumnSummary())
+            so_far = so_far or _plain_floats()
             so_far.add(column or _plain_floats())
             total.columns[position] = so_far
     total.n_rows += piece.n_rows
@@ -124,7 +136,7 @@ def added(total: Summary | None, piece: Summary) -> Summary:
 
 
 def _plain_floats() -> ColumnSummary:
-    return ColumnSummary({"number"}, has_floats=True)
+    return ColumnSummary({"number"}, {""}, has_floats=True)
 
 
 def schema_from(summaries: Iterable[Summary], before: Schema | None = None) -> Schema:
@@ -132,9 +144,7 @@ def schema_from(summaries: Iterable[Summary], before: Schema | None = None) -> S
 
     If they were summarised by the schema of a model `before`, it is that one with new levels.
     """
-    total: Summary | None = None
-    for piece in summaries:
-        total = added(total, piece)
+    total = reduce(added, summaries, None)
     if total is None or not total.n_rows:
         raise DataError("The table is empty: it has no rows to learn from.")
     if total.n_rows > MAX_ROWS:
@@ -197,7 +207,8 @@ def _column(
             f"Column {name!r} has different types in different pieces of the table: "
             f"{listing(sorted(kinds))}. Give it one type."
         )
-    column = Column(name, "category", spelling=Spelling(spelling.missing, spelling.decimal))
+    spelling = Spelling(spelling.missing, spelling.decimal)
+    column = Column(name, "category", forgot_levels=summary.is_unique, spelling=spelling)
     return with_levels(column, merged_counts(summary.counts, missing))
 
 

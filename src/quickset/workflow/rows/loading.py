@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.spelling import Spelling
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
 from quickset.data.rows.file_rows import TableRows
@@ -153,7 +154,7 @@ def _role_columns(
 ) -> Table:
     """Typed by the rules of a file, whatever they came from. `classes` are those of training."""
     table = source.select([*dict.fromkeys(columns.values())]).loaded()
-    told = request.source.options.spelling
+    told = Spelling.told_by(request.source.options)
     if request.checkpoint is not None:
         told = request.checkpoint.schema.spelling.updated(told)
 
