@@ -22,11 +22,10 @@ def classes_of(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     """`labels_of`, with each class as it was given. Those that no model file holds are refused."""
     classes, codes = labels_of(values, name)
     dtype = getattr(values, "dtype", None)
-    if not len(classes) or (isinstance(dtype, np.dtype) and dtype.kind in "biufUM"):
+    is_native = isinstance(dtype, np.dtype) and dtype.kind in "biufUM"
+    if is_native or not len(classes) or str(dtype) in ("str", "string", "String"):
         return classes, codes
-    first = np.zeros(len(classes) + 1, np.intp)
-    first[codes[::-1]] = np.arange(len(codes))[::-1]
-    given = _picked(values, first[:-1])
+    given = _picked(values, _first_rows(codes, len(classes)))
     if given.dtype != object:
         return given if given.dtype.kind in "SmM" else classes, codes
     for label in given:
@@ -40,6 +39,16 @@ def classes_of(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:
     is_continuous = classes.dtype.kind == "f" and any(isinstance(x, Decimal) for x in given)
     is_numpy = all(isinstance(label, np.datetime64) for label in given)
     return classes if is_text or is_numbers or is_continuous or is_numpy else given, codes
+
+
+def _first_rows(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Of each class. They are nearly always among the first few."""
+    for head in (codes[:1000], codes):
+        rows = np.full(n_classes + 1, -1)  # the last is for missing labels
+        rows[head[::-1]] = np.arange(len(head))[::-1]
+        if rows[:-1].min() >= 0:
+            break
+    return rows[:-1]
 
 
 def _picked(values: Any, rows: np.ndarray) -> np.ndarray:
