@@ -3,6 +3,7 @@
 import datetime as dt
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -159,6 +160,13 @@ def test_callbacks_run_on_the_client_and_stop_every_worker(client):
         return model_bytes(model.fit(features, target, callbacks=[listen]).model_), heard
 
     assert fitted(*lazy_arrays()) == fitted(ARRAY, TARGET)
+
+
+def test_a_callback_need_not_be_picklable(client):
+    lock, heard = threading.Lock(), []
+    callbacks = [lambda progress: heard.append((progress.iteration, lock.locked()))]
+    QuicksetRegressor(n_estimators=2).fit(*lazy_arrays(), callbacks=callbacks)
+    assert heard == [(1, False), (2, False)]
 
 
 def test_a_failing_callback_stops_the_workers(client):

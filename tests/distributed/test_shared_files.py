@@ -225,6 +225,17 @@ def test_a_watcher_hears_of_every_round_though_a_worker_dies(
     assert heard == [1, 2, 3, 4, 5, 6]
 
 
+def test_a_watcher_can_have_the_model_of_the_last_rounds(client, folders):
+    sizes = []
+
+    class Saver(Watcher):
+        def advanced(self, progress):
+            sizes.append(progress.model().forest.n_iterations)
+
+    train(folders / "csv", response="label", n_estimators=6, scheduler=client, watcher=Saver())
+    assert len(sizes) == 6 and sizes[-1] == 6
+
+
 def test_with_no_worker_left_the_checkpoint_is_saved(folders, tmp_path, monkeypatch):
     monkeypatch.setattr(relay, "SAVE_SECONDS", 0)
     with local_client(1, processes=False, protocol="tcp://") as client:

@@ -23,6 +23,7 @@ from quickset.distributed.tasks import Job, Unfinished, WorkerTask
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError, warn
 from quickset.training.loop import Callback, Interrupted
+from quickset.training.results import FitResult
 
 MOST_FAILURES = 3  # in a row, with no new checkpoint between them
 LOOK_SECONDS = 0.005
@@ -43,9 +44,9 @@ def run_job(
     while True:
         before, attempt = listener.snapshot, _Attempt(client, listener)
         try:
-            return attempt.run(job, placements, before if resumes else None)
+            with attempt.awaiting_departure():
+                return attempt.run(job, placements, before if resumes else None)
         except WorkerLostError as loss:
-            attempt.await_departure()
             n_failures = 1 + n_failures * (listener.snapshot is before)
             if n_failures == MOST_FAILURES:
                 message = f"The fit failed {n_failures} times; workers may lack memory. {loss}"
@@ -152,13 +153,17 @@ class _Attempt:
                 raise WorkerLostError(f"A worker does not answer ({error}).") from None
             raise
 
-    def await_departure(self) -> None:
-        """Until the scheduler too knows of the loss, another attempt would choose that worker."""
-        deadline = time.monotonic() + GRACE_SECONDS
-        with suppress(WorkerLostError, ClusterError):
+    @contextmanager
+    def awaiting_departure(self) -> Iterator[None]:
+        """Until the scheduler too knows of a loss, another attempt would choose that worker."""
+        try:
+            yield
+        except WorkerLostError:
+            deadline = time.monotonic() + GRACE_SECONDS
             while time.monotonic() < deadline:
-                self._call_roll()
+                self._call_roll()  # which raises once it knows
                 time.sleep(ROLL_CALL_SECONDS)
+            raise
 
     def _are_finished(self, futures: Sequence[Any]) -> bool:
         """Raises as soon as they cannot all finish."""
@@ -242,8 +247,8 @@ class _Attempt:
             self._send(relay.INTERRUPT, listens=False)
             while self._exchange(None) is not _FINISHED:
                 pass
-            if isinstance(result := self._result()[0], Model):
-                raise Interrupted(result)
+            if isinstance(result := self._result()[0], FitResult):
+                raise Interrupted(result.model)
 
     def _fetch(self, future: Any) -> Any:
         """A result, without waiting for ever if its worker has just died."""

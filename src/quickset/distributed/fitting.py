@@ -30,10 +30,11 @@ def fit_partitions(
 ) -> FitResult:
     """On the current client's workers or, if there is no client, in this process."""
     placements = [Partitions(*rows) for rows in (training, validation) if rows is not None]
+    checkpoint = control.checkpoint  # `prepared` goes to the workers, and callbacks must not
 
     def prepared(sources: list[RowSource], communicator: Communicator) -> Dataset:
         own, held, *_ = *sources, None
-        return prepare(own, settings, held, control.checkpoint, communicator)
+        return prepare(own, settings, held, checkpoint, communicator)
 
     try:
         client = default_client()

@@ -13,6 +13,7 @@ from quickset.distributed.messaging import DaskCommunicator
 from quickset.model.model import Model
 from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Callback, Progress, wishes_to_stop
+from quickset.training.results import CrossValidation
 
 GO_ON, STOP, SEND_MODEL, INTERRUPT, SAVE = "go on", "stop", "send model", "interrupt", "save"
 STARTED = "started"
@@ -73,10 +74,10 @@ class Reporter:
         return command == STOP
 
     def finish(self, result: Any) -> None:
-        """Report the last rounds, whose model is the job's result."""
-        message = self._unsent
+        """Report the last rounds, whose model is in the job's result."""
+        message: Any = self._unsent
         while self._unsent and self._ask(message) == SEND_MODEL:
-            message = result
+            message = result.models[0] if isinstance(result, CrossValidation) else result.model
 
     def _report(self, progress: Progress) -> str:
         if self._pace.reports is not None:
