@@ -68,6 +68,7 @@ class DriftCounter:
         missing = np.array([pair[:, -1] / pair.sum(axis=1) for pair in pairs])
         missing[:, 0] = self.profile.columns.missing_counts() / self.profile.columns.n_rows
         order = np.lexsort((-psi, -psi * shares))
+        order = order[[not model.schema.columns[index].is_blank for index in order]]
         table = {
             "column": names, "psi": psi, "verdict": verdicts, "importance": shares,
             "missing_before": missing[:, 0], "missing": (missing[:, 1] - new_levels).clip(0),
@@ -103,7 +104,7 @@ class DriftCounter:
         profile, now = self.profile.columns, self._columns[index]
         if not len(before := profile.of_levels(index)):
             return self._pair(profile, profile.counts[index], now)
-        bins = _pooled(before)
+        bins = _pooled(before, profile.n_rows)
         if self.model.schema.columns[index].forgot_levels:
             before = _discounted(before, profile.n_rows * now.sum() / self.n_rows)
         return self._pair(profile, np.bincount(bins, before), np.bincount(bins, now))
@@ -113,7 +114,9 @@ class DriftCounter:
         names = _band_names(column, profile.edges[index])
         if column.levels:
             found = np.unique(
-                _pooled(profile.of_levels(index)), return_index=True, return_counts=True
+                _pooled(profile.of_levels(index), profile.n_rows),
+                return_index=True,
+                return_counts=True,
             )
             pairs = zip(*found[1:], strict=True)
             names = [column.levels[i] + f" and {n - 1:,} more" * bool(n > 1) for i, n in pairs]
@@ -156,9 +159,9 @@ def _discounted(counts: np.ndarray, now: float) -> np.ndarray:
     return counts * (1 - is_rare * lost / max(1, counts[is_rare].sum()))
 
 
-def _pooled(counts: np.ndarray) -> np.ndarray:
+def _pooled(counts: np.ndarray, n_rows: int) -> np.ndarray:
     """Each level's bin. Rare levels are pooled in their own order: by count would be biased."""
-    shares = counts / max(1, counts.sum())
+    shares = counts / n_rows
     is_rare = shares < OWN_BIN
     pools = len(counts) + (np.cumsum(shares * is_rare) - shares / 2) // POOLED_BIN
     return np.unique(np.where(is_rare, pools, np.arange(len(counts))), return_inverse=True)[1]

@@ -75,9 +75,10 @@ def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.nda
         return {}
     given = reasons(model, sample, 4, **offsets_of(targets)).columns
     rates = {name: weight[(given == name).any(axis=1)].sum() for name in set(given.flat) - {None}}
-    names = sorted(rates, key=lambda name: (-rates[name], name))[:SHOWN_REASONS]
-    first = [weight[given[:, 0] == name].sum() for name in names]
-    return {"column": names} | columns_of(first=first, top_four=[rates[name] for name in names])
+    first = {name: weight[given[:, 0] == name].sum() for name in rates}
+    names = sorted(rates, key=lambda name: (-first[name], -rates[name], name))[:SHOWN_REASONS]
+    shares = columns_of(first=[first[n] for n in names], top_four=[rates[n] for n in names])
+    return {"column": names} | shares
 
 
 def outputs_of(model: Model) -> list[str]:

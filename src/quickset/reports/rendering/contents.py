@@ -54,7 +54,7 @@ def _terminal_grids(results: Results) -> Iterator[Grid]:
     def sourced(grid: Grid, rows: str = results.rows) -> Grid:
         return replace(grid, title=f"{grid.title} ({rows} rows)")
 
-    yield grids.scores_grid(results)
+    yield grids.scores_grid(results, with_intervals=True)  # the page has them in its tiles
     if results.folds:
         yield grids.folds_grid(results)
     if (matrix := results.confusion_matrix) is not None:

@@ -38,7 +38,7 @@ def _axis(title: str, **more: Any) -> dict[str, Any]:
     }
 
 
-def _named_axis(title: str, names: Sequence[Any], length: int = 18) -> dict[str, Any]:
+def _named_axis(title: str, names: Sequence[Any], length: int = 20) -> dict[str, Any]:
     """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
     places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
     texts = [label(names[place], length) for place in places]

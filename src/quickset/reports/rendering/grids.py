@@ -35,7 +35,7 @@ class Grid:
     hints: list[str] = field(default_factory=list)  # for each row
 
 
-def scores_grid(results: Results) -> Grid:
+def scores_grid(results: Results, with_intervals: bool = False) -> Grid:
     sets = sorted(results.evaluations.values(), key=lambda scores: scores.name != results.rows)
     rows = [
         [METRICS[name].label, *(number(scores.metrics.get(name)) for scores in sets)]
@@ -46,7 +46,7 @@ def scores_grid(results: Results) -> Grid:
         rows.append(["Total weight", *(amount(scores.total_weight) for scores in sets)])
     hints = [METRICS[name].help for name in results.metrics]
     header = ["", *(scores.name for scores in sets)]
-    if results.intervals:
+    if with_intervals and results.intervals:
         header.insert(2, "95% interval")
         for name, row in zip_longest(results.metrics, rows):
             row.insert(2, between(*results.intervals[name]) if name in results.intervals else "")
@@ -142,7 +142,7 @@ def reasons_grid(results: Results) -> Grid:
     goal = repr(classes[1]) if len(classes) == 2 else "its predicted class"
     caption = f"How often each column pushes a row towards {goal if classes else 'a higher value'}."
     header = ["Column", "First reason", "Among the first four"]
-    return Grid("Reasons", header, rows, caption, "bars", shades=bars(table["top_four"]))
+    return Grid("Reasons", header, rows, caption, "bars", shades=bars(table["first"]))
 
 
 def gains_grid(gains: Columns) -> Grid:
