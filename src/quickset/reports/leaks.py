@@ -27,7 +27,7 @@ def leak_notes(model: Model, evaluation: Evaluation) -> list[str]:
     if evaluation.table is None or not len(suspects):
         return []
     has_classes = bool(objective.class_names)
-    target = np.asarray(evaluation.targets.target, objective.target_dtype)
+    target: np.ndarray = np.asarray(evaluation.targets.target, objective.target_dtype)
     rows = np.flatnonzero(objective.is_known(target))
     rows = rows[:: len(rows) // MOST_DRAWN + 1]
     # Classes are drawn evenly, or a rare one would have no say.
