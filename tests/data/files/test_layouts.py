@@ -119,6 +119,13 @@ def test_a_title_of_as_many_words_as_there_are_columns(saved):
     assert read_table(saved("Sales report", "a\tb", "1\t2", "3\t4")).names == ["a", "b"]
 
 
+def test_a_wide_file_of_decimal_commas(saved):
+    numbers = np.random.default_rng(0).integers(1, 9999, (8, 4000)) / 100
+    rows = (";".join(map(str, row)).replace(".", ",") for row in numbers)
+    file = text_file.text_files([saved(*rows)], ReadOptions(), None)[0]
+    assert (file.layout.separator, file.width) == (";", 4000)
+
+
 def test_text_alone(saved):
     rows = [f"person{i},{['red', 'blue'][i % 2]}" for i in range(40)]
     assert len(read_table(saved(*rows))) == 40

@@ -89,6 +89,8 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
 def _detect(text: str, separators: str) -> Any:
     import clevercsv
 
+    plain = rf"""[^\s"'\\{re.escape(separators)}]"""
+    text = re.sub(f"({plain}{{24}}){plain}+", r"\1", text)  # it takes cubic time on a long word
     with _DETECTING:
         return clevercsv.Detector().detect(text.replace("\0", ""), list(separators))
 
