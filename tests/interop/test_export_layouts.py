@@ -93,6 +93,17 @@ def test_the_whole_file_its_slices_and_a_plain_copy(case, tmp_path):
     )
 
 
+def test_rows_above_a_repeated_header_are_no_titles(tmp_path):
+    lines = lines_of(doubled, ",")
+    java = trained(tmp_path, "".join(lines).encode(), "y", ignored_columns="id")
+    joined, plain = (
+        java.main("-", input="".join(each).encode(), check=True)
+        for each in (lines[5:9] + lines[:3], lines[5:9] + lines[1:3])
+    )
+    assert joined.stdout == plain.stdout and plain.stdout.count(b"\n") == 7
+    assert b"repeat the header" in joined.stderr
+
+
 def test_a_file_without_a_header(tmp_path):
     lines = lines_of(doubled, ";")[1:]
     java = trained(tmp_path, "".join(lines).encode(), "x3", ignored_columns="x0")
