@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from random_models import random_model
 
 import quickset
+from quickset.data.files import ReadOptions, read_table
 from quickset.data.schema.encoding import encode, learn_schema, schema_from, summarise
 from quickset.model.file import model_bytes
 from quickset.model.new_levels import with_schema
@@ -69,6 +70,27 @@ def test_options_name_columns_by_their_labels():
         assert [column.kind for column in schema.columns] == ["category", "number"]
 
 
+def test_tuples_in_options_survive_saving(tmp_path):
+    X, y = slope(labels := [("a", 1), ("a", 2)])
+    options = {"monotonic_cst": {labels[0]: -1}, "interaction_cst": [[each] for each in labels]}
+    regressor(**options).fit(X, y).save(path := tmp_path / "m.qs")
+    model = quickset.load(path).fit(X, y, checkpoint=path)
+    low, high = model.predict({labels[0]: [-1, 1], labels[1]: [0, 0]})
+    assert high <= low
+    run = quickset.train(X, labels[1], n_estimators=1)
+    assert run.model.feature_names_in_.tolist() == [str(labels[0])]
+
+
+def test_labels_from_zero_are_found_among_others_and_in_a_file(tmp_path):
+    X, y = slope([0, 1])
+    model, other = regressor().fit(X, y), X[[1, 0]].assign(y=y)
+    other.to_csv(tmp_path / "t.csv", index=False)
+    assert_array_equal(model.predict(other), model.predict(X))
+    assert quickset.evaluate(model, other, response="y").metrics["r2"] > 0.9
+    table = read_table(tmp_path / "t.csv", ReadOptions(header=True), model.model_.schema)
+    assert_array_equal(model.predict(table), model.predict(X))
+
+
 def test_rows_without_names_get_a_warning_from_a_model_that_has_them():
     X, y = slope()
     model = regressor().fit(X, y)
@@ -76,6 +98,8 @@ def test_rows_without_names_get_a_warning_from_a_model_that_has_them():
         with pytest.warns(quickset.QuicksetWarning, match="no column names") as caught:
             model.predict(rows)
         assert [each.filename for each in caught] == [__file__]
+    with pytest.warns(quickset.QuicksetWarning, match="no column names"):
+        regressor().fit(X, y, eval_set=(X.to_numpy(), y))
 
 
 def test_a_stored_index_is_no_predictor(tmp_path):

@@ -19,6 +19,7 @@ def label_position(positions: Mapping[str, int], label: Any) -> int | None:
 
     JSON and the command line spell both as text.
     """
+    label = tuple(label) if isinstance(label, list) else label  # as JSON holds a tuple
     if isinstance(label, bool) or not isinstance(label, str | Integral | tuple):
         return None
     if (text := str(label)) in positions:

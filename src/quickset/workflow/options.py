@@ -44,6 +44,10 @@ class Option(Parameter):
     def check(self, value: Any) -> Any:
         if value is None:
             return self.default
+        if self.meaning == "column" and isinstance(value, tuple):  # a label of several levels
+            return str(value)
+        if self.meaning == "columns" and isinstance(value, list):
+            value = [str(each) if isinstance(each, tuple) else each for each in value]
         if self.meaning in ("table", "model", "texts") or self.name in ("workspace", "scheduler"):
             return value
         if self.meaning == "columns":

@@ -23,6 +23,7 @@ from quickset.data.schema.cells import COMMA, POINT, Cells, Floats
 from quickset.data.schema.column_types import AmbiguityError, Context, convert, decide, decimal_of
 from quickset.data.schema.evidence import GROUPED, Evidence, evidence_of
 from quickset.data.schema.levels import respelt, warn_of_lookalikes
+from quickset.data.schema.matching import integer_labels
 from quickset.runtime.errors import DataError, listing
 from quickset.runtime.threads import map_threads
 
@@ -67,6 +68,9 @@ class TextTable:
         One that was blank in training has no type yet, and is left out.
         """
         file = self._files[0]
+        if file.header and (labels := integer_labels(schema, self.names)):
+            renamed = dict(zip(labels, schema.names, strict=True))
+            self.names = [renamed.get(name, name) for name in self.names]
         positions = match_columns(self.names, schema.names)
         is_positional = file.header is None or (not schema.named and -1 in positions)
         if is_positional and file.used_width <= len(schema) <= file.width:

@@ -37,6 +37,9 @@ CLEAR_DAYS = {
     "mdy": rf"{_MONTH}[-/. ]+{_DAY}[-/, ]+{_YEAR}",
 }
 THREE_NUMBERS = rf"(\d\d?)[-/.] ?(\d\d?)[-/.] ?{_YEAR}"
+_THREE_NUMBERS = re.compile(THREE_NUMBERS, re.ASCII)
+_CLEAR_DAYS = {order: re.compile(shape, re.ASCII) for order, shape in CLEAR_DAYS.items()}
+_GROUPS = {"ymd": (1, 2, 3), "dmy": (3, 2, 1), "mdy": (3, 1, 2)}  # of the year, month and day
 # How every number, date, time and truth starts.
 MAY_HAVE_TYPE = (
     r"(?i)^(?:[-+($€£¥ ]*(?:[.,]?\d|inf(?:inity)?$)|true$|false$|"
@@ -179,20 +182,20 @@ class Spelling:
                 day = dt.datetime.strptime(text, self.day_format).replace(tzinfo=None)
                 is_short = "%y" in self.day_format
                 return day.replace(self._year(day.year)) if is_short else day, is_short
-        for order, shape in CLEAR_DAYS.items():
-            if found := re.fullmatch(shape, text, re.ASCII):
-                return self._day_of(order, found)
-        if found := re.fullmatch(THREE_NUMBERS, text, re.ASCII):
+        if found := _THREE_NUMBERS.fullmatch(text):
             order, first, second = self.date_order, int(found[1]), int(found[2])
             has_one_meaning = first == second or (len(found[3]) == 4 and max(first, second) > 12)
             if not self.date_format and has_one_meaning:
                 order = "mdy" if second > 12 else "dmy"
             if order:
                 return self._day_of(order, found)
+        for order, shape in _CLEAR_DAYS.items():
+            if found := shape.fullmatch(text):
+                return self._day_of(order, found)
         return None, False
 
     def _day_of(self, order: str, found: re.Match[str]) -> tuple[dt.datetime | None, bool]:
-        year, month, day = (found[order.index(field) + 1] for field in "ymd")
+        year, month, day = found.group(*_GROUPS[order])
         is_short = len(year) == 2
         with suppress(ValueError):
             if not month.isdigit():

@@ -26,6 +26,7 @@ from quickset.data.schema.encoding import (
     summarise,
     take_rows,
 )
+from quickset.data.schema.findings import warn_if_nameless
 from quickset.data.schema.summary import added
 from quickset.data.targets import NO_TARGETS, Targets
 from quickset.runtime.communicator import ALONE, Communicator
@@ -112,6 +113,7 @@ class InMemory(RowSource):
         return schema, InMemory(matrix)
 
     def ready(self, schema: Schema) -> InMemory:
+        warn_if_nameless(schema, self.X)
         return InMemory(encode(schema, self.X))
 
     @property

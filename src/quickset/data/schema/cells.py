@@ -21,7 +21,8 @@ from quickset.runtime.lazy import lazy
 POINT, COMMA, CLOCK, TRUTH = ".", ",", "18:30", "true"
 PROBE = 64
 MANY_ROWS = 1 << 19
-_UNIT = r"[\pL°][\pL°/²³.]*(?: \pL+)?|[\pL/]*m[23]"
+_AMOUNT = r"[^\pL]*\d(?:[eE][-+]?\d+)?"
+_UNIT = r"[\pL°](?:[\pL°²³.]|/\d*)*(?: \pL+)?|[\pL/]*m[23]"
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -147,7 +148,7 @@ class Cells:
         """`distinct` without any unit that ends it, and those units, if there are any."""
         if not matches(self.distinct, rf"\d ?(?:{_UNIT})$").any():
             return self.distinct, None
-        parts = pc.extract_regex(self.distinct, rf"^(?P<amount>.*\d) ?(?P<unit>{_UNIT})$")
+        parts = pc.extract_regex(self.distinct, f"^(?P<amount>{_AMOUNT}) ?(?P<unit>{_UNIT})$")
         amounts = pc.coalesce(pc.struct_field(parts, "amount"), self.distinct)
         return amounts, pc.struct_field(parts, "unit")
 

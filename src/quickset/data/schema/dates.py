@@ -44,6 +44,7 @@ class Dates:
     def __init__(self, texts: pa.Array, told: Spelling) -> None:
         self._texts, self._told = texts, told
         self._iso: np.ndarray | None = None
+        self._complete: dict[str, np.ndarray] = {}  # by format, where no century was needed
         self.has_any = True
         if told.date_order or not told.date_format:
             is_date = to_numpy(pc.match_substring_regex(texts, _ANY_DAY))
@@ -56,6 +57,8 @@ class Dates:
             return self._iso, set()
         if not self.has_any:
             return np.full(len(self._texts), NOT_A_TIME), set()
+        if spelling.date_format in self._complete:
+            return self._complete[spelling.date_format], set()
         texts, codes, time = self._split
         found = [
             (None, False)
@@ -64,13 +67,17 @@ class Dates:
             for text in texts
         ]
         days = np.array([*(day for day, _ in found), None], "datetime64[us]")
-        return days[codes] + time, {day.year % 100 for day, is_short in found if day and is_short}
+        moments = days[codes] + time
+        years = {day.year % 100 for day, is_short in found if day and is_short}
+        if not years and not np.isnat(moments).any():
+            self._complete[spelling.date_format] = moments
+        return moments, years
 
     def _is_unusual(self, day: str, order: str) -> bool:
-        if not order or not re.fullmatch(THREE_NUMBERS, day):
+        if not order or re.fullmatch(_USUAL_SHAPES[order], day):
             return False
         is_as_told = bool(self._told.date_format) and self._told.date_format[2] in day
-        return not is_as_told and not re.fullmatch(_USUAL_SHAPES[order], day)
+        return not is_as_told and bool(re.fullmatch(THREE_NUMBERS, day))
 
     @lazy
     def _split(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -37,8 +37,8 @@ def positions_in(
 def _by_label(
     schema: Schema, names: Sequence[str], named: bool, numbered: bool
 ) -> list[int] | None:
-    if named and schema.numbered and all(map(str.isdigit, names)):
-        return find_columns(names, [name.removeprefix("x") for name in schema.names])
+    if named and (labels := integer_labels(schema, names)):
+        return find_columns(names, labels)
     if named and (schema.named or set(schema.names) <= set(names)):
         return find_columns(names, schema.names)
     if numbered and has_integer_labels(schema) and max(map(int, schema.names)) < len(names):
@@ -46,6 +46,14 @@ def _by_label(
     if numbered and schema.layout and len(names) == schema.layout.n_columns:
         return find_columns(names, schema.names) if schema.numbered else None
     return None
+
+
+def integer_labels(schema: Schema, names: Sequence[str]) -> list[str] | None:
+    """The labels that a `numbered` schema's columns had, if these names are such labels."""
+    if not schema.numbered:
+        return None
+    labels = [name.removeprefix("x") for name in schema.names]
+    return labels if all(map(str.isdigit, names)) or set(labels) <= set(names) else None
 
 
 def has_integer_labels(schema: Schema) -> bool:
