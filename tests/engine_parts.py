@@ -11,7 +11,7 @@ from quickset.engine.backend import TRAIN, TrainingRows
 from quickset.engine.gradients.derivatives import make_gradients
 from quickset.engine.gradients.quantizing import make_quantizer, quantize
 from quickset.engine.partition import make_partition
-from quickset.engine.rows import Rows
+from quickset.engine.rows import BlockedRows
 from quickset.engine.table import table_of
 from quickset.engine.tree import make_tree
 from quickset.objectives.registry import objective_for
@@ -46,7 +46,7 @@ class Root:
 
     def __init__(self, given, objective, params, g, h, key=5, n_threads=1):
         self.team = Team(n_threads)
-        self.rows, self.table = Rows(given, self.team), table_of(given.table)
+        self.rows, self.table = BlockedRows(given, self.team), table_of(given.table)
         self.tree = make_tree(params, len(g), 1, int(self.table.level_counts.max()))
         self.tree.key, self.partition = key, make_partition(self.rows, self.table, self.tree)
         gradients, _ = make_gradients(self.rows, 1)

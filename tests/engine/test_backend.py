@@ -66,15 +66,17 @@ def test_loss_sums_follow_roles_and_weights_whatever_was_measured_before():
 
 
 def test_a_backend_is_freed_without_the_cycle_collector():
-    X = np.random.default_rng(0).normal(size=(500, 3))
-    gc.disable()
-    try:
+    def remains_of_a_fit():
+        X = np.random.default_rng(0).normal(size=(500, 3))
         given = training_rows(X, np.exp(X[:, 0]))
         backend = CpuBackend(given, POISSON, TreeParams(), ZERO, Team(1), 0, True, (800.0, 0.0))
         backend.grow_to(3)
         assert np.exp(backend.scores).sum() == pytest.approx(800)
-        held = [weakref.ref(each) for each in (backend.scores.base, given.table, given.target)]
-        del backend, given
-        assert [each() is None for each in held] == [True] * 3
+        return [weakref.ref(each) for each in (backend.scores.base, given.table, given.target)]
+
+    remains_of_a_fit()  # compiling leaves cycles that hold the frames above it
+    gc.disable()
+    try:
+        assert [each() is None for each in remains_of_a_fit()] == [True] * 3
     finally:
         gc.enable()

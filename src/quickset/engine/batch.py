@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import Split
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Bytes, Struct
@@ -37,7 +37,7 @@ class Batch(Struct):
     n_sides: int
 
 
-def make_batch(table: Table, most_jobs: int) -> Batch:
+def make_batch(table: KernelTable, most_jobs: int) -> Batch:
     n_places, n_sides = len(table.panels) + len(table.presorted), int(table.level_counts.sum())
     return Batch(
         jobs=Job.zeros(most_jobs),

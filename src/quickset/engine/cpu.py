@@ -18,7 +18,7 @@ from quickset.engine.leaves.values import fit_leaves, make_leaf_sums, smooth_lea
 from quickset.engine.measuring import Meter, make_meter, measure, take_history
 from quickset.engine.partition import make_partition
 from quickset.engine.rounds import Rounds, boost
-from quickset.engine.rows import Rows
+from quickset.engine.rows import BlockedRows
 from quickset.engine.table import table_of
 from quickset.engine.to_forest import in_rounds, make_store, store_tree, stored_forest
 from quickset.engine.tree import make_tree
@@ -48,7 +48,11 @@ class CpuBackend:
 
         `total_to_match` is as `Objective.total_to_match` gives it.
         """
-        self._rows, self._objective, self._first_round = Rows(rows, team), objective, first_round
+        self._rows, self._objective, self._first_round = (
+            BlockedRows(rows, team),
+            objective,
+            first_round,
+        )
         self._start: np.ndarray | None = start
         self._scores = scores = self._rows.planes(objective.n_outputs)
         self._derivatives = make_derivatives(self._rows, objective, scores)
@@ -139,7 +143,7 @@ class CpuBackend:
 
 class CpuLossMeter:
     def __init__(self, rows: TrainingRows, objective: Objective, team: Team) -> None:
-        cut = Rows(rows, team)
+        cut = BlockedRows(rows, team)
         scores = cut.planes(objective.n_outputs)
         self._scores = scores[:, : len(rows.roles)]
         self._meter = make_meter(cut, objective, scores, MOST_TREES)
@@ -151,7 +155,7 @@ class CpuLossMeter:
 
 
 def _assembled(
-    rows: Rows,
+    rows: BlockedRows,
     objective: Objective,
     params: TreeParams,
     derivatives: Derivatives,

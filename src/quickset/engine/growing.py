@@ -14,7 +14,7 @@ from quickset.engine.batch import LEFT, RIGHT, Batch, found_at, make_batch, node
 from quickset.engine.histograms.layout import Histograms, make_histograms, release_slot, take_slot
 from quickset.engine.partition import Partition
 from quickset.engine.quantization import WORD_ROWS, Format, Quantization
-from quickset.engine.rows import Rows
+from quickset.engine.rows import BlockedRows
 from quickset.engine.splits.exact import exact_step
 from quickset.engine.splits.feature_sampling import sampling_step
 from quickset.engine.splits.scores import (
@@ -25,7 +25,7 @@ from quickset.engine.splits.scores import (
     make_split_rules,
 )
 from quickset.engine.splits.search import histogram_steps
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import NONE, Node, Split, Tree, can_split, possible_leaves
 from quickset.runtime.hashing import mix
 from quickset.runtime.jit.intrinsics import copy_struct
@@ -42,7 +42,8 @@ GAIN_TOLERANCE = 1 + 2.0**-40  # a gain equal to the minimum splits, however it 
 WORK_PER_CALL = 5 * 10**7
 WORK_PER_CELL = 8  # of a job's two histograms
 WORK_PER_SORTED_ROW = 16
-WORK_PER_NODE = 2000
+WORK_PER_JOB = 2000
+WORK_PER_OPEN_NODE = 8  # among which the best is looked for
 
 
 class Grower(Struct):
@@ -65,7 +66,11 @@ class Grower(Struct):
 
 
 def make_grower(
-    rows: Rows, table: Table, params: TreeParams, partition: Partition, units: Quantization
+    rows: BlockedRows,
+    table: KernelTable,
+    params: TreeParams,
+    partition: Partition,
+    units: Quantization,
 ) -> Grower:
     tree, node_rows, n_presorted = partition.tree, partition.node_rows, len(table.presorted)
     best_first = 0 < (params.max_leaves or 0) < possible_leaves(params, rows.n_training)
@@ -89,7 +94,7 @@ def make_grower(
         min_gain=params.min_split_gain,
         open_nodes=np.zeros(len(tree.nodes), np.int64),
         work_per_row=len(table.features) // 2 + 8,
-        work_per_job=WORK_PER_CELL * table.n_cells + WORK_PER_NODE,
+        work_per_job=WORK_PER_CELL * table.n_cells + WORK_PER_JOB,
         work_per_batch=WORK_PER_SORTED_ROW * n_presorted * rows.total_rows,
         find_splits=_find_splits,
         choose_batch=_choose_batch,
@@ -258,7 +263,7 @@ def grow(grower: Grower) -> int:
             n_rows += tree.nodes[partition.nodes[member]].count
         partition.n_tasks = partition.blocks.count if n_rows > ROWS_TO_SHARE else 1
         share(partition.blocks.board, partition.run_task, partition, partition.n_tasks)
-        grower.work += n_rows * grower.work_per_row
+        grower.work += n_rows * grower.work_per_row + WORK_PER_OPEN_NODE * grower.n_open
     for place in range(grower.n_open):
         release_slot(grower.histograms, tree.nodes[grower.open_nodes[place]])
     return 1

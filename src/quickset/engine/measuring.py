@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS, TRAIN, UNDERSAMPLED, UNUSED, VALIDATE
-from quickset.engine.rows import ROWS_AT_ONCE, Blocks, Rows
+from quickset.engine.rows import ROWS_AT_ONCE, BlockedRows, Blocks
 from quickset.engine.sums import FULL_BITS, MAX, SUM, Reducer, partials_of, scale_for
 from quickset.objectives.objective import Objective
 from quickset.objectives.pointwise import LossRows
@@ -35,7 +35,7 @@ class Meter(Struct):
     sum_block: Task[Self]
 
 
-def make_meter(rows: Rows, objective: Objective, scores: np.ndarray, room: int) -> Meter:
+def make_meter(rows: BlockedRows, objective: Objective, scores: np.ndarray, room: int) -> Meter:
     """With `room` for so many measurements between two calls of `take_history`."""
     return Meter(
         blocks=rows.blocks,

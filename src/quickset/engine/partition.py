@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from quickset.engine.rows import BLOCK_ROWS, Blocks, Rows, fetch_ahead, part_of
-from quickset.engine.table import Features, Table
+from quickset.engine.rows import BLOCK_ROWS, BlockedRows, Blocks, fetch_ahead, part_of
+from quickset.engine.table import Features, KernelTable
 from quickset.engine.tree import NodeRows, Split, Tree, make_node_rows, range_index, rows_of
 from quickset.runtime.jit.intrinsics import array_at, copy_items, stack_array, view
 from quickset.runtime.jit.kernels import inline, kernel
@@ -48,7 +48,7 @@ class Partition(Struct):
     flag_rows: Callable[[Self, Split, int, UInt16s, int], None] | None
 
 
-def make_partition(rows: Rows, table: Table, tree: Tree) -> Partition:
+def make_partition(rows: BlockedRows, table: KernelTable, tree: Tree) -> Partition:
     return Partition(
         blocks=rows.blocks,
         features=table.features,

@@ -36,7 +36,7 @@ class Blocks(Struct):
     roles: Bytes  # UNUSED in the padding
 
 
-class Rows:
+class BlockedRows:
     """One fit's rows, cut up for a team. Stages allocate their arrays from it."""
 
     def __init__(self, given: TrainingRows, team: Team) -> None:

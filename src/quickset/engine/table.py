@@ -33,7 +33,7 @@ Panels = Annotated[np.ndarray, Panel]
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class KernelTable:
     features: Features
     panels: Panels
 
@@ -60,11 +60,11 @@ class Table:
         return np.ascontiguousarray(by_column[..., self.features["column"]], dtype)
 
 
-_EMPTY = Table(Feature.zeros(0), Panel.zeros(0))
-_tables: WeakKeyDictionary[BinnedRows, Table] = WeakKeyDictionary()
+_EMPTY = KernelTable(Feature.zeros(0), Panel.zeros(0))
+_tables: WeakKeyDictionary[BinnedRows, KernelTable] = WeakKeyDictionary()
 
 
-def table_of(binned: BinnedRows) -> Table:
+def table_of(binned: BinnedRows) -> KernelTable:
     if (table := _tables.get(binned)) is None:
         table = _tables[binned] = _extended(
             table_of(binned.base) if binned.base else _EMPTY, binned
@@ -72,7 +72,7 @@ def table_of(binned: BinnedRows) -> Table:
     return table
 
 
-def _extended(base: Table, binned: BinnedRows) -> Table:
+def _extended(base: KernelTable, binned: BinnedRows) -> KernelTable:
     """`base` describes the first features and panels already."""
     features, new_panels = binned.features[len(base.features) :], binned.panels[len(base.panels) :]
     places = {feature: place for place, feature in enumerate(features, len(base.features))}
@@ -80,7 +80,7 @@ def _extended(base: Table, binned: BinnedRows) -> Table:
     for panel in new_panels:
         panels.append(_panel(panel, first_cell, [places[feature] for feature in panel.features]))
         first_cell += panels[-1].n_cells
-    table = Table(
+    table = KernelTable(
         owning(np.concatenate([base.features, _features(features)]), [base, features]),
         owning(np.concatenate([base.panels, Panel.gather(panels)]), [base, panels]),
     )

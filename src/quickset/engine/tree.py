@@ -10,7 +10,7 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.quantization import Format
-from quickset.engine.rows import Rows
+from quickset.engine.rows import BlockedRows
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Float64s, Int32s, Struct, UInt16s, aligned_zeros
 from quickset.runtime.limits import MAX_DEPTH, MAX_LEAVES
@@ -93,7 +93,7 @@ def make_tree(params: TreeParams, n_training: int, leaf_width: int, most_levels:
     )
 
 
-def make_node_rows(rows: Rows, tree: Tree) -> NodeRows:
+def make_node_rows(rows: BlockedRows, tree: Tree) -> NodeRows:
     return NodeRows(
         order=aligned_zeros(rows.stride + 32, np.uint16),  # a vector may run past the end
         ranges=np.zeros((2 * rows.blocks.count, len(tree.nodes), 2), np.uint16),

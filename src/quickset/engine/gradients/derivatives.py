@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from quickset.engine.backend import TRAIN
-from quickset.engine.rows import ROWS_AT_ONCE, Blocks, Rows
+from quickset.engine.rows import ROWS_AT_ONCE, BlockedRows, Blocks
 from quickset.engine.sums import MAX, Reducer, partials_of
 from quickset.objectives.objective import Objective
 from quickset.objectives.pointwise import LossRows
@@ -38,13 +38,13 @@ class Derivatives(Struct):
     weigh_block: Task[Self]
 
 
-def make_gradients(rows: Rows, n_outputs: int) -> tuple[Gradients, Reducer]:
+def make_gradients(rows: BlockedRows, n_outputs: int) -> tuple[Gradients, Reducer]:
     maxima = rows.reducer(MAX, 2 * n_outputs)
     planes = {"gradients": rows.planes(n_outputs), "hessians": rows.planes(n_outputs)}
     return Gradients(**planes, peaks=maxima.totals.view(np.float64)), maxima
 
 
-def make_derivatives(rows: Rows, objective: Objective, scores: np.ndarray) -> Derivatives:
+def make_derivatives(rows: BlockedRows, objective: Objective, scores: np.ndarray) -> Derivatives:
     out, maxima = make_gradients(rows, objective.n_outputs)
     loss = rows.loss_rows(objective, scores)
     loss.gradients, loss.hessians = out.gradients, out.hessians

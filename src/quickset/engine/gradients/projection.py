@@ -11,7 +11,7 @@ import numpy as np
 from quickset.engine.backend import TRAIN
 from quickset.engine.gradients.derivatives import Gradients, make_gradients
 from quickset.engine.noise import NOISE_MASK, noise_table
-from quickset.engine.rows import Blocks, Rows
+from quickset.engine.rows import BlockedRows, Blocks
 from quickset.engine.sums import Reducer, partials_of
 from quickset.engine.tree import Tree
 from quickset.runtime.hashing import mix
@@ -33,7 +33,7 @@ class Projection(Struct):
     project_block: Task[Self]
 
 
-def make_projection(rows: Rows, tree: Tree, given: Gradients) -> Projection:
+def make_projection(rows: BlockedRows, tree: Tree, given: Gradients) -> Projection:
     out, maxima = make_gradients(rows, 1)
     return Projection(
         blocks=rows.blocks,

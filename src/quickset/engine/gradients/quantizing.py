@@ -14,7 +14,7 @@ from quickset.engine.backend import PLAIN, TRAIN, TreeParams
 from quickset.engine.gradients.derivatives import Gradients
 from quickset.engine.partition import Partition, fill_root, row_flags
 from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Format, Quantization
-from quickset.engine.rows import Blocks, Rows, fetch_ahead
+from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead
 from quickset.engine.sums import FULL_BITS, SUM, Reducer, bits_for, partials_of, scale_for
 from quickset.engine.tree import Tree
 from quickset.objectives.objective import Objective
@@ -61,7 +61,11 @@ class Quantizer(Struct):
 
 
 def make_quantizer(
-    rows: Rows, objective: Objective, params: TreeParams, given: Gradients, partition: Partition
+    rows: BlockedRows,
+    objective: Objective,
+    params: TreeParams,
+    given: Gradients,
+    partition: Partition,
 ) -> Quantizer:
     bits, weight, has_sizes = rows.count_bits, rows.given.weight, params.min_weight_leaf > 0
     ignores_hessian = objective.flat_hessian or params.splits_by_squared_error

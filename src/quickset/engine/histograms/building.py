@@ -16,7 +16,7 @@ from quickset.engine.batch import Batch, Job
 from quickset.engine.histograms.layout import Histograms, histogram_of, own_histogram
 from quickset.engine.panels import LOOK_AHEAD, Panel
 from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Quantization
-from quickset.engine.rows import FETCH_BYTES, Blocks, Rows, fetch_ahead, part_of
+from quickset.engine.rows import FETCH_BYTES, BlockedRows, Blocks, fetch_ahead, part_of
 from quickset.engine.tree import NONE, NodeRows, Tree, range_index, rows_of
 from quickset.runtime.jit.intrinsics import (
     atomic_add,
@@ -38,7 +38,7 @@ PARTS_PER_THREAD = 4
 ROWS_TO_BALANCE = 50_000
 
 
-class Builder(Struct):
+class HistogramBuilder(Struct):
     blocks: Blocks
     tree: Tree
     node_rows: NodeRows
@@ -55,17 +55,17 @@ class Builder(Struct):
 
 
 def make_builder(
-    rows: Rows,
+    rows: BlockedRows,
     tree: Tree,
     node_rows: NodeRows,
     units: Quantization,
     batch: Batch,
     histograms: Histograms,
     may_skip_store: bool,
-) -> Builder:
+) -> HistogramBuilder:
     """It `may_skip_store` if each histogram is scanned at once, by the thread that completes it."""
     panels, most_jobs = histograms.panels, len(batch.jobs)
-    return Builder(
+    return HistogramBuilder(
         blocks=rows.blocks,
         tree=tree,
         node_rows=node_rows,
@@ -83,7 +83,7 @@ def make_builder(
 
 
 @inline
-def plan_tasks(stage: Builder) -> int:
+def plan_tasks(stage: HistogramBuilder) -> int:
     """Cut large jobs into parts, and list them first, so that threads finish together.
 
     Returns the number of tasks.
@@ -150,7 +150,7 @@ def _flush(
 
 @kernel
 def _sum_rows(
-    stage: Builder, panel: Panel, listed: UInt32s, out: Int64s, adds: int, thread: int
+    stage: HistogramBuilder, panel: Panel, listed: UInt32s, out: Int64s, adds: int, thread: int
 ) -> None:
     """Write, or add to `out`, the histogram of up to WORD_ROWS rows."""
     units, cells = stage.units, part_of(stage.cells, thread, stage.blocks.board.n_threads)
@@ -165,7 +165,9 @@ def _sum_rows(
 
 
 @inline
-def _sum_part(stage: Builder, job: Job, part: int, panel: Panel, out: Int64s, thread: int) -> None:
+def _sum_part(
+    stage: HistogramBuilder, job: Job, part: int, panel: Panel, out: Int64s, thread: int
+) -> None:
     """List the part's rows across blocks, so that prefetching never has to start afresh."""
     blocks, rows = stage.blocks, stage.node_rows
     listed = view(part_of(stage.listed_rows, thread, stage.blocks.board.n_threads), np.uint32)
@@ -193,7 +195,7 @@ def _sum_part(stage: Builder, job: Job, part: int, panel: Panel, out: Int64s, th
 
 
 @kernel
-def _build(stage: Builder, task: int, thread: int) -> int:
+def _build(stage: HistogramBuilder, task: int, thread: int) -> int:
     """Returns `job * panels + panel` if that part of a histogram is now complete, or else NONE."""
     histograms = stage.histograms
     piece, panel_index = task // len(histograms.panels), task % len(histograms.panels)

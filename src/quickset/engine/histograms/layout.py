@@ -10,8 +10,8 @@ import numpy as np
 
 from quickset.engine.panels import Panel
 from quickset.engine.quantization import Quantization
-from quickset.engine.rows import Rows, part_of
-from quickset.engine.table import Panels, Table
+from quickset.engine.rows import BlockedRows, part_of
+from quickset.engine.table import KernelTable, Panels
 from quickset.engine.tree import NONE, Node, Tree
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
@@ -35,7 +35,12 @@ class Histograms(Struct):
 
 
 def make_histograms(
-    rows: Rows, table: Table, tree: Tree, n_planes: int, wants_all: bool, low_memory: bool
+    rows: BlockedRows,
+    table: KernelTable,
+    tree: Tree,
+    n_planes: int,
+    wants_all: bool,
+    low_memory: bool,
 ) -> Histograms:
     """Few enough to stay in cache, unless small batches would cost more and one `wants_all`."""
     slot_size, wanted = n_planes * table.n_cells, len(tree.nodes) + 1

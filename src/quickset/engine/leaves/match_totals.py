@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from quickset.engine.backend import TRAIN, UNDERSAMPLED, TreeParams
-from quickset.engine.rows import Blocks, Rows, part_of
+from quickset.engine.rows import BlockedRows, Blocks, part_of
 from quickset.engine.sums import FULL_BITS, MAX, SUM, Reducer, partials_of, scale_for
 from quickset.engine.tree import NodeRows, Tree, rows_of
 from quickset.runtime.jit.intrinsics import view
@@ -46,7 +46,7 @@ class TotalMatcher(Struct):
 
 
 def total_step(
-    rows: Rows,
+    rows: BlockedRows,
     params: TreeParams,
     tree: Tree,
     node_rows: NodeRows,

@@ -7,7 +7,7 @@ lies between the two sides where they do not overlap, so that nothing is then ch
 import numpy as np
 
 from quickset.engine.backend import TreeParams
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import Tree
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.memory import Float64s, Int64s, Struct
@@ -21,7 +21,7 @@ class MonotoneLeaves(Struct):
     highest: Float64s
 
 
-def monotone_step(table: Table, params: TreeParams, tree: Tree) -> Step | None:
+def monotone_step(table: KernelTable, params: TreeParams, tree: Tree) -> Step | None:
     directions = table.directions(params.constraints)
     if not directions.any():
         return None

@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from quickset.engine.rows import Blocks, Rows
+from quickset.engine.rows import BlockedRows, Blocks
 from quickset.engine.sums import scale_for
 from quickset.engine.tree import NodeRows, Tree, rows_of
 from quickset.model.forest import ranges
@@ -35,7 +35,7 @@ class QuantileLeaves(Struct):
 
 
 def quantile_step(
-    rows: Rows, objective: Objective, tree: Tree, node_rows: NodeRows, scores: np.ndarray
+    rows: BlockedRows, objective: Objective, tree: Tree, node_rows: NodeRows, scores: np.ndarray
 ) -> Step | None:
     if not objective.quantile_leaves:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.leaves.values import cached_block
-from quickset.engine.rows import Blocks, Rows
+from quickset.engine.rows import BlockedRows, Blocks
 from quickset.engine.tree import NodeRows, Tree, rows_of
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.memory import Float64s, Struct
@@ -25,7 +25,7 @@ class ScoreUpdate(Struct):
 
 
 def update_step(
-    rows: Rows, params: TreeParams, tree: Tree, node_rows: NodeRows, scores: np.ndarray
+    rows: BlockedRows, params: TreeParams, tree: Tree, node_rows: NodeRows, scores: np.ndarray
 ) -> Step:
     update = ScoreUpdate(
         blocks=rows.blocks,

@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.gradients.derivatives import Gradients
-from quickset.engine.rows import Blocks, Rows
+from quickset.engine.rows import BlockedRows, Blocks
 from quickset.engine.sums import FULL_BITS, SUM, Reducer, partials_of, scale_for
 from quickset.engine.tree import NodeRows, Tree, rows_of
 from quickset.runtime.jit.intrinsics import atomic_read, view
@@ -35,7 +35,7 @@ class LeafSums(Struct):
 
 
 def make_leaf_sums(
-    rows: Rows, params: TreeParams, tree: Tree, node_rows: NodeRows, gradients: Gradients
+    rows: BlockedRows, params: TreeParams, tree: Tree, node_rows: NodeRows, gradients: Gradients
 ) -> LeafSums:
     return LeafSums(
         blocks=rows.blocks,

@@ -9,7 +9,7 @@ from quickset.engine.backend import TreeParams
 from quickset.engine.batch import ABSENT, LEFT, POOLED, RIGHT, is_allowed
 from quickset.engine.histograms.layout import as_sums, planes_of
 from quickset.engine.panels import Panel
-from quickset.engine.rows import Rows, part_of
+from quickset.engine.rows import BlockedRows, part_of
 from quickset.engine.splits.scores import (
     Score,
     SplitRules,
@@ -20,7 +20,7 @@ from quickset.engine.splits.scores import (
     left_is_heavier,
     rounded,
 )
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import Node, Split
 from quickset.runtime.jit.intrinsics import clear
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
@@ -45,7 +45,7 @@ class CategoryScan(Struct):
 
 
 def make_category_scan(
-    rows: Rows, table: Table, rules: SplitRules, params: TreeParams
+    rows: BlockedRows, table: KernelTable, rules: SplitRules, params: TreeParams
 ) -> CategoryScan:
     return CategoryScan(
         rules=rules,

@@ -10,7 +10,7 @@ import numpy as np
 
 from quickset.engine.batch import found_at, is_allowed, node_at
 from quickset.engine.quantization import WORD_COUNT_BITS
-from quickset.engine.rows import Blocks, Rows, part_of
+from quickset.engine.rows import BlockedRows, Blocks, part_of
 from quickset.engine.splits.scores import (
     Score,
     SplitRules,
@@ -21,7 +21,7 @@ from quickset.engine.splits.scores import (
     rounded,
     score_function,
 )
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import NONE, NodeRows, can_split, rows_of
 from quickset.runtime.jit.intrinsics import clear, prefetch
 from quickset.runtime.jit.kernels import Kernel, kernel
@@ -48,7 +48,9 @@ class ExactSearch(Struct):
     walk_feature: Task[Self]
 
 
-def exact_step(rows: Rows, table: Table, rules: SplitRules, node_rows: NodeRows) -> Step | None:
+def exact_step(
+    rows: BlockedRows, table: KernelTable, rules: SplitRules, node_rows: NodeRows
+) -> Step | None:
     if not len(table.presorted):
         return None
     search = ExactSearch(

@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import Batch, node_at
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import NONE, Tree
 from quickset.runtime.hashing import mix
 from quickset.runtime.jit.intrinsics import clear
@@ -25,7 +25,7 @@ class FeatureSampler(Struct):
     of_tree: Bytes
 
 
-def sampling_step(table: Table, params: TreeParams, tree: Tree, batch: Batch) -> Step | None:
+def sampling_step(table: KernelTable, params: TreeParams, tree: Tree, batch: Batch) -> Step | None:
     n_features, groups = len(table.features), params.constraints.groups
     lone_columns = params.constraints.lone_columns
     per_node, per_tree = (

@@ -13,8 +13,8 @@ import numpy as np
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import Batch
 from quickset.engine.quantization import Quantization
-from quickset.engine.rows import Rows
-from quickset.engine.table import Features, Table
+from quickset.engine.rows import BlockedRows
+from quickset.engine.table import Features, KernelTable
 from quickset.engine.tree import Node, Split, Tree
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Int64s, Struct
@@ -39,7 +39,12 @@ class SplitRules(Struct):
 
 
 def make_split_rules(
-    rows: Rows, table: Table, params: TreeParams, tree: Tree, batch: Batch, units: Quantization
+    rows: BlockedRows,
+    table: KernelTable,
+    params: TreeParams,
+    tree: Tree,
+    batch: Batch,
+    units: Quantization,
 ) -> SplitRules:
     directions = table.directions(params.constraints)
     return SplitRules(

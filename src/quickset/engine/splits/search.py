@@ -5,14 +5,14 @@ from typing import Self
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import Batch, found_at
-from quickset.engine.histograms.building import Builder, make_builder, plan_tasks
+from quickset.engine.histograms.building import HistogramBuilder, make_builder, plan_tasks
 from quickset.engine.histograms.layout import Histograms, decoded, histogram_of, own_histogram
 from quickset.engine.panels import Panel
-from quickset.engine.rows import Rows, fetch_ahead
+from quickset.engine.rows import BlockedRows, fetch_ahead
 from quickset.engine.splits.categories import CategoryScan, category_scanner, make_category_scan
 from quickset.engine.splits.numbers import NumberScan, make_number_scan, number_scanner
 from quickset.engine.splits.scores import SplitRules, score_function
-from quickset.engine.table import Table
+from quickset.engine.table import KernelTable
 from quickset.engine.tree import NONE, Node, NodeRows, Split, Tree, can_split
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.memory import Int64s, Struct
@@ -25,7 +25,7 @@ class PanelSearch(Struct):
     tree: Tree
     batch: Batch
     histograms: Histograms
-    builder: Builder
+    builder: HistogramBuilder
     numbers: NumberScan
     categories: CategoryScan
     run_task: Task[Self]
@@ -35,8 +35,8 @@ class PanelSearch(Struct):
 
 
 def histogram_steps(
-    rows: Rows,
-    table: Table,
+    rows: BlockedRows,
+    table: KernelTable,
     params: TreeParams,
     rules: SplitRules,
     node_rows: NodeRows,
