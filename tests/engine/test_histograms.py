@@ -18,7 +18,7 @@ TABLES = {
     "sparse": lambda rng, n: (rng.normal(size=(n, 30)) * (rng.random((n, 30)) < 0.05), {}),
 }
 SETTINGS = {
-    "counts": (SQUARED, TreeParams(subsample=0.7)),
+    "counts": (SQUARED, TreeParams()),
     "coarse": (POISSON, TreeParams(subsample=0.7)),
     "three passes": (POISSON, TreeParams(subsample=0.7, exact=True, min_weight_leaf=1.0)),
 }

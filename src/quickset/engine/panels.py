@@ -121,7 +121,7 @@ def accumulate_sparse(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s)
     for i in range(len(rows) - LOOK_AHEAD):
         prefetch(starts, rows[i + 2 * LEAD])
         prefetch(words, rows[i + LEAD])
-        prefetch(entries, starts[rows[i + LEAD]])
+        prefetch(entries, starts[min(rows[i + LEAD], len(starts) - 1)])  # it may be padding
         word, row = words[rows[i]], np.int64(rows[i])
         whole += word
         for entry in range(starts[row], starts[row + 1]):
