@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit, softmax
+from timing import sized
 
 import quickset
 from quickset.data.targets import Targets
@@ -64,20 +65,23 @@ def main() -> None:
     print("Coverage in percent, of the metric / of the difference.")
     for case, text in CASES.items():
         model, names = model_for(case), text.split()
-        truths = [metrics_from(each, names) for each in drawn(case, model, 4_000_000, rng, False)]
+        population = drawn(case, model, sized(4_000_000, 20_000), rng, False)
+        truths = [metrics_from(each, names) for each in population]
         for n_rows, weighted in ((300, False), (2000, True)):
             hits: dict[str, list[list[bool]]] = {name: [] for name in names}
             for _ in range(repeats):
                 pair = drawn(case, model, n_rows, rng, weighted)
                 values = [metrics_from(each, names) for each in pair]
                 for name in names:
+                    if values[0][name] is None or values[1][name] is None:
+                        continue
                     errors = [t[name] - v[name] for t, v in zip(truths, values, strict=True)]
                     one, other = (influences_on(name, each) for each in pair)
                     alone, gap = interval_of(name, values[0][name], one), margins(one - other)
                     if alone and gap:
                         is_in_gap = gap[0] <= errors[0] - errors[1] <= gap[1]
                         hits[name].append([alone[0] <= truths[0][name] <= alone[1], is_in_gap])
-            shares = {name: 100 * np.mean(each, axis=0) for name, each in hits.items()}
+            shares = {name: 100 * np.mean(each, axis=0) for name, each in hits.items() if each}
             cells = (f"{name} {one:.1f}/{gap:.1f}" for name, (one, gap) in shares.items())
             print(f"{case}, {n_rows:,}{' weighted' * weighted}: {', '.join(cells)}", flush=True)
 

@@ -23,6 +23,7 @@ TRIALS = {
     "explanations": [RATIO + r"differ by \de-\d\d", "Batch contributions: geometric mean"],
     "exports": [r"8 categories +Java .* C .* ONNX", r"50,000 levels +Java .* C "],
     "imported": [r"lightgbm.* differs from the source by \de-(0[6-9]|1\d)", "geometric mean"],
+    "intervals --repeats 5": [r"two classes, 300: log_loss \d+\.\d/\d", "gamma, 2,000 weighted"],
     "loading": [RATIO + "onedal .* MB", "Loading: geometric mean"],
     "losses": [r"quantiles, monotone .* test losses \d", r"custom .* test losses \d"],
     "memory": [r"20,000 x 20 +quickset .* MB, xgboost .* MB, lightgbm .* MB"],

@@ -1,6 +1,7 @@
 """The Java export gives the reasons that Python gives."""
 
 import io
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,9 @@ def assert_same_reasons(java, rows, towards=None, **offsets):
 )
 def test_random_models(tmp_path, seed, shape, towards):
     model = random_model(seed, **shape)
+    if seed in (1, 8):  # an import's covers need not add up, or be known
+        cover = np.random.default_rng(0).random(len(model.forest.cover)) * (seed == 1)
+        model = replace(model, forest=replace(model.forest, cover=cover))
     java, rows = Java(model, tmp_path), raw_rows(model, random_rows(model, 60, seed))
     assert_same_reasons(java, rows)
     assert_same_reasons(java, rows, towards)
