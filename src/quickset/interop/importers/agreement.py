@@ -6,6 +6,7 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores
+from quickset.objectives.links import IDENTITY, LOG, SORTED
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 
 FLOAT32_STEP = float(np.finfo(np.float32).eps)
@@ -32,8 +33,8 @@ def check_agreement(model: Model, rows: Any, expected: Any, library: str) -> Non
         problem = f"must be numbers of shape {found.shape}, not {expected.shape}"
         raise ParameterError(f"The source's predictions for the sample {problem}.", "expected")
     slack = _rounding(model, scores)
-    if model.link not in ("identity", "sorted"):
-        slack = slack * abs(table) + 4 * FLOAT32_STEP * (model.link != "log")
+    if model.objective.link not in (IDENTITY, SORTED):
+        slack = slack * abs(table) + 4 * FLOAT32_STEP * (model.objective.link is not LOG)
     is_close = np.isclose(found.reshape(table.shape), table, rtol=0, atol=slack)
     _refuse_any(~is_close.all(axis=1), found, table.reshape(found.shape), library)
 
@@ -41,7 +42,7 @@ def check_agreement(model: Model, rows: Any, expected: Any, library: str) -> Non
 def _rounding(model: Model, scores: np.ndarray) -> float:
     """How far a raw score can drift when it is summed in float32, as XGBoost sums it."""
     size = max(abs(scores).max(), abs(model.intercept).max())
-    size = size if model.link in ("identity", "sorted") else size + 1
+    size = size if model.objective.link in (IDENTITY, SORTED) else size + 1
     return 4 * FLOAT32_STEP * np.sqrt(model.forest.n_trees + 1) * size
 
 

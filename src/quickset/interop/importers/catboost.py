@@ -22,19 +22,19 @@ from quickset.interop.importers.foreign import (
     require_fitted,
 )
 from quickset.model.forest import LEAF
-from quickset.objectives.links import LinkName
+from quickset.objectives.links import IDENTITY, LOG, LOGIT, SOFTMAX, Link
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "CatBoost"
-LINKS: dict[str, LinkName] = {
-    "Logloss": "logit", "CrossEntropy": "logit", "Focal": "logit", "MultiClass": "softmax",
-    "Poisson": "log", "Tweedie": "log", "MultiLogloss": "logit", "MultiCrossEntropy": "logit",
+LINKS: dict[str, Link] = {
+    "Logloss": LOGIT, "CrossEntropy": LOGIT, "Focal": LOGIT, "MultiClass": SOFTMAX,
+    "Poisson": LOG, "Tweedie": LOG, "MultiLogloss": LOGIT, "MultiCrossEntropy": LOGIT,
 }  # fmt: skip
 OTHER_LINKS = ("MultiClassOneVsAll", "RMSEWithUncertainty")
 MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
 SURVIVAL = ("Cox", "SurvivalAft")
 RANKING = ("Yeti", "Pair", "Query", "LambdaMart", "Stochastic", "GroupQuantile")  # how names start
-PREDICTION_TYPES = {"logit": "Probability", "softmax": "Probability", "log": "Exponent"}
+PREDICTION_TYPES = {LOGIT: "Probability", SOFTMAX: "Probability", LOG: "Exponent"}
 ABSENT_CLASS = -700.0  # the raw score of a class that no training row had
 BINARY_START = b"CBM1"
 HASH_MASK = 2**32 - 1  # a level's hash is signed in splits and unsigned in the list of levels
@@ -86,7 +86,7 @@ def read_object(source: Any, hints: Hints) -> ForeignModel:
         path = Path(folder) / "model.json"
         source.save_model(str(path), format="json", pool=_pool_of_levels(source, hints))
         foreign = read_document(json.loads(path.read_bytes()), hints)
-    if hasattr(source, "predict_proba") and foreign.link == "identity":
+    if hasattr(source, "predict_proba") and foreign.link is IDENTITY:
         refuse(LIBRARY, NO_PROBABILITIES)
     return foreign
 
@@ -144,7 +144,7 @@ def read_document(document: dict[str, Any], hints: Hints) -> ForeignModel:
     trees = [replace(tree, value=tree.value * scale) for tree in trees]
     n_outputs = output_count(trees[0].value.shape[1] if trees else np.size(bias))
     intercept = np.broadcast_to(bias if np.size(bias) else 0.0, n_outputs)
-    link = LINKS.get(loss, "identity")
+    link = LINKS.get(loss, IDENTITY)
     foreign = ForeignModel(LIBRARY, columns, trees, np.arange(len(trees) + 1), intercept, link)
     foreign.splits_have_statistics = False
     foreign.unseen_goes_right = {
@@ -153,9 +153,9 @@ def read_document(document: dict[str, Any], hints: Hints) -> ForeignModel:
     foreign.partly_listed = foreign.unseen_goes_right - listed
     if loss in SURVIVAL or loss.startswith(RANKING):
         foreign.special_task = "survival" if loss in SURVIVAL else "ranking"
-    elif link in ("logit", "softmax") and loss not in MULTI_LABEL:
+    elif link in (LOGIT, SOFTMAX) and loss not in MULTI_LABEL:
         _find_classes(foreign, about.get("class_params", {}))
-    elif link == "identity" and "class_params" in about:
+    elif link is IDENTITY and "class_params" in about:
         refuse(LIBRARY, NO_PROBABILITIES)
     if "binclass_probability_threshold" in about:
         foreign.threshold = float(np.nextafter(float(about["binclass_probability_threshold"]), 1))
@@ -174,7 +174,7 @@ def _find_classes(foreign: ForeignModel, recorded: dict[str, Any]) -> None:
     seen = recorded.get("class_to_label") or range(max(2, len(foreign.intercept)))
     present, names = np.array(seen, int), recorded.get("class_names")
     declared = output_count(len(names or ()) or recorded.get("classes_count") or len(present))
-    if foreign.link == "softmax" and declared > len(present):
+    if foreign.link is SOFTMAX and declared > len(present):
 
         def widened(values: np.ndarray, absent: float) -> np.ndarray:
             wide = np.full((*values.shape[:-1], declared), absent)

@@ -16,6 +16,7 @@ from quickset.model.assembly import forest_of, summed_upwards
 from quickset.model.forest import Forest, splits_by_depth
 from quickset.model.model import Model
 from quickset.model.validation import validate
+from quickset.objectives.links import LOGIT, SOFTMAX
 from quickset.runtime.errors import ModelError, listing
 
 MISSING = -1  # the source's code for a missing value, unless that is one of its levels
@@ -23,7 +24,7 @@ MISSING = -1  # the source's code for a missing value, unless that is one of its
 
 def converted(foreign: ForeignModel) -> Model:
     schema, codes, missing_codes = _schema(foreign)
-    if foreign.link == "softmax" and len(foreign.intercept) == 2:
+    if foreign.link is SOFTMAX and len(foreign.intercept) == 2:
         foreign = _as_log_odds(foreign)
     trees = [
         _with_level_sets(tree, codes, missing_codes, foreign.missing_range)
@@ -37,7 +38,7 @@ def converted(foreign: ForeignModel) -> Model:
         ),
         forest=forest_of(trees, foreign.iteration_starts, schema),
         intercept=np.array(foreign.intercept, np.float64),
-        link=foreign.link,
+        link=foreign.link.name,
         classes=foreign.classes,
         threshold=foreign.threshold,
     )
@@ -126,7 +127,7 @@ def _as_log_odds(foreign: ForeignModel) -> ForeignModel:
         )
         for tree in foreign.trees
     ]
-    return replace(foreign, trees=trees, intercept=np.diff(foreign.intercept), link="logit")
+    return replace(foreign, trees=trees, intercept=np.diff(foreign.intercept), link=LOGIT)
 
 
 def _with_level_sets(

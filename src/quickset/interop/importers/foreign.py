@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.frames.adapters import library_of
 from quickset.model.assembly import Tree
-from quickset.objectives.links import LinkName
+from quickset.objectives.links import IDENTITY, LOGIT, SORTED, Link
 from quickset.runtime.errors import ModelError, ParameterError, suggestion
 from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS
 
@@ -44,7 +44,7 @@ class ForeignModel:
     trees: list[ForeignTree]
     iteration_starts: Any
     intercept: np.ndarray
-    link: LinkName = "identity"
+    link: Link = IDENTITY
     classes: Any = None
     threshold: float = ABOVE_HALF
     special_task: Literal["ranking", "survival"] | None = None
@@ -62,9 +62,9 @@ class ForeignModel:
             return self.special_task
         if self.classes is not None:
             return "classification"
-        if len(self.intercept) == 1 or self.link == "sorted":
+        if len(self.intercept) == 1 or self.link is SORTED:
             return "regression"
-        return "multi_label" if self.link == "logit" else "multi_target"
+        return "multi_label" if self.link is LOGIT else "multi_target"
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def label_classes(foreign: ForeignModel, classes: Any) -> None:
 
 def drop_classes(foreign: ForeignModel) -> None:
     """A regressor that was given a two-class objective predicts the probability, not a label."""
-    if foreign.link == "logit":
+    if foreign.link is LOGIT:
         foreign.classes = None
 
 

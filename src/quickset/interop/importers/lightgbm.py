@@ -21,16 +21,16 @@ from quickset.interop.importers.foreign import (
     set_bits,
 )
 from quickset.model.forest import LEAF
-from quickset.objectives.links import LinkName
+from quickset.objectives.links import IDENTITY, LOG, LOGIT, SOFTMAX, Link
 from quickset.runtime.errors import ModelError, warn
 
 LIBRARY = "LightGBM"
-LINKS: dict[str, LinkName] = {
-    "binary": "logit", "cross_entropy": "logit", "multiclass": "softmax",
-    "poisson": "log", "gamma": "log", "tweedie": "log",
-    "regression": "identity", "regression_l1": "identity", "huber": "identity",
-    "fair": "identity", "quantile": "identity", "mape": "identity",
-    "lambdarank": "identity", "rank_xendcg": "identity", "custom": "identity",
+LINKS: dict[str, Link] = {
+    "binary": LOGIT, "cross_entropy": LOGIT, "multiclass": SOFTMAX,
+    "poisson": LOG, "gamma": LOG, "tweedie": LOG,
+    "regression": IDENTITY, "regression_l1": IDENTITY, "huber": IDENTITY,
+    "fair": IDENTITY, "quantile": IDENTITY, "mape": IDENTITY,
+    "lambdarank": IDENTITY, "rank_xendcg": IDENTITY, "custom": IDENTITY,
 }  # fmt: skip
 RANKING = ("lambdarank", "rank_xendcg")
 ZERO = float(np.float32(1e-35))  # LightGBM reads anything no larger than this as zero
@@ -161,9 +161,9 @@ def _find_categories(foreign: ForeignModel, ranges: list[str], footer: str, hint
         listed = re.search(r"^\[categorical_feature: ([\d,]+)\]", footer, re.MULTILINE)
         declared = {*foreign.coded, *map(int, listed[1].split(",") if listed else ())}
         positions = _inferred_positions(lists, ranges, declared)
-    for index, levels in zip(positions, lists, strict=True):
-        if index is not None:
-            foreign.columns.levels.setdefault(index, levels)
+    for position, levels in zip(positions, lists, strict=True):
+        if position is not None:
+            foreign.columns.levels.setdefault(position, levels)
 
 
 def _inferred_positions(lists: list[list[Any]], ranges: list[str], declared: set[int]) -> Any:

@@ -16,14 +16,14 @@ from quickset.interop.importers.foreign import (
     set_bits,
 )
 from quickset.model.forest import LEAF
-from quickset.objectives.links import LinkName
+from quickset.objectives.links import IDENTITY, LOG, LOGIT, SOFTMAX, Link
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "scikit-learn"
 # Each link as ours, and what its raw scores are multiplied by.
-LINKS: dict[str, tuple[LinkName, int]] = {
-    "IdentityLink": ("identity", 1), "LogLink": ("log", 1), "LogitLink": ("logit", 1),
-    "HalfLogitLink": ("logit", 2), "MultinomialLogit": ("softmax", 1),
+LINKS: dict[str, tuple[Link, int]] = {
+    "IdentityLink": (IDENTITY, 1), "LogLink": (LOG, 1), "LogitLink": (LOGIT, 1),
+    "HalfLogitLink": (LOGIT, 2), "MultinomialLogit": (SOFTMAX, 1),
 }  # fmt: skip
 
 

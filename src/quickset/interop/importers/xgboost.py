@@ -20,19 +20,19 @@ from quickset.interop.importers.foreign import (
     require_fitted,
 )
 from quickset.model.forest import LEAF
-from quickset.objectives.links import LinkName
+from quickset.objectives.links import IDENTITY, LOG, LOGIT, SOFTMAX, SORTED, Link
 from quickset.runtime.errors import ModelError
 
 LIBRARY = "XGBoost"
-LINKS: dict[str, LinkName] = {
-    "binary:logistic": "logit", "reg:logistic": "logit", "binary:logitraw": "identity",
-    "multi:softprob": "softmax", "multi:softmax": "softmax",
-    "count:poisson": "log", "reg:gamma": "log", "reg:tweedie": "log",
-    "survival:cox": "log", "survival:aft": "log",
-    "reg:squarederror": "identity", "reg:linear": "identity", "reg:squaredlogerror": "identity",
-    "reg:pseudohubererror": "identity", "reg:absoluteerror": "identity",
-    "reg:quantileerror": "identity", "reg:expectileerror": "identity",
-    "rank:pairwise": "identity", "rank:ndcg": "identity", "rank:map": "identity",
+LINKS: dict[str, Link] = {
+    "binary:logistic": LOGIT, "reg:logistic": LOGIT, "binary:logitraw": IDENTITY,
+    "multi:softprob": SOFTMAX, "multi:softmax": SOFTMAX,
+    "count:poisson": LOG, "reg:gamma": LOG, "reg:tweedie": LOG,
+    "survival:cox": LOG, "survival:aft": LOG,
+    "reg:squarederror": IDENTITY, "reg:linear": IDENTITY, "reg:squaredlogerror": IDENTITY,
+    "reg:pseudohubererror": IDENTITY, "reg:absoluteerror": IDENTITY,
+    "reg:quantileerror": IDENTITY, "reg:expectileerror": IDENTITY,
+    "rank:pairwise": IDENTITY, "rank:ndcg": IDENTITY, "rank:map": IDENTITY,
 }  # fmt: skip
 SPECIAL_TASKS: dict[str, Any] = {"rank": "ranking", "survival": "survival"}  # by objective prefix
 DELETED = 2**31 - 1  # the feature of a pruned node
@@ -134,7 +134,7 @@ def _read(document: dict[str, Any], hints: Hints, estimator: dict[str, Any] | No
     foreign = ForeignModel(
         LIBRARY, columns, trees, starts, _intercept(settings, link, n_outputs), link
     )
-    if link == "softmax" or (objective == "binary:logistic" and n_outputs == 1):
+    if link is SOFTMAX or (objective == "binary:logistic" and n_outputs == 1):
         foreign.classes = np.arange(max(2, n_outputs))
     foreign.absent_is_missing = True
     foreign.special_task = SPECIAL_TASKS.get(objective.partition(":")[0])
@@ -144,11 +144,11 @@ def _read(document: dict[str, Any], hints: Hints, estimator: dict[str, Any] | No
     return foreign
 
 
-def _link(objective: str, n_outputs: int, version: list[int]) -> LinkName:
+def _link(objective: str, n_outputs: int, version: list[int]) -> Link:
     if objective not in LINKS or (objective == "reg:expectileerror" and n_outputs > 1):
         refuse(LIBRARY, f"its objective {objective!r} has no equivalent link")
     if objective == "reg:quantileerror" and n_outputs > 1 and version >= FIRST_VERSION_SORTING:
-        return "sorted"
+        return SORTED
     return LINKS[objective]
 
 
@@ -164,12 +164,12 @@ def _iteration_starts(attributes: dict[str, str], model: dict[str, Any], n_outpu
     return [*range(0, n_trees, n_outputs * max(1, n_parallel)), n_trees]
 
 
-def _intercept(settings: dict[str, Any], link: LinkName, n_outputs: int) -> np.ndarray:
+def _intercept(settings: dict[str, Any], link: Link, n_outputs: int) -> np.ndarray:
     base = np.array(json.loads(settings["base_score"]), np.float32)
     with np.errstate(all="ignore"):  # the validator refuses what is not finite
-        if link == "logit":
+        if link is LOGIT:
             base = -np.log(1 / base - 1)  # in float32, as XGBoost does
-        elif link == "log":
+        elif link is LOG:
             base = np.log(base)
     return np.broadcast_to(base, n_outputs)
 
