@@ -5,7 +5,7 @@ The twin shares with the engine only its random numbers: the hash, and the table
 
 import numpy as np
 import pytest
-from engine_parts import SQUARED, codes_of, softmax_of, training_rows
+from engine_parts import POISSON, SQUARED, codes_of, softmax_of, training_rows
 from plain_boosting import softmax
 
 from quickset.engine.backend import PLAIN, SplitRegularization, TreeParams
@@ -33,6 +33,8 @@ def best_split(codes, g, h, key, noise_gain, params):
         for cut in range(1, column.max(initial=0)):
             left = column <= cut
             if min(left.sum(), (~left).sum()) < params.min_samples_leaf:
+                continue
+            if min(h[left].sum(), h[~left].sum()) < params.min_hessian_leaf:
                 continue
             score = sum(g[side].sum() ** 2 / (h[side].sum() + l2) for side in (left, ~left))
             score -= g.sum() ** 2 / (h.sum() + 2 * l2)
@@ -113,3 +115,21 @@ def test_scores_equal_the_twins(added, task):
     expected = twin_scores(codes_of(given, X), derivatives, objective.n_outputs, params)
     np.testing.assert_allclose(backend.scores.T, expected, atol=1e-9)
     assert backend.forest(N_ROUNDS).leaf_width == (4 if params.shared_trees else 1)
+
+
+def test_a_split_leaves_enough_hessian_on_each_side():
+    rng = np.random.default_rng(0)
+    X = rng.integers([30, 20, 12], size=(600, 3)) * 1.0
+    y = rng.poisson(np.exp(X[:, 0] / 10 - X[:, 1] / 10)) * 1.0
+    given, scores = training_rows(X, y), []
+
+    def derivatives(scores):
+        return np.exp(scores) - y[:, None], np.exp(scores)
+
+    for least in (0.0, 45.5):
+        params = TreeParams(0.2, 3, min_hessian_leaf=least, l2_regularization=1.5)
+        backend = CpuBackend(given, POISSON, params, np.zeros((1, 1)), Team(1))
+        backend.grow_to(N_ROUNDS)
+        scores.append(twin_scores(codes_of(given, X), derivatives, 1, params))
+        np.testing.assert_allclose(backend.scores.T, scores[-1], atol=1e-9)
+    assert not np.allclose(*scores)

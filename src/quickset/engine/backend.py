@@ -50,6 +50,7 @@ class TreeParams:
     max_leaves: int | None = None
     min_samples_leaf: int = 1
     min_weight_leaf: float = 0.0
+    min_hessian_leaf: float = 0.0  # of the hessians that splits are chosen by
     l1_regularization: float = 0.0
     l2_regularization: float = 0.0
     min_split_gain: float = 0.0

@@ -41,5 +41,6 @@ class Quantization(Struct):
     # The penalties in these units:
     l1: float
     l2: float
+    min_h: float
     min_w: float
     noise_gain: float  # what a split of pure noise would gain

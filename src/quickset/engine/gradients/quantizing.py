@@ -51,6 +51,7 @@ class Quantizer(Struct):
     always_coarse: int
     l1: float
     l2: float
+    min_hessian: float
     min_weight: float
     dither: float  # 1 or 0, for this tree
     spread_scale: float
@@ -95,6 +96,7 @@ def make_quantizer(
         always_coarse=objective.has_bounded_gradients and weight is None,
         l1=params.l1_regularization,
         l2=params.l2_regularization,
+        min_hessian=params.min_hessian_leaf,
         min_weight=params.min_weight_leaf,
         units=units,
         partition=partition,
@@ -174,6 +176,7 @@ def _set_penalties(stage: Quantizer) -> None:
     units.l1 = stage.l1 * units.g_scale
     # A floor keeps every denominator positive.
     units.l2 = max(stage.l2 * units.h_scale, 2.0**-40 if units.h_is_count else 0.5)
+    units.min_h = stage.min_hessian * units.h_scale or -np.inf
     units.min_w = stage.min_weight * units.w_scale if units.w_scale else -np.inf
     squares = totals[SPREAD] * (units.g_scale / stage.spread_scale) * units.g_scale
     units.noise_gain = squares / stage.spread_scale / ((root.hc >> units.count_bits) + units.l2)

@@ -47,13 +47,14 @@ def make_split_rules(
     units: Quantization,
 ) -> SplitRules:
     directions = table.directions(params.constraints)
+    limits = params.l1_regularization, params.min_hessian_leaf, params.min_weight_leaf
     return SplitRules(
         tree=tree,
         batch=batch,
         units=units,
         features=table.features,
         directions=directions,
-        is_constrained=bool(params.l1_regularization or params.min_weight_leaf or directions.any()),
+        is_constrained=any(limits) or directions.any(),
         has_weights=rows.given.weight is not None,
         midway=params.midway,
     )
@@ -88,13 +89,14 @@ def loss_saved(units: Quantization, g: Any, h: Any, value: Any) -> Any:
 def constrained_score(
     units: Quantization, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
 ) -> Vector:
-    """With L1, a minimum weight, or a monotone direction `sign` and the bounds that follow."""
+    """With L1, a minimum weight or hessian, or a monotone direction `sign` and its bounds."""
     node_g, node_h = float(node.g), float(node.hc >> units.count_bits)
     left = bounded_value(units, node, g, h)
     right = bounded_value(units, node, node_g - g, node_h - h)
     before = loss_saved(units, node_g, node_h, bounded_value(units, node, node_g, node_h))
     gain = loss_saved(units, g, h, left) + loss_saved(units, node_g - g, node_h - h, right) - before
     is_valid = (sign * (right - left) >= 0.0) & (w >= units.min_w) & (node.w - w >= units.min_w)
+    is_valid &= (h >= units.min_h) & (node_h - h >= units.min_h)
     return where(is_valid & (gain > abs(before) * 2.0**-44), gain * (1.0 / node.curvature), 0.0)
 
 
