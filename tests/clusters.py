@@ -5,12 +5,18 @@ from contextlib import contextmanager
 import dask
 from distributed import Client, LocalCluster
 
+CONFIG = {
+    "distributed.worker.profile.enabled": False,
+    # Or the cluster gives up for good a worker that is down 15 s after it was first killed.
+    "distributed.deploy.lost-worker-timeout": "1h",
+}
+
 
 @contextmanager
 def local_client(n_workers, **options):
     settings = {"threads_per_worker": 1, "memory_limit": 0, "silence_logs": 50} | options
     with (
-        dask.config.set({"distributed.worker.profile.enabled": False}),
+        dask.config.set(CONFIG),
         LocalCluster(
             n_workers=n_workers,
             host="127.0.0.1",
