@@ -30,7 +30,7 @@ def training_rows(X, y=None, max_bins=255, n_levels=0, sparse=False, low_memory=
     kind, levels = "category" if n_levels else "number", tuple(map(str, range(n_levels)))
     schema = Schema(tuple(Column(f"x{index}", kind, levels) for index in range(X.shape[1])))
     matrix = Matrix(scipy.sparse.csr_array(X) if sparse else X)
-    bins = choose_bins(schema, matrix, len(X), BinRules(max_bins), 1)
+    bins, _ = choose_bins(schema, matrix, len(X), BinRules(max_bins), 1)
     table = bin_rows([matrix], bins, Storage(len(X), sparse, low_memory=low_memory), 1)
     roles = fields.pop("roles", np.full(len(X), TRAIN, np.uint8))
     return TrainingRows(table, schema, roles, np.zeros(len(X)) if y is None else y, **fields)

@@ -20,7 +20,7 @@ def test_columns_together_get_the_bins_of_each_alone(rules, is_sparse):
     X[:, 0], X[:, 1], X[:9, 2], X[9:20, 2] = np.nan, 4, np.inf, -np.inf
     schema = Schema(tuple(Column(f"x{index}", "number") for index in range(300)))
     matrix = Matrix(scipy.sparse.csr_array(X) if is_sparse else X)
-    found = {bins.column: bins for bins in choose_bins(schema, matrix, len(X), rules, 2)}
+    found = {bins.column: bins for bins in choose_bins(schema, matrix, len(X), rules, 2)[0]}
     for index, x in enumerate(X.T):
         values, counts = np.unique(x[~np.isnan(x)], return_counts=True)
         edges = bin_edges(values, counts, rules.max_bins or 400, rules.min_bin_size, rules.midway)
