@@ -100,6 +100,23 @@ def test_another_header_is_not_read_as_a_row(tmp_path):
         scores(model, path)
 
 
+def test_a_slice_of_joined_exports_loses_no_row(tmp_path):
+    FRAME.to_csv(path := tmp_path / "rows.csv", index=False)
+    model, estimator = trained(path, "rent")
+    path.write_text(
+        FRAME[:3].to_csv(index=False, header=False) + FRAME[3:5].to_csv(index=False), "utf-8"
+    )
+    with pytest.warns(UserWarning, match="repeat the header"):
+        assert_array_equal(scores(model, path), estimator.predict(FRAME[:5]))
+
+
+def test_decimal_commas_do_not_pass_for_the_training_files_separator(tmp_path):
+    FRAME[["area", "rent"]].to_csv(path := tmp_path / "rows.csv", index=False)
+    model, estimator = trained(path, "rent")
+    path.write_text("area;rent\n1,25;7\n12,75;8\n")
+    assert_array_equal(scores(model, path), estimator.predict({"area": [1.25, 12.75]}))
+
+
 def test_the_first_letter_beyond_ascii_shows_the_encoding(tmp_path):
     FRAME.to_csv(path := tmp_path / "rows.csv", index=False, encoding="cp1252")
     model, estimator = trained(path, "rent", encoding="cp1252")

@@ -55,7 +55,8 @@ class Parser:
         types = dict.fromkeys(self._names, pa.string())
         types |= {self._names[position]: pa.float64() for position in floats}
         self._conversion = arrow_csv.ConvertOptions(column_types=types, null_values=tokens)
-        self._too_wide = f"§{layout.quote}{layout.separator * layout.n_columns}"  # § is never a separator
+        # It starts with what is never a separator, so that its quote can only close a cell.
+        self._too_wide = f"§{layout.quote}{layout.separator * layout.n_columns}"
 
     def blocks(self, texts: Iterator[bytes], first_line: int, n_threads: int) -> Iterator[Block]:
         """In order, and checked. Errors number the lines from `first_line`."""

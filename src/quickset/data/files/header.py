@@ -89,6 +89,12 @@ def find_top(
     """`has_header` is None unless the user has said. `gaps` are the texts that mean missing."""
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
     named = None if has_header is False else expected.header_among(rows)
+    doubts = []
+    if named and finds_titles and (above := _full_rows_above(rows, named, expected.layout)):
+        if not expected.columns or any(expected.fits(row, gaps) for row in above):
+            named = None  # a slice of joined exports, which meets their next header
+        else:
+            doubts.append(f"the lines above line {rows[named].start + 1} were taken for titles.")
     if named is not None and (finds_titles or not named):
         rows, has_header = rows[named:], True
         width = Counter(map(len, reversed(rows))).most_common(1)[0][0]
@@ -98,7 +104,7 @@ def find_top(
         if has_header is None and n_titles and _labels_years(rows[0], rows[1:], 1):
             has_header = True
     first, body = rows[0], [row for row in rows[1:] if len(row) == width]
-    top = Top(first.start, first.start, width, None, [first] * (len(first) == width) + body)
+    top = Top(first.start, first.start, width, None, [first] * (len(first) == width) + body, doubts)
     if has_header is None:
         has_header = _is_header(first, body, gaps, expected, top)
     if has_header:
@@ -106,6 +112,14 @@ def find_top(
         top.width, top.data_line = len(top.header), first.end
         top.rows = [row for row in body if len(row) == top.width and row != first]
     return top
+
+
+def _full_rows_above(rows: list[Row], header: int, before: Layout | None) -> list[Row]:
+    """Those that could be data, unless the training file had as many lines above its header."""
+    if before and before.skip_rows == rows[header].start:
+        return []
+    width = len(rows[header])
+    return [x for x in rows[:header] if len(x) == width and sum(map(bool, x)) > max(width // 2, 1)]
 
 
 def is_word(cell: str) -> bool:

@@ -4,14 +4,13 @@ import csv
 import io
 import pickle
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
-from quickset.runtime.errors import DataError, listing, suggestion
+from quickset.runtime.errors import DataError, listing, suggestion, warn
 
 # Empty rows and columns that part a table from a note in a far corner.
 ROW_GAP = 1_000
@@ -97,7 +96,7 @@ class Sheet:
             if len(notes) == len(cells):
                 del self._rows[number]
         message = f"In {path}, cells far from the table were left out: {listing(places)}."
-        warnings.warn(message, stacklevel=2)
+        warn(message)
 
 
 def _far(counts: Counter[int], gap: int) -> set[int]:

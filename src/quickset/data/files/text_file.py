@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,7 +24,13 @@ from quickset.data.files.lines import (
     first_lines,
 )
 from quickset.data.files.paths import SPREADSHEETS
-from quickset.data.files.sample import commonest_width, detected, opens_cells, sample_rows
+from quickset.data.files.sample import (
+    SEPARATORS,
+    commonest_width,
+    detected,
+    opens_cells,
+    sample_rows,
+)
 from quickset.data.files.sheets import Sheet
 from quickset.data.frames.adapters import stored_indexes
 from quickset.data.frames.values import MISSING_TOKENS
@@ -33,7 +38,7 @@ from quickset.data.layout import Layout
 from quickset.data.names import positional_names
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
-from quickset.runtime.errors import DataError
+from quickset.runtime.errors import DataError, warn
 
 BLOCK_BYTES = 1 << 21
 TOTALS = ("total", "totals", "grand total", "sum")
@@ -141,6 +146,10 @@ class TextFile:
         rows = sample_rows(lines, layout)
         if self._expected.header_among(rows) is not None:
             return layout
+        others = [x for x in SEPARATORS if x in text and x != layout.separator]
+        for other in [] if self._options.separator else others:
+            if self._expected.header_among(sample_rows(lines, Layout(separator=other))) is not None:
+                return None
         width = commonest_width(rows)[0]
         if not rows or len(rows[-1]) != width or (width == 1 and "," in text):
             return None
@@ -207,7 +216,7 @@ class TextFile:
         """Once, however many passes are made."""
         if finding not in self._told:
             self._told.add(finding)
-            warnings.warn(f"In {self.path}, {finding}", stacklevel=2)
+            warn(f"In {self.path}, {finding}")
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """Writing batches of rows as CSV or Parquet."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -20,7 +19,7 @@ from quickset.data.frames.table import Table, as_table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
 from quickset.runtime.atomic import replacing
-from quickset.runtime.errors import DataError
+from quickset.runtime.errors import DataError, warn
 from quickset.runtime.threads import map_threads
 
 TASK_ROWS = 1 << 15
@@ -55,10 +54,9 @@ def write_tables(
                     stream, tables(), "\t" if suffix == ".tsv" else ",", n_threads
                 )
     if n_guarded:
-        warnings.warn(
+        warn(
             f"Cells that a spreadsheet would run as formulas got an apostrophe ({n_guarded:,}). "
-            "Write Parquet to keep them as they are.",
-            stacklevel=3,
+            "Write Parquet to keep them as they are."
         )
     return sum(counts), n_guarded
 
