@@ -35,6 +35,7 @@ TRIALS = {
     "reports": [r"counts, 500, weights .* differ by \de[-+]\d\d", "whole report: build"],
     "scaling": ["ten times the trees", "of a one-thread fit is serial"],
     "startup": ["default fit and predict +first ever", "--help +first ever"],
+    "switching --only adult|california": [r"lightgbm: loss \d.* of 20", r"xgboost: loss \d"],
     "web": ["/grids/search +median", "8 requests: 0 errors"],
     "workflow": [r"grid.* log loss 0\.\d", "scoring each iteration", "predict, csv.*" + RATIO],
 }
@@ -48,7 +49,7 @@ def test_every_benchmark_is_tried():
 @pytest.mark.parametrize("command", TRIALS)
 def test_a_benchmark_prints_its_results(command, request, tmp_path):
     name, *arguments = command.split()
-    if name in ("accuracy", "race"):
+    if name in ("accuracy", "race", "switching"):
         request.getfixturevalue("shared_data")
     if name in ("exact", "imported", "loading", "race"):
         pytest.importorskip("daal4py")

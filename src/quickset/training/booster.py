@@ -74,6 +74,7 @@ class Plan:
             max_leaves=settings.max_leaves,
             min_samples_leaf=settings.min_samples_leaf,
             min_weight_leaf=settings.min_weight_leaf,
+            min_hessian_leaf=settings.min_hessian_leaf,
             l1_regularization=settings.l1_regularization * unit,
             l2_regularization=settings.l2_regularization * unit,
             min_split_gain=settings.min_split_gain * unit,

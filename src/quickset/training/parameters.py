@@ -154,6 +154,10 @@ class Settings:
     min_weight_leaf: float = _declared(
         0.0, float,
         "The least sample weight, times exposure if there is one, in a leaf.", "Trees")
+    min_hessian_leaf: float = _declared(
+        0.0, float,
+        "The least sum of hessians, each times its row's weight, in a leaf: other libraries' "
+        "min_child_weight.", "Trees")
     max_bins: int | None = _declared(
         255, int,
         "The most bins for a column's values; None tries every distinct value. Up to 256, "
