@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from quickset.data.frames.values import level_text, sorted_levels
-from quickset.data.schema import Column, Schema, levels
+from quickset.data.schema import Column, Schema, levels, summary
 from quickset.data.schema.encoding import (
     ColumnCountError,
     encode,
@@ -326,3 +326,14 @@ def test_a_few_rows_keep_their_gaps(names):
 def test_a_few_rows_of_numbers_are_no_booleans():
     with pytest.raises(DataError, match="true or false"):
         encoded(Schema((Column("a", "boolean"),)), pd.DataFrame({"a": [1, 2]}))
+
+
+def test_too_many_levels_are_refused_before_any_is_spelt(monkeypatch):
+    monkeypatch.setattr(summary, "MAX_LEVELS", 9)
+    monkeypatch.setattr(levels, "MAX_LEVELS", 9)
+    numbers = [f"{i}.5" for i in range(10)] * 2
+    assert learn_schema({"a": numbers})[0].columns[0].kind == "number"
+    monkeypatch.delattr(summary, "cell_texts")
+    for values, declared in ((numbers, "a"), ([*range(10)] * 2, "a"), ([*"abcdefghij"] * 2, None)):
+        with pytest.raises(DataError, match="'a' has 10 levels"):
+            learn_schema({"a": values}, declared)

@@ -33,6 +33,7 @@ COLUMNS = {
     "money": (["$1,200.50", "(3)", "1,000"], "number", [1200.5, -3, 1000]),
     "unit": (["23.4 kmpl", "", "17 kmpl", "9kmpl", "0"], "number", [23.4, NAN, 17, 9, 0]),
     "unit with digits": (["0.5 L/100km", "7 L/100km"], "number", [0.5, 7]),
+    "unit in another script": (["0.5 公斤", "7公斤"], "number", [0.5, 7]),
     "unit and comma": (["2,5 m²", "1.200 m²"], "number", [2.5, 1200]),
     "many whole amounts": ([f"{n} CC" for n in range(11)], "number", range(11)),
     "few whole amounts": (["36 months", "60 months"], "category", [0, 1]),

@@ -21,8 +21,10 @@ from quickset.runtime.lazy import lazy
 POINT, COMMA, CLOCK, TRUTH = ".", ",", "18:30", "true"
 PROBE = 64
 MANY_ROWS = 1 << 19
-_AMOUNT = r"[^\pL]*\d(?:[eE][-+]?\d+)?"
-_UNIT = r"[\pL°](?:[\pL°²³.]|/\d*)*(?: \pL+)?|[\pL/]*m[23]"
+_AMOUNT = rf"[-+(0-9.,{ORNAMENTS}]*\d(?:[eE][-+]?\d+)?"
+# Ranges, since Arrow takes milliseconds to compile the class of all letters, at every call.
+_LETTER = r"A-Za-z°µ\x{c0}-\x{1fff}\x{2100}-\x{214f}\x{3040}-\x{d7af}"
+_UNIT = rf"[{_LETTER}](?:[{_LETTER}²³.]|/\d*)*(?: [{_LETTER}]+)?|[a-z/]*m[23]"
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -146,7 +148,7 @@ class Cells:
     @lazy
     def units(self) -> tuple[pa.Array, pa.Array | None]:
         """`distinct` without any unit that ends it, and those units, if there are any."""
-        if not matches(self.distinct, rf"\d ?(?:{_UNIT})$").any():
+        if not matches(self.distinct, rf"^[^A-Za-z]*\d ?[{_LETTER}]").any():
             return self.distinct, None
         parts = pc.extract_regex(self.distinct, f"^(?P<amount>{_AMOUNT}) ?(?P<unit>{_UNIT})$")
         amounts = pc.coalesce(pc.struct_field(parts, "amount"), self.distinct)

@@ -147,55 +147,73 @@ def _of_plain(cells: Cells, first_row: int) -> Evidence | None:
 
 
 def _of_distinct(cells: Cells, first_row: int, wants_dates: bool) -> Evidence:
-    counts = np.bincount(cells.codes + 1, cells.weights)[1:].astype(np.int64)
-
-    def examples(where: np.ndarray, few: int = FEW_WORDS) -> Examples:
-        positions = np.flatnonzero(where)[: few + 1]
-        rows = [first_row + int((cells.codes == each).argmax()) for each in positions]
-        return dict(zip(cells.distinct.take(from_numpy(positions)).to_pylist(), rows, strict=True))
-
-    def note(form: str, values: np.ndarray, short_years: frozenset[int] = frozenset()) -> None:
-        if not (is_miss := np.isnan(values)).all():
-            fit = Fit.of(values, int(counts[~is_miss].sum()))
-            found.fits[form] = replace(fit, short_years=short_years)
-            found.misfits[form] = examples(is_miss)
-
-    def note_doubt(kind: str, rivals: list[np.ndarray]) -> None:
-        for example in examples(np.fmin.reduce(rivals) < np.fmax.reduce(rivals), 0).items():
-            found.doubts[kind] = example
-
-    found = Evidence(int(counts.sum()), has_blanks=cells.has_blanks)
-    if not found.present:
-        return found
-    found.first_texts = examples(counts > 0)
+    tally = _Tally(cells, first_row)
+    if not tally.found.present:
+        return tally.found
     if not cells.told.date_format and not matches(cells.distinct, MAY_HAVE_TYPE).any():
-        return found
-    if cells.dates.has_any:
-        rivals = []
-        for form in [cells.told.date_format] if cells.told.date_format else DATE_FORMATS:
-            is_guess = not (wants_dates and cells.told.date_format)
-            moments, years = cells.dates.read(replace(cells.told, date_format=form), is_guess)
+        return tally.found
+    if not wants_dates:
+        tally.try_numbers()
+    if tally.found.is_all(POINT) or tally.found.is_all(COMMA):
+        return tally.found
+    tally.try_dates(is_guess=not (wants_dates and cells.told.date_format))
+    for form in () if wants_dates else (CLOCK, TRUTH):
+        tally.note(form, cells.numbers(form))
+    return tally.found
+
+
+class _Tally:
+    """Gathers the evidence of one batch, from what each form makes of its distinct texts."""
+
+    def __init__(self, cells: Cells, first_row: int) -> None:
+        self._cells, self._first_row = cells, first_row
+        self._counts = np.bincount(cells.codes + 1, cells.weights)[1:].astype(np.int64)
+        self.found = Evidence(int(self._counts.sum()), has_blanks=cells.has_blanks)
+        self.found.first_texts = self._examples(self._counts > 0)
+
+    def try_numbers(self) -> None:
+        cells, found = self._cells, self.found
+        rivals, units = [cells.numbers(POINT), cells.numbers(COMMA)], cells.units[1]
+        has_unit = np.zeros(len(self._counts), bool)
+        if units is not None:
+            has_unit = to_numpy(pc.is_valid(units)) & ~np.isnan(rivals).all(axis=0)
+            for unit in pc.unique(units.filter(from_numpy(has_unit)))[: FEW_WORDS + 1]:
+                (row,) = self._examples(to_numpy(pc.equal(units, unit)), 0).values()
+                found.units[unit.as_py()] = row
+            found.amounts = self._examples(has_unit, FEW_AMOUNTS)
+        for mark, values in zip((POINT, COMMA), rivals, strict=True):
+            self.note(mark, np.where(has_unit, np.nan, values))
+            if found.units:
+                self.note(mark + WITH_UNIT, values)
+        self._note_doubt("number", rivals)
+        found.has_codes = POINT in found.fits and bool(matches(cells.distinct, _CODE).any())
+
+    def try_dates(self, is_guess: bool) -> None:
+        dates, told, rivals = self._cells.dates, self._cells.told, []
+        if not dates.has_any:
+            return
+        for form in [told.date_format] if told.date_format else DATE_FORMATS:
+            moments, years = dates.read(replace(told, date_format=form), is_guess)
             rivals.append(np.where(np.isnat(moments), np.nan, moments.astype("M8[s]").view("i8")))
-            note(form, rivals[-1], frozenset(years))
-        note_doubt("datetime", rivals)
-    if wants_dates:
-        return found
-    rivals, units = [cells.numbers(POINT), cells.numbers(COMMA)], cells.units[1]
-    has_unit = np.zeros(len(counts), bool)
-    if units is not None:
-        has_unit = to_numpy(pc.is_valid(units)) & ~np.isnan(rivals).all(axis=0)
-        for unit in pc.unique(units.filter(from_numpy(has_unit)))[: FEW_WORDS + 1]:
-            (found.units[unit.as_py()],) = examples(to_numpy(pc.equal(units, unit)), 0).values()
-        found.amounts = examples(has_unit, FEW_AMOUNTS)
-    for mark, values in zip((POINT, COMMA), rivals, strict=True):
-        note(mark, np.where(has_unit, np.nan, values))
-        if found.units:
-            note(mark + WITH_UNIT, values)
-    note_doubt("number", rivals)
-    for form in (CLOCK, TRUTH):
-        note(form, cells.numbers(form))
-    found.has_codes = POINT in found.fits and bool(matches(cells.distinct, _CODE).any())
-    return found
+            self.note(form, rivals[-1], frozenset(years))
+        self._note_doubt("datetime", rivals)
+
+    def note(self, form: str, values: np.ndarray, years: frozenset[int] = frozenset()) -> None:
+        if not (is_miss := np.isnan(values)).all():
+            fit = Fit.of(values, int(self._counts[~is_miss].sum()))
+            self.found.fits[form] = replace(fit, short_years=years)
+            self.found.misfits[form] = self._examples(is_miss)
+
+    def _note_doubt(self, kind: str, rivals: list[np.ndarray]) -> None:
+        for example in self._examples(np.fmin.reduce(rivals) < np.fmax.reduce(rivals), 0).items():
+            self.found.doubts[kind] = example
+
+    def _examples(self, where: np.ndarray, few: int = FEW_WORDS) -> Examples:
+        if not len(positions := np.flatnonzero(where)[: few + 1]):
+            return {}
+        rows = [self._first_row + int((self._cells.codes == each).argmax()) for each in positions]
+        texts = self._cells.distinct.take(from_numpy(positions)).to_pylist()
+        return dict(zip(texts, rows, strict=True))
 
 
 def _first(examples: Examples, later: Examples, few: int = FEW_WORDS) -> Examples:

@@ -68,7 +68,7 @@ def summarise_column(name: str, vector: Vector, is_whole: bool) -> ColumnSummary
     if vector.kind == "category" or (vector.typing == "objects" and not is_whole):
         coded = vector.coded()
         rows = coded.level_counts()
-        n_single, n_repeated = np.count_nonzero(rows == 1), int(np.count_nonzero(rows > 1))
+        n_single, n_repeated = int((rows == 1).sum()), int((rows > 1).sum())
         summary.is_unique = (
             is_whole and n_single > 50 and not n_repeated and _is_category(coded, rows)
         )
