@@ -52,6 +52,12 @@ class Matrix:
             return self.block[:, index]
         return self.block[:, [index]].toarray()[:, 0]
 
+    def columns(self, indices: Sequence[int]) -> Any:
+        """Several `column`s. Sparse rows are searched only once."""
+        if self.is_sparse and not self.extra:
+            return self.block[:, list(indices)].toarray().T  # type: ignore[union-attr]
+        return [self.column(index) for index in indices]
+
     def with_columns(self, columns: Sequence[np.ndarray]) -> Matrix:
         return Matrix(self.block, (*self.extra, *columns))
 

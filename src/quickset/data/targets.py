@@ -84,6 +84,11 @@ class Targets:
         sizes = [values > 0 for name, values in self.given().items() if FIELDS[name].is_size]
         return None if not sizes or (counts := np.all(sizes, axis=0)).all() else counts
 
+    @property
+    def strata(self) -> np.ndarray:
+        """Small whole numbers, each of which folds and samples should spread evenly."""
+        return np.zeros(len(self), np.int16) if self.classes is None else self.target
+
     def sizes(self) -> np.ndarray | None:
         """Each row's weight times its exposure, or None if it has neither."""
         factors = [values for name, values in self.given().items() if FIELDS[name].is_size]

@@ -42,11 +42,11 @@ class CpuBackend:
         team: Team,
         first_round: int = 0,
         measures: bool = False,
-        total_to_match: tuple[float, float] = (0.0, 0.0),
+        totals_to_match: np.ndarray | None = None,
     ) -> None:
         """`start` holds the rows' scores so far, and broadcasts to (outputs, rows).
 
-        `total_to_match` is as `Objective.total_to_match` gives it.
+        `totals_to_match` is as `Objective.totals_to_match` gives it.
         """
         self._rows, self._objective, self._first_round = (
             BlockedRows(rows, team),
@@ -58,7 +58,7 @@ class CpuBackend:
         self._derivatives = make_derivatives(self._rows, objective, scores)
         self._meter = make_meter(self._rows, objective, scores, MOST_TREES) if measures else None
         self._rounds = _assembled(
-            self._rows, objective, params, self._derivatives, self._meter, total_to_match
+            self._rows, objective, params, self._derivatives, self._meter, totals_to_match
         )
         self._rounds.tree.round = first_round
         self._trees_per_round = objective.n_outputs // self._rounds.tree.leaf_width
@@ -160,7 +160,7 @@ def _assembled(
     params: TreeParams,
     derivatives: Derivatives,
     meter: Meter | None,
-    total_to_match: tuple[float, float],
+    totals_to_match: np.ndarray | None,
 ) -> Rounds:
     table, gradients, scores = table_of(rows.given.table), derivatives.out, derivatives.loss.scores
     width = objective.n_outputs if params.shared_trees else 1
@@ -188,7 +188,7 @@ def _assembled(
             step(smooth_leaves, sums) if smooths else None,
             quantile_step(rows, objective, tree, node_rows, scores),
             monotone_step(table, params, tree),
-            total_step(rows, params, tree, node_rows, scores, *total_to_match),
+            total_step(rows, params, tree, node_rows, scores, totals_to_match),
             update_step(rows, params, tree, node_rows, scores),
             step(store_tree, store),
         ),

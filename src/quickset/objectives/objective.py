@@ -133,12 +133,12 @@ class Objective:
         return self.intercept(sample)
 
     def matches_total(self, is_rebalanced: bool) -> bool:
-        """Whether trees are shifted so that predictions add up to `total_to_match`."""
+        """Whether trees are shifted so that predictions add up to `totals_to_match`."""
         return False
 
-    def total_to_match(self, sample: Sample) -> tuple[float, float]:
-        """The total, or 0 for none; and 1 or -1 if it is the second or first class's."""
-        return 0.0, 0.0
+    def totals_to_match(self, sample: Sample) -> np.ndarray | None:
+        """One for each of a prediction's numbers."""
+        return None
 
     def fewest_rows_in_leaf(self, n_rows: int) -> int:
         """That the default fit asks for."""

@@ -24,6 +24,8 @@ class Purpose(IntEnum):
     ENCODING = 7
     MEMBERS = 8
     NOISE = 9
+    COPIES = 20
+    SHUFFLES = 21
 
 
 @inline

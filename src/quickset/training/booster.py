@@ -94,13 +94,13 @@ class Plan:
             seed=settings.seed,
         )
 
-    def total_to_match(self) -> tuple[float, float]:
+    def totals_to_match(self) -> np.ndarray | None:
         is_rebalanced, data = self.balance.prior_shift is not None, self.data
         if not (self.settings.match_totals and self.objective.matches_total(is_rebalanced)):
-            return 0.0, 0.0
+            return None
         rows = self.learning_rows
         weight = None if data.targets.weight is None else data.targets.weight[rows]
-        return self.objective.total_to_match(
+        return self.objective.totals_to_match(
             Sample(data.targets.target[rows], weight, data.communicator)
         )
 
@@ -137,6 +137,6 @@ def booster_for(plan: Plan, scores: np.ndarray, team: Team, measures: bool) -> B
         team,
         first_round=plan.start.forest.n_iterations,
         measures=measures,
-        total_to_match=plan.total_to_match(),
+        totals_to_match=plan.totals_to_match(),
     )
     return Booster(plan, backend)

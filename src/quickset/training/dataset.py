@@ -1,7 +1,7 @@
 """Training and validation rows, checked and encoded once for any number of fits."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -50,6 +50,7 @@ class Dataset:
     first_input: tuple[int, ...] = (0, 0)  # of this worker's training and validation rows
     column_counts: dict[BinnedRows, ColumnCounts] = field(default_factory=dict)  # of each binning
     _binned: dict[Any, BinnedRows] = field(default_factory=dict)
+    _derived: dict[str, Any] = field(default_factory=dict)
     _binning: threading.Lock = field(default_factory=threading.Lock)
 
     def __len__(self) -> int:
@@ -83,6 +84,12 @@ class Dataset:
             return 1.0
         return self.communicator.total(weight) / self.total_train
 
+    def once(self, name: str, compute: Callable[["Dataset"], Any]) -> Any:
+        """What `compute` makes of these rows, kept for every later fit."""
+        if name not in self._derived:
+            self._derived[name] = compute(self)
+        return self._derived[name]
+
     def row_names(self, rows: np.ndarray) -> list[Any]:
         """Rows as the user would count them, for messages."""
         return [
@@ -99,13 +106,18 @@ class Dataset:
         """The rows' features in order, read afresh unless they are in memory."""
         return (encode(self.schema, X) for source in self.sources for X in source.batches())
 
-    def columns(self, indices: Sequence[int]) -> np.ndarray:
-        """(columns, rows). Each call may read the files again, so ask for all at once."""
-        result, start = np.empty((len(indices), len(self))), 0
+    def columns(self, indices: Sequence[int], rows: np.ndarray | None = None) -> np.ndarray:
+        """(columns, rows), of all rows or of some in ascending order.
+
+        Each call may read the files again, so ask for all at once.
+        """
+        result, start, done = np.empty((len(indices), len(self if rows is None else rows))), 0, 0
         for chunk in self.chunks() if len(indices) else ():
-            for place, index in enumerate(indices):
-                result[place, start : start + len(chunk)] = chunk.column(index)
-            start += len(chunk)
+            first, start = start, start + len(chunk)
+            if rows is not None:
+                chunk = chunk.take(rows[done : np.searchsorted(rows, start)] - first)
+            result[:, done : done + len(chunk)] = chunk.columns(indices)
+            done += len(chunk)
         return result
 
     def binned(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:

@@ -6,6 +6,7 @@ from quickset.engine.backend import TRAIN, UNUSED, VALIDATE
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.balancing import places_within
+from quickset.training.copies import Copies, copies_in
 from quickset.training.dataset import Dataset
 
 
@@ -20,12 +21,17 @@ def training_only(roles: np.ndarray) -> np.ndarray:
 
 
 def make_folds(
-    data: Dataset, n_folds: int, seed: int, within: np.ndarray | None = None
+    data: Dataset,
+    n_folds: int,
+    seed: int,
+    within: np.ndarray | None = None,
+    parts_few_copies: bool = False,
 ) -> list[np.ndarray]:
     """Folds of the rows that train under the roles `within`.
 
     With times, each fold validates on a later stretch and trains on all before it. With groups,
-    a group's rows stay together. Otherwise rows are shuffled, and classes spread evenly.
+    a group's rows stay together. Otherwise rows are shuffled, and classes spread evenly, but
+    copies of a row stay together, unless they are few and `parts_few_copies`.
     """
     rows = np.flatnonzero((default_roles(data) if within is None else within) == TRAIN)
     if data.targets.time is not None:
@@ -37,7 +43,11 @@ def make_folds(
         shuffled = np.argsort(hashed(seed, Purpose.FOLDS, np.arange(n_groups)), kind="stable")
         numbers = _equal_stretches(data, shuffled[data.targets.group[rows]], n_folds, "groups")
     else:
-        numbers = _stratified(data, rows, n_folds, seed)
+        copies = copies_in(data)
+        if copies is None or (parts_few_copies and not copies.are_many):
+            numbers = _stratified(data, rows, n_folds, seed)
+        else:
+            numbers = _with_copies_together(data, rows, copies, n_folds, seed)
     return folds_from_numbers(data, numbers, n_folds, rows)
 
 
@@ -57,16 +67,25 @@ def _roles(
     return roles
 
 
+def _with_copies_together(
+    data: Dataset, rows: np.ndarray, copies: Copies, n_folds: int, seed: int
+) -> np.ndarray:
+    """The first of each set of copies among `rows` is dealt out, and the others follow it."""
+    originals = data.communicator.gather(copies.own(data)[rows])
+    start = sum(map(len, originals[: data.communicator.rank]))
+    _, firsts, sets = np.unique(np.concatenate(originals), return_index=True, return_inverse=True)
+    dealt = np.sort(firsts)
+    own = dealt[(dealt >= start) & (dealt < start + len(rows))] - start
+    numbers = np.concatenate(data.communicator.gather(_stratified(data, rows[own], n_folds, seed)))
+    return numbers[np.searchsorted(dealt, firsts)][sets[start : start + len(rows)]]
+
+
 def _stratified(data: Dataset, rows: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
     """With rows in order of class, each run of `n_folds` is dealt out in a shuffled order."""
     if (n_rows := data.communicator.count(len(rows))) < n_folds:
         raise DataError(f"{n_folds} folds need as many rows; there are {n_rows}.")
-    codes = (
-        np.zeros(len(rows), np.int16) if data.targets.classes is None else data.targets.target[rows]
-    )
-    local = np.bincount(
-        codes, minlength=1 if data.targets.classes is None else len(data.targets.classes)
-    )
+    codes = data.targets.strata[rows]
+    local = np.bincount(codes, minlength=int(data.communicator.peak(codes)) + 1)
     counts = data.communicator.sum(local)
     firsts = np.cumsum(counts) - counts + data.communicator.before(local)
     runs, seats = np.divmod(places_within(codes, local) + firsts[codes], n_folds)

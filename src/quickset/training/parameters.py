@@ -229,7 +229,7 @@ class Settings:
         "Losses", 0, above_low=True, choices=(AUTO,), task="regression")
     match_totals: bool = _declared(
         True, bool,
-        "With the poisson, gamma or tweedie loss, or two rebalanced classes, shift each "
+        "With the poisson, gamma or tweedie loss, or rebalanced classes, shift each "
         "tree so that the training rows' predictions add up to their targets.",
         "Losses")
     prediction_intervals: bool = _declared(

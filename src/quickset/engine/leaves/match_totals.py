@@ -51,11 +51,12 @@ def total_step(
     tree: Tree,
     node_rows: NodeRows,
     scores: np.ndarray,
-    target_total: float,
-    rare_side: float,
+    totals: np.ndarray | None,
 ) -> Step | None:
-    if not target_total:
+    if totals is None:
         return None
+    if len(totals) > 2:
+        return class_total_step(rows, params, tree, scores, totals)
     matcher = TotalMatcher(
         blocks=rows.blocks,
         tree=tree,
@@ -63,8 +64,8 @@ def total_step(
         scores=scores,
         score_shift=0.0 if rows.given.score_shift is None else rows.given.score_shift[0],
         weight=rows.padded(rows.given.score_weight),
-        target_total=target_total,
-        rare_side=rare_side,
+        target_total=totals.min(),
+        rare_side=0.0 if len(totals) == 1 else 1.0 if totals[1] <= totals[0] else -1.0,
         max_step=params.max_leaf_step or np.inf,
         learning_rate=params.learning_rate,
         bits=FULL_BITS - rows.total_rows.bit_length(),

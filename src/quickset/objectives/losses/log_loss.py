@@ -100,6 +100,12 @@ class _OfClasses(Objective):
     def neutral_intercept(self, sample: Sample) -> np.ndarray:
         return np.zeros(self.n_outputs)
 
+    def matches_total(self, is_rebalanced: bool) -> bool:
+        return is_rebalanced
+
+    def totals_to_match(self, sample: Sample) -> np.ndarray:
+        return sample.class_sizes(len(self.classes))
+
     @property
     def prediction_labels(self) -> list[str]:
         return self.class_names
@@ -146,13 +152,6 @@ class TwoClasses(_OfClasses):
             return super().intercept(sample)
         guess = np.diff(_logs(sample.class_sizes(2)))
         return guess if sample.offset is None else self._root_from(float(guess[0]), sample)
-
-    def matches_total(self, is_rebalanced: bool) -> bool:
-        return is_rebalanced
-
-    def total_to_match(self, sample: Sample) -> tuple[float, float]:
-        sizes = sample.class_sizes(2)
-        return sizes.min(), 1.0 if sizes[1] <= sizes[0] else -1.0
 
 
 class ManyClasses(_OfClasses):

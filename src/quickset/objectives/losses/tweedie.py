@@ -82,12 +82,12 @@ class Tweedie(Objective):
     def matches_total(self, is_rebalanced: bool) -> bool:
         return True
 
-    def total_to_match(self, sample: Sample) -> tuple[float, float]:
+    def totals_to_match(self, sample: Sample) -> np.ndarray | None:
         """Where a few outliers make up the total, matching it would inflate every other row."""
         amounts = sample.target if sample.weight is None else sample.target * sample.weight
         total = sample.communicator.total(amounts)
         concentration = sample.communicator.total(np.square(amounts / total)) if total else 1.0
-        return total if concentration < 1 / FEWEST_EFFECTIVE_ROWS else 0.0, 0.0
+        return np.array([total]) if concentration < 1 / FEWEST_EFFECTIVE_ROWS else None
 
     def null_predictions(self, sample: Sample, exposure: np.ndarray | None) -> Any:
         if exposure is None:

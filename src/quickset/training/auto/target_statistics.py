@@ -18,6 +18,7 @@ from quickset.model.model import Encoding, Model
 from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.booster import Plan
+from quickset.training.copies import copies_in
 from quickset.training.session import Session
 
 FEWEST_LEVELS = 33  # below this, sets of levels do as well alone
@@ -75,7 +76,11 @@ class TargetStatistics:
                 * N_PARTS
                 // int(data.communicator.peak(data.targets.time[rows]) + 1)
             )
-        units = data.first_row + rows if data.targets.group is None else data.targets.group[rows]
+        units, copies = data.first_row + rows, copies_in(data)
+        if data.targets.group is not None:
+            units = data.targets.group[rows]
+        elif copies is not None and copies.are_many:
+            units = copies.own(data)[rows]
         return hashed(seed, Purpose.ENCODING, units) % N_PARTS
 
     def _derivatives(self, plan: Plan, rows: np.ndarray) -> list[tuple[np.ndarray, ...]]:

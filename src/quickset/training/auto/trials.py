@@ -76,7 +76,7 @@ class Trials:
         session = self._session
         for n_folds in range(N_FOLDS, 1, -1):
             try:
-                folds = make_folds(session.data, n_folds, session.settings.seed, roles)
+                folds = make_folds(session.data, n_folds, session.settings.seed, roles, True)
                 break
             except DataError:  # too few groups or times
                 if n_folds == 2:
