@@ -110,3 +110,14 @@ def test_the_resampled_size(options, size):
 def test_bad_weights_and_factors_are_named(options, message):
     with pytest.raises(ParameterError, match=message):
         QuicksetClassifier(n_estimators=1, **options).fit(*rare(0, 500))
+
+
+@pytest.mark.parametrize("how", [{"class_weight": "balanced"}, {"balance_classes": True}])
+@pytest.mark.parametrize("size", [{"n_estimators": 100}, {"effort": 0.3}])
+def test_a_rare_third_class_keeps_its_share(how, size):
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(24000, 6))
+    y = (np.c_[0 * X[:, 0], X[:, 0], X[:, 1] - 4] + rng.gumbel(size=(24000, 3))).argmax(axis=1)
+    model = QuicksetClassifier(**how, **size).fit(X[:4000], y[:4000])
+    shares = model.predict_proba(X[4000:]).mean(axis=0)
+    np.testing.assert_allclose(shares, np.bincount(y[:4000]) / 4000, rtol=0.25)

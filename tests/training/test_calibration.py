@@ -127,6 +127,8 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(guide):
     person = np.arange(200).repeat(6)
     X, y = rng.normal(size=(200, 4))[person], rng.integers(2, size=200)[person]
     model = QuicksetClassifier(calibration="sigmoid", **OVERFIT)
+    assert model.fit(X, y).predict_proba(X).max(axis=1).mean() < 0.7
+    X = X + 1e-6 * rng.normal(size=X.shape)
     assert model.fit(X, y).predict_proba(X).max(axis=1).mean() > 0.95
     assert model.fit(X, y, **{guide: person}).predict_proba(X).max(axis=1).mean() < 0.7
 
@@ -294,3 +296,33 @@ def test_an_option_that_cannot_act_is_refused(estimator, name, value):
     with pytest.raises(ParameterError, match=name) as caught:
         estimator(n_estimators=2, **{name: value}).fit(*noisy_labels(60, 0, 3))
     assert caught.value.name == name
+
+
+@pytest.mark.parametrize("size", [{"n_estimators": 50}, {"effort": 0.2}])
+def test_an_interrupted_fit_still_learns_what_was_asked_for(size):
+    X, signal = numeric(600)
+
+    def interrupt(progress):
+        if progress.iteration == 10:
+            raise KeyboardInterrupt
+
+    model = QuicksetClassifier(**size, calibration="sigmoid", threshold="f1")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, signal > 1, callbacks=[interrupt])
+    assert model.n_estimators_ <= 10
+    assert model.model_.calibration is not None and model.threshold_ != 0.5
+
+
+def test_a_second_interruption_says_what_the_model_lacks():
+    calls = []
+
+    def loss(y, scores):
+        calls.append(1)
+        if len(calls) > 30:
+            raise KeyboardInterrupt
+        return scores - y, np.ones(len(y))
+
+    model = QuicksetRegressor(loss=loss, n_estimators=50, prediction_intervals=True)
+    with pytest.warns(UserWarning, match="prediction_intervals"), pytest.raises(KeyboardInterrupt):
+        model.fit(*numeric())
+    assert model.n_estimators_ > 0

@@ -113,12 +113,13 @@ def test_no_row_is_encoded_by_its_own_target(kind):
     assert shifts[own].max() <= 1 < 3 < shifts.max()
 
 
-def test_groups_keep_copies_of_a_row_from_vouching_for_each_other():
+def test_groups_keep_near_copies_of_a_row_from_vouching_for_each_other():
     X, y = numeric(150)
     y = np.random.default_rng(5).normal(size=len(y))
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(y)), 8))
-    fooled = QuicksetRegressor(**QUICK).fit(X[rows], y[rows])
-    careful = QuicksetRegressor(**QUICK).fit(X[rows], y[rows], groups=rows)
+    visits = X[rows] + 1e-6 * np.random.default_rng(1).normal(size=X[rows].shape)
+    fooled = QuicksetRegressor(**QUICK).fit(visits, y[rows])
+    careful = QuicksetRegressor(**QUICK).fit(visits, y[rows], groups=rows)
     assert careful.predict(X).std() < 0.4 < 0.8 < fooled.predict(X).std()
 
 
@@ -154,3 +155,53 @@ def test_stopping_during_a_trial_keeps_its_trees():
 def test_fifty_rounds_at_the_automatic_rate_fit():
     X, y = numeric(2000)
     assert quickset.QuicksetRegressor(n_estimators=50).fit(X, y).score(X, y) > 0.93
+
+
+def noisy_credit(n_rows=6000):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 3)), columns=["strong", "fair", "weak"])
+    y = X @ [1.0, 0.6, 0.4] + rng.logistic(size=n_rows) > 1
+    noise = {f"noise{k}": rng.integers(k, size=n_rows).astype(str) for k in (20, 200)}
+    return X.assign(**noise, gaussian=rng.normal(size=n_rows)), y
+
+
+def test_columns_without_held_out_value_are_not_used():
+    model = QuicksetClassifier(**QUICK).fit(*noisy_credit())
+    assert not model.importance("weight")[3:].any()
+    assert list(np.argsort(-model.feature_importances_)[:3]) == [0, 1, 2]
+
+
+def test_many_weak_columns_are_kept_for_what_they_do_together():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 20))
+    model = QuicksetRegressor(**QUICK).fit(X, X.sum(axis=1) + 6 * rng.normal(size=1500))
+    assert np.count_nonzero(model.importance("weight")) >= 17
+
+
+def test_more_rounds_of_a_default_model_go_on_as_it_was():
+    X, y = noisy_credit(3000)
+    first = QuicksetClassifier().fit(X, y)
+    more = QuicksetClassifier(n_estimators=20).fit(X, y, checkpoint=first)
+    assert more.n_estimators_ == first.n_estimators_ + 20
+    for name in ("learning_rate", "max_depth", "members"):
+        assert more.chosen_params_[name] == first.chosen_params_[name]
+    assert (more.importance("weight") > 0).tolist() == (first.importance("weight") > 0).tolist()
+    assert 0 < np.abs(more.predict_proba(X) - first.predict_proba(X)).mean() < 0.01
+    told = QuicksetClassifier(n_estimators=2, max_depth=1).fit(X, y, checkpoint=first)
+    assert told.chosen_params_["max_depth"] == 1
+
+
+def test_the_history_of_a_model_with_target_statistics_is_its_own():
+    X, y = towns(2000, 50)
+    model = QuicksetRegressor(**QUICK, score_each_iteration=True).fit(X, y)
+    for count in (3, model.n_estimators_):
+        error = np.mean((model.predict(X, count) - y) ** 2)
+        assert model.history_["training_mse"][count] == pytest.approx(error)
+
+
+def test_the_held_out_curve_ends_at_the_reported_error():
+    X, y = towns(2000, 50)
+    run = quickset.train(X.assign(y=y), "y")
+    (curve,) = [each.mse for each in run.report.histories if each.rows == "out-of-fold"]
+    assert curve[-1] == pytest.approx(run.metrics["mse"])
+    assert curve[0] == pytest.approx(np.var(y))

@@ -70,4 +70,6 @@ def _fit(
     if context.resumed is not None:
         control = control.resumed_from(context.resumed)
     result = fit_model(dataset_of(context), context.with_threads(settings), control)
-    return None if context.communicator.rank else replace(result, held_out=None)
+    return (
+        None if context.communicator.rank else replace(result, held_out=None, held_out_history=None)
+    )

@@ -124,6 +124,7 @@ class QuicksetEstimator(BaseEstimator):
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
         from quickset.estimators.fitting import fit_anywhere, validation_rows
+        from quickset.training.finishing import lacking_note
         from quickset.training.loop import Interrupted
 
         training = X, Targets(y, sample_weight, offset, exposure, groups, times)
@@ -134,6 +135,8 @@ class QuicksetEstimator(BaseEstimator):
             )
         except Interrupted as interruption:
             self.model_ = interruption.model
+            if note := lacking_note(self.model_):
+                warn(note)
             raise
         return self
 

@@ -73,6 +73,7 @@ class Objective:
     flat_hessian: bool = False  # splits are chosen as if every hessian were 1
     has_unit_hessian: bool = False  # every one is 1
     has_bounded_gradients: bool = False  # so that a few can never dwarf the rest
+    loss_per_gradient: float = 2.0  # `errors` gives this multiple of what `derivatives` follows
     hessian_unit: float = 1.0  # one row's, or one claim's where hessians have the target's scale
 
     task: ClassVar[Task] = "regression"

@@ -47,6 +47,13 @@ class Plan:
         """A mask of the training rows, whether or not class balancing drew them."""
         return (self.balance.roles == TRAIN) | (self.balance.roles == UNDERSAMPLED)
 
+    def measured_weights(self) -> np.ndarray:
+        """What to divide each of the back end's loss sums by."""
+        data, parts = self.data, (self.learning_rows, self.balance.roles == VALIDATE)
+        if data.targets.weight is None:
+            return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
+        return np.repeat([data.communicator.total(data.targets.weight[part]) for part in parts], 2)
+
     def training_rows(self) -> TrainingRows:
         data, sizes = (
             self.data,
@@ -118,13 +125,6 @@ class Booster:
         """(outputs, validation rows), with class balancing undone."""
         scores, shift = self.backend.scores[:, self.validation_rows], self.plan.balance.prior_shift
         return scores if shift is None else scores + shift[:, None]
-
-    def measured_weights(self) -> np.ndarray:
-        """What to divide each of the back end's loss sums by."""
-        data, parts = self.plan.data, (self.plan.learning_rows, self.plan.balance.roles == VALIDATE)
-        if data.targets.weight is None:
-            return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
-        return np.repeat([data.communicator.total(data.targets.weight[part]) for part in parts], 2)
 
 
 def booster_for(plan: Plan, scores: np.ndarray, team: Team, measures: bool) -> Booster:

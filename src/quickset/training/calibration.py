@@ -1,12 +1,15 @@
 """What a model learns from held-out scores: calibration, a threshold and prediction intervals."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
+from quickset.engine.backend import TRAIN
 from quickset.model.intervals import residual_quantiles
 from quickset.model.model import Calibration, Model
 from quickset.model.outputs import predictions
+from quickset.objectives.objective import Sample
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.array_math import logarithms
@@ -17,6 +20,7 @@ from quickset.training.parameters import Settings
 FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
 TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order
 MOST_NEWTON_STEPS = 100
+SHARE_TOLERANCE = 1e-3
 
 
 def calibrated(
@@ -44,6 +48,29 @@ def calibrated(
         probability = predictions(model, raw)[:, 1]
         model = replace(model, threshold=_best_threshold(probability, target, weight, settings))
     return model
+
+
+def shift_to_true_shares(
+    model: Model, data: Dataset, roles: np.ndarray, rows: np.ndarray, raw: np.ndarray
+) -> np.ndarray:
+    """What to add to `raw` so that `rows` get each class's share of the training rows.
+
+    Trees overfit the heavy rows of a rare class, so undoing its weight alone leaves it far short.
+    """
+    targets, everyone = data.targets, data.communicator
+    training = targets.take(roles == TRAIN)
+    wanted = Sample(training.target, training.weight, everyone).class_sizes(model.n_outputs)
+    held = Sample(
+        targets.target[rows], None if targets.weight is None else targets.weight[rows], everyone
+    )
+    shift, shares = np.zeros(model.n_outputs), wanted / math.fsum(wanted)
+    for _ in range(MOST_NEWTON_STEPS if everyone.count(len(rows)) else 0):
+        predicted = map(held.mean, predictions(model, raw + shift).T)
+        steps = [log(a / b) if a and b else 0.0 for a, b in zip(shares, predicted, strict=True)]
+        shift += steps
+        if np.abs(steps).max() < SHARE_TOLERANCE:
+            break
+    return shift
 
 
 def _line(slope: float, intercept: float, centre: float = 0.0) -> Calibration:

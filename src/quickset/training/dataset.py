@@ -1,7 +1,7 @@
 """Training and validation rows, checked and encoded once for any number of fits."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
@@ -106,19 +106,26 @@ class Dataset:
         """The rows' features in order, read afresh unless they are in memory."""
         return (encode(self.schema, X) for source in self.sources for X in source.batches())
 
-    def columns(self, indices: Sequence[int], rows: np.ndarray | None = None) -> np.ndarray:
+    def columns(self, indices: Any, rows: np.ndarray | None = None) -> np.ndarray:
         """(columns, rows), of all rows or of some in ascending order.
 
         Each call may read the files again, so ask for all at once.
         """
-        result, start, done = np.empty((len(indices), len(self if rows is None else rows))), 0, 0
-        for chunk in self.chunks() if len(indices) else ():
+        result = np.empty((len(indices), len(self if rows is None else rows)))
+        for part, chunk in self.chunks_at(rows) if len(indices) else ():
+            result[:, part] = chunk.columns(indices)
+        return result
+
+    def chunks_at(self, rows: np.ndarray | None) -> Iterator[tuple[slice, Matrix]]:
+        """The features of some rows in ascending order, or of all, and their places among those."""
+        start = done = 0
+        for chunk in self.chunks():
             first, start = start, start + len(chunk)
             if rows is not None:
                 chunk = chunk.take(rows[done : np.searchsorted(rows, start)] - first)
-            result[:, done : done + len(chunk)] = chunk.columns(indices)
+            if len(chunk):
+                yield slice(done, done + len(chunk)), chunk
             done += len(chunk)
-        return result
 
     def binned(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:
         with self._binning:
@@ -137,6 +144,16 @@ class Dataset:
             table = bin_rows(self.chunks(), bins, storage, n_threads)
         self.column_counts[table] = counts
         return table
+
+    def narrowed(
+        self, table: BinnedRows, is_kept: np.ndarray, low_memory: bool, n_threads: int
+    ) -> BinnedRows:
+        """The table's bins for only some of the columns."""
+        bins = [each.bins for each in table.features if is_kept[each.bins.column]]
+        is_exact = any(each.by_value is not None for each in table.features)
+        with self.communicator.together():
+            storage = Storage(len(self), self.is_sparse, is_exact, low_memory)
+            return bin_rows(self.chunks(), bins, storage, n_threads)
 
     def _with_rare_values(self, bins: list[Bins], rules: BinRules, n_threads: int) -> list[Bins]:
         """A column that is constant in the sample may not be in all rows."""

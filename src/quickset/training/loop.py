@@ -16,7 +16,7 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import map_threads
 from quickset.training.booster import Booster
-from quickset.training.results import History
+from quickset.training.results import HeldOut, History
 
 MEASURES = ("training_loss", "training_mse", "validation_loss", "validation_mse")
 METRIC = "validation_metric"
@@ -60,6 +60,7 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
+        self.held_out: HeldOut | None = None  # rows that it has not learnt, if it is a trial's
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class Loop:
     _metrics: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._weights = sum(booster.measured_weights() for booster in self.boosters)
+        self._weights = sum(booster.plan.measured_weights() for booster in self.boosters)
         self._communicator = self.boosters[0].plan.data.communicator
         self._record_metric()
 

@@ -229,8 +229,8 @@ class Settings:
         "Losses", 0, above_low=True, choices=(AUTO,), task="regression")
     match_totals: bool = _declared(
         True, bool,
-        "With the poisson, gamma or tweedie loss, or rebalanced classes, shift each "
-        "tree so that the training rows' predictions add up to their targets.",
+        "With the poisson, gamma or tweedie loss, or rebalanced classes, shift the "
+        "scores so that predictions add up to their targets.",
         "Losses")
     prediction_intervals: bool = _declared(
         False, bool,
@@ -324,6 +324,10 @@ class Settings:
     def patience(self) -> int | None:
         """The rounds to wait for a better validation score, if the user gave a number."""
         return self.early_stopping_rounds if isinstance(self.early_stopping_rounds, int) else None
+
+    @property
+    def matches_class_shares(self) -> bool:
+        return self.match_totals and (self.balance_classes or self.class_weight is not None)
 
     @property
     def needing_held_out(self) -> list[str]:

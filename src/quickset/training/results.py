@@ -17,6 +17,7 @@ class FitResult:
     model: Model
     held_out: HeldOut | None = None  # if trials sized the model
     was_stopped: bool = False  # by a callback or the time limit
+    held_out_history: Callable[[], History] | None = None  # of the rows of `held_out`
 
 
 @dataclass(frozen=True, eq=False)

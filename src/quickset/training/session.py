@@ -107,9 +107,15 @@ class Session:
         check_checkpoint_obeys(self.settings.monotonic_cst, checkpoint)
 
     @property
+    def is_blended(self) -> bool:
+        """Whether this is the default fit, or more rounds of a model that it made."""
+        checkpoint = self.control.checkpoint
+        return self.settings.is_automatic or bool(checkpoint and checkpoint.chosen.get("members"))
+
+    @property
     def encodes_levels(self) -> bool:
         """Whether many-level categories become target statistics."""
-        return self.settings.is_automatic and self.settings.group_split is True
+        return self.is_blended and self.settings.group_split is True
 
     @lazy
     def table(self) -> BinnedRows:
@@ -123,9 +129,18 @@ class Session:
         )
         return self.data.binned(rules, settings.low_memory, self.n_threads)
 
+    def narrowed(self, table: BinnedRows, is_kept: np.ndarray) -> BinnedRows:
+        return self.data.narrowed(table, is_kept, self.settings.low_memory, self.n_threads)
+
     def count(self, roles: np.ndarray, role: int) -> int:
         """Of all workers' rows."""
         return self.data.communicator.count(np.count_nonzero(roles == role))
+
+    def is_past(self, deadline: float | None) -> bool:
+        """For any worker."""
+        return (
+            deadline is not None and self.data.communicator.count(time.monotonic() > deadline) > 0
+        )
 
     def measures(self, roles: np.ndarray) -> bool:
         """Whether a model of these rows has a history."""
@@ -144,6 +159,7 @@ class Session:
             "calibration": None,
             "residual_quantiles": None,
             "profile": None,
+            "held_out_value": None,
             "params": self.params,
         }
         if (start := self.control.checkpoint) is None:

@@ -55,8 +55,6 @@ def total_step(
 ) -> Step | None:
     if totals is None:
         return None
-    if len(totals) > 2:
-        return class_total_step(rows, params, tree, scores, totals)
     matcher = TotalMatcher(
         blocks=rows.blocks,
         tree=tree,

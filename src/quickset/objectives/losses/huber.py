@@ -60,4 +60,4 @@ def huber(params: Mapping[str, Any], classes: None) -> Objective:
     delta = params.get("huber_delta", "auto")
     settings = np.array([np.nan if delta == "auto" else float(delta)])
     kernels = derivative_kernel(_derivatives), error_kernel(_errors)
-    return Huber("huber", *kernels, settings=settings, flat_hessian=True)
+    return Huber("huber", *kernels, settings=settings, flat_hessian=True, loss_per_gradient=1.0)

@@ -101,7 +101,7 @@ class _OfClasses(Objective):
         return np.zeros(self.n_outputs)
 
     def matches_total(self, is_rebalanced: bool) -> bool:
-        return is_rebalanced
+        return is_rebalanced and not self.outputs_compete
 
     def totals_to_match(self, sample: Sample) -> np.ndarray:
         return sample.class_sizes(len(self.classes))
@@ -186,7 +186,15 @@ def log_loss(params: Mapping[str, Any], classes: np.ndarray) -> Objective:
     factor = params.get("multiclass_hessian", "auto")
     factors = np.full(count, count / (count - 1) if factor == "auto" else float(factor))
     kernels = _softmax_derivatives, _softmax_errors
-    return ManyClasses("log_loss", *kernels, SOFTMAX, factors, classes, has_bounded_gradients=True)
+    return ManyClasses(
+        "log_loss",
+        *kernels,
+        SOFTMAX,
+        factors,
+        classes,
+        has_bounded_gradients=True,
+        loss_per_gradient=1.0,
+    )
 
 
 def binary_log_loss(params: Mapping[str, Any], classes: np.ndarray) -> Objective:
@@ -195,5 +203,10 @@ def binary_log_loss(params: Mapping[str, Any], classes: np.ndarray) -> Objective
         raise ParameterError(message, "loss")
     kernels = derivative_kernel(_binary_derivatives), error_kernel(_binary_errors)
     return TwoClasses(
-        "log_loss", *kernels, TWO_CLASSES, classes=classes, has_bounded_gradients=True
+        "log_loss",
+        *kernels,
+        TWO_CLASSES,
+        classes=classes,
+        has_bounded_gradients=True,
+        loss_per_gradient=1.0,
     )

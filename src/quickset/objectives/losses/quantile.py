@@ -38,10 +38,18 @@ class _OfLevels(Objective):
     quantile_leaves = True
 
     @classmethod
-    def of(cls, name: str, errors: Formula, levels: list[float]) -> Objective:
+    def of(cls, name: str, errors: Formula, levels: list[float], scale: float) -> Objective:
         kernels = derivative_kernel(_derivatives), error_kernel(errors)
         link = SORTED if len(levels) > 1 else IDENTITY
-        return cls(name, *kernels, link, np.array(levels), flat_hessian=True, has_unit_hessian=True)
+        return cls(
+            name,
+            *kernels,
+            link,
+            np.array(levels),
+            flat_hessian=True,
+            has_unit_hessian=True,
+            loss_per_gradient=scale,
+        )
 
     def intercept(self, sample: Sample) -> np.ndarray:
         rests = sample.target - (0 if sample.offset is None else sample.offset)
@@ -86,7 +94,7 @@ class Quantiles(_OfLevels):
 
 
 def absolute_error(params: Mapping[str, Any], classes: None) -> Objective:
-    return AbsoluteError.of("absolute_error", _absolute_errors, [0.5])
+    return AbsoluteError.of("absolute_error", _absolute_errors, [0.5], 2.0)
 
 
 def quantile(params: Mapping[str, Any], classes: None) -> Objective:
@@ -96,4 +104,4 @@ def quantile(params: Mapping[str, Any], classes: None) -> Objective:
     if not (levels and are_shares and levels == sorted(set(levels))):
         message = f"quantile must be between 0 and 1, or an ascending list of such; got {given!r}."
         raise ParameterError(message, "quantile")
-    return Quantiles.of("quantile", _pinball_errors, levels)
+    return Quantiles.of("quantile", _pinball_errors, levels, 1 / len(levels))

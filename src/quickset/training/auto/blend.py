@@ -8,7 +8,8 @@ import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS
 from quickset.engine.cpu import CpuLossMeter
-from quickset.model.forest import Forest, averaged
+from quickset.model.forest import LEAF, Forest, averaged
+from quickset.model.model import Model
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan, booster_for
 
@@ -52,15 +53,32 @@ class Blend:
         return self._done
 
     def forest(self, n_rounds: int) -> Forest:
-        forests = []
-        for member, backend in zip(self._members, self._backends, strict=True):
-            rounds = self._share(member, np.arange(n_rounds + 1))
-            forest = backend.forest(rounds[-1])
-            forests.append(replace(forest, iteration_starts=forest.iteration_starts[rounds]))
-        return averaged(forests, [member.weight for member in self._members])
+        shares = [self._share(member, np.arange(n_rounds + 1)) for member in self._members]
+        forests = [each.forest(own[-1]) for each, own in zip(self._backends, shares, strict=True)]
+        return interleaved(forests, shares, [member.weight for member in self._members])
 
     def loss_sums(self) -> np.ndarray:
         return np.reshape(self._sums, (-1, N_LOSS_SUMS))
 
     def _share(self, member: Member, rounds: Any) -> Any:
         return -(-rounds * member.n_rounds // self.n_rounds)
+
+
+def side_by_side(models: Sequence[Model]) -> tuple[Model, list[Forest]]:
+    """The first model with the derived features of all, and each one's forest numbered to suit."""
+    first, encodings, forests = models[0], list(models[0].encodings), []
+    for model in models:
+        encodings += [each for each in model.encodings if each not in encodings]
+        places = [len(first.schema) + encodings.index(each) for each in model.encodings]
+        numbers = np.array([*range(len(first.schema)), *places, LEAF], np.int32)
+        forests.append(replace(model.forest, feature=numbers[model.forest.feature]))
+    return replace(first, encodings=tuple(encodings)), forests
+
+
+def interleaved(
+    forests: Sequence[Forest], shares: Sequence[np.ndarray], weights: Sequence[float]
+) -> Forest:
+    """The weighted mean, whose first n rounds hold the first `share[n]` of each forest."""
+    pairs = zip(forests, shares, strict=True)
+    regrouped = [replace(each, iteration_starts=each.iteration_starts[own]) for each, own in pairs]
+    return averaged(regrouped, weights)

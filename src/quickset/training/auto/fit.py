@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,18 @@ import numpy as np
 from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.model import Model
 from quickset.runtime.team import Team
-from quickset.training.auto.blend import Blend, Member
+from quickset.training.auto.blend import Blend, Member, interleaved, side_by_side
+from quickset.training.auto.continuing import continued_members
+from quickset.training.auto.held_out import (
+    FoldModel,
+    pooled_history,
+    pooled_scores,
+    replayed_history,
+)
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
-from quickset.training.booster import Booster
+from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in, plain_settings
 from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
@@ -36,21 +44,22 @@ Weighted = Sequence[tuple[Trial, float]]
 
 def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
     settings, n_rows = session.settings, session.count(roles, TRAIN)
+    whole = session.plan(roles, plain_settings(settings, session.objective, n_rows))
+    if not settings.is_automatic:
+        return _continued(session, whole)
     may_steer = settings.patience or not session.control.validation_only_judges
     steers = session.count(roles, VALIDATE) and settings.early_stopping_rounds and may_steer
-    whole = session.plan(roles, plain_settings(settings, session.objective, n_rows))
     if not steers and n_rows < FEWEST_ROWS:
         loop = session.loop([whole], Stopping(UNTRIED_ROUNDS))
         return _run(session, loop, chosen_in(whole.settings))
 
     budget = budget_for(session.objective, n_rows, settings.effort)
     whole = replace(whole, shared_trees=budget.shared_trees)
-    statistics = TargetStatistics(session, whole.start)
-    trials = Trials(session, whole, roles if steers else training_only(roles), statistics, budget)
+    trials = Trials(session, whole, roles if steers else training_only(roles), budget)
     try:
         weighted = _weigh(trials.run())
     except StoppedEarly as stopped:
-        return FitResult(stopped.model, was_stopped=True)
+        return FitResult(stopped.fold.model, partial(pooled_scores, [stopped.fold]), True)
     if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
         return FitResult(whole.start)
     more_rows = 0.0 if steers else 1 / trials.training_share - 1
@@ -59,25 +68,75 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
         _sized(session, budget, weighted, more_rows)
     ):
         own = replace(trial.settings, learning_rate=rate, random_state=member_seed(session, number))
-        plan = replace(whole, settings=own, regularization=trial.recipe.regularization)
-        members.append(Member(statistics.added(plan), n_rounds, weight))
-    team = Team(session.threads_for(1)[1])
-    blend = Blend(members, session.scores(whole.start), team, session.measures(roles))
-    stopping = Stopping(blend.n_rounds, (lambda best: blend.n_rounds) if steers else None)
-    loop = session.watching([Booster(members[0].plan, blend)], stopping)
-    result = _run(session, loop, _described(members, weighted))
-    return replace(result, held_out=lambda: trials.held_out(weighted))
+        members.append(Member(trials.plan_for(trial, own), n_rounds, weight))
+    n_rounds = max(member.n_rounds for member in members)
+    stopping = Stopping(n_rounds, (lambda best: n_rounds) if steers else None)
+    loop = _blending(session, whole, members, stopping)
+    result = _run(session, loop, _described(members, weighted), trials.held_out_value)
+    folds = cache(partial(_blended_folds, weighted, loop.kept_rounds))
+    return replace(
+        result,
+        held_out=lambda: pooled_scores(folds()),
+        held_out_history=lambda: pooled_history(folds()),
+    )
 
 
-def _run(session: Session, loop: Loop, chosen: dict[str, Any]) -> FitResult:
+def _continued(session: Session, whole: Plan) -> FitResult:
+    settings, checkpoint = session.settings, session.control.checkpoint
+    assert checkpoint is not None
+    n_rounds, patience = int(settings.n_estimators) - session.control.rounds_done, settings.patience
+    table, value = whole.table, checkpoint.held_out_value
+    statistics = TargetStatistics(session, whole.start)
+    if value is not None:
+        whole = replace(whole, table=session.narrowed(table, value > 0))
+        statistics.drop(value <= 0)
+    members = [
+        replace(member, plan=statistics.added(member.plan))
+        for member in continued_members(session, whole, n_rounds)
+    ]
+    stopping = Stopping(n_rounds, None if patience is None else lambda best: patience)
+    chosen = chosen_in(members[0].plan.settings) | {"members": checkpoint.chosen["members"]}
+    return _run(session, _blending(session, whole, members, stopping), chosen, value)
+
+
+def _blending(session: Session, whole: Plan, members: Sequence[Member], stopping: Stopping) -> Loop:
+    team, measures = Team(session.threads_for(1)[1]), session.measures(whole.balance.roles)
+    blend = Blend(members, session.scores(whole.start), team, measures)
+    return session.watching([Booster(members[0].plan, blend)], stopping)
+
+
+def _run(
+    session: Session, loop: Loop, chosen: dict[str, Any], value: np.ndarray | None = None
+) -> FitResult:
     (booster,) = loop.boosters
+    start = replace(booster.plan.start, held_out_value=value)
+    before = session.control.checkpoint.encodings if session.control.checkpoint else ()
 
     def model_at(n_rounds: int) -> Model:
-        forest = booster.backend.forest(n_rounds)
-        return session.extended(booster.plan.start, forest, loop.history(n_rounds), chosen)
+        history = loop.history(n_rounds)
+        if len(start.encodings) > len(before):
+            # Training rows were boosted on statistics of other rows, which the model does not use.
+            history = {k: v for k, v in history.items() if not k.startswith("training")}
+        return session.extended(start, booster.backend.forest(n_rounds), history, chosen)
 
     loop.run(session.control.callbacks, model_at)
-    return FitResult(model_at(loop.kept_rounds), was_stopped=loop.was_stopped)
+    model = model_at(loop.kept_rounds)
+    if session.settings.score_each_iteration and len(start.encodings) > len(before):
+        model = replace(model, history=model.history | replayed_history(booster.plan, model))
+    return FitResult(model, was_stopped=loop.was_stopped)
+
+
+def _blended_folds(weighted: Weighted, n_rounds: int) -> list[FoldModel]:
+    """Each fold's trials, blended into as many rounds as the model has."""
+    trials, weights = zip(*weighted, strict=True)
+    blended = []
+    for folds in zip(*(trial.folds for trial in trials), strict=True):
+        joined = side_by_side([fold.model for fold in folds])
+        sizes = [forest.n_iterations for forest in joined[1]]
+        shares = [-(-np.arange(n_rounds + 1) * size // max(1, n_rounds)) for size in sizes]
+        model = replace(joined[0], forest=interleaved(joined[1], shares, weights))
+        blended.append(FoldModel(folds[0].plan, model))
+    return blended
 
 
 def _weigh(trials: Sequence[Trial]) -> Weighted:

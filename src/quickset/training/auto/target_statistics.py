@@ -40,6 +40,11 @@ class TargetStatistics:
             )
         ]
 
+    def drop(self, is_dropped: np.ndarray) -> None:
+        pairs = zip(self._columns, self._codes, strict=True)
+        self._codes = [codes for column, codes in pairs if not is_dropped[column]]
+        self._columns = {c: size for c, size in self._columns.items() if not is_dropped[c]}
+
     def added(self, plan: Plan) -> Plan:
         """With encodings from the plan's training rows, in its starting model and its table."""
         session, data = self._session, self._session.data

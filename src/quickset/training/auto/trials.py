@@ -2,23 +2,24 @@
 
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from quickset.engine.backend import TRAIN, VALIDATE
-from quickset.model.forest import Forest
-from quickset.model.model import Model
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
+from quickset.training.auto.held_out import FoldModel, pooled_scores
 from quickset.training.auto.recipes import Budget, Recipe, tree_cost
+from quickset.training.auto.screening import screened
+from quickset.training.auto.shortlist import shortlisted
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
 from quickset.training.booster import Plan
 from quickset.training.defaults import chosen_in, settled
 from quickset.training.folds import make_folds
-from quickset.training.loop import Stopping
+from quickset.training.loop import Interrupted, Stopping
 from quickset.training.parameters import Settings
 from quickset.training.session import Session
 
@@ -27,6 +28,7 @@ PATIENT_DISTANCE = 3.0  # rounds times rate
 PATIENT_SHARE = 0.25
 MOST_TRIAL_ROUNDS = 20_000
 TRIALS_SHARE_OF_TIME = 0.55
+RETRIAL_NOISE = 0.01  # of the loss: a trial that fitted so much noise is run again without it
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +37,55 @@ class Trial:
     settings: Settings
     n_rounds: int
     score: float
-    forests: list[Forest]  # of the folds
+    folds: list[FoldModel]
     seconds_per_round: float  # of one fold
+    loss: float  # on the held-out rows, whatever the score is
 
     @property
     def cost_per_round(self) -> float:
         """Of scoring, for each output that has trees of its own."""
-        forest = self.forests[0]
+        forest = self.folds[0].model.forest
         return tree_cost((len(forest.feature) / max(1, forest.n_trees) + 1) / 2, forest.leaf_width)
 
 
 class StoppedEarly(Exception):
     """A callback ended the fit during a trial."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
+    def __init__(self, fold: FoldModel) -> None:
+        self.fold = fold
 
 
 class Trials:
     """Validation rows make the one fold; without them, folds are cut from the training rows."""
 
-    def __init__(
-        self,
-        session: Session,
-        whole: Plan,
-        roles: np.ndarray,
-        statistics: TargetStatistics,
-        budget: Budget,
-    ) -> None:
-        self._session, self._budget, self._plans = session, budget, []
+    def __init__(self, session: Session, whole: Plan, roles: np.ndarray, budget: Budget) -> None:
+        self._session, self._budget, self._whole = session, budget, whole
+        self._statistics = TargetStatistics(session, whole.start)
         folds = [roles] if session.count(roles, VALIDATE) else self._folds(roles)
-        for number, fold in enumerate(folds):
-            settings = replace(whole.settings, random_state=member_seed(session, -1 - number))
-            balanced = balance(session.data, fold, session.settings)
-            self._plans.append(
-                statistics.added(replace(whole, balance=balanced, settings=settings))
+        self._balances = [balance(session.data, fold, session.settings) for fold in folds]
+        self._plans = self._fold_plans()
+        self.held_out_value: np.ndarray | None = None
+
+    def _fold_plans(self) -> list[Plan]:
+        seeds = [member_seed(self._session, -1 - fold) for fold in range(len(self._balances))]
+        return [
+            self._with_features(
+                replace(
+                    self._whole,
+                    balance=own,
+                    settings=replace(self._whole.settings, random_state=seed),
+                )
             )
+            for own, seed in zip(self._balances, seeds, strict=True)
+        ]
+
+    def plan_for(self, trial: Trial, settings: Settings) -> Plan:
+        """Of all the rows, and the columns that the trials kept."""
+        plan = replace(self._whole, settings=settings, regularization=trial.recipe.regularization)
+        return self._with_features(plan)
+
+    def _with_features(self, plan: Plan) -> Plan:
+        return self._statistics.added(shortlisted(self._session, plan))
 
     def _folds(self, roles: np.ndarray) -> list[np.ndarray]:
         session = self._session
@@ -95,12 +110,32 @@ class Trials:
 
     def run(self) -> list[Trial]:
         deadline, recipes, started = self._session.deadline, self._budget.recipes, time.monotonic()
-        trials = []
+        trials: list[Trial] = []
         for number, recipe in enumerate(recipes, 1):
             share = TRIALS_SHARE_OF_TIME * number / len(recipes)
             until = None if deadline is None else started + (deadline - started) * share
-            trials.append(self._try(recipe, f"trial {number} of {len(recipes)}", until))
+            if trials and self._session.is_past(until):
+                continue
+            stage = f"trial {number} of {len(recipes)}"
+            trials.append(self._try(recipe, stage, until))
+            if number == 1 and self._screen(trials[0]) and not self._session.is_past(until):
+                trials[0] = self._try(recipe, stage, until)
         return trials
+
+    def _screen(self, trial: Trial) -> bool:
+        """Drop the columns that have no held-out value, and say whether they spoilt the trial."""
+        session = self._session
+        if session.control.checkpoint is not None:  # which has seen every fold
+            return False
+        found = screened(trial.folds)
+        self.held_out_value = found.value if found.value.any() else None
+        if not found.is_dropped.any():
+            return False
+        table = session.narrowed(self._whole.table, ~found.is_dropped)
+        self._whole = replace(self._whole, table=table)
+        self._statistics.drop(found.is_dropped)
+        self._plans = self._fold_plans()
+        return found.noise > RETRIAL_NOISE * trial.loss
 
     def _try(self, recipe: Recipe, stage: str, deadline: float | None) -> Trial:
         session, budget = self._session, self._budget
@@ -125,36 +160,30 @@ class Trials:
         started = time.monotonic()
         loop = session.loop(plans, Stopping(most, waits, deadline=deadline, stage=stage))
 
-        def model_at(n_rounds: int) -> Model:
-            forest = loop.boosters[-1].backend.forest(n_rounds)
-            return session.extended(plans[-1].start, forest, {}, chosen_in(settings))
+        def fold_at(number: int, n_rounds: int) -> FoldModel:
+            forest = loop.boosters[number].backend.forest(n_rounds)
+            model = session.extended(plans[number].start, forest, {}, chosen_in(settings))
+            return FoldModel(plans[number], model)
 
-        loop.run(session.control.callbacks, model_at)
+        try:
+            loop.run(session.control.callbacks, lambda n_rounds: fold_at(-1, n_rounds).model)
+        except Interrupted as interruption:
+            fold = FoldModel(plans[-1], interruption.model)
+            interruption.held_out = partial(pooled_scores, [fold])
+            raise
         if loop.was_told_to_stop:
-            raise StoppedEarly(model_at(loop.n_rounds))
+            raise StoppedEarly(fold_at(-1, loop.n_rounds))
         seconds = max(session.data.communicator.gather(time.monotonic() - started))
+        history, kept = loop.history(), loop.kept_rounds
         return Trial(
             recipe,
             settings,
-            loop.kept_rounds,
-            float(loop.history()[loop.stopping.follows][loop.kept_rounds]),
-            [booster.backend.forest(loop.kept_rounds) for booster in loop.boosters],
+            kept,
+            float(history[loop.stopping.follows][kept]),
+            [fold_at(number, kept) for number in range(len(plans))],
             seconds / max(1, loop.n_rounds) / len(plans),
+            float(history["validation_loss"][kept]),
         )
-
-    def held_out(self, weighted: Sequence[tuple[Trial, float]]) -> tuple[np.ndarray, np.ndarray]:
-        """The folds' validation rows, and the raw scores that this blend of trials gives them."""
-        session, all_rows, all_scores = self._session, [], []
-        for fold, plan in enumerate(self._plans):
-            start, shift = plan.start, plan.balance.prior_shift
-            rows = np.flatnonzero(plan.balance.roles == VALIDATE)
-            scores = np.zeros((len(rows), start.n_outputs)) + (0.0 if shift is None else shift)
-            for trial, weight in weighted:
-                own = session.scores(session.extended(start, trial.forests[fold], {}, {})).T
-                scores += weight * np.broadcast_to(own, (len(session.data), start.n_outputs))[rows]
-            all_rows.append(rows)
-            all_scores.append(scores)
-        return np.concatenate(all_rows), np.concatenate(all_scores)
 
 
 def member_seed(session: Session, number: int) -> int:

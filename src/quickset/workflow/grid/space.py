@@ -75,4 +75,4 @@ def _is_start_of_longer_fit(params: Mapping[str, Any]) -> bool:
     except ParameterError:
         return False
     is_open_ended = settings.is_automatic or settings.patience or settings.time_limit
-    return not (is_open_ended or settings.needing_held_out)
+    return not (is_open_ended or settings.needing_held_out or settings.matches_class_shares)

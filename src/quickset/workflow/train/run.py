@@ -114,7 +114,7 @@ class Run:
             self.model_,
             [self._training] if self._judged is None else [self._training, self._judged],
             folds=self._out_of_fold[1] if self._folds else (),
-            fold_history=self._validation.history if self._validation else None,
+            fold_history=self._held_out_history(),
             by=by,
             effects=effects,
             notes=self.notes,
@@ -188,10 +188,15 @@ class Run:
             return self._out_of_fold[0]
         if self._rows.held_name is not None:
             return self._rows.held_out(self.model_, self._n_jobs)
-        scored = self._trials and self._trials()
+        scored = self._trials and self._trials.held_out and self._trials.held_out()
         return self._rows.scored_by_trials(self.model_, *scored) if scored else None
 
     def _estimator(self, model: Any) -> "Estimator":
         from quickset.estimators.model_io import estimator_of
 
         return estimator_of(model).set_params(n_jobs=self._n_jobs)
+
+    def _held_out_history(self) -> dict[str, Any] | None:
+        if self._trials is not None and self._trials.held_out_history is not None:
+            return self._trials.held_out_history()
+        return self._validation.history if self._validation else None

@@ -10,9 +10,10 @@ import numpy as np
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.training.checks import checked_settings
+from quickset.training.finishing import lacking_note
 from quickset.training.loop import Callback, Interrupted, Progress, wishes_to_stop
 from quickset.training.parameters import AUTO, PARAMETERS, Settings, Task
-from quickset.training.results import CrossValidation, FitResult, HeldOut
+from quickset.training.results import CrossValidation, FitResult
 from quickset.training.session import FitControl
 from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.train.resume_file import ResumeFile, as_one_fit, shifted
@@ -71,7 +72,7 @@ class Stages:
     watcher: Watcher = field(default_factory=Watcher)
     resume: ResumeFile | None = None
     validation: CrossValidation | None = None
-    trials: HeldOut | None = None  # if they are all there is to judge the model by
+    trials: FitResult | None = None  # if they are all there is to judge the model by
     was_stopped: bool = False  # by a callback, the watcher or Ctrl-C
     was_interrupted: bool = False  # by the last two
     notes: list[str] = field(default_factory=list)
@@ -143,10 +144,11 @@ class Stages:
             as_one_fit(result.model, settings, before) if control.rounds_done else result.model
         )
         if result.held_out is not None and not result.was_stopped and self._trials_can_judge:
-            self.trials = result.held_out
+            self.trials = result
             self.notes.append(_JUDGED_BY_TRIALS)
         if self.was_stopped:
             self.notes.append(f"Training was stopped, and keeps {_rounds(self.model):,} rounds.")
+            self.notes += filter(None, [lacking_note(self.model)])
         if resume is not None and (self.was_stopped or self.folds):
             resume.save(self.model, is_complete=not self.was_stopped)
 

@@ -1,0 +1,36 @@
+"""Adding a given number of rounds to a default model, as its members would have grown them."""
+
+import math
+from dataclasses import replace
+
+from quickset.training.auto.blend import Member
+from quickset.training.auto.recipes import budget_for
+from quickset.training.auto.trials import member_seed
+from quickset.training.booster import Plan
+from quickset.training.defaults import CHOSEN
+from quickset.training.parameters import AUTO
+from quickset.training.session import Session
+
+
+def continued_members(session: Session, whole: Plan, n_rounds: int) -> list[Member]:
+    """Any setting that the user gives now holds for every member."""
+    described = whole.start.chosen["members"]
+    budget = budget_for(session.objective, session.data.total_train, 1.0)
+    recipes = {recipe.name: recipe for recipe in budget.recipes}
+    longest, total = (
+        max(each["rounds"] for each in described),
+        math.fsum(each["weight"] for each in described),
+    )
+    members = []
+    for number, each in enumerate(described):
+        kept = {name: each[name] for name in CHOSEN if getattr(session.settings, name) == AUTO}
+        plan = replace(
+            whole,
+            settings=replace(whole.settings, random_state=member_seed(session, number), **kept),
+            regularization=recipes.get(each["shape"], budget.recipes[0]).regularization,
+            shared_trees=budget.shared_trees,
+        )
+        members.append(
+            Member(plan, -(-n_rounds * each["rounds"] // longest), each["weight"] / total)
+        )
+    return members
