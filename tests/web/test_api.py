@@ -148,6 +148,7 @@ def test_rows_are_scored_as_in_python_by_many_at_once(server, model):
     request = {"rows": [rows[0] | {"town": "new"}], "reasons": 3, "towards": "predicted"}
     answer = server.post("/api/models/first/predict", json=request).json()
     assert answer["unseen"]["town"] == 1
+    assert answer["unseen_levels"] == model.unseen(request["rows"]) == {"town": {"new": 1}}
     assert answer["columns"]["reason_1"][0] in FRAME
     assert answer["columns"]["reasons_towards"] == answer["columns"]["prediction"]
     answer = server.post("/api/models/first/predict", json={"rows": [{"b": 1}]})

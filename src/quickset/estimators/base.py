@@ -175,6 +175,8 @@ class QuicksetEstimator(BaseEstimator):
 
     def _encoded(self, X: Any, unseen: Unseen | None = None) -> Matrix:
         """Unseen levels are warned of, unless they are counted in `unseen`."""
+        if isinstance(X, Matrix):
+            return X
         schema, found = self._model.schema, {} if unseen is None else unseen
         try:
             rows = encode(schema, X, found)

@@ -337,3 +337,9 @@ def test_too_many_levels_are_refused_before_any_is_spelt(monkeypatch):
     for values, declared in ((numbers, "a"), ([*range(10)] * 2, "a"), ([*"abcdefghij"] * 2, None)):
         with pytest.raises(DataError, match="'a' has 10 levels"):
             learn_schema({"a": values}, declared)
+
+
+@pytest.mark.parametrize("other", [pd.to_datetime([0]), pd.Categorical(["x"]), [1j]])
+def test_a_short_frame_does_not_turn_other_types_into_floats(other):
+    with pytest.raises(DataError, match="'b'"):
+        encode(Schema((Column("a"), Column("b"))), pd.DataFrame({"a": [0.5], "b": other}))

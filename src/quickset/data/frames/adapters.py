@@ -91,6 +91,9 @@ def short_frame_as_floats(
         return None
     kinds: list[str]
     if library == "pandas" and accepts(frame.columns.tolist()):
+        # Listing the dtypes costs more than the copy, and floats show that all were numbers.
+        if set(allowed_kinds) == {"biuf"} and (block := frame.to_numpy()).dtype == np.float64:
+            return block if block.flags.aligned else block.copy()
         kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in frame.dtypes.tolist()]
     elif library == "polars" and accepts(frame.columns):
         kinds = [_POLARS_KINDS.get(type(each).__name__, "O") for each in frame.dtypes]

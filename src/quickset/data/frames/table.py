@@ -15,6 +15,8 @@ from quickset.data.layout import Layout
 from quickset.data.names import find_column, find_columns, positional_names
 from quickset.runtime.errors import DataError
 
+_TEXTS = str, bytes  # a union would be built anew for each value
+
 
 class Deferred:
     """A column that is worked out once, and whose error is raised only if it is used."""
@@ -212,7 +214,7 @@ def counts_from_zero(X: Any) -> bool:
 
 
 def is_one_value(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+    return isinstance(value, _TEXTS) or not hasattr(value, "__len__")
 
 
 def _of_mapping(columns: Mapping[Any, Any]) -> Table:

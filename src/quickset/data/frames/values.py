@@ -13,6 +13,7 @@ MISSING_TOKENS = ("", "NA", "N/A", "n/a", "#N/A", "?", "nan", "NaN", "NAN", "nul
 
 NUMBER = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|infinity)", re.I)
 _ISO_DAY = re.compile(r"[0-9]{4}(-?)[0-9]{2}\1[0-9]{2}([Tt ]|$)")
+_TEXT_OR_WHOLE = str, int  # a union would be built anew for each value
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)\.0+")
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 TRUTH_NUMBERS = {"true": "1", "false": "0"}
@@ -99,7 +100,7 @@ def other_spellings(level: str, decimal: str) -> set[str]:
 
 def plain(value: Any) -> Any:
     """A value as None (if missing), str, bool, int, a float of any width, or np.datetime64."""
-    if value is None or isinstance(value, str | int):
+    if value is None or isinstance(value, _TEXT_OR_WHOLE):
         return value
     if isinstance(value, float | np.floating):
         return None if value != value else value

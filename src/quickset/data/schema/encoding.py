@@ -110,9 +110,9 @@ def _with_integers_rounded(X: Any) -> Any:
 
 def _encode_column(column: Column, rows: Table, position: int, unseen: Unseen | None) -> np.ndarray:
     values = encode_vector(column, rows.column(position), unseen)
-    native = rows.natives[position]
     # A Vector takes "" as missing, but an imported model may have it as a level.
-    if column.levels and column.codes[""] >= 0 and not isinstance(native, Vector | Deferred):
+    has_level = column.levels and column.codes[""] >= 0
+    if has_level and not isinstance(native := rows.natives[position], Vector | Deferred):
         gaps = np.flatnonzero(np.isnan(values))
         is_empty = [isinstance(cell, str) and not cell for cell in np.asarray(native, object)[gaps]]
         values[gaps[is_empty]] = column.codes[""]

@@ -48,8 +48,8 @@ def warn_if_nameless(schema: Schema, X: Any) -> None:
 def _is_nameless(schema: Schema, X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.names is None
-    if isinstance(X, list | tuple) and X and row_of(X) is None and labelled(X := X[0]) is None:
-        return True
-    if counts_from_zero(X):
-        return not has_integer_labels(schema)
-    return not library_of(X) and hasattr(X, "tocsr")
+    if library := library_of(X):
+        return library == "pandas" and counts_from_zero(X) and not has_integer_labels(schema)
+    if isinstance(X, list | tuple) and X and row_of(X) is None:
+        return labelled(X[0]) is None or _is_nameless(schema, X[0])
+    return hasattr(X, "tocsr")
