@@ -15,6 +15,7 @@ import quickset
 from quickset.cli import app
 from quickset.distributed import relay
 from quickset.distributed.errors import ClusterError
+from quickset.distributed.files import ClusterReader
 from quickset.model.file import load_model, model_bytes
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.workflow.rows import storage, streamed_rows
@@ -136,6 +137,25 @@ def test_workers_share_the_files(client, folders, streamed, kind, name):
     run = train(folders / kind, scheduler=client.scheduler.address, **RUNS[name])
     assert_same(run, expected)
     assert run.report.to_json() == expected.report.to_json()
+
+
+@pytest.mark.parametrize("judging", [{"n_folds": 2}, {"holdout_fraction": 0.3}], ids=list)
+def test_copies_are_found_without_bringing_the_rows_to_the_client(
+    client, tmp_path, monkeypatch, judging
+):
+    rows = X.assign(y=Y).loc[RNG.permutation(2 * N) // 2]
+    for number in range(3):
+        rows[800 * number :][:800].to_parquet(tmp_path / f"{number}.parquet", index=False)
+    fetched, tables = [], ClusterReader.tables
+
+    def counted(reader, names, mask):
+        fetched.append(2 * N if mask is None else mask.sum())
+        return tables(reader, names, mask)
+
+    monkeypatch.setattr(ClusterReader, "tables", counted)
+    options = {"response": "y", "low_memory": True, **judging}
+    assert_same(train(tmp_path, scheduler=client, **options), train(tmp_path, **options))
+    assert 0 < sum(fetched) <= 1000
 
 
 def test_validation_rows_in_files_or_in_memory(client, folders, streamed):

@@ -62,7 +62,7 @@ def copies_in(data: Dataset) -> Copies | None:
 def _found(data: Dataset) -> Copies | None:
     everyone = data.communicator
     with everyone.together():
-        own = np.concatenate([np.zeros(0, np.int64), *map(row_keys, data.chunks())])
+        own = np.concatenate([np.zeros(0, np.int64), *data.by_chunk(row_keys)])
     keys = np.concatenate(everyone.gather(own[: data.n_train]))
     if np.diff(np.sort(keys)).all():
         return None

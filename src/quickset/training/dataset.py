@@ -106,6 +106,11 @@ class Dataset:
         """The rows' features in order, read afresh unless they are in memory."""
         return (encode(self.schema, X) for source in self.sources for X in source.batches())
 
+    def by_chunk(self, function: Callable[[Matrix], Any]) -> list[Any]:
+        """`function` of each of `chunks`, worked out by whichever process reads those rows."""
+        visit = partial(_of_each, function, self.schema)
+        return [found for source in self.sources for own in source.visit(visit) for found in own]
+
     def columns(self, indices: Any, rows: np.ndarray | None = None) -> np.ndarray:
         """(columns, rows), of all rows or of some in ascending order.
 
@@ -118,14 +123,14 @@ class Dataset:
 
     def chunks_at(self, rows: np.ndarray | None) -> Iterator[tuple[slice, Matrix]]:
         """The features of some rows in ascending order, or of all, and their places among those."""
-        start = done = 0
-        for chunk in self.chunks():
-            first, start = start, start + len(chunk)
-            if rows is not None:
-                chunk = chunk.take(rows[done : np.searchsorted(rows, start)] - first)
-            if len(chunk):
-                yield slice(done, done + len(chunk)), chunk
-            done += len(chunk)
+        sources, done = self.sources, 0
+        if rows is not None:
+            n_first = sources[0].n_rows
+            cut = np.searchsorted(rows, n_first)
+            pairs = zip(sources, (rows[:cut], rows[cut:] - n_first), strict=False)
+            sources = tuple(source.take(own) for source, own in pairs if len(own))
+        for chunk in replace(self, sources=sources).chunks():
+            yield slice(done, done := done + len(chunk)), chunk
 
     def binned(self, rules: BinRules, low_memory: bool, n_threads: int) -> BinnedRows:
         with self._binning:
@@ -198,6 +203,10 @@ class Dataset:
 
             pieces = [Matrix(vstack([piece.block for piece in pieces], "csr"))]
         return choose_bins(self.schema, Matrix.stacked(pieces), self.total_train, rules, n_threads)
+
+
+def _of_each(function: Callable[[Matrix], Any], schema: Schema, batches: Any) -> list[Any]:
+    return [function(encode(schema, X)) for X in batches]
 
 
 def prepare(

@@ -48,6 +48,10 @@ class RowSource:
 
     is_in_memory: ClassVar[bool] = False
 
+    @property
+    def n_rows(self) -> int:
+        raise NotImplementedError
+
     def parts(self) -> Iterable[Part]:
         """All that can be had without reading a file."""
         raise NotImplementedError
@@ -144,6 +148,12 @@ class Batches(RowSource):
         self._read = read
         self._n_rows: int | None = None  # as the first pass found
         self._kept: np.ndarray | None = None
+
+    @property
+    def n_rows(self) -> int:
+        if self._kept is not None:
+            return len(self._kept)
+        return sum(part.n_rows for part in self.parts()) if self._n_rows is None else self._n_rows
 
     def parts(self) -> Iterator[Part]:
         count = 0

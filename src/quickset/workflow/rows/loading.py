@@ -36,7 +36,7 @@ from quickset.workflow.rows.classes import (
 from quickset.workflow.rows.columns import Columns, divided_columns
 from quickset.workflow.rows.response import choose_task, without_missing_class
 from quickset.workflow.rows.run_rows import RunRows
-from quickset.workflow.rows.same_rows import refuse_training_rows_as_validation
+from quickset.workflow.rows.same_rows import held_out_copies, refuse_training_rows_as_validation
 from quickset.workflow.rows.storage import Place
 
 
@@ -61,11 +61,16 @@ def load_rows(request: Request, place: Place) -> RunRows:
         other = _read_validation(request, place, source, columns, features, classes is not None)
         held_name, own = VALIDATION, _role_columns(request, other, _scored(columns), classes)
         held = [(own, _rows_with_response(own, columns["response"], VALIDATION, notes))]
-    targets = [_targets(table, columns, used)]
-    targets += [_targets(own, _scored(columns), mask) for own, mask in held]
-    pairs = zip((source, other), targets, strict=False)
+    own_targets = [_targets(table, columns, used)]
+    own_targets += [_targets(own, _scored(columns), mask) for own, mask in held]
+    pairs = zip((source, other), own_targets, strict=False)
     parts = [replace(rows.select(features), targets=given) for rows, given in pairs]
     data = _prepared(parts, task, request, held_name, notes)
+    if held_name == HOLDOUT and (is_copy := held_out_copies(data)).any():
+        notes.append(f"Holdout rows skipped for being copies of training rows: {is_copy.sum():,}.")
+        parts[1], kept = _without(parts[1], is_copy), np.flatnonzero(~is_copy)
+        targets = data.targets.take(np.append(np.ones(data.n_train, bool), ~is_copy))
+        data = replace(data, sources=(data.sources[0], data.sources[1].take(kept)), targets=targets)
     copied = data.targets.target.copy()  # it may be the caller's own array
     data = replace(data, targets=replace(data.targets, target=copied))
     _check_predictors(data, notes)
@@ -215,6 +220,14 @@ def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
     if not used.all():
         values["weight_column"] = np.where(used, values.get("weight_column", 1.0), 0.0)
     return Targets(**{name: values.get(field.option) for name, field in FIELDS.items()})
+
+
+def _without(part: TableRows, is_left_out: np.ndarray) -> TableRows:
+    """`is_left_out` is a mask of the rows that count, which are not all of them."""
+    weight = part.targets.weight.copy()
+    counts: Any = part.targets.rows_that_count()
+    weight[np.flatnonzero(counts)[is_left_out]] = 0
+    return replace(part, targets=replace(part.targets, weight=weight))
 
 
 def _categorical(request: Request, features: list[str]) -> Any:
