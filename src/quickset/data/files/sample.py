@@ -68,6 +68,8 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     n_fitting = sum(size <= DETECTOR_BYTES for size in accumulate(map(len, clipped)))
     text = b"".join(clipped).decode(errors="ignore")
     unquoted = "".join(text.split('"')[::2])
+    if re.search("[\t;|]", unquoted.rstrip("\n").rpartition("\n")[2]):
+        unquoted = re.sub(r",(?<=\d,)(?=\d)", "", unquoted)  # decimal commas
     present = "".join(each for each in SEPARATORS if each in unquoted)
     choices = separator or present or ","
     layout = Layout(separator=choices[-1])
