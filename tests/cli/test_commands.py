@@ -371,9 +371,10 @@ def test_warmup_reaches_the_kernels_of_ordinary_use(cli):
 from quickset.cli import main
 from quickset.runtime.jit import kernels
 assert main(["warmup"]) == 0
-def refuse(function, build):
-    raise SystemExit(f"warmup missed {{function.__module__}}.{{function.__name__}}")
-kernels.compile_cached = refuse
+def refuse(name, identity, make):
+    raise SystemExit(f"warmup missed {{name}}")
+assert kernels.cached
+kernels.cached = refuse
 assert main("{TRAIN} --n-folds 2 --algorithm h2o -o m.qs --report r.html".split()) == 0
 assert main("train rows.csv -r y --ignored-columns id --effort 0.1".split()) == 0
 assert main("predict model.qs rows.csv --reasons 2 -o s.csv".split()) == 0

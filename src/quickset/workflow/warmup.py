@@ -35,13 +35,15 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
         "exact splits": partial(_fit, RESPONSE, max_bins=None, group_split=False),
     }
     for loss in losses_of("regression"):
-        jobs[f"the {loss} loss"] = partial(_fit, "monthly_fee", loss=loss)
+        jobs[f"the {loss} loss"] = partial(_fit, "fee_share", loss=loss)
     return jobs
 
 
 def _fit(response: str, **options: Any) -> Run:
     options = {"n_estimators": 3, "ignored_columns": IDENTIFIER, **options}
     table = churn_table(N_ROWS)
+    if response == "fee_share":  # above 0 and at most 1, as suits every loss
+        table[response] = table["monthly_fee"] / table["monthly_fee"].max()
     run = train(table, response, **options)
     if run.was_interrupted:
         raise KeyboardInterrupt
