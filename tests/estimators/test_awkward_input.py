@@ -111,7 +111,7 @@ def test_targets_that_are_not_classes_are_refused(labels, message):
 @pytest.mark.parametrize(("usual", "rare"), [(0.0, 1.0), (5.0, 0.0), (0.0, np.nan), (np.nan, 2.0)])
 def test_a_flag_that_the_sample_for_bins_misses_is_still_learned(monkeypatch, form, usual, rare):
     monkeypatch.setattr(binning, "SAMPLE_ROWS", 100)
-    sampled = binning.sample_rows(5000, binning.BinRules(max_bins=3))
+    sampled = binning.spread_rows(5000, binning.BinRules(max_bins=3).sample_size(5000))
     y = np.isin(np.arange(5000), np.setdiff1d(np.arange(5000), sampled)[::1000])
     X = form(np.column_stack([np.ones(5000), np.arange(5000) % 3, np.where(y, rare, usual)]))
     options = {"learning_rate": 1.0, "min_samples_leaf": 1, "l2_regularization": 0.0, "max_bins": 3}
