@@ -8,6 +8,7 @@ import atexit
 import ctypes
 import datetime as dt
 import json
+import re
 import shutil
 import subprocess
 from decimal import Decimal
@@ -58,8 +59,8 @@ def need(program):
 
 def python_scores(model, rows, **offsets):
     counts = [{} for _ in rows]
-    encoded = [encode(model.schema, *each).dense() for each in zip(rows, counts, strict=True)]
-    X = Matrix(np.vstack(encoded))
+    encoded = [encode(model.schema, *each) for each in zip(rows, counts, strict=True)]
+    X = Matrix.stacked(encoded)
     predicted = predictions(model, raw_scores(model, X, **offsets)).reshape(len(rows), -1)
     labels = None if model.classes is None else label_codes(model, predicted)
     return Scores(predicted, labels, leaf_indices(model, X), [list(each) for each in counts])
@@ -230,7 +231,8 @@ class C:
         return out
 
     def encode(self, rows):
-        return np.array([self._raw("encode", row, len(self.model.schema)) for row in rows])
+        width = int(re.search(r"_N_COLUMNS (\d+)", self.header.read_text())[1])
+        return np.array([self._raw("encode", row, width) for row in rows])
 
     def predict(self, rows, iterations=0):
         width = self.model.objective.n_predictions

@@ -1,10 +1,16 @@
 """Random valid models, rows that probe them, and a slow obvious predictor to compare with."""
 
+from dataclasses import replace
+from datetime import datetime, timedelta
+
 import numpy as np
 
 from quickset.data.schema import Column, Schema
-from quickset.model.forest import LEAF, Forest, starts_of
-from quickset.model.model import Calibration, Encoding, Model
+from quickset.data.schema.encoding import encode
+from quickset.model.assembly import Tree, forest_of
+from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection
+from quickset.model.forest import LEAF, Forest, empty_forest, starts_of
+from quickset.model.model import Calibration, Model
 
 LINKS = ("identity", "log", "logit", "softmax", "sorted")
 
@@ -17,6 +23,7 @@ def random_model(
     n_categories=2,
     n_levels=12,
     n_encodings=None,
+    n_formulas=0,
     n_iterations=5,
     max_depth=5,
     split_chance=0.8,
@@ -39,9 +46,11 @@ def random_model(
     categories = [i for i, column in enumerate(columns) if column.kind == "category"]
     n_encodings = int(rng.integers(3)) if n_encodings is None else n_encodings
     encodings = tuple(
-        Encoding(int(i), rng.normal(size=len(columns[i].levels) + 1))
+        Lookup.of_levels(int(i), rng.normal(size=len(columns[i].levels) + 1))
         for i in (rng.choice(categories, n_encodings) if categories else ())
     )
+    for number in range(n_formulas):
+        encodings += (_random_formula(rng, columns, encodings, number),)
     codes = [len(column.levels) + column.codes_unseen for column in columns] + [0] * len(encodings)
     one_round = list(range(n_outputs // width))
     rounds = [one_round * (1 + (rng.random() < 0.25)) for _ in range(n_iterations)]
@@ -60,10 +69,58 @@ def random_model(
         intercept=rng.normal(size=n_outputs),
         link=link,
         classes=classes,
-        encodings=encodings,
+        derived=encodings,
         prior_shift=rng.normal(size=n_outputs) if classes is not None and seed % 2 else None,
         calibration=calibration,
     )
+
+
+def _random_formula(rng, columns, derived, number):
+    ordered = [i for i, column in enumerate(columns) if column.kind != "category"]
+    lookups = [len(columns) + i for i, each in enumerate(derived) if len(each.inputs) == 1]
+    if number % 5 < 3:
+        pair = rng.choice(
+            ordered + list(range(len(columns), len(columns) + len(derived))), 2, False
+        )
+        return Arithmetic(tuple(pair.tolist()), "-*/"[number % 5])
+    if number % 5 == 3:
+        terms = rng.normal(size=(3, 4))
+        terms[:, 2:] = -np.abs(terms[:, 2:]) * [2, -2]
+        return Projection(tuple(rng.choice(ordered + lookups, 3, False).tolist()), terms)
+    inputs = rng.choice(len(columns), 2, False).tolist()
+    lows = tuple(0 if columns[i].levels else -1 for i in inputs)
+    sizes = tuple(len(columns[i].levels) or 3 for i in inputs)
+    keys = np.arange((sizes[0] + 1.0) * (sizes[1] + 1))
+    if number % 2:
+        return Lookup(tuple(inputs), lows, sizes, rng.normal(size=len(keys)))
+    keys = keys[rng.random(len(keys)) < 0.7]
+    return Lookup(tuple(inputs), lows, sizes, rng.normal(size=len(keys) + 1), keys)
+
+
+def reference_value(feature, row):
+    """A derived feature, from the earlier features of one row."""
+    inputs = [np.float64(row[index]) for index in feature.inputs]
+    if isinstance(feature, Lookup):
+        key = 0
+        for x, low, size in zip(inputs, feature.lows, feature.sizes, strict=True):
+            key = key * (size + 1) + (int(x - low) if float(x - low) in range(size) else size)
+        keys = feature.keys if len(feature.keys) else range(len(feature.values))
+        return feature.values[list(keys).index(key) if key in keys else -1]
+    if isinstance(feature, Projection):
+        total = 0.0
+        for x, (weight, centre, low, high) in zip(inputs, feature.terms, strict=True):
+            total += 0.0 if np.isnan(x) else weight * (min(max(x, low), high) - centre)
+        return total
+    if isinstance(feature, Calendar):
+        if np.isnan(inputs[0]):
+            return np.nan
+        day = datetime(1970, 1, 1) + timedelta(seconds=int(np.floor(inputs[0])) + feature.origin)
+        hour = (day.hour * 3600 + day.minute * 60 + day.second) / 3600
+        parts = {"hour": hour, "weekday": day.weekday(), "day": day.day, "month": day.month}
+        return parts.get(feature.part, day.timetuple().tm_yday)
+    x, y = inputs
+    with np.errstate(all="ignore"):
+        return {"-": x - y, "*": x * y, "/": x / y if y else np.nan}[feature.operator]
 
 
 def _random_tree(rng, codes, width, max_depth, split_chance, infinite_thresholds):
@@ -140,9 +197,8 @@ def reference_leaves(model, X):
     forest = model.forest
     leaves = np.zeros((len(X), forest.n_trees), np.int32)
     for i, row in enumerate(np.asarray(X, np.float64).tolist()):
-        for encoding in model.encodings:
-            code = row[encoding.column]
-            row.append(encoding.values[-1 if np.isnan(code) else int(code)])
+        for feature in model.derived:
+            row.append(reference_value(feature, row))
         for tree, root in enumerate(forest.tree_starts[:-1]):
             node = root
             while forest.feature[node] != LEAF:
@@ -172,3 +228,22 @@ def reference_raw_scores(model, X, offset=0.0):
         values = forest.value[forest.tree_starts[tree] + leaves]
         scores[:, first : first + forest.leaf_width] += values
     return scores
+
+
+def stumps_on(schema, derived, rows):
+    """A model that tells apart all the values that each derived feature has in these rows."""
+    blank = Model(schema, empty_forest(), np.zeros(1), derived=derived)
+    features, trees = blank.with_derived(encode(schema, rows)).dense().T, []
+    for feature in range(len(schema), len(features)):
+        values = np.unique(features[feature][np.isfinite(features[feature])])
+        for cut in [*values, *np.nextafter(values, -np.inf)]:
+            arrays = (
+                [feature, LEAF, LEAF],
+                cut,
+                False,
+                [1, LEAF, LEAF],
+                [2, LEAF, LEAF],
+                [0, 0, 1.0],
+            )
+            trees.append(Tree(*map(np.array, arrays), cover=np.array([2.0, 1, 1])))
+    return replace(blank, forest=forest_of(trees, range(len(trees) + 1), schema))

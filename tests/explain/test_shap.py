@@ -20,14 +20,14 @@ from quickset.runtime.errors import DataError
 def expectation(model, row, known):
     """The score when only the `known` columns are seen, and the rest follow the covers."""
     forest, score = model.forest, model.bias.copy()
-    features = model.with_encodings(Matrix(row[None])).dense()[0]
+    features = model.with_derived(Matrix(row[None])).dense()[0]
 
     def below(root, node):
         feature = forest.feature[node]
         if feature == LEAF:
             return forest.value[node]
         left, right = root + forest.left[node], root + forest.right[node]
-        if model.column_of_feature[feature] in known:
+        if model.sources.first_column[feature] in known:
             return below(root, left if _goes_left(model, node, features[feature]) else right)
         both = forest.cover[left] + forest.cover[right]
         share = forest.cover[left] / both if both else 0.5

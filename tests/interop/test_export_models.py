@@ -39,7 +39,7 @@ def with_sets(model, keep):
 
 
 def with_unknown_encodings(model):
-    for encoding in model.encodings:
+    for encoding in model.derived:
         encoding.values[::3] = np.nan
         encoding.values[1] = model.forest.threshold[model.forest.feature >= len(model.schema)][0]
     return model
@@ -66,6 +66,8 @@ MODELS = {
         random_model(20, n_levels=1500, n_numbers=0, n_iterations=20), lambda node: node % 40
     ),
     "empty sets": lambda: with_sets(random_model(25), lambda node: node % 3),
+    "formulas": lambda: random_model(31, n_encodings=2, n_formulas=10, n_iterations=20),
+    "formulas of numbers": lambda: random_model(32, n_categories=0, n_formulas=5),
     "unknown encodings": lambda: with_unknown_encodings(random_model(30, n_encodings=3)),
     "only leaves": lambda: random_model(3, max_depth=0),
     "no trees": lambda: without_trees(random_model(2)),
@@ -91,7 +93,6 @@ def walked(tables, model, x):
         value = -1 if np.isnan(x[column]) else None
         if kind:
             value = (value or int(x[column])) + 1
-            value = tables["ranks"][start + value] if kind == 2 else value
         elif value is None:
             value = np.sum(tables["thresholds"][start : start + count] < x[column])
         slots += [max(value, 0), count if value < 0 else value]
@@ -106,7 +107,7 @@ def test_the_tables_hold_any_random_forest():
     for seed in range(60):
         model = random_model(seed, n_numbers=seed % 4, n_levels=2 + seed, n_iterations=3)
         tables, X = walk_tables(model), random_rows(model, 15, seed)
-        leaves = [list(walked(tables, model, x)) for x in X]
+        leaves = [list(walked(tables, model, x)) for x in model.with_derived(Matrix(X)).dense()]
         np.testing.assert_array_equal(leaves, reference_leaves(model, X))
 
 

@@ -28,6 +28,7 @@ def assert_same_reasons(java, rows, towards=None, **offsets):
 @pytest.mark.parametrize(
     ("seed", "shape", "towards"),
     [
+        (3, {"n_encodings": 2, "n_formulas": 10}, None),
         (0, {"n_levels": 3000, "n_encodings": 2}, "lower"),
         (1, {"max_depth": 12, "n_numbers": 14, "n_iterations": 2}, "lower"),
         (2, {"calibrated": True}, "predicted"),

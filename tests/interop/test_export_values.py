@@ -30,7 +30,7 @@ from quickset.data.schema import Column, Schema
 from quickset.data.schema.conversion import encode_value
 from quickset.interop.exporters import class_name_for, export_model
 from quickset.interop.exporters.java import JAVA_TYPES, java_source
-from quickset.model.model import Encoding
+from quickset.model.derived import Lookup
 from quickset.runtime.errors import DataError, ModelError
 
 RNG = np.random.default_rng(0)
@@ -179,7 +179,7 @@ def test_big_integers_dates_and_respelt_levels_reach_the_same_leaves(runner, tmp
     codes = ("2.0", "True", 2.5, "3", " 2.0 ", "a b  ", " a b", "a  b", "  ", "\t2")
     codes = codes[:-1] if runner is Onnx else codes  # ONNX can strip spaces, but no other blanks
     rng = np.random.default_rng(1)
-    model = replace(model_of(columns), encodings=(Encoding(7, np.linspace(-1, 1, 6)),))
+    model = replace(model_of(columns), derived=(Lookup.of_levels(7, np.linspace(-1, 1, 6)),))
     model.forest.feature[model.forest.feature == 4] = len(columns)
     model.forest.feature[np.flatnonzero(model.forest.feature == 0)[::2]] = 4
     rows = []

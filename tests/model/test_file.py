@@ -36,7 +36,7 @@ ODD_VALUES = [
 
 def full_model(seed, **options):
     """With every optional part."""
-    model = random_model(seed, calibrated=True, n_encodings=2, **options)
+    model = random_model(seed, calibrated=True, n_encodings=2, n_formulas=5, **options)
     return replace(
         model,
         threshold=0.3,

@@ -28,6 +28,7 @@ SHAPES = {
     "1,024 leaves": {"max_depth": 10, "split_chance": 1, "n_iterations": 1},
     "ragged": {"max_depth": 25, "split_chance": 0.6, "n_iterations": 5},
     "many thresholds": {"n_numbers": 1, "n_categories": 0, "max_depth": 9, "split_chance": 0.95},
+    "formulas": {"n_encodings": 2, "n_formulas": 10, "n_iterations": 20},
     "only categories": {"n_numbers": 0, "n_encodings": 0},
     "many levels": {"n_levels": 1500, "max_depth": 4},
     "wide": {"n_numbers": 300, "max_depth": 7},
@@ -141,10 +142,10 @@ def test_stages_equal_each_number_of_iterations(seed, n_rows, monkeypatch):
 @pytest.mark.parametrize("n_rows", [2, 600])
 def test_add_trees_uses_the_encodings_that_it_is_given(n_rows, order):
     model = random_model(3, n_encodings=2)
-    others = tuple(replace(encoding, values=-encoding.values) for encoding in model.encodings)
-    other, X = replace(model, encodings=others), random_rows(model, n_rows, 0)
+    others = tuple(replace(encoding, values=-encoding.values) for encoding in model.derived)
+    other, X = replace(model, derived=others), random_rows(model, n_rows, 0)
     scores = np.tile(model.bias, (n_rows, 1)).copy(order)
-    add_trees(model, other.with_encodings(Matrix(X)), scores, 2)
+    add_trees(model, other.with_derived(Matrix(X)), scores, 2)
     np.testing.assert_array_equal(scores, reference_raw_scores(other, X))
 
 

@@ -5,8 +5,9 @@ import pytest
 from random_models import random_model
 
 from quickset.data.schema import Column, Schema
+from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection, TextScore
 from quickset.model.forest import Forest, join_forests
-from quickset.model.model import Calibration, Encoding, Model, Roles
+from quickset.model.model import Calibration, Model, Roles
 from quickset.model.validation import validate
 from quickset.runtime.errors import ModelError
 from quickset.runtime.limits import MAX_DEPTH
@@ -127,8 +128,14 @@ def test_faulty_arrays_are_named(changes, message):
         ({"classes": np.ones(2), "link": "logit"}, "label appears twice"),
         ({"label_weights": np.ones(2)}, "Only a classifier"),
         ({"threshold": 1.5}, "from 0 to 1"),
-        ({"encodings": (Encoding(0, np.zeros(1)),)}, "must name a category column"),
-        ({"encodings": (Encoding(1, np.zeros(3)),)}, "must hold 4 numbers"),
+        ({"derived": (Arithmetic((0, 9), "-"),)}, "must read earlier features"),
+        ({"derived": (Arithmetic((0, 0), "%"),)}, "a known operator"),
+        ({"derived": (Arithmetic((0, 1), "-"),)}, "cannot calculate with a category"),
+        ({"derived": (Calendar((0,), 0, "day"),)}, "one column of dates"),
+        ({"derived": (Projection((0,), np.zeros((2, 4))),)}, "a term for each column"),
+        ({"derived": (TextScore((1,), np.zeros(4, np.int16)),)}, "one column of text"),
+        ({"derived": (Lookup((1,), (0,), (3,), np.zeros(3), np.ones(2)),)}, "ascending keys"),
+        ({"derived": (Lookup((1,), (0,), (3,), np.zeros(3)),)}, "must hold 4 numbers"),
         ({"calibration": Calibration(np.zeros(2), np.zeros(2))}, "ascending scores"),
         ({"schema": Schema((COLOUR, COLOUR))}, "'colour' appears twice"),
         ({"schema": Schema((Column("a", "text"), COLOUR))}, "unknown kind"),

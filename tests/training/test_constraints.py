@@ -124,7 +124,7 @@ def test_bad_constraints_are_named(params, message):
 
 def branches(model):
     """The set of columns on the way to each node."""
-    forest, columns = model.model_.forest, model.model_.column_of_feature
+    forest, columns = model.model_.forest, model.model_.sources.first_column
     names, above = model.model_.schema.names, {}
     for node in np.flatnonzero(forest.feature >= 0):
         root = forest.tree_starts[np.searchsorted(forest.tree_starts, node, "right") - 1]

@@ -58,7 +58,7 @@ def test_the_blend_logs_explains_saves_and_resumes_as_one_model(n_classes, tmp_p
     X, y = mixed(900)
     y = classes_of(y, n_classes)
     model = QuicksetClassifier(score_each_iteration=True, **QUICK).fit(X, y)
-    assert model.model_.encodings
+    assert model.model_.derived
     scores = model.decision_function(X[:20])
     np.testing.assert_allclose(model.explain(X[:20]).sum(axis=1), scores, atol=1e-9)
     model.save(tmp_path / "m.qs")

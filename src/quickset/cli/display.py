@@ -117,7 +117,13 @@ def show_schema(schema: "Schema", n_rows: int) -> None:
     for column in columns[:SHOWN_COLUMNS]:
         count, shown = len(column.levels), [shortened(x, 14) for x in column.levels[:SHOWN_LEVELS]]
         levels = f"{count:,}: {', '.join(shown + ['…'] * (count > SHOWN_LEVELS))}" if count else ""
-        rows.append([column.name, "unused" if column.is_blank else column.kind, levels])
+        rows.append(
+            [
+                column.name,
+                "unused" if column.is_unused else "text" if column.is_text else column.kind,
+                levels,
+            ]
+        )
     if rest := columns[SHOWN_COLUMNS:]:
         rows.append([f"{len(rest):,} more", ", ".join(sorted({each.kind for each in rest})), ""])
     title = f"{n_rows:,} training rows and {len(schema):,} predictors"

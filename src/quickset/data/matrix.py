@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,21 +18,27 @@ class Matrix:
 
     The first columns are `block`, a 2-D array of any strides or a canonical CSR array; the
     `extra` ones follow as 1-D arrays. A frame is an empty block and its columns, uncopied.
+    For each column that `is_text`, `texts` also holds the strings, with None for missing.
     """
 
     block: np.ndarray | csr_array
     extra: tuple[np.ndarray, ...] = ()
+    texts: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of_columns(cls, columns: Sequence[np.ndarray]) -> Matrix:
-        return cls(np.empty((len(columns[0]), 0)), tuple(columns))
+    def of_columns(
+        cls, columns: Sequence[np.ndarray], texts: Mapping[int, np.ndarray] | None = None
+    ) -> Matrix:
+        return cls(np.empty((len(columns[0]), 0)), tuple(columns), texts or {})
 
     @classmethod
     def stacked(cls, parts: Sequence[Matrix]) -> Matrix:
         """Dense matrices, one below another."""
         if len(parts) == 1:
             return parts[0]
-        return cls(np.concatenate([np.column_stack([p.block, *p.extra]) for p in parts]))
+        texts = {key: np.concatenate([p.texts[key] for p in parts]) for key in parts[0].texts}
+        block = np.concatenate([np.column_stack([p.block, *p.extra]) for p in parts])
+        return cls(block, (), texts)
 
     def __len__(self) -> int:
         return int(self.block.shape[0])
@@ -59,10 +65,32 @@ class Matrix:
         return [self.column(index) for index in indices]
 
     def with_columns(self, columns: Sequence[np.ndarray]) -> Matrix:
-        return Matrix(self.block, (*self.extra, *columns))
+        return Matrix(self.block, (*self.extra, *columns), self.texts)
 
     def take(self, rows: slice | np.ndarray) -> Matrix:
-        return Matrix(self.block[rows], tuple(column[rows] for column in self.extra))
+        texts = {key: each[rows] for key, each in self.texts.items()}
+        return Matrix(self.block[rows], tuple(column[rows] for column in self.extra), texts)
+
+    def select(self, rows: slice | np.ndarray, columns: np.ndarray) -> Matrix:
+        """Some rows of some ascending columns, as one new block of float64."""
+        width = self.block.shape[1]
+        block = self.block[rows][:, columns[columns < width]]
+        extra = tuple(self.column(index)[rows] for index in columns[columns >= width])
+        texts = {
+            int(np.searchsorted(columns, key)): each[rows]
+            for key, each in self.texts.items()
+            if key in columns
+        }
+        return Matrix(Matrix(block, extra).dense(), (), texts)
+
+    def shuffled(self, columns: Any, donors: np.ndarray) -> Matrix:
+        """With each row's values in these columns taken from its donor. Not for sparse."""
+        values, texts = [*self.block.T, *self.extra], dict(self.texts)
+        for index in columns:
+            values[index] = values[index][donors]
+            if index in texts:
+                texts[index] = texts[index][donors]
+        return Matrix.of_columns(values, texts)
 
     def dense(self) -> np.ndarray:
         """A C-ordered float64 copy; take a slice of rows first where memory matters."""

@@ -8,10 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.data.targets import numbers_of
-from quickset.model.forest import LEAF
+from quickset.model.derived.sources import renumbered
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.hashing import hashed
@@ -35,31 +34,18 @@ def once_per_model(function: Callable[[Model], Result]) -> Callable[[Model], Res
 @once_per_model
 def narrowed(model: Model) -> tuple[Model, np.ndarray]:
     """The same model over only the columns that it needs (at least one), and those columns."""
-    feature = model.forest.feature
-    is_used = np.zeros(len(model.is_category), bool)
-    is_used[feature[feature != LEAF]] = True
-    is_used[model.column_of_feature[is_used]] = True
+    is_used = model.needed_features()
     is_used[0] |= not is_used.any()
-    position = (np.cumsum(is_used) - 1).astype(np.int32)
     columns = np.flatnonzero(is_used[: len(model.schema)])
-    encodings = zip(model.encodings, is_used[len(model.schema) :], strict=True)
     narrow = replace(
         model,
         held_out_value=None if model.held_out_value is None else model.held_out_value[columns],
         profile=None,
         schema=Schema(tuple(model.schema.columns[index] for index in columns)),
-        forest=replace(model.forest, feature=np.where(feature == LEAF, LEAF, position[feature])),
-        encodings=tuple(replace(e, column=int(position[e.column])) for e, on in encodings if on),
+        forest=model.forest.renumbered(np.cumsum(is_used) - 1),
+        derived=renumbered(model.derived, is_used),
     )
     return narrow, columns
-
-
-def gather(matrix: Matrix, rows: slice | np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Some rows of some ascending columns, as dense float64."""
-    width = matrix.block.shape[1]
-    block = matrix.block[rows][:, columns[columns < width]]
-    extra = tuple(matrix.column(index)[rows] for index in columns[columns >= width])
-    return Matrix(block, extra).dense()
 
 
 def require_count(value: Any, name: str, least: int = 1) -> None:

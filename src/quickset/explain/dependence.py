@@ -8,10 +8,11 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
-from quickset.explain.columns import gather, narrowed, require_count, sample_rows
+from quickset.explain.columns import narrowed, require_count, sample_rows
 from quickset.explain.grids import Axis, chosen_axis, natural_axis
 from quickset.explain.importance import relative_importance
 from quickset.explain.pair_effects import effects_by_output
+from quickset.explain.scored_effects import effects_by_scoring
 from quickset.explain.walk import BLOCK, in_blocks
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees, predictions, row_offsets
@@ -76,15 +77,21 @@ def partial_dependence(
         offsets: Any = row_offsets(model, len(matrix), offset, exposure)
         start += offsets[rows].reshape(len(rows), -1)
     narrow, used = narrowed(model)
-    narrow, sample = narrow.head(n_iterations), gather(matrix, rows, used)
+    narrow, sample = narrow.head(n_iterations), matrix.select(rows, used)
     points = np.stack(np.meshgrid(*(axis.codes for axis in axes), indexing="ij"), axis=-1)
     settings = points.reshape(-1, len(axes))
-    batch, means = max(1, BATCH_VALUES // max(sample.size, start.size)), []
+    batch, means = max(1, BATCH_VALUES // max(len(rows) * len(narrow.is_category), start.size)), []
     for part in np.split(settings, range(batch, len(settings), batch)):
-        copies, scores = np.tile(sample, (len(part), 1)), np.tile(start, (len(part), 1))
+        copies = sample.take(np.tile(np.arange(len(rows)), len(part)))
+        scores = np.tile(start, (len(part), 1))
         for index, codes in zip(indices, part.T, strict=True):
-            copies[:, np.flatnonzero(used == index)] = np.repeat(codes, len(rows))[:, None]
-        add_trees(narrow, narrow.with_encodings(Matrix(copies)), scores, n_jobs)
+            for place in np.flatnonzero(used == index).tolist():
+                copies.block[:, place] = np.repeat(codes, len(rows))
+                if place in copies.texts:
+                    levels = np.array([*model.schema.columns[index].levels, None], object)
+                    known = np.nan_to_num(copies.block[:, place], nan=-1).astype(np.intp)
+                    copies.texts[place][:] = levels[known]
+        add_trees(narrow, narrow.with_derived(copies), scores, n_jobs)
         if scale == "response":
             scores = predictions(model, scores).reshape(len(scores), -1)[:, -model.n_outputs :]
         means.append((scores.reshape(len(part), len(rows), -1) * weights[:, None]).sum(axis=1))
@@ -161,11 +168,16 @@ def interaction_strength(
             f"{MAX_PAIR_VALUES:,} values. Give fewer columns or a smaller max_rows.",
             "columns",
         )
-    blocks = in_blocks(narrow, gather(matrix, rows, used))
-    weights = np.pad(weights, (0, -len(rows) % BLOCK))
+    sample, n_threads = matrix.select(rows, used), thread_count(n_jobs)
+    if narrow.sources.is_joint.any():
+        effects = effects_by_scoring(narrow, sample, weights, chosen, n_jobs)
+    else:
+        blocks = in_blocks(narrow.with_derived(sample).dense())
+        weights = np.pad(weights, (0, -len(rows) % BLOCK))
+        effects = effects_by_output(narrow, blocks, weights, chosen, n_threads)
     high, low = np.tril_indices(len(chosen), -1)
     variances = np.zeros((2, len(high)))
-    for single, extra in effects_by_output(narrow, blocks, weights, chosen, thread_count(n_jobs)):
+    for single, extra in effects:
         for variance, effect in zip(
             variances, (extra, extra + single[high] + single[low]), strict=True
         ):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quickset.model.forest import LEAF
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, suggestion
 
@@ -44,15 +43,13 @@ def importance(model: Model, kind: str = "total_gain") -> np.ndarray:
             "kind",
         )
     forest = model.forest
-    splits = np.flatnonzero(forest.feature != LEAF)
-    columns = model.column_of_feature[forest.feature[splits]]
-    counts = np.bincount(columns, minlength=len(model.schema)).astype(np.float64)
+    counts = model.by_column(np.ones(len(forest.feature)))
     if kind == "weight":
         return counts
     reaching = forest.rows if forest.rows.any() else forest.cover
     amounts = forest.gain if kind.endswith("gain") else reaching
-    totals = np.bincount(columns, amounts[splits], len(counts)).astype(np.float64)
-    return totals if kind.startswith("total") else totals / np.maximum(counts, 1)
+    totals = model.by_column(amounts)
+    return totals if kind.startswith("total") else totals / np.where(counts > 0, counts, 1)
 
 
 def gain_shares(model: Model) -> np.ndarray:

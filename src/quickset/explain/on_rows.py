@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
-from quickset.explain.columns import gather, narrowed, require_count, sample_rows
+from quickset.explain.columns import narrowed, require_count, sample_rows
 from quickset.explain.shap import explain_in_runs
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees, row_offsets
@@ -63,20 +63,16 @@ def permutation_importance(
     if objective.is_invalid(target).any():
         raise DataError(f"The {objective.name} loss needs targets {objective.valid_targets}.")
     narrow, used = narrowed(model)
-    features = narrow.with_encodings(Matrix(gather(matrix, rows, used))).dense()
+    sample = matrix.select(rows, used)
 
-    def mean_loss() -> float:
+    def mean_loss(columns: Matrix) -> float:
         scores = start.copy()
-        add_trees(narrow, Matrix(features), scores, n_jobs)
+        add_trees(narrow, narrow.with_derived(columns), scores, n_jobs)
         return float((objective.losses_at(target, scores.T) * weights).sum())
 
     shuffles = [np.argsort(hashed(repeat, 0, rows)) for repeat in range(1, n_repeats + 1)]
-    result, intact = np.zeros(len(model.schema)), mean_loss()
+    result, intact = np.zeros(len(model.schema)), mean_loss(sample)
     for place, column in enumerate(used):
-        own = np.flatnonzero(narrow.column_of_feature == place)  # with its encodings
-        values = features[:, own]
         for shuffle in shuffles:
-            features[:, own] = values[shuffle]
-            result[column] += (mean_loss() - intact) / n_repeats
-        features[:, own] = values
+            result[column] += (mean_loss(sample.shuffled([place], shuffle)) - intact) / n_repeats
     return result

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from quickset.data.matrix import Matrix
 from quickset.explain.columns import once_per_model
 from quickset.explain.plan import Plan, plan_of
 from quickset.explain.quadrature import Rules, edge_terms
@@ -44,12 +43,12 @@ def suits_one_row(plan: Plan) -> bool:
     return plan.most_points <= POINT_LANES and plan.most_nodes <= MOST_NODES
 
 
-def row_credits(model: Model, row: np.ndarray, n_trees: int) -> np.ndarray:
-    """From one encoded row, (1, columns), to its values, (1, columns, outputs)."""
-    plan, features = plan_of(model), model.with_encodings(Matrix(row)).dense()
+def row_credits(model: Model, features: np.ndarray, n_trees: int) -> np.ndarray:
+    """From one row, (1, features), to its values, (1, players, outputs)."""
+    plan = plan_of(model)
     passing = np.empty(plan.most_nodes, np.uint8)
     cells = aligned_zeros(plan.most_nodes * CELL, np.float64)
-    credits = np.zeros((model.n_outputs, row.size))
+    credits = np.zeros((model.n_outputs, plan.players.count))
     credit_row(plan.trees, plan.rules, _edges(model), n_trees, features, passing, cells, credits)
     return credits.T[None]
 
@@ -65,7 +64,7 @@ def _edges(model: Model) -> np.ndarray:
     for splits, left, right in depths:
         parent[left] = parent[right] = splits
         place[left], place[right] = place[splits] - 2 * n_leaves[right], place[splits] - 1
-    column = model.column_of_feature[forest.feature[parent]]
+    column = plan_of(model).players.of_feature[forest.feature[parent]]
     earlier, seeking = parent.copy(), np.arange(n_nodes)
     while len(seeking):
         above = earlier[seeking]
@@ -119,7 +118,7 @@ def credit_row(
             store(cells, at + PRODUCT, product)
             store(cells, at + SUM, product * value)
             store(cells, at + RISE, _choose(before & arrives, before, terms[2], terms[3], 0.0))
-        own = credits[(trees.tree_output[tree] + part) * trees.n_columns :]
+        own = credits[(trees.tree_output[tree] + part) * trees.n_players :]
         for index in range(root, end):
             edge = edges[index]
             at, above, credit = edge.node * CELL, edge.parent * CELL, own[edge.column]

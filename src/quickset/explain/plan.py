@@ -6,6 +6,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from quickset.explain.columns import once_per_model
+from quickset.explain.players import Players
 from quickset.explain.quadrature import Rules
 from quickset.explain.walk import LANES, Trees, trees_of
 from quickset.model.forest import LEAF, node_depths, splits_by_depth, starts_of
@@ -15,6 +16,7 @@ from quickset.model.model import Model
 @dataclass(frozen=True)
 class Plan:
     trees: Trees
+    players: Players
     rules: Rules
     biases: np.ndarray  # (iterations + 1, outputs): the expected raw score
     depths: int
@@ -34,7 +36,8 @@ def plan_of(model: Model) -> Plan:
             reach[child] = reach[splits] * share[child]
     reach[forest.feature != LEAF] = 0
     depths = np.maximum.reduceat(node_depths(forest), roots)
-    path_columns = np.clip(depths, 1, len(model.schema))
+    players = Players.of(model)
+    path_columns = np.clip(depths, 1, players.count)
     # Past 100 columns on a path, 5 sqrt(columns) points already err by less than rounding does.
     n_points = np.ceil(np.minimum(path_columns / 2, 5 * np.sqrt(path_columns))).astype(np.int64)
     sizes = np.union1d(n_points, [1])
@@ -53,6 +56,7 @@ def plan_of(model: Model) -> Plan:
     np.add.at(added, (iterations[:, None], outputs), means)
     return Plan(
         trees_of(model),
+        players,
         rules,
         biases=model.bias + added.cumsum(axis=0),
         depths=int(depths.max(initial=0)) + 1,

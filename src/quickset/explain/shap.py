@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
-from quickset.explain.columns import gather, narrowed
+from quickset.explain.columns import narrowed
 from quickset.explain.one_row import row_credits, suits_one_row
 from quickset.explain.plan import Plan, plan_of
 from quickset.explain.quadrature import TERMS, Scratch, credit_block
@@ -115,12 +115,24 @@ def explain_in_runs(
     """Give `keep` runs of rows, with credits (rows, used columns, outputs) and pairs likewise."""
     narrow, used = narrowed(model)
     plan, n_trees = plan_of(narrow), tree_count(model, n_iterations)
+    players = plan.players
+
+    def keep_by_column(rows: slice, features: np.ndarray, credits: Any, pairs: Any) -> None:
+        if players.count > len(used):
+            shares = players.shares(features)
+            credits = players.by_column(credits, shares)
+            if with_pairs:
+                pairs = players.by_column(players.by_column(pairs, shares), shares, 2)
+                pairs[:, range(len(used)), range(len(used))] = 0
+        keep(rows, credits, pairs)
+
     if len(matrix) == 1 and not with_pairs and suits_one_row(plan):
-        credits = row_credits(narrow, gather(matrix, slice(1), used), n_trees)
-        keep(slice(1), credits, credits[:0])
+        features = narrow.with_derived(matrix.select(slice(1), used)).dense()
+        credits = row_credits(narrow, features, n_trees)
+        keep_by_column(slice(1), features, credits, credits[:0])
         return
-    n_threads, paired = thread_count(n_jobs), len(used) * with_pairs
-    row_values = max(len(used) * model.n_outputs * (1 + paired), matrix.n_columns)
+    n_threads, paired = thread_count(n_jobs), players.count * with_pairs
+    row_values = max(players.count * model.n_outputs * (1 + paired), matrix.n_columns)
     visits = max(1, model.forest.tree_starts[n_trees] * model.forest.leaf_width)
     n_blocks = min(
         TASK_VALUES // (row_values * BLOCK),
@@ -132,17 +144,18 @@ def explain_in_runs(
     def explain_run(start: int) -> None:
         rows = slice(start, min(start + run, len(matrix)))
         n_rows = rows.stop - start
-        blocks = in_blocks(narrow, gather(matrix, rows, used))
+        features = narrow.with_derived(matrix.select(rows, used)).dense()
+        blocks = in_blocks(features)
         width = min(BLOCK, -(-n_rows // LANES) * LANES)
-        scratch = _scratch(plan, len(used), width)
-        shape = len(blocks), model.n_outputs, len(used)
+        scratch = _scratch(plan, players.count, width)
+        shape = len(blocks), model.n_outputs, players.count
         credits, pairs = (
             aligned_zeros(math.prod(full), np.float64).reshape(full)
             for full in ((*shape, width), (*shape, paired, width))
         )
         for arrays in zip(blocks, credits, pairs, strict=True):
             credit_block(plan.trees, plan.rules, scratch, n_trees, *arrays)
-        keep(rows, _by_row(credits, n_rows), _by_row(pairs, n_rows))
+        keep_by_column(rows, features, _by_row(credits, n_rows), _by_row(pairs, n_rows))
 
     map_threads(explain_run, range(0, len(matrix), run), n_threads)
 

@@ -1,14 +1,15 @@
 """Visiting every node of a tree with 64 rows at once, one bit for each row.
 
 An explanation asks, at each node and for each column apart, which rows pass all the tests on
-that column between the root and the node. A walk keeps that as a stack of `Step`s.
+that column between the root and the node. A walk keeps that as a stack of `Step`s. To a walk,
+every one of the `players` is a column.
 """
 
 from typing import Annotated, Any
 
 import numpy as np
 
-from quickset.data.matrix import Matrix
+from quickset.explain.players import Players
 from quickset.model.forest import LEAF
 from quickset.model.model import Model
 from quickset.runtime.jit.kernels import inline
@@ -22,7 +23,7 @@ LONGEST_SCANNED_SET = 64  # beyond this, a binary search for each row is quicker
 
 
 class Trees(Struct):
-    """A forest and, per feature, its column and whether it is a category."""
+    """A forest and, per feature, its player and whether it is a category."""
 
     tree_starts: Int64s
     tree_output: Int32s
@@ -35,8 +36,8 @@ class Trees(Struct):
     set_starts: Int64s
     set_levels: Int32s
     leaf_width: int
-    n_columns: int
-    column_of_feature: Int32s
+    n_players: int
+    player_of_feature: Int32s
     is_category: Bytes
 
 
@@ -55,22 +56,22 @@ Steps = Annotated[np.ndarray, Step]
 
 
 def trees_of(model: Model) -> Trees:
-    forest = model.forest
+    forest, players = model.forest, Players.of(model)
     arrays = {name: array for name, array in forest.arrays().items() if name in Trees.annotations}
     return Trees(
         **arrays | {"missing_left": forest.missing_left.view(np.uint8)},
         leaf_width=forest.leaf_width,
-        n_columns=len(model.schema),
-        column_of_feature=model.column_of_feature,
+        n_players=players.count,
+        player_of_feature=players.of_feature,
         is_category=model.is_category.view(np.uint8),
     )
 
 
-def in_blocks(model: Model, rows: np.ndarray) -> np.ndarray:
-    """Encoded rows and their derived features as (blocks, features, BLOCK), padded with zeros."""
-    n_blocks, n_features = -(-len(rows) // BLOCK), len(model.is_category)
+def in_blocks(features: np.ndarray) -> np.ndarray:
+    """From (rows, features) to (blocks, features, BLOCK), padded with zeros."""
+    n_blocks, n_features = -(-len(features) // BLOCK), features.shape[1]
     padded = np.zeros((n_blocks * BLOCK, n_features))
-    padded[: len(rows)] = model.with_encodings(Matrix(rows)).dense()
+    padded[: len(features)] = features
     blocks = aligned_zeros(padded.size, np.float64).reshape(n_blocks, n_features, BLOCK)
     blocks[:] = padded.reshape(n_blocks, BLOCK, n_features).transpose(0, 2, 1)
     return blocks
@@ -151,7 +152,7 @@ def step_down(trees: Any, steps: Any, depth: int, latest: Any, block: Any) -> No
         parent.going_left = _rows_going_left(trees, parent.node, block)
     step.node = steps[0].node + (trees.left if is_left else trees.right)[parent.node]
     step.children_seen = 0
-    step.column = trees.column_of_feature[trees.feature[parent.node]]
+    step.column = trees.player_of_feature[trees.feature[parent.node]]
     step.earlier = latest[step.column]
     arriving = parent.going_left if is_left else ~parent.going_left
     step.passing = steps[step.earlier].passing & arriving

@@ -18,9 +18,10 @@ from quickset.data.binning.counts import ColumnCounts
 from quickset.data.frames.spelling import Spelling
 from quickset.data.layout import Layout
 from quickset.data.schema import Column, Schema
+from quickset.model.derived import KINDS, Derived
 from quickset.model.forest import Forest
 from quickset.model.migration import migrated
-from quickset.model.model import Calibration, Encoding, Model, ResumeMark, Roles
+from quickset.model.model import Calibration, Model, ResumeMark, Roles
 from quickset.model.profile import Profile
 from quickset.model.validation import validate
 from quickset.runtime.atomic import replacing
@@ -41,7 +42,7 @@ _ARRAY_FIELDS = (
     "residual_quantiles",
     "held_out_value",
 )
-_COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels")
+_COLUMN_FIELDS = ("name", "kind", "levels", "origin", "codes_unseen", "forgot_levels", "is_text")
 _SCHEMA_FLAGS = ("named", "refuses_sparse", "numbered", "rounds_integers")
 _DTYPE = re.compile(r"[<|]([biufSU][1-9]\d{0,7}|[Mm]8\[([1-9]\d{0,8})?[a-zA-Z]{1,2}\])")
 # How the labels in an array of objects are written and read. A subclass precedes its base.
@@ -214,7 +215,7 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         "resume": model.resume,
         "roles": asdict(model.roles),
         "classes": _written_classes(model.classes, write),
-        "encodings": [{"column": e.column, "values": write(e.values)} for e in model.encodings],
+        "derived": [_written_derived(each, write) for each in model.derived],
         "calibration": calibration and {k: write(v) for k, v in vars(calibration).items()},
         "profile": model.profile
         and {k: _written_counts(v, write) for k, v in vars(model.profile).items()},
@@ -235,12 +236,27 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
         resume=header["resume"] and ResumeMark(*header["resume"]),
         roles=Roles(**header["roles"] | {"ignored": tuple(header["roles"]["ignored"])}),
         classes=_read_classes(header["classes"], read),
-        encodings=tuple(Encoding(e["column"], read(e["values"])) for e in header["encodings"]),
+        derived=tuple(_read_derived(entry, read) for entry in header["derived"]),
         calibration=None if calibration is None else Calibration(**read_all(calibration)),
         profile=_read_profile(header.get("profile"), read),
         history=read_all(header["history"]),
         forest=Forest(**read_all(header["forest"])),
     )
+
+
+def _written_derived(feature: Derived, write: _ArrayWriter) -> dict[str, Any]:
+    kind = next(name for name, kind in KINDS.items() if type(feature) is kind)
+    own = feature.settings().items()
+    return {"kind": kind} | {k: write(v) if isinstance(v, np.ndarray) else v for k, v in own}
+
+
+def _read_derived(entry: dict[str, Any], read: _ArrayReader) -> Derived:
+    def value_of(given: Any) -> Any:
+        return (
+            read(given) if type(given) is dict else tuple(given) if type(given) is list else given
+        )
+
+    return KINDS[entry["kind"]](**{k: value_of(v) for k, v in entry.items() if k != "kind"})
 
 
 def _written_counts(counts: ColumnCounts, write: _ArrayWriter) -> dict[str, Any]:

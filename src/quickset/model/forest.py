@@ -30,7 +30,7 @@ class Forest:
     iteration_starts: np.ndarray  # int64 (iterations + 1): the first tree of each iteration
     tree_starts: np.ndarray  # int64 (trees + 1): the first node of each tree
     tree_output: np.ndarray  # int32 (trees)
-    feature: np.ndarray  # int32 (nodes): a column, an encoding after the columns, or LEAF
+    feature: np.ndarray  # int32 (nodes): a column, a derived feature after the columns, or LEAF
     threshold: np.ndarray  # float64 (nodes)
     missing_left: np.ndarray  # bool (nodes)
     left: np.ndarray  # int32 (nodes): counted from the tree's root; LEAF at a leaf
@@ -59,6 +59,10 @@ class Forest:
 
     def levels_of(self, node: int) -> np.ndarray:
         return self.set_levels[self.set_starts[node] : self.set_starts[node + 1]]
+
+    def renumbered(self, numbers: np.ndarray) -> "Forest":
+        """With a new number for each feature."""
+        return replace(self, feature=np.append(numbers, LEAF).astype(np.int32)[self.feature])
 
     def head(self, n_iterations: int) -> "Forest":
         """The first iterations, sharing this forest's memory."""

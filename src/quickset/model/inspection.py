@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from quickset.data.schema import Column
+from quickset.model.derived.sources import feature_names
 from quickset.model.forest import LEAF, node_depths, trees_of_nodes
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, listing
 
 ORDERS = ("depth", "breadth")
+_NAMES: WeakKeyDictionary[Model, list[str]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Node:
     threshold: float | None = None
     levels: tuple[str, ...] | None = None
     lists_unseen: bool = False
-    encoded: bool = False  # the threshold is on the number that the model gives each level
+    encoded: bool = False  # the threshold is on a feature derived from `column`, and maybe others
     missing_left: bool | None = None
     gain: float | None = None
 
@@ -86,7 +89,7 @@ def _node(model: Model, tree: int, number: int, depth: int, parent: int | None) 
     if feature == LEAF:
         values = forest.value[at].tolist()
         return Node(*common, value=values[0] if len(values) == 1 else tuple(values))
-    index = int(model.column_of_feature[feature])
+    index = int(model.sources.columns_of(feature)[0])
     is_set = model.is_category[feature]
     levels, lists_unseen = _listed_levels(model, at) if is_set else (None, False)
     return Node(
@@ -111,16 +114,20 @@ def _listed_levels(model: Model, node: int) -> tuple[tuple[str, ...], bool]:
     return tuple(names[code] for code in codes if code < len(names)), len(names) in codes
 
 
+def _names_of(model: Model) -> list[str]:
+    return _NAMES.get(model) or _NAMES.setdefault(model, feature_names(model.derived, model.schema))
+
+
 def _condition(model: Model, node: int) -> str:
     forest = model.forest
     feature, threshold = forest.feature[node], float(forest.threshold[node])
-    column = model.schema.columns[model.column_of_feature[feature]]
+    if feature >= len(model.schema):
+        return f"{_names_of(model)[feature]} <= {threshold:.6g}"
+    column = model.schema.columns[feature]
     if model.is_category[feature]:
         levels, lists_unseen = _listed_levels(model, node)
         members = ", ".join(filter(None, [listing(levels), "unseen" * lists_unseen]))
         return f"{column.name} {'not in' if forest.missing_left[node] else 'in'} {{{members}}}"
-    if column.kind == "category":
-        return f"encoding of {column.name} <= {threshold:.6g}"
     if threshold == np.inf and not forest.missing_left[node]:
         return f"{column.name} is not missing"
     if column.kind == "boolean" and 0 <= threshold < 1:
@@ -153,7 +160,7 @@ def tree_columns(model: Model) -> dict[str, np.ndarray]:
     is_set = is_split & model.is_category[forest.feature]
     text = {name: np.full(len(tree), None) for name in ("column", "condition", "levels", "missing")}
     names = np.array(model.schema.names, object)
-    text["column"][splits] = names[model.column_of_feature[forest.feature[splits]]]
+    text["column"][splits] = names[model.sources.first_column[forest.feature[splits]]]
     text["condition"][splits] = [_condition(model, node) for node in splits.tolist()]
     text["missing"][splits] = np.where(forest.missing_left[splits], "left", "right")
     for node in np.flatnonzero(is_set).tolist():

@@ -25,6 +25,11 @@ def _from_version_1(header: Header) -> Header:
         column["spelling"] = {"number": 1, "datetime": 2}.get(column["kind"], 0)
     header["resume"], header["held_out_value"] = header["chosen"].pop("resume", None), None
     header["roles"]["ignored"] = []
+    header["derived"] = [
+        {"kind": "lookup", "inputs": [each["column"]], "lows": [0], "values": each["values"]}
+        | {"sizes": [len(header["columns"][each["column"]]["levels"])]}
+        for each in header.pop("encodings")
+    ]
     header["numbered"], header["layout"] = False, None
     header["rounds_integers"] = False
     if "n_columns" in reading:

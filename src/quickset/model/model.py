@@ -3,25 +3,21 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
-from quickset.model.forest import Forest
+from quickset.model.derived import Derived
+from quickset.model.derived.formulas import Deriver
+from quickset.model.derived.sources import Sources, renumbered, with_inputs
+from quickset.model.forest import LEAF, Forest
 from quickset.model.profile import Profile
 from quickset.objectives.links import LinkName
 from quickset.objectives.objective import Objective
 from quickset.objectives.recorded import recorded_objective
 from quickset.runtime.errors import ParameterError
-
-
-@dataclass(frozen=True, eq=False)
-class Encoding:
-    """A derived ordered feature: a number looked up by the level of a category column."""
-
-    column: int
-    values: np.ndarray  # float64 (levels + 1); the last is for missing and unseen levels
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +66,7 @@ class Model:
     intercept: np.ndarray  # float64 (outputs)
     link: LinkName = "identity"
     classes: np.ndarray | None = None
-    encodings: tuple[Encoding, ...] = ()
+    derived: tuple[Derived, ...] = ()  # the features that follow the columns
     prior_shift: np.ndarray | None = None  # float64 (outputs): undoes class rebalancing
     calibration: Calibration | None = None
     threshold: float = 0.5
@@ -101,25 +97,44 @@ class Model:
         return self.intercept if self.prior_shift is None else self.intercept + self.prior_shift
 
     @cached_property
-    def column_of_feature(self) -> np.ndarray:
-        """The input column behind each feature that a split can name."""
-        derived = [encoding.column for encoding in self.encodings]
-        return np.array([*range(len(self.schema)), *derived], np.int32)
+    def sources(self) -> Sources:
+        """The input columns behind each feature that a split can name."""
+        return Sources.of(self.derived, len(self.schema))
 
     @cached_property
     def is_category(self) -> np.ndarray:
         """Per feature, whether its splits are sets of levels."""
         columns = [column.kind == "category" for column in self.schema.columns]
-        return np.array(columns + [False] * len(self.encodings), bool)
+        return np.array(columns + [False] * len(self.derived), bool)
 
-    def with_encodings(self, columns: Matrix) -> Matrix:
+    def with_derived(self, columns: Matrix) -> Matrix:
         """Encoded columns, followed by the derived features."""
-        return columns.with_columns(
-            [
-                encoding.values[np.nan_to_num(columns.column(encoding.column), nan=-1).astype(int)]
-                for encoding in self.encodings
-            ]
-        )
+        if not self.derived:
+            return columns
+        if self not in _DERIVERS:
+            _DERIVERS[self] = Deriver(self.derived, len(self.schema))
+        return columns.with_columns(list(_DERIVERS[self](columns)))
+
+    def needed_features(self) -> np.ndarray:
+        """A mask of those that the trees test, and those from which they are derived."""
+        is_tested = np.zeros(len(self.is_category) + 1, bool)
+        is_tested[self.forest.feature] = True
+        return with_inputs(is_tested[:LEAF], self.derived)
+
+    def pruned(self) -> "Model":
+        """Without the derived features that it does not need."""
+        is_kept = self.needed_features()
+        is_kept[: len(self.schema)] = True
+        if is_kept.all():
+            return self
+        forest = self.forest.renumbered(np.cumsum(is_kept) - 1)
+        return replace(self, forest=forest, derived=renumbered(self.derived, is_kept))
+
+    def by_column(self, amounts: np.ndarray) -> np.ndarray:
+        """From an amount for each node to the total of each column's splits, or share of them."""
+        sources, features = self.sources, self.forest.feature + 1
+        totals = np.bincount(features, amounts, len(self.is_category) + 1)[1:]
+        return np.bincount(sources.column, totals[sources.feature] * sources.share)
 
     def iteration_count(self, n_iterations: int | None) -> int:
         """Check a requested number of iterations, where 0 and None mean all."""
@@ -141,3 +156,7 @@ class Model:
             return self
         history = {name: values[: count + 1] for name, values in self.history.items()}
         return replace(self, forest=self.forest.head(count), history=history, profile=None)
+
+
+# Kept apart from the models, which must pickle.
+_DERIVERS: WeakKeyDictionary[Model, Deriver] = WeakKeyDictionary()

@@ -6,7 +6,7 @@ import numpy as np
 
 from quickset.data.schema import Schema
 from quickset.model.forest import Forest, starts_of
-from quickset.model.model import Encoding, Model
+from quickset.model.model import Model
 
 
 def with_schema(model: Model, schema: Schema) -> Model:
@@ -18,12 +18,8 @@ def with_schema(model: Model, schema: Schema) -> Model:
     if schema == model.schema:
         return model
     before, after = (np.array([len(c.levels) for c in s.columns]) for s in (model.schema, schema))
-    encodings = [
-        Encoding(each.column, np.pad(each.values, (0, (after - before)[each.column]), "edge"))
-        for each in model.encodings
-    ]
     forest = _with_unseen_codes(model.forest, before, after)
-    return replace(model, schema=schema, forest=forest, encodings=tuple(encodings), profile=None)
+    return replace(model, schema=schema, forest=forest, profile=None)
 
 
 def _with_unseen_codes(forest: Forest, before: np.ndarray, after: np.ndarray) -> Forest:

@@ -84,7 +84,7 @@ def leaf_indices(
 def add_trees(
     model: Model, features: Matrix, scores: np.ndarray, n_jobs: int | None = None
 ) -> None:
-    """Add every tree to `scores` (rows, outputs) in place. `features` include the encodings."""
+    """Add every tree to `scores` (rows, outputs) in place. `features` include the derived ones."""
     _check_width(features, len(model.is_category))
     shape = len(features), model.n_outputs
     if scores.shape != shape or scores.dtype != np.float64:
@@ -98,7 +98,7 @@ def add_trees(
 def tree_sums(model: Model, columns: Matrix, n_jobs: int | None = None) -> np.ndarray:
     """(outputs, rows): raw scores without the bias or any offset."""
     sums = np.zeros((len(columns), model.n_outputs))
-    add_trees(model, model.with_encodings(columns), sums, n_jobs)
+    add_trees(model, model.with_derived(columns), sums, n_jobs)
     return sums.T
 
 

@@ -10,6 +10,7 @@ from quickset.data.binning.counts import ColumnCounts
 from quickset.data.frames.spelling import GROUP_MARKS, Spelling
 from quickset.data.layout import Layout
 from quickset.data.schema import Column, Kind, Schema
+from quickset.model.derived.checks import check_derived
 from quickset.model.forest import FOREST_DTYPES, LEAF, NODE_FIELDS, Forest, splits_by_depth
 from quickset.model.model import Model
 from quickset.objectives.links import LinkName
@@ -24,7 +25,7 @@ def validate(model: Model) -> None:
     """Raise a ModelError that names the first fault."""
     _check_schema(model.schema)
     _check_outputs(model)
-    _check_encodings(model)
+    check_derived(model.derived, model.schema)
     _check_sizes(model.forest, model.n_outputs)
     _check_children(model.forest)
     _check_depth(model.forest)
@@ -99,6 +100,8 @@ def _check_column(column: Column) -> None:
         fault = "needs a 64-bit whole number as its origin"
     elif not {type(column.codes_unseen), type(column.forgot_levels)} <= {bool, np.bool_}:
         fault = "needs true or false for codes_unseen and forgot_levels"
+    elif column.is_text is not False and (column.is_text, column.kind) != (True, "category"):
+        fault = "can be text only if it is a category"
     elif type(column.rare_mask) is not int or not 0 <= column.rare_mask < 2**32:
         fault = "needs a 32-bit mask for its rare levels"
     elif column.kind != "category":
@@ -137,20 +140,6 @@ def _check_outputs(model: Model) -> None:
         f"not {model.link} and {outputs:,}.",
     )
     _require(len(set(classes.tolist())) == len(classes), "A class label appears twice.")
-
-
-def _check_encodings(model: Model) -> None:
-    columns = model.schema.columns
-    for index, encoding in enumerate(model.encodings):
-        _require(
-            isinstance(encoding.column, int | np.integer)
-            and 0 <= encoding.column < len(columns)
-            and columns[encoding.column].kind == "category",
-            f"Encoding {index} must name a category column, not {encoding.column!r}.",
-        )
-        size = len(columns[encoding.column].levels) + 1
-        _require_array(encoding.values, f"encoding {index}", np.float64)
-        _require(len(encoding.values) == size, f"Encoding {index} must hold {size:,} numbers.")
 
 
 def _check_sizes(forest: Forest, n_outputs: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode, take_rows
-from quickset.explain.columns import gather, sample_rows
+from quickset.explain.columns import sample_rows
 from quickset.explain.importance import gain_shares
 from quickset.model.model import Model
 from quickset.reports.evaluation import Evaluation
@@ -35,10 +35,12 @@ def leak_notes(model: Model, evaluation: Evaluation) -> list[str]:
     rows = rows[sample_rows(len(rows), chances, MOST_ROWS)[0]]
     rows = rows[np.argsort(hashed(0, 1, rows))]  # a file may be sorted by its target
     if isinstance(evaluation.table, Matrix):
-        columns = gather(evaluation.table, rows, suspects)
+        columns = evaluation.table.select(rows, suspects).dense()
     else:
-        columns = gather(
-            encode(model.schema, take_rows(evaluation.table, rows)), slice(None), suspects
+        columns = (
+            encode(model.schema, take_rows(evaluation.table, rows))
+            .select(slice(None), suspects)
+            .dense()
         )
     return [
         f"Column {model.schema.names[index]!r} all but equals the target: it alone tells nearly "

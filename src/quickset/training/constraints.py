@@ -16,16 +16,17 @@ NO_INTERACTIONS = "no_interactions"  # not as groups, which would take columns s
 
 
 def constraints_of(settings: Settings, start: Model, objective: Objective) -> Constraints:
-    """A derived feature obeys what its column must."""
+    """A derived feature obeys what its columns must. None comes from a monotone column."""
     monotone, interactions = settings.monotonic_cst, settings.interaction_cst
-    columns, directions = start.column_of_feature, None
+    sources, directions = start.sources, None
     if monotone is not None:
-        directions = monotone_directions(monotone, start.schema, objective.outputs_compete)[columns]
+        by_column = monotone_directions(monotone, start.schema, objective.outputs_compete)
+        directions = np.pad(by_column, (0, len(start.derived)))
     if interactions == NO_INTERACTIONS:
-        return Constraints(directions, lone_columns=columns)
+        return Constraints(directions, lone_columns=sources.first_column)
     if interactions is None:
         return Constraints(directions)
-    return Constraints(directions, interaction_groups(interactions, start.schema)[:, columns])
+    return Constraints(directions, sources.all_of(interaction_groups(interactions, start.schema)))
 
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:
@@ -57,10 +58,10 @@ def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.n
 
 def check_checkpoint_obeys(given: Any, checkpoint: Model) -> None:
     """New trees cannot make a model monotone in a column that its old trees use freely."""
-    schema, features = checkpoint.schema, checkpoint.forest.feature
+    schema = checkpoint.schema
     wanted = monotone_directions(given, schema, False)
     had = monotone_directions(checkpoint.params.get("monotonic_cst"), schema, False)
-    used = np.unique(checkpoint.column_of_feature[features[features >= 0]])
+    used = np.flatnonzero(checkpoint.needed_features()[: len(schema)])
     if names := [schema.names[i] for i in used if wanted[i] not in (0, had[i])]:
         message = f"monotonic_cst cannot hold for {listing(names)}: the checkpoint lacks it."
         raise ParameterError(message, "monotonic_cst")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from quickset.data.matrix import Matrix
+from quickset.data.schema import level_hashes
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.dataset import Dataset
 
@@ -44,6 +45,9 @@ def row_keys(rows: Matrix) -> np.ndarray:
     for first in range(0, len(rows), step):
         part = slice(first, first + step)
         keys[part] = (_bits(rows.take(part).dense()) * factors).sum(axis=1)
+    for index, texts in rows.texts.items():
+        hashes = level_hashes([text or "" for text in texts.tolist()], 2**32 - 1)
+        keys += np.array(hashes, np.int64) * factors[index]
     return keys
 
 
@@ -81,6 +85,8 @@ def _found(data: Dataset) -> Copies | None:
 
 def _repeat_by_nature(data: Dataset, distinct: np.ndarray) -> bool:
     """Whether the columns leave few possible rows, or name a few kinds rather than measure them."""
+    if any(column.is_text and column.forgot_levels for column in data.schema.columns):
+        return False
     sample = distinct[:: -(-len(distinct) // SAMPLED_ROWS)] - data.first_row
     columns = range(0, len(data.schema), -(-len(data.schema) // SAMPLED_COLUMNS))
     own = data.columns(columns, sample[(sample >= 0) & (sample < data.n_train)])

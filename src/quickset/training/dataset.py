@@ -121,6 +121,12 @@ class Dataset:
             result[:, part] = chunk.columns(indices)
         return result
 
+    def texts(self, rows: np.ndarray | None = None) -> dict[int, np.ndarray]:
+        """The strings in each column of text, likewise."""
+        indices = self.schema.text_columns
+        parts = [chunk.texts for _, chunk in self.chunks_at(rows)] if indices else []
+        return {i: np.concatenate([np.zeros(0, object), *(p[i] for p in parts)]) for i in indices}
+
     def chunks_at(self, rows: np.ndarray | None) -> Iterator[tuple[slice, Matrix]]:
         """The features of some rows in ascending order, or of all, and their places among those."""
         sources, done = self.sources, 0

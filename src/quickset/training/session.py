@@ -219,7 +219,7 @@ class Session:
         by_row, first = np.broadcast_to(scores.T, (len(self.data), len(scores))).copy(), 0
         for chunk in self.data.chunks():
             rows = slice(first, first + len(chunk))
-            add_trees(start, start.with_encodings(chunk), by_row[rows], self.n_threads)
+            add_trees(start, start.with_derived(chunk), by_row[rows], self.n_threads)
             first = rows.stop
         return by_row.T
 

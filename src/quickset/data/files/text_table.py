@@ -85,7 +85,7 @@ class TextTable:
         else:
             positions = find_columns(self.names, schema.names)
         return {
-            i: each for i, each in zip(positions, schema.columns, strict=True) if not each.is_blank
+            i: each for i, each in zip(positions, schema.columns, strict=True) if not each.is_unused
         }
 
     def _known(self, trained: Spelling) -> Spelling:

@@ -138,7 +138,8 @@ class InMemory(RowSource):
 
     def fingerprint(self) -> Iterator[Any]:
         """Buffers that differ if the rows do, once they are `ready`."""
-        return (np.ascontiguousarray(self.X.column(i)).data for i in range(self.X.n_columns))
+        yield from (np.ascontiguousarray(self.X.column(i)).data for i in range(self.X.n_columns))
+        yield from (ascii(texts.tolist()).encode() for texts in self.X.texts.values())
 
 
 class Batches(RowSource):

@@ -51,11 +51,17 @@ class Column:
     spelling: Spelling = PLAIN
     rare_hashes: bytes = b""  # of those levels: ascending little-endian uint32
     rare_mask: int = 0
+    is_text: bool = False  # a category of phrases or prose, whose words can also be scored
 
     @cached_property
     def is_blank(self) -> bool:
         """Whether every value is missing: in training it was empty, or held only identifiers."""
         return self.kind == "category" and not self.levels and not self.codes_unseen
+
+    @property
+    def is_unused(self) -> bool:
+        """Whether a model can learn nothing from it, so that it need not be read."""
+        return self.is_blank and not self.is_text
 
     @cached_property
     def is_plain(self) -> bool:
@@ -148,6 +154,10 @@ class Schema:
             decimal=decimals.pop() if len(decimals) == 1 else "",
             date_format=formats.pop() if len(formats) == 1 else "",
         )
+
+    @cached_property
+    def text_columns(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.is_text]
 
     @cached_property
     def _positions(self) -> dict[str, int]:

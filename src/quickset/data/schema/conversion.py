@@ -96,6 +96,17 @@ def _level_codes(column: Column, vector: Vector, unseen: Unseen | None) -> np.nd
     return table.take(vector.data)
 
 
+def texts_of(column: Column, vector: Vector) -> np.ndarray:
+    """Each row's string, or None if it is missing."""
+    vector, tokens = vector.coded(), column.spelling.tokens
+    if len(vector.levels) > len(vector):
+        vector = _without_unused(vector)
+    texts = [
+        text if text and text.strip() not in tokens else None for text in cell_texts(vector.levels)
+    ]
+    return np.array([*texts, None], object).take(vector.data)
+
+
 def _count(unseen: Unseen, column: Column, level: str, count: int) -> None:
     if column.name not in unseen:
         unseen[column.name] = Counter()

@@ -10,11 +10,11 @@ import numpy as np
 
 from quickset.data.frames.adapters import library_of, short_frame_as_floats, vector_of
 from quickset.data.frames.table import Deferred, Table, as_array, as_table, is_one_value, row_of
-from quickset.data.frames.vector import EXACT_INTEGERS, Vector
+from quickset.data.frames.vector import EXACT_INTEGERS, Vector, of_objects
 from quickset.data.matrix import Matrix
 from quickset.data.names import positional_names, refuse_duplicates
 from quickset.data.schema import Column, Schema
-from quickset.data.schema.conversion import Unseen, as_floats, encode_value, encode_vector
+from quickset.data.schema.conversion import Unseen, as_floats, encode_value, encode_vector, texts_of
 from quickset.data.schema.matching import (
     ColumnCountError,
     declared_categories,
@@ -97,7 +97,8 @@ def encode(schema: Schema, X: Any, unseen: Unseen | None = None) -> Matrix:
             if column.is_blank
             else _encode_column(column, rows, position, unseen)
             for column, position in zip(schema.columns, positions, strict=True)
-        ]
+        ],
+        {i: texts_of(schema.columns[i], rows.column(positions[i])) for i in schema.text_columns},
     )
 
 
@@ -252,8 +253,13 @@ def _without_sentinels(schema: Schema, block: np.ndarray) -> np.ndarray:
 def _encode_row(
     schema: Schema, names: list[str], values: Sequence[Any], unseen: Unseen | None
 ) -> Matrix:
-    pairs = zip(schema.columns, positions_in(schema, names), strict=True)
-    return Matrix(np.array([[encode_value(each, values[i], unseen) for each, i in pairs]], float))
+    positions, texts = positions_in(schema, names), {}
+    pairs = zip(schema.columns, positions, strict=True)
+    row = np.array([[encode_value(each, values[i], unseen) for each, i in pairs]], float)
+    for index in schema.text_columns:
+        column = schema.columns[index]
+        texts[index] = texts_of(column, of_objects([values[positions[index]]], column.name))
+    return Matrix(row, (), texts)
 
 
 def _encode_few_rows(schema: Schema, X: Any, unseen: Unseen | None) -> Matrix | None:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from operator import countOf
 from typing import Any
@@ -32,6 +32,9 @@ ROWS_BEYOND_ONE_PERSON = 5
 # About one new level in 4,096 passes for a rare one. More bits would tell more about the texts.
 SPARE_HASH_BITS = 12
 MOST_RARE_HASHES = 200_000
+# Text has at least so many distinct values, with so many words in the mean. A name has fewer.
+FEWEST_TEXTS, WORDS_IN_PHRASE, WORDS_IN_PROSE = 33, 2.5, 8
+EXTRA_BYTES_IN_WORD = 12  # in UTF-8, of a script that is written without spaces
 
 
 def merged_counts(counts: Counter[str], missing: frozenset[str] | None) -> Counter[str]:
@@ -68,9 +71,21 @@ def merged_counts(counts: Counter[str], missing: frozenset[str] | None) -> Count
     return counts
 
 
+def are_phrases(texts: Collection[Any], n_words: float = WORDS_IN_PHRASE) -> bool:
+    """Whether distinct texts have enough words to be read as text, and not only as levels."""
+    if len(texts) < FEWEST_TEXTS:
+        return False
+    joined = " ".join(map(str.strip, filter(None, texts)))
+    extra = 0 if joined.isascii() else len(joined.encode(errors="replace")) - len(joined)
+    found = max(joined.count(" ") + 1, extra / EXTRA_BYTES_IN_WORD)
+    return found >= n_words * len(texts)
+
+
 def with_levels(column: Column, counts: Counter[str]) -> Column:
     """The column with the levels that it lacks, after its own, which keep their codes."""
     fewest = max(_fewest_rows(counts), 1 + column.forgot_levels)
+    is_prose = column.is_text and are_phrases(counts, WORDS_IN_PROSE)
+    fewest = max(fewest, ROWS_BEYOND_ONE_PERSON * is_prose)
     new = [text for text in counts if column.code(text) is None] if column.levels else list(counts)
     kept = new if fewest == 1 else [text for text in new if counts[text] >= fewest]
     check_level_count(column.name, len(column.levels) + len(kept))
@@ -80,6 +95,8 @@ def with_levels(column: Column, counts: Counter[str]) -> Column:
     column = replace(column, forgot_levels=True)
     if column.is_blank:
         return column
+    if column.is_text and 2 * len(kept) < len(new):  # new texts are to be expected
+        return replace(column, rare_hashes=bytes(4), rare_mask=0)
     return _with_rare(column, [text for text in new if counts[text] < fewest])
 
 

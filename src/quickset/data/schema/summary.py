@@ -14,7 +14,7 @@ from quickset.data.frames.vector import EXACT_INTEGERS, Kind, Vector
 from quickset.data.layout import Layout
 from quickset.data.schema import Column, Schema
 from quickset.data.schema.frame_text import FrameText, are_words
-from quickset.data.schema.levels import check_level_count, merged_counts, with_levels
+from quickset.data.schema.levels import are_phrases, check_level_count, merged_counts, with_levels
 from quickset.runtime.errors import DataError, listing, warn
 from quickset.runtime.limits import MAX_LEVELS, MAX_ROWS
 
@@ -31,6 +31,7 @@ class ColumnSummary:
     has_fraction: bool = False
     has_blanks: bool = False
     is_unique: bool = False  # a whole column of words that all differ, which need no counting
+    is_text: bool = False  # of such a column
     spelling: Spelling = PLAIN
     told_kind: Kind | None = None
 
@@ -74,7 +75,9 @@ def summarise_column(name: str, vector: Vector, is_whole: bool) -> ColumnSummary
         )
         if n_repeated > MAX_LEVELS and _is_category(coded, rows):
             check_level_count(name, n_repeated)
-        if not summary.is_unique:
+        if summary.is_unique:
+            summary.is_text = are_phrases(cell_texts(coded.levels[rows > 0]))
+        else:
             summary.counts = _text_counts(coded.levels, rows)
             summary.has_blanks = summary.counts.total() < len(vector)
     if vector.kind == "category":
@@ -156,7 +159,7 @@ def schema_from(summaries: Iterable[Summary], before: Schema | None = None) -> S
 
     def column_of(name: str, old: Column | None) -> Column:
         if (summary := found.get(name)) is None:
-            return old if old and not old.is_blank else Column(name)
+            return old if old and not old.is_unused else Column(name)
         values = texts[name].read(*context) if name in texts else None
         if isinstance(values, Vector):
             summary, values = summarise_column(name, values, True), None
@@ -190,7 +193,7 @@ def _column(
 ) -> Column:
     """`missing` is given for text that has proved to be a category."""
     kinds, spelling = summary.kinds, summary.spelling
-    if old is not None and not old.is_blank:
+    if old is not None and not old.is_unused:
         old = replace(old, spelling=old.spelling.updated(Spelling(spelling.missing)))
         return with_levels(old, merged_counts(summary.counts, missing)) if old.levels else old
     numeric = replace(spelling, date_format="") if spelling.date_format else spelling
@@ -208,8 +211,9 @@ def _column(
             f"{listing(sorted(kinds))}. Give it one type."
         )
     spelling = Spelling(spelling.missing, spelling.decimal)
+    counts = merged_counts(summary.counts, missing)
     column = Column(name, "category", forgot_levels=summary.is_unique, spelling=spelling)
-    return with_levels(column, merged_counts(summary.counts, missing))
+    return with_levels(replace(column, is_text=summary.is_text or are_phrases(counts)), counts)
 
 
 def _first_year(bounds: list[int], otherwise: int) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from quickset.data.frames import spelling
 from quickset.data.layout import Layout
+from quickset.explain.plan import plan_of
 from quickset.explain.reasons import scale_of
 from quickset.interop.exporters.reason_tables import reason_tables
 from quickset.interop.exporters.rules import check_size
@@ -109,6 +110,7 @@ def java_source(model: Model, file_stem: str) -> str:
         name=class_name,
         public=class_name == file_stem,
         reason_scale=scale_of(model),
+        n_players=plan_of(model).players.count,
         has_lists=len(tables["lists"]) > 0,
         n_features=len(tables["features"]),
         n_ordered=tables["searching"].max(initial=0),

@@ -63,6 +63,15 @@ class Graph:
         """(rows,) values as one of (rows, columns)."""
         return self("Concat", *(self("Unsqueeze", column, [1]) for column in columns), axis=1)
 
+    def last_not_above(self, table: str, count: int, values: str) -> Any:
+        """Places in an ascending table, or 0, by a binary search that is unrolled."""
+        at: Any = 0
+        while half := count // 2:
+            ahead = self("Add", at, half)
+            at = self("Where", self("LessOrEqual", self("Gather", table, ahead), values), ahead, at)
+            count -= half
+        return at
+
     def _constant(self, value: Any) -> str:
         name, array = self._new_name(), np.asarray(value)
         self._count(array.nbytes)

@@ -5,6 +5,7 @@ from itertools import zip_longest
 import numpy as np
 
 from quickset.data.schema import Column
+from quickset.interop.exporters.onnx_derived import with_derived
 from quickset.interop.exporters.onnx_graph import Graph
 from quickset.interop.exporters.schema_tables import level_spellings
 from quickset.model.model import Model
@@ -27,24 +28,22 @@ def add_features(graph: Graph, model: Model) -> tuple[str, dict[str, str]]:
     columns = model.schema.columns
     if takes_matrix(model):
         matrix = graph.input(MATRIX_INPUT, np.float64, [len(columns)])
-        return without_sentinels(graph, matrix, [column.sentinels for column in columns]), {}
-    features, codes, unseen = [], {}, {}
-    for index, column in enumerate(columns):
+        matrix = without_sentinels(graph, matrix, [column.sentinels for column in columns])
+        return with_derived(graph, model, matrix), {}
+    features, unseen = [], {}
+    for column in columns:
         if column.kind != "category":
             features.append(_ordered(graph, column))
             continue
-        code = codes[index] = _codes(graph, column)
+        code = _codes(graph, column)
         unseen[column.name] = graph("Equal", code, len(column.levels))
         features.append(graph.cast(code, np.float64))
-    for encoding in model.encodings:
-        values = np.append(encoding.values, encoding.values[-1])
-        features.append(graph("Gather", values, codes[encoding.column]))
     sentinels = [
         each.sentinels if ready else ()
         for each, ready in zip(columns, model.schema.ready_kinds, strict=True)
     ]
-    sentinels += [()] * len(model.encodings)
-    return without_sentinels(graph, graph.side_by_side(features), sentinels), unseen
+    matrix = without_sentinels(graph, graph.side_by_side(features), sentinels)
+    return with_derived(graph, model, matrix), unseen
 
 
 def without_sentinels(graph: Graph, values: str, sentinels: list[tuple[float, ...]]) -> str:

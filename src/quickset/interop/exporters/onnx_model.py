@@ -25,6 +25,7 @@ from quickset.runtime.errors import ModelError
 def onnx_model(model: Model, *, leaves: bool = False) -> Any:
     """A ModelProto. `leaves` adds an output of that name, at the cost of a second walk."""
     validate(model)
+    model = model.pruned()
     objective = model.objective
     offsets = rules.offset_columns(model)
     if offsets.either:  # an input cannot be optional, and an offset can stand for both
@@ -86,17 +87,12 @@ def _role_input(graph: Graph, model: Model, name: str) -> str:
 
 
 def _calibrated(graph: Graph, calibration: Calibration, scores: str) -> str:
-    """numpy.interp, with its binary search unrolled."""
+    """numpy.interp."""
     knots, values = calibration.scores, calibration.calibrated
     scores = graph("Where", graph("Less", scores, knots[0]), knots[0], scores)
     scores = graph("Where", graph("Greater", scores, knots[-1]), knots[-1], scores)
     table = graph("Identity", knots)
-    at: Any = 0
-    count = len(knots)
-    while half := count // 2:
-        ahead = graph("Add", at, half)
-        at = graph("Where", graph("LessOrEqual", graph("Gather", table, ahead), scores), ahead, at)
-        count -= half
+    at = graph.last_not_above(table, len(knots), scores)
     slopes = np.append(np.diff(values) / np.diff(knots), 0.0)
     rise = graph(
         "Mul", graph("Gather", slopes, at), graph("Sub", scores, graph("Gather", table, at))

@@ -13,6 +13,7 @@ def reason_tables(model: Model) -> dict[str, np.ndarray]:
     leaf_covers    (leaves): a split's cover is the sum of those below it.
     points         The Gauss-Legendre rule that suits the deepest tree, with `point_weights`.
     smallest_push  (1): the unit in which reasons are ranked.
+    players        (features): each one's, and `entries` (entries, 2): their players and columns.
     """
     forest, plan = model.forest, plan_of(model)
     points, weights = np.polynomial.legendre.leggauss(plan.most_points)
@@ -20,6 +21,8 @@ def reason_tables(model: Model) -> dict[str, np.ndarray]:
         "leaf_covers": _covers(forest, plan.rules.share)[forest.feature == LEAF],
         "points": (points + 1) / 2,
         "point_weights": weights / 2,
+        "players": plan.players.of_feature,
+        "entries": np.column_stack([plan.players.entry_player, plan.players.entry_column]),
         "smallest_push": np.array([smallest_push(model)]),
     }
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.explain.players import CANCELLING
 from quickset.interop.exporters import rules
 from quickset.interop.exporters.schema_tables import (
     MATCHING_FIELDS,
@@ -18,6 +19,10 @@ from quickset.interop.exporters.schema_tables import (
     schema_tables,
 )
 from quickset.interop.exporters.walk_tables import walk_tables
+from quickset.model.derived import TextScore
+from quickset.model.derived.formulas import OPERATIONS, formula_tables
+from quickset.model.derived.text import MOST_BYTES
+from quickset.model.forest import starts_of
 from quickset.model.model import Model
 from quickset.model.validation import validate
 
@@ -35,12 +40,28 @@ def scorer_tables(model: Model) -> tuple[dict[str, np.ndarray], Texts]:
     reading, texts = schema_tables(model)
     return {
         **walk_tables(model),
+        **derived_tables(model),
         **reading,
         "bias": model.bias,
         "knots": calibration.scores if calibration else np.empty(0),
         "calibrated": calibration.calibrated if calibration else np.empty(0),
         "label_weights": np.ones(model.objective.n_predictions) if weights is None else weights,
     }, texts
+
+
+def derived_tables(model: Model) -> dict[str, np.ndarray]:
+    """The tables of `formulas`, and for each text score: its column, first weight and mask."""
+    texts = _text_scores(model)
+    sizes = [len(each.weights) for each in texts]
+    described = zip(texts, starts_of(sizes), strict=False)
+    return {f"formula_{name}": table for name, table in formula_tables(model.derived).items()} | {
+        "text_scores": np.array([(*t.inputs, at, len(t.weights) - 1) for t, at in described], int),
+        "gram_weights": np.concatenate([np.zeros(0, int), *(each.weights for each in texts)]),
+    }
+
+
+def _text_scores(model: Model) -> list[TextScore]:
+    return [each for each in model.derived if isinstance(each, TextScore)]
 
 
 def table_bytes(table: np.ndarray) -> bytes:
@@ -77,6 +98,10 @@ def render(
         model=model,
         link=model.objective.link,
         n_columns=len(model.schema),
+        n_text_scores=len(_text_scores(model)),
+        operations=OPERATIONS,
+        most_text_bytes=MOST_BYTES,
+        cancelling=CANCELLING,
         n_classes=len(model.objective.class_names),
         n_predictions=model.objective.n_predictions,
         offsets=rules.offset_columns(model),

@@ -20,7 +20,7 @@ import numpy as np
 from quickset.model.forest import LEAF, starts_of
 from quickset.model.model import Model
 
-ORDERED, CATEGORY, ENCODED = range(3)
+ORDERED, CATEGORY = range(2)
 # A set is kept as bits if that takes this few, in all or for each level in it.
 FEW_BITS, FEW_BITS_PER_LEVEL = 512, 64
 MAX_BITS = 2**30
@@ -28,8 +28,8 @@ MAX_BITS = 2**30
 
 def walk_tables(model: Model) -> dict[str, np.ndarray]:
     """
-    features    (used features, 4): column, kind, start, count of thresholds. Feature i fills slots
-                2i + 1 and 2i + 2. ENCODED finds its rank, or -1, at ranks[start + code + 1].
+    features    (used features, 4): feature, kind, start, count of thresholds. Feature i fills slots
+                2i + 1 and 2i + 2.
     thresholds  Each ORDERED feature's from its start, padded with infinity to 2**k - 1.
     searching   The binary searches advance together: the first searching[k] features take a step
                 of 2**k, for each k from the last down to 0.
@@ -110,30 +110,21 @@ def _features(
     model: Model, used: np.ndarray, thresholds: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each used feature's position in `features`, and the tables that fill the slots."""
-    starts, n_columns = starts_of(counts), len(model.schema)
+    starts = starts_of(counts)
     kinds = np.where(model.is_category, CATEGORY, ORDERED)
-    kinds[n_columns:] = ENCODED
     n_steps = np.frexp(counts * (kinds == ORDERED))[1]
     used = used[np.argsort(-n_steps[used], kind="stable")]
     position = np.zeros(len(counts), np.int64)
     position[used] = np.arange(len(used))
 
     table_starts = starts_of((1 << n_steps) - 1)
-    padded, n_ordered = np.full(table_starts[-1], np.inf), starts[n_columns]
-    shifts = np.repeat((table_starts - starts)[:n_columns], counts[:n_columns])
-    padded[np.arange(n_ordered) + shifts] = thresholds[:n_ordered]
-
-    ranks, n_ranks = [np.empty(0, np.int64)], 0
-    for feature in used[used >= n_columns]:
-        values = model.encodings[feature - n_columns].values
-        by_slot = np.concatenate([values[-1:], values])
-        below = np.searchsorted(thresholds[starts[feature] : starts[feature + 1]], by_slot)
-        ranks.append(np.where(np.isnan(by_slot), -1, below))
-        table_starts[feature], n_ranks = n_ranks, n_ranks + len(by_slot)
-    features = np.column_stack([model.column_of_feature, kinds, table_starts[:-1], counts])
+    padded = np.full(table_starts[-1], np.inf)
+    padded[np.arange(len(thresholds)) + np.repeat((table_starts - starts)[:-1], counts)] = (
+        thresholds
+    )
+    features = np.column_stack([np.arange(len(counts)), kinds, table_starts[:-1], counts])
     return position, {
         "features": features[used],
         "thresholds": padded,
         "searching": np.array([np.sum(n_steps > k) for k in range(n_steps.max())], np.int64),
-        "ranks": np.concatenate(ranks),
     }

@@ -20,12 +20,11 @@ from quickset.model.predict.leaf_sums import add_numbers, add_vectors
 from quickset.model.predict.program import BLOCK_ROWS, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
 from quickset.model.predict.request import (
     ScoreRequest,
+    column_source,
     extra_layout,
     packed_request,
     read_slot,
-    source_of,
 )
-from quickset.model.predict.slots import look_up_encoding
 from quickset.runtime.jit.intrinsics import (
     array_at,
     atomic_add,
@@ -61,7 +60,7 @@ class BlockPlan(Struct):
     output_step: int
     # Where the other parts of the scratch begin, in words.
     bytes_at: int
-    encodings_at: int
+    derived_at: int
     layout_at: int
     descenders: Descenders
     bin_rows: Callable[[Searches, Int64s, int, int, Bytes, int], None]
@@ -84,7 +83,7 @@ class BlockScorer:
         kinds = product(
             (DESCENT_LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0]
         )
-        n_encodings = slots.first_category - slots.first_encoding
+        n_derived = slots.first_category - slots.first_derived
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
         self.plan = plan = BlockPlan(
             program=program,
@@ -96,10 +95,10 @@ class BlockScorer:
             descenders=Descender.gather([Descender(descend=descender(*kind)) for kind in kinds]),
             bin_rows=bin_rows,
             add_trees=(add_vectors if has_vectors else add_numbers),
-            bin_levels=_bin_levels if n_encodings or len(program.page_slot) else None,
+            bin_levels=_bin_levels if n_derived or len(program.page_slot) else None,
         )
-        plan.encodings_at = plan.bytes_at + program.n_byte_columns * BLOCK_ROWS // 8
-        plan.layout_at = plan.encodings_at + n_encodings * BLOCK_ROWS
+        plan.derived_at = plan.bytes_at + program.n_byte_columns * BLOCK_ROWS // 8
+        plan.layout_at = plan.derived_at + n_derived * BLOCK_ROWS
         self.scratch_words = plan.layout_at + 3 * len(slots.feature) + CACHE_LINE // 8
         self._run = score_blocks.raw
 
@@ -118,7 +117,7 @@ class BlockScorer:
         columns = slots.column if derives else slots.feature
         if matrix.is_sparse:
             sparse = _sparse_rows(matrix.block)
-            matrix, columns = _with_dense_levels(matrix, columns, slots.first_encoding)
+            matrix, columns = _with_dense_levels(matrix, columns, slots.first_derived)
         extra = extra_layout(matrix)
         request = packed_request(
             matrix.block, extra, columns, derives, range(n_trees), from_bias, scores
@@ -168,8 +167,8 @@ def score_blocks(
     """Score up to `n_blocks` blocks; `taken` is the address of the count of those begun."""
     program, n_outputs = plan.program, len(plan.bias)
     scratch = scratch[(-start_of(scratch) & (CACHE_LINE - 1)) >> 3 :]
-    sums, encodings = scratch[: plan.bytes_at], scratch[plan.encodings_at : plan.layout_at]
-    columns = view(scratch[plan.bytes_at : plan.encodings_at], np.uint8)
+    sums, derived = scratch[: plan.bytes_at], scratch[plan.derived_at : plan.layout_at]
+    columns = view(scratch[plan.bytes_at : plan.derived_at], np.uint8)
     layout = view(scratch[plan.layout_at :], np.int64)
     block = stack_struct(plan.block)
     block.columns, block.layout = view(columns, np.int8), layout
@@ -177,14 +176,15 @@ def score_blocks(
     clear(columns[:BLOCK_ROWS])
     for slot in range(len(request.columns)):
         optimization_barrier()
-        layout[3 * slot], layout[3 * slot + 1], layout[3 * slot + 2] = source_of(request, slot)
+        source = column_source(request, request.columns[slot])
+        layout[3 * slot], layout[3 * slot + 1], layout[3 * slot + 2] = source
     for _ in range(n_blocks):
         first = (atomic_add(array_at(taken, 1, np.int64), 0, 1) - 1) * BLOCK_ROWS
         count = min(BLOCK_ROWS, request.n_rows - first)
         if count <= 0:
             return
         if plan.bin_levels:
-            plan.bin_levels(program, request, first, count, columns, layout, encodings)
+            plan.bin_levels(program, request, first, count, columns, layout, derived)
         if not request.item_size:
             sparse.bin_sparse(program, sparse, first, count, columns)
         plan.bin_rows(program.searches, layout, first, count, columns[BLOCK_ROWS:], BLOCK_ROWS)
@@ -217,9 +217,9 @@ def _bin_levels(
     count: int,
     columns: Bytes,
     layout: Int64s,
-    encodings: Float64s,
+    derived: Float64s,
 ) -> None:
-    """Write each level page's two byte columns, and point `layout` at the block's encodings."""
+    """Write each level page's two byte columns, and point `layout` at the derived features."""
     slots, codes = program.slots, stack_array(BLOCK_ROWS, np.float64)
     clear(codes)
     for page in range(len(program.page_slot)):
@@ -234,11 +234,12 @@ def _bin_levels(
             bit = where(is_inside, 1 << (level & 7), 0)
             store(columns, place + row, convert(level >> 3, np.uint8))
             store(columns, place + BLOCK_ROWS + row, convert(bit, np.uint8))
-    for slot in range(slots.first_encoding, slots.first_category * request.derives):
-        values = encodings[(slot - slots.first_encoding) * BLOCK_ROWS :][:count]
-        read_slot(request, slot, first, values)
-        look_up_encoding(slots, slot, values)
-        layout[3 * slot] = start_of(values) - 8 * first
+    if request.derives and slots.derive:
+        slots.derive(slots.formulas, request, first, count, derived, BLOCK_ROWS)
+    for slot in range(slots.first_derived, slots.first_category * request.derives):
+        layout[3 * slot] = start_of(derived) + 8 * (
+            (slot - slots.first_derived) * BLOCK_ROWS - first
+        )
         layout[3 * slot + 1] = layout[3 * slot + 2] = 8
 
 

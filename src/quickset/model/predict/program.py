@@ -74,9 +74,10 @@ def rarely_tested(forest: Forest, slots: Slots) -> np.ndarray:
     """Whether each slot is worth probing."""
     if slots.first_category < FEWEST_PROBED:
         return np.zeros(len(slots.feature), bool)
+    n_slots = len(slots.feature)
     whole = np.repeat(forest.cover[forest.tree_starts[:-1]], np.diff(forest.tree_starts))
     share = np.divide(forest.cover, whole, out=np.ones(len(whole)), where=whole > 0)
-    visits = np.bincount(slots.slot_of_feature[forest.feature] + 1, share)[1:]
+    visits = np.bincount(slots.slot_of_feature[forest.feature] + 1, share, n_slots + 1)[1:]
     is_rare = (visits < RARELY_TESTED) & (np.arange(len(visits)) < slots.first_category)
     return is_rare & (is_rare.sum() >= max(FEWEST_PROBED, len(visits) / 2))
 

@@ -17,7 +17,7 @@ from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, data_a
 
 class ScoreRequest(Struct):
     columns: Int64s  # the matrix's column for each slot
-    derives: int  # whether an encoding's column holds levels that are still to be looked up
+    derives: int  # whether the derived features are still to be computed
     n_rows: int
     block_width: int
     block_address: int
@@ -67,9 +67,8 @@ def packed_request(
 
 
 @inline
-def source_of(request: ScoreRequest, slot: int) -> tuple[int, int, int]:
-    """The address, stride and item size of a slot's column."""
-    column = request.columns[slot]
+def column_source(request: ScoreRequest, column: int) -> tuple[int, int, int]:
+    """The address, stride and item size of a column of the matrix."""
     if column < request.block_width:
         address = request.block_address + column * request.column_stride
         return address, request.row_stride, request.item_size
@@ -79,7 +78,7 @@ def source_of(request: ScoreRequest, slot: int) -> tuple[int, int, int]:
 
 @inline
 def read_slot(request: ScoreRequest, slot: int, first_row: int, values: Float64s) -> None:
-    address, stride, item_size = source_of(request, slot)
+    address, stride, item_size = column_source(request, request.columns[slot])
     for row in range(len(values)):
         optimization_barrier()
         values[row] = read_value(address + (first_row + row) * stride, item_size)

@@ -4,6 +4,7 @@ A few rows walk each tree from root to leaf (`walk`). Many go through the trees 
 (`blocks`). Both add the same leaves in the same order, so the choice never changes a result.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 
 from quickset.data.binning.search import MOST_EDGES
 from quickset.data.matrix import Matrix
+from quickset.model.derived.formulas import Deriver
 from quickset.model.model import Model
 from quickset.model.predict.blocks import BlockScorer
 from quickset.model.predict.one_call import MOST_SCORES, OneCall, one_call
@@ -38,6 +40,7 @@ BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
 
 MOST_BYTE_COLUMNS = 2**28 // BLOCK_ROWS
 DENSE_VALUES = 2**20  # of a sparse matrix that is walked, made dense at a time
+DERIVED_ROWS = 2**14
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -89,7 +92,7 @@ def _count_level_pages(model: Model, slots: Slots) -> tuple[int, int]:
 def _most_rows_in_one_call(model: Model, slots: Slots) -> int:
     """0 unless the link's kernel is all that lies between the trees and the predictions."""
     has_more_steps = model.calibration or model.needs_offset or model.objective.link.sorts
-    if has_more_steps or len(slots.column) >= STACK_VALUES:
+    if has_more_steps or slots.reads_text or len(slots.column) >= STACK_VALUES:
         return 0
     return min(BLOCK_ROWS, MOST_SCORES // model.n_outputs)
 
@@ -97,7 +100,7 @@ def _most_rows_in_one_call(model: Model, slots: Slots) -> int:
 class Scorer:
     """Each form of the forest is made when first needed. Calls share nothing that changes.
 
-    A matrix holds the encoded columns and, unless `derives`, the model's encodings after them.
+    A matrix holds the encoded columns and, unless `derives`, the derived features after them.
     """
 
     def __init__(self, model: Model) -> None:
@@ -107,6 +110,7 @@ class Scorer:
         self._objective, self._n_columns = model.objective, len(model.schema)
         self._most_rows_in_one_call = _most_rows_in_one_call(model, self.slots)
         self._one_calls: dict[int, OneCall] = {}
+        self._derived, self._reads_text = model.derived, bool(self.slots.reads_text)
 
     @cached_property
     def walker(self) -> Walker:
@@ -123,6 +127,19 @@ class Scorer:
             return self.blocks
         none = np.zeros_like(self._is_probed)
         return BlockScorer(program_of(self._forest, self.slots, none), self._bias)
+
+    @cached_property
+    def _deriver(self) -> Deriver:
+        return Deriver(self._derived, self._n_columns)
+
+    def _derives_first(self, matrix: Matrix) -> bool:
+        """The scoring kernels derive features only from dense numbers."""
+        return self._reads_text or (bool(self._derived) and matrix.is_sparse)
+
+    def _derived_parts(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix]]:
+        for first in range(0, len(matrix), DERIVED_ROWS):
+            part = matrix.take(rows := slice(first, first + DERIVED_ROWS))
+            yield rows, part.with_columns(list(self._deriver(part)))
 
     @cached_property
     def _is_probed(self) -> np.ndarray:
@@ -172,7 +189,11 @@ class Scorer:
         """The first trees added to `start`, in place, or else to the bias."""
         n_rows, times, from_bias = matrix.block.shape[0], self.times, start is None
         scores = np.empty((n_rows, len(self._bias))) if start is None else start
-        if isinstance(method := self._method(n_rows, matrix.is_sparse), BlockScorer):
+        if derives and self._derives_first(matrix):
+            for rows, part in self._derived_parts(matrix):
+                own = None if from_bias else scores[rows]
+                scores[rows] = self.scores(part, False, n_trees, own, n_jobs)
+        elif isinstance(method := self._method(n_rows, matrix.is_sparse), BlockScorer):
             n_threads = _threads(times.block * (n_rows // BLOCK_ROWS + 1), n_jobs)
             per_call = int(LONGEST_CALL / times.block) + 1
             method.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
@@ -183,7 +204,11 @@ class Scorer:
     def leaves(self, matrix: Matrix, trees: range, n_jobs: int | None) -> np.ndarray:
         """(rows, trees), counted from each root."""
         leaves = np.empty((len(matrix), len(trees)), np.int32)
-        self._walk(matrix, True, trees, False, leaves, n_jobs)
+        if self._derives_first(matrix):
+            for rows, part in self._derived_parts(matrix):
+                self._walk(part, False, trees, False, leaves[rows], n_jobs)
+        else:
+            self._walk(matrix, True, trees, False, leaves, n_jobs)
         return leaves
 
     def _walk(

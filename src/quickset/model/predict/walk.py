@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.model.forest import LEAF, Forest
 from quickset.model.predict.request import ScoreRequest, read_slot
-from quickset.model.predict.slots import Slots, look_up_encoding
+from quickset.model.predict.slots import Slots
 from quickset.runtime.jit.intrinsics import (
     copy_items,
     one_if,
@@ -142,8 +142,9 @@ def walk(request: ScoreRequest, paths: Paths, scratch: Float64s) -> None:
         for slot in range(n_slots):
             column = values[slot * n_rows : (slot + 1) * n_rows]
             read_slot(request, slot, first_row, column)
-            if request.derives and slots.first_encoding <= slot < slots.first_category:
-                look_up_encoding(slots, slot, column)
+        if request.derives and slots.derive:
+            derived = values[slots.first_derived * n_rows :]
+            slots.derive(slots.formulas, request, first_row, n_rows, derived, n_rows)
         tree = request.first_tree
         while tree < request.end_tree:
             n_trees, count = min(WALKERS // n_rows, request.end_tree - tree), 0

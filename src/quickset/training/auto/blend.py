@@ -8,7 +8,8 @@ import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS
 from quickset.engine.cpu import CpuLossMeter
-from quickset.model.forest import LEAF, Forest, averaged
+from quickset.model.derived import Derived
+from quickset.model.forest import Forest, averaged
 from quickset.model.model import Model
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan, booster_for
@@ -30,6 +31,7 @@ class Blend:
         self.n_rounds = max(member.n_rounds for member in members)
         self._members, self._team, self._done = members, team, 0
         self._backends = [booster_for(m.plan, start, team, False).backend for m in members]
+        self.start, self._numbers = _with_all_derived([member.plan.start for member in members])
         plan = members[0].plan
         self._meter = CpuLossMeter(plan.training_rows(), plan.objective, team) if measures else None
         self._sums = [] if self._meter is None else [self._meter(start)]
@@ -54,7 +56,8 @@ class Blend:
 
     def forest(self, n_rounds: int) -> Forest:
         shares = [self._share(member, np.arange(n_rounds + 1)) for member in self._members]
-        forests = [each.forest(own[-1]) for each, own in zip(self._backends, shares, strict=True)]
+        parts = zip(self._backends, shares, self._numbers, strict=True)
+        forests = [each.forest(own[-1]).renumbered(numbers) for each, own, numbers in parts]
         return interleaved(forests, shares, [member.weight for member in self._members])
 
     def loss_sums(self) -> np.ndarray:
@@ -66,13 +69,26 @@ class Blend:
 
 def side_by_side(models: Sequence[Model]) -> tuple[Model, list[Forest]]:
     """The first model with the derived features of all, and each one's forest numbered to suit."""
-    first, encodings, forests = models[0], list(models[0].encodings), []
+    joined, numbers = _with_all_derived(models)
+    return joined, [each.forest.renumbered(own) for each, own in zip(models, numbers, strict=True)]
+
+
+def _with_all_derived(models: Sequence[Model]) -> tuple[Model, list[np.ndarray]]:
+    """Also, for each model, the new numbers of its features. Equal features become one."""
+    n_columns, derived, numbers = len(models[0].schema), list[Derived](), []
+    alike: dict[tuple[int, ...], list[int]] = {}
     for model in models:
-        encodings += [each for each in model.encodings if each not in encodings]
-        places = [len(first.schema) + encodings.index(each) for each in model.encodings]
-        numbers = np.array([*range(len(first.schema)), *places, LEAF], np.int32)
-        forests.append(replace(model.forest, feature=numbers[model.forest.feature]))
-    return replace(first, encodings=tuple(encodings)), forests
+        own = list(range(n_columns))
+        for each in model.derived:
+            each = replace(each, inputs=tuple(own[index] for index in each.inputs))
+            places = alike.setdefault(each.inputs, [])
+            place = next((p for p in places if each.is_same(derived[p])), len(derived))
+            if place == len(derived):
+                places.append(place)
+                derived.append(each)
+            own.append(n_columns + place)
+        numbers.append(np.array(own))
+    return replace(models[0], derived=tuple(derived)), numbers
 
 
 def interleaved(

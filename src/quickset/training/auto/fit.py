@@ -102,7 +102,7 @@ def _continued(session: Session, whole: Plan) -> FitResult:
 def _blending(session: Session, whole: Plan, members: Sequence[Member], stopping: Stopping) -> Loop:
     team, measures = Team(session.threads_for(1)[1]), session.measures(whole.balance.roles)
     blend = Blend(members, session.scores(whole.start), team, measures)
-    return session.watching([Booster(members[0].plan, blend)], stopping)
+    return session.watching([Booster(replace(members[0].plan, start=blend.start), blend)], stopping)
 
 
 def _run(
@@ -110,18 +110,18 @@ def _run(
 ) -> FitResult:
     (booster,) = loop.boosters
     start = replace(booster.plan.start, held_out_value=value)
-    before = session.control.checkpoint.encodings if session.control.checkpoint else ()
+    before = session.control.checkpoint.derived if session.control.checkpoint else ()
 
     def model_at(n_rounds: int) -> Model:
         history = loop.history(n_rounds)
-        if len(start.encodings) > len(before):
+        if len(start.derived) > len(before):
             # Training rows were boosted on statistics of other rows, which the model does not use.
             history = {k: v for k, v in history.items() if not k.startswith("training")}
         return session.extended(start, booster.backend.forest(n_rounds), history, chosen)
 
     loop.run(session.control.callbacks, model_at)
     model = model_at(loop.kept_rounds)
-    if session.settings.score_each_iteration and len(start.encodings) > len(before):
+    if session.settings.score_each_iteration and len(start.derived) > len(before):
         model = replace(model, history=model.history | replayed_history(booster.plan, model))
     return FitResult(model, was_stopped=loop.was_stopped)
 

@@ -40,7 +40,9 @@ class Screening:
 def screened(folds: Sequence[FoldModel]) -> Screening:
     """Every worker gathers the same rows, and so reaches the same answer."""
     schema = folds[0].plan.data.schema
-    gain = sum(_gains(fold) for fold in folds) + np.zeros(len(schema))
+    gain = sum(fold.model.by_column(fold.model.forest.gain) for fold in folds) + np.zeros(
+        len(schema)
+    )
     ranked = np.argsort(-gain, kind="stable")[: np.count_nonzero(gain)]
     cuts = list(range(1, SINGLE_COLUMNS + 1))
     while cuts[-1] < len(ranked):
@@ -74,13 +76,6 @@ def _are_real(rise: np.ndarray, expected: np.ndarray, error: np.ndarray, loss: f
     )
 
 
-def _gains(fold: FoldModel) -> np.ndarray:
-    forest, model = fold.model.forest, fold.model
-    splits = forest.feature >= 0
-    columns = model.column_of_feature[forest.feature[splits]]
-    return np.bincount(columns, forest.gain[splits], len(model.schema))
-
-
 def _shuffled_sums(
     fold: FoldModel, used: np.ndarray, groups: list[np.ndarray], most_rows: int
 ) -> np.ndarray:
@@ -107,11 +102,11 @@ def _shuffled_sums(
     for column, own in zip(used, values, strict=True):
         columns[column] = own[repeated]
 
+    texts = {i: np.concatenate(gather(own))[repeated] for i, own in data.texts(rows).items()}
+    intact, start = Matrix.of_columns(columns, texts), None if offset is None else offset.T
+
     def scores_with(shuffled: np.ndarray) -> np.ndarray:
-        changed, start = list(columns), None if offset is None else offset.T
-        for column in shuffled:
-            changed[column] = columns[column][donors]
-        features = Matrix.of_columns(changed)
+        features = intact.shuffled(shuffled.tolist(), donors)
         return raw_scores(model, features, offset=start, n_jobs=plan.settings.n_jobs).T
 
     def by_row(values: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ from quickset.data.binning.edges import bin_edges
 from quickset.data.binning.panels import Storage, bin_rows
 from quickset.data.matrix import Matrix
 from quickset.engine.backend import TRAIN
-from quickset.model.model import Encoding, Model
+from quickset.model.derived import Lookup
+from quickset.model.model import Model
 from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.booster import Plan
@@ -64,13 +65,13 @@ class TargetStatistics:
                 sizes = np.bincount(places, counts[counts > 0]).astype(np.int64)
                 edges = bin_edges(values, sizes, N_BINS, 1, midway=True)
                 all_bins.append(Bins(len(features), edges, False, 1, 1.0))
-                encodings.append(Encoding(column, table[-1].copy()))
+                encodings.append(Lookup.of_levels(column, table[-1].copy()))
                 features.append(feature)
         storage = Storage(len(data), low_memory=session.settings.low_memory)
         encoded = bin_rows([Matrix.of_columns(features)], all_bins, storage, session.n_threads)
-        for place, binned in enumerate(encoded.features, len(self._start.column_of_feature)):
+        for place, binned in enumerate(encoded.features, len(self._start.is_category)):
             binned.bins = replace(binned.bins, column=place)
-        start = replace(self._start, encodings=(*self._start.encodings, *encodings))
+        start = replace(self._start, derived=(*self._start.derived, *encodings))
         return replace(plan, start=start, table=plan.table.beside(encoded))
 
     def _parts(self, rows: np.ndarray, seed: int) -> np.ndarray:

@@ -80,11 +80,16 @@ def _batches(reader: Scoring, source: Source, name: str) -> Iterator[Matrix]:
 def _profile_of(model: Model, batches: Iterable[Matrix], n_jobs: int | None) -> Profile:
     """From the rows with the lowest hashes: a fair sample, whatever the batches."""
     size = int(np.clip(REFERENCE_VALUES // len(model.schema), FEWEST_REFERENCE_ROWS, SAMPLE_ROWS))
-    sample, keys, n_rows = np.zeros((0, len(model.schema))), np.zeros(0, np.int64), 0
+    texts = dict.fromkeys(model.schema.text_columns, np.zeros(0, object))
+    sample, every = (
+        Matrix(np.zeros((0, len(model.schema))), (), texts),
+        np.arange(len(model.schema)),
+    )
+    keys, n_rows = np.zeros(0, np.int64), 0
     for rows in batches:
         keys = np.append(keys, hashed(0, 0, np.arange(n_rows, n_rows := n_rows + len(rows))))
         is_kept = keys <= (np.partition(keys, size)[size] if len(keys) > size else keys)
-        more = rows.take(np.flatnonzero(is_kept[len(sample) :])).dense()
-        sample, keys = np.vstack([sample[is_kept[: len(sample)]], more]), keys[is_kept]
-    scores = score_counts(tree_sums(model, Matrix(sample), n_jobs), model.forest.value)
-    return Profile(count_columns(model.schema, Matrix(sample), thread_count(n_jobs)), scores)
+        more = rows.select(np.flatnonzero(is_kept[len(sample) :]), every)
+        sample, keys = Matrix.stacked([sample.take(is_kept[: len(sample)]), more]), keys[is_kept]
+    scores = score_counts(tree_sums(model, sample, n_jobs), model.forest.value)
+    return Profile(count_columns(model.schema, sample, thread_count(n_jobs)), scores)

@@ -264,12 +264,12 @@ def _check_predictors(data: Dataset, notes: list[str]) -> None:
         return not is_missing.all() and bool(is_missing.any() or (values != values[0]).any())
 
     is_held = data.sources[0].is_in_memory  # or it would take a pass over the files
-    if is_held and not any(map(varies, range(len(data.schema)))):
+    if is_held and not data.schema.text_columns and not any(map(varies, range(len(data.schema)))):
         raise DataError(
             f"Every predictor ({listing(data.schema.names)}) is constant, missing or an "
             "identifier, so there is nothing to learn from."
         )
-    if blank := [column.name for column in data.schema.columns if column.is_blank]:
+    if blank := [column.name for column in data.schema.columns if column.is_unused]:
         notes.append(f"Columns unused for being empty or all different: {listing(blank)}.")
 
 
