@@ -3,13 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from quickset.runtime.errors import QuicksetWarning
+
 if TYPE_CHECKING:
     from quickset.data.schema import Schema
     from quickset.training.loop import Progress
     from quickset.workflow.leaderboard import Candidate
 
 
-class NoteWarning(UserWarning):
+class NoteWarning(QuicksetWarning):
     """One of a run's notes that must not be missed."""
 
 
