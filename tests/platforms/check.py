@@ -14,6 +14,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1]))
 
 import numpy as np
+import pandas as pd
 from environments import RUNTIMES, TRAINERS
 from every_loss import CASES
 from export_runners import Onnx, python_scores, raw_rows
@@ -39,6 +40,9 @@ MORE_PARAMS = {
 def write_cases(folder):
     (X, signal), rng, cases = mixed(N_ROWS), np.random.default_rng(0), {}
     X.to_parquet(folder / "rows.parquet")
+    days = pd.date_range("2020-01-01", periods=N_ROWS).strftime("%d.%m.%Y")
+    table = X.assign(town="Zürich " + X.town, day=days, y=np.where(signal > 0, "sí", "no"))
+    table.to_csv(folder / "table.csv", sep=";", decimal=",", encoding="cp1252", index=False)
 
     def add(name, model, **given):
         cases[name] = type(model).__name__, model.get_params()
