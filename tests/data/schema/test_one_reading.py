@@ -46,6 +46,7 @@ COLUMNS = {
     "NA among codes": (["007", "NA", ""], "category", [0, NAN, NAN]),
     "trailing zeros": (["2.0", "410", "410.0", *"ABCD"], "category", range(7)),
     "padding": (["a", " a ", "b\xa0", " "], "category", [0, 0, 1, NAN]),
+    "accents": (["D\xe9", "De\u0301", "\xe0"], "category", [0, 0, 1]),
     "versions": (["1.2.10", "1.3.11"], "category", [0, 1]),
     "huge": ([str(2**60), str(2**60 + 1), "?"], "number", [0, 1, NAN]),
 }

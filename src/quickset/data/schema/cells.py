@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from quickset.data.arrow import blanked, from_numpy, from_strings, is_filled, one_chunk, to_numpy
 from quickset.data.frames.spelling import GROUP_MARKS, ORNAMENTS, Spelling, number_pattern
+from quickset.data.frames.values import tidied
 from quickset.data.frames.vector import EXACT_INTEGERS, Vector, object_array
 from quickset.data.schema.dates import Dates, clock_seconds
 from quickset.runtime.lazy import lazy
@@ -32,9 +33,11 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 
 
 def _tidied(texts: pa.Array) -> pa.Array:
+    """Python takes the texts that may change: some releases of Arrow cannot compose accents."""
     if pc.all(pc.string_is_ascii(texts)).as_py() is False:
-        texts = pc.replace_substring_regex(texts, r"[\x{a0}\x{202f}]", " ")
-        texts = pc.utf8_normalize(pc.replace_substring(texts, "\u2212", "-"), "NFC")
+        is_odd = from_numpy(matches(texts, r"[\x{a0}\x{300}-\x{10ffff}]"))
+        changed = from_strings(list(map(tidied, texts.filter(is_odd).to_pylist())))
+        texts = pc.replace_with_mask(texts, is_odd, changed.cast(texts.type))
     return pc.utf8_trim_whitespace(texts)
 
 
@@ -105,11 +108,11 @@ class Cells:
 
     def _coded_without(self, tokens: Collection[str]) -> tuple[pa.Array, np.ndarray, bool]:
         coded = self.text.dictionary_encode()
-        tidied = _tidied(coded.dictionary)
-        has_blanks = bool(coded.null_count) or not is_filled(tidied).all()
-        if (tidied := _without(tidied, tokens)).equals(coded.dictionary):
-            return tidied, _positions(coded), has_blanks
-        recoded = tidied.dictionary_encode()
+        texts = _tidied(coded.dictionary)
+        has_blanks = bool(coded.null_count) or not is_filled(texts).all()
+        if (texts := _without(texts, tokens)).equals(coded.dictionary):
+            return texts, _positions(coded), has_blanks
+        recoded = texts.dictionary_encode()
         codes = np.append(_positions(recoded), np.int32(-1))[_positions(coded)]
         return recoded.dictionary, codes, has_blanks
 
