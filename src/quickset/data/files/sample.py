@@ -67,10 +67,7 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     clipped = [line[:DETECTOR_BYTES].rstrip(b"\n") + b"\n" for line in parted or lines.values()]
     n_fitting = sum(size <= DETECTOR_BYTES for size in accumulate(map(len, clipped)))
     text = b"".join(clipped).decode(errors="ignore")
-    unquoted = "".join(text.split('"')[::2])
-    if re.search("[\t;|]", unquoted.rstrip("\n").rpartition("\n")[2]):
-        unquoted = re.sub(r",(?<=\d,)(?=\d)", "", unquoted)  # decimal commas
-    present = "".join(each for each in SEPARATORS if each in unquoted)
+    present = _candidates(text)
     choices = separator or present or ","
     layout = Layout(separator=choices[-1])
     is_quoted_oddly = '\\"' in text or opens_cells("'", choices, text)
@@ -86,6 +83,17 @@ def detected(lines: dict[int, bytes], separator: str | None) -> Layout:
     if separator is None and _is_aligned(lines, layout, bool(present)):
         return replace(layout, separator=" ")
     return layout
+
+
+def _candidates(text: str) -> str:
+    """The separators outside quotes. Beside another, commas in numbers or prose do not count."""
+    text = "".join(text.split('"')[::2])
+    first, last = text.partition("\n")[0], text.rstrip("\n").rpartition("\n")[2]
+    if others := set(SEPARATORS[:-1]).intersection(last):
+        text = re.sub(r",(?<=\d,)(?=\d)", "", text)
+        if others.intersection(first):
+            text = text.replace(", ", "")
+    return "".join(each for each in SEPARATORS if each in text)
 
 
 def _detect(text: str, separators: str) -> Any:
