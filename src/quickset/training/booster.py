@@ -41,6 +41,7 @@ class Plan:
     settings: Settings  # settled: nothing that shapes a tree is 'auto'
     regularization: SplitRegularization = PLAIN
     shared_trees: bool = False
+    unused_columns: np.ndarray | None = None  # a mask of those that no new tree may split on
 
     @property
     def learning_rows(self) -> np.ndarray:
@@ -96,7 +97,7 @@ class Plan:
             exact=settings.max_bins is None,
             shared_trees=self.shared_trees,
             regularization=self.regularization,
-            constraints=constraints_of(settings, self.start, self.objective),
+            constraints=constraints_of(settings, self.start, self.objective, self.unused_columns),
             low_memory=settings.low_memory,
             seed=settings.seed,
         )
@@ -127,15 +128,17 @@ class Booster:
         return scores if shift is None else scores + shift[:, None]
 
 
-def booster_for(plan: Plan, scores: np.ndarray, team: Team, measures: bool) -> Booster:
-    """`scores` are those of the plan's start, and broadcast to (outputs, rows)."""
+def booster_for(
+    plan: Plan, scores: np.ndarray, team: Team, measures: bool, rounds_done: int = 0
+) -> Booster:
+    """`scores`, of the plan's start and any `rounds_done`, broadcast to (outputs, rows)."""
     backend = CpuBackend(
         plan.training_rows(),
         plan.objective,
         plan.tree_params(),
         scores,
         team,
-        first_round=plan.start.forest.n_iterations,
+        first_round=plan.start.forest.n_iterations + rounds_done,
         measures=measures,
         totals_to_match=plan.totals_to_match(),
     )

@@ -15,18 +15,23 @@ from quickset.training.parameters import Settings
 NO_INTERACTIONS = "no_interactions"  # not as groups, which would take columns squared
 
 
-def constraints_of(settings: Settings, start: Model, objective: Objective) -> Constraints:
+def constraints_of(
+    settings: Settings, start: Model, objective: Objective, unused: np.ndarray | None
+) -> Constraints:
     """A derived feature obeys what its columns must. None comes from a monotone column."""
     monotone, interactions = settings.monotonic_cst, settings.interaction_cst
     sources, directions = start.sources, None
     if monotone is not None:
         by_column = monotone_directions(monotone, start.schema, objective.outputs_compete)
         directions = np.pad(by_column, (0, len(start.derived)))
-    if interactions == NO_INTERACTIONS:
-        return Constraints(directions, lone_columns=sources.first_column)
-    if interactions is None:
-        return Constraints(directions)
-    return Constraints(directions, sources.all_of(interaction_groups(interactions, start.schema)))
+    lone_columns = sources.first_column if interactions == NO_INTERACTIONS else None
+    if interactions in (None, NO_INTERACTIONS) and unused is None:
+        return Constraints(directions, lone_columns=lone_columns)
+    groups = interaction_groups(
+        [] if interactions in (None, NO_INTERACTIONS) else interactions, start.schema
+    )
+    groups = groups if unused is None else groups & ~unused
+    return Constraints(directions, sources.all_of(groups), lone_columns)
 
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:

@@ -4,10 +4,12 @@ import numpy as np
 
 from quickset.engine.backend import TRAIN, UNUSED, VALIDATE
 from quickset.runtime.errors import DataError
-from quickset.runtime.hashing import Purpose, hashed
+from quickset.runtime.hashing import Purpose, hashed, uniform
 from quickset.training.balancing import places_within
 from quickset.training.copies import Copies, copies_in
 from quickset.training.dataset import Dataset
+
+MANY_ROWS = 100_000  # from which chance spreads the classes evenly enough
 
 
 def default_roles(data: Dataset) -> np.ndarray:
@@ -49,6 +51,23 @@ def make_folds(
         else:
             numbers = _with_copies_together(data, rows, copies, n_folds, seed)
     return folds_from_numbers(data, numbers, n_folds, rows)
+
+
+def holding_out(data: Dataset, share: float, seed: int, within: np.ndarray) -> np.ndarray:
+    """One fold that validates on about this share of the rows that train under `within`."""
+    copies = copies_in(data)
+    if (
+        data.targets.time is not None
+        or data.targets.group is not None
+        or data.total_train < MANY_ROWS
+    ):
+        return make_folds(data, round(1 / share), seed, within, parts_few_copies=True)[-1]
+    rows = np.flatnonzero(within == TRAIN)
+    units = (
+        copies.own(data)[rows] if copies is not None and copies.are_many else data.first_row + rows
+    )
+    validates = uniform(seed, Purpose.FOLDS, units) < share
+    return _roles(data, rows, ~validates, validates)
 
 
 def folds_from_numbers(

@@ -20,6 +20,7 @@ from quickset.training.auto.held_out import (
     pooled_scores,
     replayed_history,
 )
+from quickset.training.auto.one_pass import fit_in_one_pass
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
@@ -55,6 +56,8 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
 
     budget = budget_for(session.objective, n_rows, settings.effort)
     whole = replace(whole, shared_trees=budget.shared_trees)
+    if (staged := fit_in_one_pass(session, whole, roles, budget, bool(steers))) is not None:
+        return staged
     trials = Trials(session, whole, roles if steers else training_only(roles), budget)
     try:
         weighted = _weigh(trials.run())

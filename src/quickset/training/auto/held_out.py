@@ -15,6 +15,7 @@ from quickset.model.prediction import raw_scores, staged_raw_scores
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan
 from quickset.training.copies import copies_in
+from quickset.training.loop import MEASURES
 from quickset.training.results import History
 
 CURVE_STEP = 1.4  # the curve is measured at rounds that grow by this factor
@@ -67,8 +68,11 @@ def pooled_scores(folds: Sequence[FoldModel]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate([fold.rows for fold in folds]), np.concatenate(scores)
 
 
-def pooled_history(folds: Sequence[FoldModel]) -> History:
-    """The held-out errors by round, in straight lines between the rounds that were measured."""
+def pooled_history(folds: Sequence[FoldModel], n_rounds: int = 0) -> History:
+    """The held-out errors by round, in straight lines between the rounds that were measured.
+
+    They stay level from the models' last round to `n_rounds`.
+    """
     objective, targets = folds[0].plan.objective, folds[0].plan.data.targets
     last, rounds = folds[0].model.forest.n_iterations, [0]
     while rounds[-1] < last:
@@ -82,13 +86,13 @@ def pooled_history(folds: Sequence[FoldModel]) -> History:
             (raw,) = fold.scores([count])
             squares = objective.squared_errors(predictions(fold.model, raw), target)
             sums[:, place] += (weight * [objective.losses_at(target, raw.T), squares]).sum(axis=1)
-    every = np.arange(last + 1)
+    every = np.arange((n_rounds or last) + 1)
     curves = (_between(rounds, each / whole, every) for each in sums)
     return dict(zip(("validation_loss", "validation_mse"), curves, strict=True))
 
 
 def replayed_history(plan: Plan, model: Model) -> History:
-    """The errors of the training rows after each round, as the finished model scores them."""
+    """The errors after each round, as the finished model scores them."""
     data, meter = plan.data, CpuLossMeter(plan.training_rows(), plan.objective, Team(1))
     offset = 0.0 if data.targets.score_offset is None else data.targets.score_offset
     plain = replace(model, prior_shift=None, needs_offset=False)
@@ -99,8 +103,8 @@ def replayed_history(plan: Plan, model: Model) -> History:
     for _ in range(model.forest.n_iterations):
         scores = np.concatenate([np.zeros((0, model.n_outputs)), *map(next, stages)])
         sums.append(meter(scores.T + offset))
-    losses, squares = np.transpose(sums)[:2] / plan.measured_weights()[0]
-    return {"training_loss": losses, "training_mse": squares}
+    columns = zip(MEASURES, np.transpose(sums), plan.measured_weights(), strict=True)
+    return {name: each / weight for name, each, weight in columns if weight}
 
 
 def _between(knots: list[int], values: np.ndarray, every: np.ndarray) -> np.ndarray:

@@ -41,6 +41,8 @@ MANY_CLASSES = (
     Recipe("deep", 9, 1, 1.0, 1.0, 0.5, SplitRegularization(1, 1, 10)),
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
 )
+MOST_STAGED_ROUNDS, MOST_STAGED_DEPTH = 600, 13
+MOST_TREE_VALUES = 2**16  # leaves times outputs
 LARGEST_RATE = 0.5
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 
@@ -54,6 +56,9 @@ class Budget:
     validation_rows: float  # trials use as many folds as it takes to validate on these
     slowdown: float  # how many times more, shorter steps the final model takes than its trial
     scoring_cost: float  # of the final model, in trees of depth 6
+    staged_rate: float  # these three are of the fit in one pass
+    staged_rounds: int
+    staged_depth: int
 
 
 def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
@@ -75,6 +80,11 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         validation_rows=7000 * effort,
         slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / (growth * growth)),
         scoring_cost=2000 * effort,
+        staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.3) / math.sqrt(effort)),
+        staged_rounds=max(20, int(MOST_STAGED_ROUNDS * effort)),
+        staged_depth=min(
+            MOST_STAGED_DEPTH, (MOST_TREE_VALUES // objective.n_outputs).bit_length() - 1
+        ),
     )
 
 

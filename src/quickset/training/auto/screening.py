@@ -34,6 +34,7 @@ STAKE_ON_ONE, STAKE_ON_ALL = 0.005, 0.006
 class Screening:
     value: np.ndarray  # for each column: the rise in mean held-out loss, or 0 if it is dropped
     is_dropped: np.ndarray
+    is_overfitted: np.ndarray  # the dropped columns whose use was clearly not all real
     noise: float  # what the dropped columns were expected to add to the mean loss
 
 
@@ -51,7 +52,8 @@ def screened(folds: Sequence[FoldModel]) -> Screening:
     width = max(len(ranked), 4 * folds[0].model.n_outputs)
     n_rows = min(MOST_ROWS, max(FEWEST_ROWS, MOST_VALUES // width)) // len(folds)
     if not groups:
-        return Screening(np.zeros(len(schema)), np.zeros(len(schema), bool), 0.0)
+        none = np.zeros(len(schema), bool)
+        return Screening(np.zeros(len(schema)), none, none, 0.0)
     sums = np.sum([_shuffled_sums(fold, np.sort(ranked), groups, n_rows) for fold in folds], axis=0)
     rise, expected, squares, weight, loss = sums.T
     is_real = _are_real(rise, expected, np.sqrt(squares), loss[0])
@@ -60,7 +62,12 @@ def screened(folds: Sequence[FoldModel]) -> Screening:
         value[group], is_dropped[group] = own * gain[group] / math.fsum(gain[group]), False
     if is_real[SINGLE_COLUMNS:].any() or is_real.all():  # so columns that were not used may be too
         is_dropped[gain == 0] = False
-    return Screening(value, is_dropped, math.fsum((expected / weight)[~is_real]))
+    is_overfitted = np.zeros(len(schema), bool)
+    for group in compress(
+        groups, rise < np.minimum(LEAST_REAL_SHARE * expected, expected - np.sqrt(squares))
+    ):
+        is_overfitted[group] = is_dropped[group]
+    return Screening(value, is_dropped, is_overfitted, math.fsum((expected / weight)[~is_real]))
 
 
 def _are_real(rise: np.ndarray, expected: np.ndarray, error: np.ndarray, loss: float) -> np.ndarray:

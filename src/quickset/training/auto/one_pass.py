@@ -1,0 +1,91 @@
+"""When the default fit does without trials, and how its `Stages` become a model."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from quickset.engine.backend import TRAIN, VALIDATE
+from quickset.model.model import Model
+from quickset.runtime.errors import DataError
+from quickset.training.auto.held_out import pooled_history, pooled_scores, replayed_history
+from quickset.training.auto.recipes import Budget
+from quickset.training.auto.shortlist import shortlist_size, shortlisted
+from quickset.training.auto.stages import FIRST_ROUNDS, Stages
+from quickset.training.auto.target_statistics import TargetStatistics
+from quickset.training.balancing import balance
+from quickset.training.booster import Booster, Plan
+from quickset.training.defaults import chosen_in
+from quickset.training.folds import holding_out, training_only
+from quickset.training.loop import Loop, Stopping
+from quickset.training.results import FitResult
+from quickset.training.session import Session
+
+# Rows times features and outputs, an output counting as several. Above it, trials take too long.
+LARGE_WORK, WORK_PER_OUTPUT = 7_000_000, 8
+ROUNDS_FOR_TRIALS = 300, 2500  # that a time limit must leave room for; few rows need fewer
+HELD_ROWS, HELD_SHARES = 25_000, (0.02, 0.12)
+
+
+def fit_in_one_pass(
+    session: Session, whole: Plan, roles: np.ndarray, budget: Budget, steers: bool
+) -> FitResult | None:
+    """None where trials are affordable, or where only they can judge the loss."""
+    settings, objective, n_rows = session.settings, session.objective, session.count(roles, TRAIN)
+    width = (
+        shortlist_size(len(whole.table.features), n_rows) + WORK_PER_OUTPUT * objective.n_outputs
+    )
+    is_large = n_rows * width > LARGE_WORK * max(1.0, settings.effort)
+    if objective.function is not None or not (is_large or session.deadline):
+        return None
+    held = whole
+    if not steers:
+        share = float(np.clip(HELD_ROWS / n_rows, *HELD_SHARES))
+        try:
+            fold = holding_out(session.data, share, settings.seed, training_only(roles))
+        except DataError:  # too few groups or times
+            return None
+        held = replace(whole, balance=balance(session.data, fold, settings))
+    held = TargetStatistics(session, whole.start).added(shortlisted(session, held))
+    stages = Stages(session, held, None if steers else whole.balance, budget, steers)
+    if not is_large:
+        stages.grow_to(FIRST_ROUNDS, session.deadline)
+        if stages.rounds_left() > np.clip(n_rows / 4, *ROUNDS_FOR_TRIALS):
+            return None
+        if steers:  # whose metric is worked out after every round
+            stages = Stages(session, held, None, budget, steers)
+    result = _run(session, stages, held, budget, steers)
+    is_watched = session.count(roles, VALIDATE) and not (
+        steers or session.control.validation_only_judges
+    )
+    if settings.score_each_iteration or is_watched:
+        history = result.model.history | replayed_history(whole, result.model)
+        return replace(result, model=replace(result.model, history=history))
+    return result
+
+
+def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: bool) -> FitResult:
+    most, patience = 2 * budget.staged_rounds, session.settings.patience
+    stopping = Stopping(most, (lambda best: patience or most) if steers else None)
+    booster = Booster(held, stages)
+    loop = (
+        session.watching([booster], stopping)
+        if steers
+        else Loop([booster], replace(stopping, deadline=session.deadline))
+    )
+
+    def model_at(n_rounds: int) -> Model:
+        history = {k: v for k, v in loop.history(n_rounds).items() if k.startswith("validation")}
+        last = {"shape": "staged", "weight": 1.0, "rounds": n_rounds} | chosen_in(stages.settings)
+        chosen = chosen_in(stages.settings) | {"members": [last]}
+        start = replace(held.start, held_out_value=stages.held_out_value)
+        return session.extended(start, stages.forest(n_rounds), history, chosen)
+
+    loop.run(session.control.callbacks, model_at)
+    result = FitResult(model_at(loop.kept_rounds), was_stopped=loop.was_told_to_stop)
+    folds = [stages.held_out or stages.so_far()]
+    return replace(
+        result,
+        held_out=partial(pooled_scores, folds),
+        held_out_history=partial(pooled_history, folds, loop.kept_rounds),
+    )
