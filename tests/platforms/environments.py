@@ -20,6 +20,7 @@ DEPENDENCIES = PROJECT["dependencies"]
 EXTRAS = [
     each for extra in ("ui", "dask", "interop") for each in PROJECT["optional-dependencies"][extra]
 ]
+IDLE = ("nice", "-n", "19")  # emulated fits take minutes, in which the machine should stay usable
 TOOLS = {
     "micromamba": "Install micromamba and put it on PATH.",
     "qemu-aarch64-static": "On Debian or Ubuntu: apt-get install qemu-user-static",
@@ -73,7 +74,7 @@ class Environment:
 
     def run(self, *arguments):
         """Python, on the checkout's source. Wine needs pipes for its input and output."""
-        command = ["nice", "-n", "19", *self.python(), *map(self.argument, arguments)]
+        command = [*self.python(), *map(self.argument, arguments)]
         variables = os.environ | {
             "PYTHONPATH": self.search_path(ROOT / "src", self.site),
             "PYTHONNOUSERSITE": "1",
@@ -105,7 +106,7 @@ class Arm(Environment):
         system = self.prefix / "aarch64-conda-linux-gnu/sysroot"
         libraries = self.search_path(self.prefix / "lib", system / "lib64")
         return [
-            "qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", system,
+            *IDLE, "qemu-aarch64-static", "-cpu", "neoverse-n1", "-L", system,
             "-E", f"LD_LIBRARY_PATH={libraries}", self.prefix / f"bin/python{self.version}",
         ]  # fmt: skip
 
@@ -120,7 +121,7 @@ class Windows(Environment):
         (self.prefix / "DLLs/_wmi.pyd").unlink(missing_ok=True)  # optional; Wine 8 cannot load it
 
     def python(self):
-        return ["wine", self.prefix / "python.exe"]
+        return [*IDLE, "wine", self.prefix / "python.exe"]
 
     def variables(self):
         return {
