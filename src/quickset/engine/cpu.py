@@ -77,7 +77,7 @@ class CpuBackend:
             while (missing := n_rounds * self._trees_per_round - self._n_trees) > 0:
                 if rounds.store.is_full:
                     self._collect_trees()
-                if self._objective.function is not None:
+                if self._objective.function is not None or self._objective.couples_rows:
                     missing = self._ask_for_derivatives()
                 boost(rounds, min(missing, MOST_TREES))
                 if self._meter is not None:

@@ -81,6 +81,7 @@ class Objective:
     valid_targets: ClassVar[str] = ""  # completes "The loss needs targets ..."
     quantile_leaves: ClassVar[bool] = False  # a leaf is its residuals' quantile `settings[output]`
     outputs_compete: ClassVar[bool] = False  # one gains only as others lose, so none is monotone
+    couples_rows: ClassVar[bool] = False  # a row's derivatives depend on other rows; see `among`
     main_metric: ClassVar[str] = "deviance"  # by which models are ranked unless told
     metric_names: ClassVar[tuple[str, ...]] = (
         "rmse", "mae", "r2", "mse", "deviance", "deviance_explained", "gini", "normalised_gini",
@@ -107,6 +108,10 @@ class Objective:
         if self.valid_targets:
             problem = f"The {self.name} loss needs targets {self.valid_targets}; they are not"
             rows.reject(self.is_invalid(rows.targets.target), problem)
+        return self
+
+    def among(self, targets: "Targets", communicator: Communicator) -> Self:
+        """Ready to give derivatives and losses for exactly these rows, and the other workers'."""
         return self
 
     @property

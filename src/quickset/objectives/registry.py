@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from quickset.objectives.objective import Objective
 
-Task = Literal["classification", "regression"]
+Task = Literal["classification", "regression", "ranking", "survival"]
 
 
 class Loss(NamedTuple):
@@ -43,9 +43,11 @@ def losses_of(task: Task) -> list[str]:
     return [name for name, loss in LOSSES.items() if loss.task == task]
 
 
-def objective_for(params: Mapping[str, Any], classes: "np.ndarray | None") -> "Objective":
+def objective_for(
+    params: Mapping[str, Any], classes: "np.ndarray | None", task: Task | None = None
+) -> "Objective":
     """What `params["loss"]` asks for: a name, 'auto', or a function that gives derivatives."""
-    wanted, task = params["loss"], task_of(classes)
+    wanted, task = params["loss"], task or task_of(classes)
     loss = LOSSES[wanted if isinstance(wanted, str) and wanted in LOSSES else losses_of(task)[0]]
     if loss.task != task:
         raise ParameterError(f"loss={wanted!r} does not apply to {task}.", "loss")
