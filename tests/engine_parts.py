@@ -15,6 +15,10 @@ from quickset.engine.rows import BlockedRows
 from quickset.engine.table import table_of
 from quickset.engine.tree import make_tree
 from quickset.objectives.registry import objective_for
+from quickset.engine.gradients.drawing import drawing_step
+from quickset.runtime.jit.kernels import kernel
+from quickset.runtime.jit.memory import Struct
+from quickset.runtime.jit.steps import Steps, run_steps, steps
 from quickset.runtime.team import Team
 
 SQUARED = objective_for({"loss": "squared_error"}, None)
@@ -41,21 +45,32 @@ def codes_of(given, X):
     return np.array([each.bins.codes(X[:, each.bins.column]) for each in given.table.features])
 
 
+class Listed(Struct):
+    steps: Steps
+
+
+@kernel
+def _run(listed: Listed) -> None:
+    run_steps(listed.steps)
+
+
 class Root:
     """A tree whose gradients are quantized, and whose rows are all in its root."""
 
     def __init__(self, given, objective, params, g, h, key=5, n_threads=1):
         self.team = Team(n_threads)
-        self.rows, self.table = BlockedRows(given, self.team), table_of(given.table)
+        self.rows, self.table = BlockedRows(given, self.team, params), table_of(given.table)
         self.tree = make_tree(params, len(g), 1, int(self.table.level_counts.max()))
-        self.tree.key, self.partition = key, make_partition(self.rows, self.table, self.tree)
+        self.tree.key = self.tree.dither_key = key
+        self.partition = make_partition(self.rows, self.table, self.tree)
         gradients, _ = make_gradients(self.rows, 1)
         gradients.gradients[0, : len(g)], gradients.hessians[0, : len(g)] = g, h
         gradients.peaks[:2] = np.abs(g[given.roles == TRAIN]).max(), h[given.roles == TRAIN].max()
         quantizer = make_quantizer(self.rows, objective, params, gradients, self.partition)
         with self.team:
+            _run(Listed(steps=steps(drawing_step(self.rows, params, self.tree, gradients))))
             quantize(quantizer)
-        self.units = quantizer.units
+        self.units, self.gradients = quantizer.units, gradients
 
     def rows_in(self, node, segment):
         """Segment 0 has the rows that the tree learns from, and 1 the others."""

@@ -56,6 +56,7 @@ class TreeParams:
     min_split_gain: float = 0.0
     max_leaf_step: float | None = None
     subsample: float = 1.0
+    sampling: Literal["uniform", "gradient"] = "uniform"
     max_features: int | float = 1.0  # for each node: a count, or a share
     max_features_per_tree: int | float = 1.0
     category_splits: Literal["by_mean", "by_code", "one_vs_rest"] = "by_mean"

@@ -7,6 +7,7 @@ import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS, TRAIN, UNDERSAMPLED, TrainingRows, TreeParams
 from quickset.engine.gradients.derivatives import Derivatives, compute_gradients, make_derivatives
+from quickset.engine.gradients.drawing import drawing_step
 from quickset.engine.gradients.projection import make_projection, project
 from quickset.engine.gradients.quantizing import make_quantizer, quantize
 from quickset.engine.growing import grow, make_grower
@@ -49,7 +50,7 @@ class CpuBackend:
         `totals_to_match` is as `Objective.totals_to_match` gives it.
         """
         self._rows, self._objective, self._first_round = (
-            BlockedRows(rows, team),
+            BlockedRows(rows, team, params),
             objective,
             first_round,
         )
@@ -179,7 +180,9 @@ def _assembled(
         store=store,
         begin_round=steps(step(compute_gradients, derivatives)),
         begin_tree=steps(
-            step(project, projection) if projection else None, step(quantize, quantizer)
+            drawing_step(rows, params, tree, gradients),
+            step(project, projection) if projection else None,
+            step(quantize, quantizer),
         ),
         grower=make_grower(rows, table, params, partition, quantizer.units),
         grow=grow,

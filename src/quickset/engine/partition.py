@@ -18,9 +18,10 @@ from quickset.runtime.jit.lookups import (
     join,
     lookup,
     picked,
+    shuffled,
 )
 from quickset.runtime.jit.memory import Bytes, Int32s, Int64s, Struct, UInt16s
-from quickset.runtime.jit.vectors import Vector, lane_bits, load, splat, store, where
+from quickset.runtime.jit.vectors import Vector, lane_bits, load, reinterpret, splat, store, where
 from quickset.runtime.team import Task
 
 TABLE_SIZE = 256
@@ -29,6 +30,9 @@ WINDOW = 1024  # rows whose marks fit two vectors
 # Marking reads every code of a block, which pays when a node has this share of its rows.
 DENSE_SHARE = 24
 BY_TABLE = -1
+# For each way to mark eight rows, the places of the marked rows' bytes, and then of the others'.
+_MARKED_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(16) // 2 & 1, kind="stable")
+SHUFFLES = _MARKED_FIRST.astype(np.uint8)
 
 
 class Partition(Struct):
@@ -39,6 +43,7 @@ class Partition(Struct):
     nodes: Int64s  # whose splits are to be applied
     n_nodes: int
     n_tasks: int
+    shuffles: Bytes
     # For each thread:
     spare: UInt16s
     flags: Bytes  # a table of codes, then a block's rows
@@ -55,6 +60,7 @@ def make_partition(rows: BlockedRows, table: KernelTable, tree: Tree) -> Partiti
         tree=tree,
         node_rows=make_node_rows(rows, tree),
         nodes=np.zeros(len(tree.nodes), np.int64),
+        shuffles=SHUFFLES,
         spare=rows.per_thread(rows.blocks.size, np.uint16),
         flags=rows.per_thread(TABLE_SIZE + rows.blocks.size, np.uint8),
         listed=rows.per_thread(int(table.level_counts.max(initial=0)), np.uint8),
@@ -100,6 +106,30 @@ def _split_by_vectors(
     return count, n_right
 
 
+@inline
+def _split_by_shuffles(
+    rows: UInt16s, codes: Bytes, rule: int, table: Bytes, spare: UInt16s, shuffles: Bytes
+) -> tuple[int, int]:
+    """The same where no instruction compacts a vector: a table says how to shuffle eight rows."""
+    count, n_right, held = len(rows) & -32, 0, stack_array(32, np.uint8)
+    wrap, cut = rule & 1, (rule >> 1) - (rule & 1)
+    for start in range(0, count, 32):
+        found = gather(codes, rows, start, 32)
+        bits = lane_bits(found - wrap > cut)
+        if rule == BY_TABLE:
+            store(held, 0, found)
+            bits = lane_bits(gather(table, held, 0, 32) != 0)
+        for part in range(4):
+            at, marks = start + 8 * part, bits >> 8 * part & 255
+            group = reinterpret(load(rows, at, 8), np.uint8)
+            left = shuffled(group, load(shuffles, 16 * (255 - marks), 16))
+            right = shuffled(group, load(shuffles, 16 * marks, 16))
+            store(rows, at - n_right, reinterpret(left, np.uint16))
+            store(spare, n_right, reinterpret(right, np.uint16))
+            n_right += count_ones(marks)
+    return count, n_right
+
+
 @kernel
 def _split_rows(stage: Partition, rows: UInt16s, codes: Bytes, rule: int, thread: int) -> int:
     """Put the rows that go left before the others, and return their number.
@@ -111,6 +141,8 @@ def _split_rows(stage: Partition, rows: UInt16s, codes: Bytes, rule: int, thread
     spare, n_done, n_right = part_of(stage.spare, thread, stage.blocks.board.n_threads), 0, 0
     if CAN_COMPACT:
         n_done, n_right = _split_by_vectors(rows, codes, rule, table, spare)
+    else:
+        n_done, n_right = _split_by_shuffles(rows, codes, rule, table, spare, stage.shuffles)
     wrap, cut = rule & 1, (rule >> 1) - (rule & 1)
     for i in range(n_done, len(rows)):
         row = rows[i]

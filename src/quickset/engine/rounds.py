@@ -6,7 +6,7 @@ from quickset.engine.growing import WORK_PER_CALL, Grower
 from quickset.engine.to_forest import TreeStore
 from quickset.engine.tree import Tree
 from quickset.runtime.hashing import Purpose, mix
-from quickset.runtime.jit.kernels import kernel
+from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.memory import Struct
 from quickset.runtime.jit.steps import Steps, run_steps
 
@@ -27,6 +27,11 @@ class Rounds(Struct):
     work_per_tree: int  # besides growing it
 
 
+@inline
+def _key_of(tree: Tree, seed: int) -> int:
+    return mix(mix(mix(seed, TREE_STREAM), tree.round), tree.output)
+
+
 @kernel
 def boost(rounds: Rounds, n_trees: int) -> None:
     """Finish up to `n_trees` more trees, stopping short when the store is full or time is up."""
@@ -38,7 +43,7 @@ def boost(rounds: Rounds, n_trees: int) -> None:
                 return
             if tree.output == 0:
                 run_steps(rounds.begin_round)
-            tree.key = mix(mix(mix(rounds.seed, TREE_STREAM), tree.round), tree.output)
+            tree.key, tree.dither_key = _key_of(tree, rounds.seed), _key_of(tree, 0)
             run_steps(rounds.begin_tree)
             grower.work += rounds.work_per_tree
         if not rounds.grow(grower):

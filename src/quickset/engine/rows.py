@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from quickset.engine.backend import TRAIN, TrainingRows
+from quickset.engine.backend import TRAIN, TrainingRows, TreeParams
 from quickset.engine.sums import Reducer, make_reducer
 from quickset.objectives.objective import Objective
 from quickset.objectives.pointwise import LossRows
@@ -24,6 +24,7 @@ BLOCK_ROWS = 2**15  # a block's codes and gradients fit the L2 cache, and its ro
 ROWS_PER_THREAD = 1500
 ROWS_AT_ONCE = 512  # a loss's results are used while still in the L1 cache
 FETCH_BYTES = 2048
+MOST_IMPORTANCE = 16  # by which drawing may multiply a row's weight
 _padded_copies: WeakValueDictionary[Any, np.ndarray] = WeakValueDictionary()
 
 
@@ -39,7 +40,7 @@ class Blocks(Struct):
 class BlockedRows:
     """One fit's rows, cut up for a team. Stages allocate their arrays from it."""
 
-    def __init__(self, given: TrainingRows, team: Team) -> None:
+    def __init__(self, given: TrainingRows, team: Team, params: TreeParams | None = None) -> None:
         self.given, self.team, self.communicator = given, team, given.communicator
         self.n_threads, n_rows = team.board.n_threads, len(given.roles)
         sharers = max(1, min(self.n_threads, n_rows // ROWS_PER_THREAD))
@@ -54,6 +55,10 @@ class BlockedRows:
         counts = np.array([n_rows, np.count_nonzero(given.roles == TRAIN)], np.int64)
         self.total_rows, self.n_training = self.communicator.sum(counts).tolist()  # of all workers
         self.count_bits = max(1, self.n_training.bit_length())
+        samples = params is not None and params.subsample < 1
+        self.drawn = np.zeros_like(roles) if samples else roles  # TRAIN where a tree learns
+        self.is_reweighted = samples and params is not None and params.sampling == "gradient"
+        self.has_weights = self.is_reweighted or given.weight is not None
 
     def padded(self, values: np.ndarray | None, dtype: Any = np.float64) -> np.ndarray:
         """Empty for None. Boosters share the copy, so neither array may be changed."""
@@ -82,8 +87,15 @@ class BlockedRows:
         return 1.0 if values is None else self.communicator.peak(values[self.given.roles == TRAIN])
 
     @lazy
+    def tree_weight(self) -> np.ndarray:
+        """What a tree learns by: the rows' own weights, times any that drawing gives them."""
+        return self.planes(1)[0] if self.is_reweighted else self.padded(self.given.weight)
+
+    @lazy
     def weight_peak(self) -> float:
-        return self.training_peak(self.given.weight)
+        """No `tree_weight` is larger."""
+        most = MOST_IMPORTANCE if self.is_reweighted else 1
+        return most * self.training_peak(self.given.weight)
 
     def loss_rows(self, objective: Objective, scores: np.ndarray) -> LossRows:
         target, shift = self.given.target, self.given.score_shift

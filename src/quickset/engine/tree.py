@@ -55,6 +55,7 @@ class Tree(Struct):
     round: int
     output: int  # the first of the `leaf_width` that it serves
     key: int  # seeds its randomness
+    dither_key: int  # the same whatever the seed, which matters only where something is sampled
     leaf_width: int
     max_depth: int
     min_rows: int  # in a leaf

@@ -88,6 +88,7 @@ class Plan:
             min_split_gain=settings.min_split_gain * unit,
             max_leaf_step=settings.max_leaf_step,
             subsample=settings.subsample,
+            sampling=settings.sampling,
             max_features=settings.max_features,
             max_features_per_tree=settings.max_features_per_tree,
             category_splits=_CATEGORY_SPLITS[settings.group_split],

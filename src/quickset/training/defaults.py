@@ -30,7 +30,7 @@ def plain_settings(settings: Settings, objective: Objective, n_rows: int) -> Set
 
 def settled(proposed: Mapping[str, Any], settings: Settings, objective: Objective) -> Settings:
     """With the proposals wherever the user left the choice to us, so that no 'auto' is left."""
-    proposed = dict(proposed)
+    proposed = {"sampling": "uniform", **proposed}
     if settings.max_leaves is not None:
         proposed["max_depth"] = None
     # Hessians may have the target's scale, and a penalty must not drown tiny ones.

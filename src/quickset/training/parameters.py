@@ -183,6 +183,11 @@ class Settings:
     subsample: float | Auto = _declared(
         AUTO, float, "The share of rows drawn for each round.",
         "Regularisation", 0, 1, above_low=True, choices=(AUTO,))
+    sampling: str = _declared(
+        AUTO, None,
+        "How `subsample` draws rows: 'uniform', or by 'gradient', which favours those that are "
+        "fitted badly and reweights them. 'auto' is uniform, except in large default fits.",
+        "Regularisation", choices=(AUTO, "uniform", "gradient"))
     max_features: float | Auto = _declared(
         AUTO, float,
         "Columns tried at each node: a share such as 0.5 or 1.0, or a whole number of them.",

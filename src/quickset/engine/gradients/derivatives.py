@@ -48,7 +48,7 @@ def make_derivatives(rows: BlockedRows, objective: Objective, scores: np.ndarray
     out, maxima = make_gradients(rows, objective.n_outputs)
     loss = rows.loss_rows(objective, scores)
     loss.gradients, loss.hessians = out.gradients, out.hessians
-    out.has_unit_hessian = objective.has_unit_hessian and rows.given.weight is None
+    out.has_unit_hessian = objective.has_unit_hessian and not rows.has_weights
     loss.skips_hessians = out.has_unit_hessian
     return Derivatives(
         blocks=rows.blocks,

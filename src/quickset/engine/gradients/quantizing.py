@@ -21,7 +21,7 @@ from quickset.objectives.objective import Objective
 from quickset.objectives.quantiles import exponent_of
 from quickset.runtime.hashing import GOLDEN, UNIT, Purpose, mix
 from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.memory import Float64s, Struct
+from quickset.runtime.jit.memory import Bytes, Float64s, Struct
 from quickset.runtime.jit.vector_math import exact_float, nearest_integer
 from quickset.runtime.jit.vectors import convert, lane_numbers, load, splat, store, total, where
 from quickset.runtime.team import Task, share
@@ -32,7 +32,7 @@ SUM_BITS = 50  # totals must convert to float64 exactly
 FAINT = 4.0  # a gradient below this many steps is mostly rounding noise
 SPREAD_BITS = 14
 PRECISE_ROWS = 2048  # below this, a second pass costs little beside the search
-ROW_STREAM, DITHER_STREAM = int(Purpose.ROWS), int(Purpose.DITHER)
+DITHER_STREAM = int(Purpose.DITHER)
 G, HC, W, MAGNITUDE, N_FAINT, SPREAD, N_SUMS = range(7)
 
 
@@ -43,9 +43,8 @@ class Quantizer(Struct):
     weight: Float64s  # empty when all are 1, like the next
     size_weight: Float64s
     weight_peak: float
-    seed: int
+    drawn: Bytes
     first_row: int
-    subsample: float
     ignores_hessian: int  # weights stand in for hessians
     precise: int  # never pack gradients coarsely
     always_coarse: int
@@ -74,7 +73,7 @@ def make_quantizer(
         words=rows.planes(3, np.int64),
         stride=rows.stride,
         count_bits=bits,
-        h_is_count=ignores_hessian and weight is None,
+        h_is_count=ignores_hessian and not rows.has_weights,
         wide=Format(n_planes=2 + has_sizes, h_mask=-1, h_shift=bits, count_mask=2**bits - 1),
         packed=Format(n_planes=1, count_mask=WORD_ROWS),
     )
@@ -85,12 +84,11 @@ def make_quantizer(
         blocks=rows.blocks,
         tree=partition.tree,
         given=given,
-        weight=rows.padded(weight),
+        weight=rows.tree_weight,
         size_weight=rows.padded(rows.given.size_weight if has_sizes else None),
         weight_peak=rows.weight_peak,
-        seed=params.seed,
+        drawn=rows.drawn,
         first_row=rows.given.first_row,
-        subsample=params.subsample,
         ignores_hessian=ignores_hessian,
         precise=params.exact or (rows.n_training < PRECISE_ROWS and params.regularization == PLAIN),
         always_coarse=objective.has_bounded_gradients and weight is None,
@@ -107,10 +105,10 @@ def make_quantizer(
 
 @kernel
 def _quantize_block(stage: Quantizer, block: int, thread: int) -> None:
-    """Draw a block's rows for this round, write their words, and put them all in the root."""
+    """Write the words of a block's rows, and put them all in the root."""
     units, stride, size = stage.units, stage.blocks.stride, stage.blocks.size
     first, plane = block * size, stage.tree.output * stride
-    gradients, words, roles = stage.given.gradients[plane:], units.words, stage.blocks.roles
+    gradients, words, roles = stage.given.gradients[plane:], units.words, stage.drawn
     hessians = stage.weight if stage.ignores_hessian else stage.given.hessians[plane:]
     sizes, order = stage.size_weight, stage.partition.node_rows.order
     flags = row_flags(stage.partition, thread)
@@ -118,17 +116,13 @@ def _quantize_block(stage: Quantizer, block: int, thread: int) -> None:
     g_shift, dither_size, spread_scale = units.g_shift, stage.dither * UNIT, stage.spread_scale
     has_own_pass, h_is_count = g_shift == 0, units.h_is_count
     weight_words = (units.n_passes - 1) * stride
-    row_key, samples = mix(mix(stage.seed, ROW_STREAM), stage.tree.round), stage.subsample < 1
-    cutoff = int(stage.subsample / UNIT)
     index = lane_numbers(8) + (stage.first_row + first)
-    phase = index * GOLDEN + mix(stage.tree.key, DITHER_STREAM)
+    phase = index * GOLDEN + mix(stage.tree.dither_key, DITHER_STREAM)
     g_sum = h_sum = n_sum = w_sum = magnitude = n_faint = spread = splat(0, 8)
     for i in range(first, first + size, 8):
         fetch_ahead(gradients, i)
         fetch_ahead(words, i)
         drawn = load(roles, i, 8) == TRAIN
-        if samples:
-            drawn &= (mix(row_key, index) & 0xFFFFFFFF) < cutoff
         dither = exact_float(phase >> 32) * dither_size
         gradient = where(drawn, load(gradients, i, 8), 0.0)
         steps = gradient * g_scale
@@ -153,7 +147,6 @@ def _quantize_block(stage: Quantizer, block: int, thread: int) -> None:
         spread += nearest_integer(gradient * spread_scale * (gradient * spread_scale))
         store(flags, i - first, convert(~drawn, np.uint8))
         store(order, i, convert(lane_numbers(8) + (i - first), np.uint16))
-        index += 8
         phase += splat(8, 8) * GOLDEN
 
     sums, n_drawn = partials_of(stage.sums, thread), total(n_sum)

@@ -45,7 +45,7 @@ def quantile_step(
         node_rows=node_rows,
         target=rows.padded(rows.given.target),
         scores=scores,
-        weight=rows.padded(rows.given.weight),
+        weight=rows.tree_weight,
         weight_peak=rows.weight_peak,
         count_bits=rows.count_bits,
         levels=objective.settings,

@@ -42,7 +42,7 @@ def make_leaf_sums(
         tree=tree,
         node_rows=node_rows,
         given=gradients,
-        weight=rows.padded(rows.given.weight),
+        weight=rows.tree_weight,
         weight_peak=rows.weight_peak,
         bits=FULL_BITS - rows.count_bits,
         l1=params.l1_regularization,

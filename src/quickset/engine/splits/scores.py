@@ -55,7 +55,7 @@ def make_split_rules(
         features=table.features,
         directions=directions,
         is_constrained=any(limits) or directions.any(),
-        has_weights=rows.given.weight is not None,
+        has_weights=rows.has_weights,
         midway=params.midway,
     )
 

@@ -59,6 +59,11 @@ def compacted(vector: Vector, bits: int) -> Vector:
 
 
 @primitive
+def shuffled(vector: Vector, places: Vector) -> Vector:
+    """Of 16 bytes, those at 16 places from 0 to 15."""
+
+
+@primitive
 def picked(low: Vector, index: Vector, high: Vector) -> Vector:
     """Lane `index % 64` of the 32 uint16s of `low` followed by `high`. Needs CAN_COMPACT."""
 

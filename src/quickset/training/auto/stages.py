@@ -111,6 +111,7 @@ class Stages:
         sample = max(LEAST_SAMPLE, min(1.0, SAMPLED_ROWS / session.data.total_train))
         proposed = recipe.settings() | {"max_depth": shape.depth, "subsample": round(sample, 2)}
         proposed["learning_rate"] = round(shape.rate, 3)
+        proposed["sampling"] = "gradient"
         self.settings = settled(proposed, session.settings, session.objective)
         plan = replace(self._plan, settings=self.settings, regularization=recipe.regularization)
         booster = booster_for(plan, scores, self._team, self._measures, self._done)

@@ -204,6 +204,16 @@ def _compacted(_: Any, vector: Any, bits: Any) -> Any:
     return vector(vector, types.int64), codegen
 
 
+@implements(lookups.shuffled)
+def _shuffled(_: Any, vector: Any, places: Any) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        if REGISTER_BYTES == 16:
+            return _permute(builder, *args)
+        return call_llvm(builder, "llvm.x86.ssse3.pshuf.b.128", vector.llvm, *args)
+
+    return vector(vector, places), codegen
+
+
 @implements(lookups.picked)
 def _picked(_: Any, low: Any, index: Any, high: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
