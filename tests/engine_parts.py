@@ -9,13 +9,13 @@ from quickset.data.matrix import Matrix
 from quickset.data.schema import Column, Schema
 from quickset.engine.backend import TRAIN, TrainingRows
 from quickset.engine.gradients.derivatives import make_gradients
+from quickset.engine.gradients.drawing import drawing_step
 from quickset.engine.gradients.quantizing import make_quantizer, quantize
 from quickset.engine.partition import make_partition
 from quickset.engine.rows import BlockedRows
 from quickset.engine.table import table_of
 from quickset.engine.tree import make_tree
 from quickset.objectives.registry import objective_for
-from quickset.engine.gradients.drawing import drawing_step
 from quickset.runtime.jit.kernels import kernel
 from quickset.runtime.jit.memory import Struct
 from quickset.runtime.jit.steps import Steps, run_steps, steps

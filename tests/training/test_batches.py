@@ -80,6 +80,8 @@ def assert_same(*args, **kwargs):
     "params",
     [
         {"loss": "squared_error", "subsample": 0.7, "max_features": 0.5},
+        {"loss": "squared_error", "subsample": 0.3, "sampling": "gradient"},
+        {"loss": "quantile", "quantile": 0.8, "subsample": 0.3, "sampling": "gradient"},
         {"loss": "absolute_error"},
         {"loss": "huber"},
         {"loss": "quantile", "quantile": [0.1, 0.9]},

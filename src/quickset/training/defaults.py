@@ -12,7 +12,7 @@ from quickset.training.parameters import AUTO, Settings
 
 CHOSEN = (
     "learning_rate", "max_depth", "min_samples_leaf", "l2_regularization", "subsample",
-    "max_features", "max_leaf_step",
+    "sampling", "max_features", "max_leaf_step",
 )  # fmt: skip
 
 

@@ -23,7 +23,7 @@ def continued_members(session: Session, whole: Plan, n_rounds: int) -> list[Memb
     )
     members = []
     for number, each in enumerate(described):
-        kept = {name: each[name] for name in CHOSEN if getattr(session.settings, name) == AUTO}
+        kept = {k: each[k] for k in CHOSEN if k in each and getattr(session.settings, k) == AUTO}
         plan = replace(
             whole,
             settings=replace(whole.settings, random_state=member_seed(session, number), **kept),
