@@ -27,6 +27,7 @@ TRIALS = {
     "loading": [RATIO + "onedal .* MB", "Loading: geometric mean"],
     "losses": [r"quantiles, monotone .* test losses \d", r"custom .* test losses \d"],
     "memory": [r"20,000 x 20 +quickset .* MB, xgboost .* MB, lightgbm .* MB"],
+    "noise magic": [r"magic +20 levels: importance \d.*gaussian"],
     "race --only 20,000|adult|zeros|Polars --chart race.svg": [
         rf"adult, strings: fit +\d*{RATIO}catboost",
         r"loss quickset \d",
@@ -36,6 +37,8 @@ TRIALS = {
     "scaling": ["ten times the trees", "of a one-thread fit is serial"],
     "startup": ["default fit and predict +first ever", "--help +first ever"],
     "switching --only adult|california": [r"lightgbm: loss \d.* of 20", r"xgboost: loss \d"],
+    "time_to_loss --only m": [r"fremtpl2 +lightgbm .* loss 0\.\d", r"fremtpl2 +default, limit"],
+    "time_to_loss --shapes --only classes": [r"classes +default +.* loss \d"],
     "web": ["/grids/search +median", "8 requests: 0 errors"],
     "workflow": [r"grid.* log loss 0\.\d", "scoring each iteration", "predict, csv.*" + RATIO],
 }
@@ -49,7 +52,7 @@ def test_every_benchmark_is_tried():
 @pytest.mark.parametrize("command", TRIALS)
 def test_a_benchmark_prints_its_results(command, request, tmp_path):
     name, *arguments = command.split()
-    if name in ("accuracy", "race", "switching"):
+    if name in ("accuracy", "noise", "race", "switching", "time_to_loss"):
         request.getfixturevalue("shared_data")
     if name in ("exact", "imported", "loading", "race"):
         pytest.importorskip("daal4py")
