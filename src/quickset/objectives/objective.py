@@ -13,7 +13,7 @@ import numpy as np
 
 from quickset.objectives.links import IDENTITY, Link
 from quickset.objectives.pointwise import LOSS_LANES, LossRows
-from quickset.objectives.registry import Task
+from quickset.objectives.tasks import Task
 from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.jit.kernels import Kernel

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from quickset.objectives.tasks import Task
 from quickset.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from quickset.objectives.objective import Objective
-
-Task = Literal["classification", "regression", "ranking", "survival"]
 
 
 class Loss(NamedTuple):
