@@ -39,8 +39,12 @@ METRICS = {
     "mse": list(CASES),
     "mae": ["squared_error", "quantiles", "poisson"],
     "error": ["binary", "multiclass"],
-    "auc": ["binary"],
+    "auc": ["binary", "multiclass"],
     "average_precision": ["binary"],
+    "rmse": ["squared_error", "quantiles", "poisson"],
+    "r2": ["squared_error", "poisson"],
+    "log_loss": ["binary", "multiclass"],
+    "f1": ["binary", "multiclass"],
     "function": ["squared_error"],
     "own loss": ["squared_error"],
 }

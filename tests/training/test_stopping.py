@@ -90,7 +90,7 @@ def test_a_default_fit_follows_a_ranking_metric_with_folds_that_lack_a_class(nam
     [
         ("auc", "eval_metric for this target is one of"),
         (lambda y, p, w: np.nan, "eval_metric must return one finite number"),
-        (lambda y, p, w: ("name", 1.0, True), "eval_metric must return one finite number"),
+        (lambda y, p, w: ("name", 1.0), "eval_metric must return one finite number"),
     ],
 )
 def test_a_metric_that_cannot_be_followed_is_refused(metric, message):

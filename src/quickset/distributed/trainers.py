@@ -22,6 +22,7 @@ from quickset.distributed.tasks import WorkerContext
 from quickset.engine.backend import TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.runtime.threads import map_threads
 from quickset.training.dataset import Dataset
+from quickset.training.evaluation.histories import RECORDED
 from quickset.training.fitting import cross_validate
 from quickset.training.loop import Progress, wishes_to_stop
 from quickset.training.parameters import Settings
@@ -182,7 +183,7 @@ class CopiedRows(ClusterTrainer):
 
 def _are_independent(settings: Settings) -> bool:
     """Folds of a given size stop together, on their pooled score or a shared clock."""
-    is_plain = not settings.patience and settings.eval_metric in ("loss", "mse")
+    is_plain = not settings.patience and all(m in tuple(RECORDED) for m in settings.metrics)
     return settings.time_limit is None and (settings.is_automatic or is_plain)
 
 

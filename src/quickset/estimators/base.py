@@ -17,6 +17,7 @@ from quickset.data.schema.encoding import ColumnCountError, encode
 from quickset.data.schema.findings import by_level, unseen_in_words, warn_if_nameless
 from quickset.data.targets import Targets
 from quickset.distributed import is_lazy
+from quickset.estimators.named_columns import offsets_in
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.predict.scorer import scorer_of
@@ -84,6 +85,10 @@ class QuicksetEstimator(BaseEstimator):
     model_: Model
     n_jobs: int | None
     result_dtype: str
+    # scikit-learn's metadata routing hands these over unasked: a model is wrong without them.
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ("offset", "exposure", "groups", "times"), True
+    )
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -114,19 +119,24 @@ class QuicksetEstimator(BaseEstimator):
         eval_set: Any = None,
         checkpoint: Any = None,
         callbacks: Sequence[Callable[..., Any]] = (),
+        **foreign: Any,
     ) -> Self:
         """Learn from X and y. After Ctrl-C, the estimator holds the rounds finished so far.
 
-        `offset` is added to raw scores, as is the log of `exposure`. `groups` and `times` keep
+        `offset` is added to raw scores, as is the log of `exposure`. Either may name a column of
+        X, which predictions then take from their own X. `groups` and `times` keep
         the fit's own folds honest: a group stays in one fold, and later rows validate earlier
-        ones. `eval_set` is (X, y), (X, y, sample_weight), or a dict with any of this method's
-        first five arguments. `checkpoint` is a fitted estimator or a model file to add rounds
+        ones. `eval_set` is (X, y), (X, y, sample_weight), a dict with any of this method's
+        first five arguments, or a list of sets of which the last decides when to stop.
+        `checkpoint` is a fitted estimator or a model file to add rounds
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
         from quickset.estimators.fitting import fit_anywhere, validation_rows
         from quickset.training.finishing import lacking_note
+        from quickset.training.foreign.fit_arguments import reject_foreign_keywords
         from quickset.training.loop import Interrupted
 
+        reject_foreign_keywords(foreign, inspect.signature(self.fit).parameters)
         training = X, Targets(y, sample_weight, offset, exposure, groups, times)
         start = None if checkpoint is None else model_of(checkpoint)
         try:
@@ -145,7 +155,7 @@ class QuicksetEstimator(BaseEstimator):
         if isinstance(given["random_state"], np.random.RandomState):
             given["random_state"] = given["random_state"].randint(2**31)
         for name in ("loss", "eval_metric"):
-            if isinstance(given[name], str) and given[name] == CUSTOM:
+            if CUSTOM in (given[name] if isinstance(given[name], list) else [given[name]]):
                 message = f"A model file cannot hold a function: set {name} again before fitting."
                 raise ParameterError(message, name)
         return checked_settings(given, self._task)
@@ -191,6 +201,7 @@ class QuicksetEstimator(BaseEstimator):
         return rows
 
     def _scores(self, X: Any, n_iterations: int | None, offset: Any, exposure: Any) -> np.ndarray:
+        offset, exposure = offsets_in(self._model, X, offset, exposure)
         return raw_scores(
             self._model,
             self._encoded(X),
@@ -202,6 +213,7 @@ class QuicksetEstimator(BaseEstimator):
 
     def _staged_scores(self, X: Any, offset: Any, exposure: Any) -> Iterator[np.ndarray]:
         rows = self._encoded(X)
+        offset, exposure = offsets_in(self._model, X, offset, exposure)
         return staged_raw_scores(
             self._model, rows, offset=offset, exposure=exposure, n_jobs=self.n_jobs
         )
@@ -211,6 +223,8 @@ class QuicksetEstimator(BaseEstimator):
     ) -> np.ndarray:
         """Float64 predictions, by the quickest way that suits X."""
         model, rows = self._model, X
+        if model.needs_offset:
+            offset, exposure = offsets_in(model, X, offset, exposure)
         if not (type(X) is np.ndarray and X.ndim == 2 and model.schema.is_plain):
             X = self._encoded(X)
             rows = None if X.extra or X.is_sparse else X.block

@@ -1,7 +1,7 @@
 """The scikit-learn classifier."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -15,6 +15,16 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
     __doc__ = "Gradient-boosted trees for two or more classes." + parameter_docs("classification")
     _task = "classification"
     __init__ = constructor("classification")
+    __metadata_request__predict: ClassVar = {"offset": True}
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
+    __metadata_request__decision_function: ClassVar = {"offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The share of rows that are given the right label."""
+        from sklearn.metrics import accuracy_score
+
+        return accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
 
     @property
     def classes_(self) -> np.ndarray:

@@ -12,25 +12,29 @@ from sklearn.exceptions import DataConversionWarning
 from quickset.data.rows.source import InMemory
 from quickset.data.targets import FIELDS, Targets
 from quickset.distributed import is_lazy
+from quickset.estimators.named_columns import ROLES, column_names, split_off
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.training.dataset import prepare
+from quickset.training.dataset import Dataset, prepare
+from quickset.training.evaluation.other_sets import OtherSet, with_other_sets
 from quickset.training.fitting import fit_model
-from quickset.training.loop import Callback, Progress, checked_callbacks
+from quickset.training.loop import Callback, Interrupted, Progress, checked_callbacks
 from quickset.training.parameters import Settings
 from quickset.training.session import FitControl
 
 EVAL_KEYS = {"X", *(field.argument for field in FIELDS.values() if not field.is_label)}
+Rows = tuple[Any, Targets]
 
 
 def fit_anywhere(
-    training: tuple[Any, Targets],
-    validation: tuple[Any, Targets] | None,
+    training: Rows,
+    eval_sets: Sequence[Rows],
     settings: Settings,
     checkpoint: Model | None,
     callbacks: Sequence[Callback],
 ) -> Model:
-    started, (X, targets) = time.monotonic(), training
+    """The last of `eval_sets` is the fit's validation set."""
+    (X, targets), started = training, time.monotonic()
     if isinstance(y := targets.target, np.ndarray) and y.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
@@ -38,33 +42,71 @@ def fit_anywhere(
     callbacks = checked_callbacks(callbacks)
     if settings.verbose:
         callbacks = [*callbacks, lambda progress: _print(progress, settings.verbose)]
-    control = FitControl(checkpoint, callbacks)
-    if is_lazy(X) or (validation is not None and is_lazy(validation[0])):
+    names = column_names(targets)
+    training, *eval_sets = (split_off(*rows, names) for rows in (training, *eval_sets))
+
+    def with_roles(model: Model) -> Model:
+        """With one column and one array, taking only the column would lose the other."""
+        if not names:
+            return model
+        is_whole = all(role in names or getattr(targets, role) is None for role in ROLES)
+        kept: dict[str, Any] = {role: names.get(role) if is_whole else None for role in ROLES}
+        return replace(model, roles=replace(model.roles, **kept))
+
+    try:
+        control = FitControl(checkpoint, callbacks)
+        return with_roles(_fitted(training, eval_sets, settings, control, started))
+    except Interrupted as interruption:
+        interruption.model = with_roles(interruption.model)
+        raise
+
+
+def _fitted(
+    training: Rows, eval_sets: list[Rows], settings: Settings, control: FitControl, started: float
+) -> Model:
+    validation = eval_sets[-1] if eval_sets else None
+    if any(is_lazy(X) for X, _ in (training, *eval_sets)):
         from quickset.distributed.fitting import fit_partitions
 
+        if len(eval_sets) > 1:
+            raise ParameterError("With Dask, eval_set must be one set of rows.", "eval_set")
         return fit_partitions(training, validation, settings, control).model
-    held = None if validation is None else InMemory(*validation)
-    data = prepare(InMemory(*training), settings, held, checkpoint)
-    return fit_model(
-        data, settings, replace(control, seconds_spent=time.monotonic() - started)
-    ).model
+
+    def prepared(rows: Rows | None) -> Dataset:
+        held = None if rows is None else InMemory(*rows)
+        return prepare(InMemory(*training), settings, held, control.checkpoint)
+
+    others = [OtherSet.of(prepared(rows), settings) for rows in eval_sets[:-1]]
+    data = prepared(validation)
+    control = replace(control, seconds_spent=time.monotonic() - started)
+    return with_other_sets(fit_model(data, settings, control).model, others, settings)
 
 
-def validation_rows(eval_set: Any) -> tuple[Any, Targets] | None:
+def validation_rows(eval_set: Any) -> list[Rows]:
     if eval_set is None:
-        return None
-    if isinstance(eval_set, list) and len(eval_set) == 1:
-        eval_set = eval_set[0]
-    if isinstance(eval_set, Mapping) and {"X", "y"} <= set(eval_set) <= EVAL_KEYS:
-        return eval_set["X"], Targets.of_arguments(**eval_set)
-    is_one_set = isinstance(eval_set, tuple | list) and len(eval_set) in (2, 3)
-    if is_one_set and not isinstance(eval_set[0], tuple):
-        return eval_set[0], Targets(*eval_set[1:])
-    raise ParameterError(
-        "eval_set must be one set of rows: (X, y), (X, y, sample_weight), or a dict with X, y and "
-        "any of sample_weight, offset and exposure.",
-        "eval_set",
-    )
+        return []
+    is_several = isinstance(eval_set, list | tuple) and all(map(_is_one_set, eval_set))
+    return [_one_set(each) for each in (eval_set if is_several else [eval_set])]
+
+
+def _is_one_set(given: Any) -> bool:
+    if isinstance(given, Mapping):
+        return {"X", "y"} <= set(given) <= EVAL_KEYS
+    # A short list of numbers, such as y, is not a set: a set begins with a table.
+    is_sized = isinstance(given, tuple | list) and len(given) in (2, 3)
+    return is_sized and not (np.isscalar(given[0]) or given[0] is None)
+
+
+def _one_set(given: Any) -> Rows:
+    if not _is_one_set(given):
+        raise ParameterError(
+            "eval_set must be one set of rows, or a list of them. A set is (X, y), (X, y, "
+            "sample_weight), or a dict with X, y and any of sample_weight, offset and exposure.",
+            "eval_set",
+        )
+    if isinstance(given, Mapping):
+        return given["X"], Targets.of_arguments(**given)
+    return given[0], Targets(*given[1:])
 
 
 def _print(progress: Progress, every: int) -> None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quickset.data.targets import codes_of, numbers_of
-from quickset.estimators.base import QuicksetEstimator
+from quickset.estimators.evaluation import EvaluatedEstimator
+from quickset.estimators.named_columns import offsets_in
 from quickset.model.prediction import leaf_indices
 from quickset.runtime.errors import ParameterError
 
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from quickset.model.inspection import Node
 
 
-class InspectableEstimator(QuicksetEstimator):
+class InspectableEstimator(EvaluatedEstimator):
     def explain(
         self,
         X: Any,
@@ -36,6 +37,7 @@ class InspectableEstimator(QuicksetEstimator):
         """
         from quickset.explain import shap
 
+        offset, exposure = offsets_in(self._model, X, offset, exposure)
         values = (shap.interaction_values if interactions else shap.contributions)(
             self._model,
             self._encoded(X),
@@ -63,6 +65,7 @@ class InspectableEstimator(QuicksetEstimator):
         """
         from quickset.explain.reasons import reasons
 
+        offset, exposure = offsets_in(self._model, X, offset, exposure)
         return reasons(
             self._model,
             self._encoded(X),
@@ -109,6 +112,8 @@ class InspectableEstimator(QuicksetEstimator):
         model, rows = self._model, self._encoded(X)
         if kind == SHAP:
             return mean_shap(model, rows, n_jobs=self.n_jobs, **options)
+        given = offsets_in(model, X, options.get("offset"), options.get("exposure"))
+        options["offset"], options["exposure"] = given
         classes = model.objective.classes
         target = numbers_of(y, "y") if classes is None else codes_of(classes, y, "y")
         return permutation_importance(model, rows, target, n_jobs=self.n_jobs, **options)

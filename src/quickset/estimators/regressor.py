@@ -1,7 +1,7 @@
 """The scikit-learn regressor."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -15,6 +15,17 @@ class QuicksetRegressor(RegressorMixin, InspectableEstimator):
     __doc__ = "Gradient-boosted trees for a number." + parameter_docs("regression")
     _task = "regression"
     __init__ = constructor("regression")
+    __metadata_request__predict: ClassVar = {"offset": True, "exposure": True}
+    __metadata_request__score: ClassVar = {"offset": True, "exposure": True}
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> float:
+        """R², the share of y's variance that the predictions explain."""
+        from sklearn.metrics import r2_score
+
+        predicted = self.predict(X, offset=offset, exposure=exposure)
+        return r2_score(y, predicted, sample_weight=sample_weight)
 
     def predict(
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from quickset.runtime.errors import DataError
-from quickset.runtime.jit.array_math import MATH_LANES, read_lanes, write_lanes
+from quickset.runtime.jit.array_math import MATH_LANES, logarithms, read_lanes, write_lanes
 from quickset.runtime.jit.intrinsics import clear, optimization_barrier, stack_array
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.lookups import interleave, join
@@ -126,7 +126,9 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
 
 
 def _logs(values: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(values, np.finfo(np.float64).tiny))
+    floored = np.maximum(values, np.finfo(np.float64).tiny, dtype=np.float64)
+    logs = logarithms(floored.ravel()).reshape(floored.shape)
+    return np.where(np.isfinite(floored), logs, floored)
 
 
 def _log_odds(shares: np.ndarray) -> np.ndarray:

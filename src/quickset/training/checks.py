@@ -5,13 +5,16 @@ from typing import Any
 
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError, suggestion
-from quickset.training.foreign import our_name_for
+from quickset.training.foreign import our_metric_for, our_name_for
 from quickset.training.parameters import PARAMETERS, Settings
 
 
 def reject_unknown(names: Any, task: Task | None = None) -> None:
     """Raise for the first name that is not a parameter of this task."""
     for name in names:
+        if name == "members":
+            message = "'members' describes a default fit. Pass best_params_, not chosen_params_."
+            raise ParameterError(message, name)
         if name not in PARAMETERS:
             ours = our_name_for(name)
             hint = f" Quickset calls it {ours!r}." if ours else suggestion(name, PARAMETERS)
@@ -22,7 +25,16 @@ def reject_unknown(names: Any, task: Task | None = None) -> None:
 
 def checked_settings(given: Mapping[str, Any], task: Task) -> Settings:
     reject_unknown(given, task)
+    _reject_foreign_metrics(given.get("eval_metric"))
     return Settings(task, **{name: PARAMETERS[name].check(value) for name, value in given.items()})
+
+
+def _reject_foreign_metrics(given: Any) -> None:
+    for name in given if isinstance(given, list | tuple) else [given]:
+        is_unknown = isinstance(name, str) and name not in PARAMETERS["eval_metric"].choices
+        if is_unknown and (ours := our_metric_for(name)):
+            message = f"Unknown eval_metric {name!r}. Quickset calls it {ours!r}."
+            raise ParameterError(message, "eval_metric")
 
 
 def reject_unused(settings: Settings, n_classes: int, validates: bool) -> None:

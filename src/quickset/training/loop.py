@@ -16,10 +16,10 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import map_threads
 from quickset.training.booster import Booster
+from quickset.training.evaluation.histories import MEASURES, METRIC, improves, with_recorded
+from quickset.training.foreign.fit_arguments import reject_foreign_callback
 from quickset.training.results import HeldOut, History
 
-MEASURES = ("training_loss", "training_mse", "validation_loss", "validation_mse")
-METRIC = "validation_metric"
 SECONDS_PER_LOOK = 0.1
 
 
@@ -35,7 +35,9 @@ class Progress:
     stage: str = ""  # names a trial of the default fit, whose rounds are not the model's
 
     def __str__(self) -> str:
-        scores = "".join(f"  {name} {value:.6g}" for name, value in self.scores.items())
+        named = self.scores.keys() - {*MEASURES, METRIC}
+        shown = {name: value for name, value in self.scores.items() if name != METRIC or not named}
+        scores = "".join(f"  {name} {value:.6g}" for name, value in shown.items())
         return f"{self.stage} round {self.iteration}{scores}".lstrip()
 
 
@@ -49,6 +51,8 @@ def wishes_to_stop(callbacks: Sequence[Callback], progress: Progress) -> bool:
 
 def checked_callbacks(given: Any) -> list[Callback]:
     callbacks = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
+    for callback in callbacks:
+        reject_foreign_callback(callback)
     if not all(map(callable, callbacks)):
         raise ParameterError(f"callbacks must be functions; got {given!r}.", "callbacks")
     return callbacks
@@ -68,9 +72,10 @@ class Stopping:
     max_rounds: int
     patience: Callable[[int], int] | None = None  # from the best round so far
     follows: str = "validation_loss"
-    metric: Callable[[Booster], float] | None = None  # worked out in Python after every round
+    measure: Callable[[], dict[str, float]] | None = None  # in Python, after every round
     deadline: float | None = None  # on time.monotonic()
     stage: str = ""
+    also: tuple[str, ...] = ()  # metrics that follow from the engine's sums
 
 
 @dataclass(eq=False)
@@ -84,7 +89,8 @@ class Loop:
     best_round: int = 0
     was_stopped: bool = False  # by a callback or the deadline
     was_told_to_stop: bool = False  # by a callback
-    _metrics: list[float] = field(default_factory=list)
+    _metrics: History = field(default_factory=dict)  # with room for more rounds
+    _n_measured: int = 0
 
     def __post_init__(self) -> None:
         self._weights = sum(booster.plan.measured_weights() for booster in self.boosters)
@@ -104,7 +110,8 @@ class Loop:
         sums = sum(booster.backend.loss_sums()[:end] for booster in self.boosters)
         columns = zip(MEASURES, np.transpose(sums), self._weights, strict=True)  # type: ignore[arg-type]
         history = {name: sums / weight for name, sums, weight in columns if weight and len(sums)}
-        return history | ({METRIC: np.array(self._metrics[:end])} if self._metrics else {})
+        measured = {name: values[:end].copy() for name, values in self._metrics.items()}
+        return with_recorded(history, self.stopping.also) | measured
 
     def run(self, callbacks: Sequence[Callback], model_at: Callable[[int], Model]) -> None:
         started, step = time.monotonic(), 1
@@ -124,7 +131,7 @@ class Loop:
         if stopping.patience is not None:
             last = min(last, self.best_round + stopping.patience(self.best_round))
         left = max(0, last - self.n_rounds)
-        return left if stopping.metric is None else min(left, 1)
+        return left if stopping.measure is None else min(left, 1)
 
     def _advance_to(self, goal: int) -> int:
         """The rounds that all have done. However late it is, a model gets its first."""
@@ -139,8 +146,13 @@ class Loop:
         return reached
 
     def _record_metric(self) -> None:
-        if self.stopping.metric is not None:
-            self._metrics.append(float(np.mean([self.stopping.metric(b) for b in self.boosters])))
+        if self.stopping.measure is None:
+            return
+        for name, value in self.stopping.measure().items():
+            if len(values := self._metrics.get(name, np.zeros(0))) == self._n_measured:
+                values = self._metrics[name] = np.append(values, np.zeros(len(values) + 1))
+            values[self._n_measured] = value
+        self._n_measured += 1
 
     def _judge(
         self,
@@ -155,8 +167,7 @@ class Loop:
         seconds, last = time.monotonic() - started, self.n_rounds
         stop_at, best_rounds = goal + 1, {last: self.best_round}
         for iteration in range(last + 1, goal + 1):
-            followed = history.get(stopping.follows)
-            if followed is not None and followed[iteration] < followed[self.best_round]:
+            if improves(history, stopping.follows, iteration, self.best_round):
                 self.best_round = iteration
             self.n_rounds, best_rounds[iteration] = iteration, self.best_round
             if callbacks:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, Final, Literal
 
+from quickset.objectives.metrics.registry import FOLLOWABLE
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_LEAVES, MAX_ROUNDS
@@ -43,6 +44,7 @@ class Parameter:
     choices: tuple[Any, ...] = ()
     task: Task | None = None
     accepts_function: bool = False
+    accepts_several: bool = False  # a list of such values
 
     @property
     def allowed(self) -> str:
@@ -55,13 +57,15 @@ class Parameter:
         elif self.kind is not None:
             nouns = {bool: "True or False", list: "a list", dict: "a mapping or a list"}
             options.insert(0, nouns[self.kind])
-        return ", or ".join(options + ["a function"] * self.accepts_function)
+        options += ["a function"] * self.accepts_function + ["a list"] * self.accepts_several
+        return ", or ".join(options)
 
     def check(self, value: Any) -> Any:
         """The value as a plain Python object, or an error."""
         is_labelled = self.kind is dict and hasattr(value, "to_dict") and hasattr(value, "index")
         value = _without_arrays(value.to_dict() if is_labelled else value)
-        if not self._accepts(value):
+        is_several = self.accepts_several and isinstance(value, list) and value
+        if not all(map(self._accepts, value if is_several else [value])):
             raise ParameterError(f"{self.name} must be {self.allowed}; got {value!r}.", self.name)
         return value
 
@@ -131,12 +135,12 @@ class Settings:
         "'auto' stops early only when n_estimators is 'auto'. With None, validation rows "
         "are scored but decide nothing.",
         "Boosting", 1, MAX_ROUNDS, choices=(AUTO, None))
-    eval_metric: str | Function = _declared(
+    eval_metric: str | Function | list[str | Function] = _declared(
         "loss", None,
-        "The validation score that early stopping follows. A function takes "
-        "(y, predictions, weights) and returns a number, lower being better.",
-        "Boosting", choices=("loss", "mse", "mae", "error", "auc", "average_precision"),
-        accepts_function=True)
+        "The validation score to record, or a list of them; early stopping follows the first. "
+        "A function takes (y, predictions) or (y, predictions, weights), or is a scikit-learn "
+        "scorer.",
+        "Boosting", choices=("loss", *FOLLOWABLE), accepts_function=True, accepts_several=True)
     score_each_iteration: bool = _declared(
         False, bool,
         "Record the training rows' errors after every round, as validation rows' always are.",
@@ -318,6 +322,10 @@ class Settings:
     @property
     def is_automatic(self) -> bool:
         return self.n_estimators == AUTO
+
+    @property
+    def metrics(self) -> list[Any]:
+        return self.eval_metric if isinstance(self.eval_metric, list) else [self.eval_metric]
 
     @property
     def seed(self) -> int:

@@ -1,7 +1,7 @@
 """What a fit returns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,12 @@ class FitResult:
     held_out: HeldOut | None = None  # if trials sized the model
     was_stopped: bool = False  # by a callback or the time limit
     held_out_history: Callable[[], History] | None = None  # of the rows of `held_out`
+
+    def with_curves(self, curves: History) -> "FitResult":
+        """In the model's history, unless it began as a checkpoint that had seen the held rows."""
+        if any(len(each) != self.model.forest.n_iterations + 1 for each in curves.values()):
+            return self
+        return replace(self, model=replace(self.model, history=self.model.history | curves))
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,8 +25,9 @@ from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan, booster_for
 from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.dataset import Dataset
-from quickset.training.loop import METRIC, Callback, Loop, Stopping
-from quickset.training.metrics import change_in_custom_loss, validation_metric
+from quickset.training.evaluation.histories import RECORDED
+from quickset.training.evaluation.metrics import following
+from quickset.training.loop import Callback, Loop, Stopping
 from quickset.training.parameters import AUTO, Settings, storable
 from quickset.training.results import History
 
@@ -66,6 +67,7 @@ class Session:
             control = replace(control, checkpoint=with_schema(control.checkpoint, data.schema))
         self.data, self.control, self.params = data, control, storable(settings.given())
         self.deadline = None
+        self._undefined_metrics: set[str] = set()  # which have been warned of
         if settings.time_limit is not None:
             seconds = settings.time_limit * control.time_share - control.seconds_spent
             self.deadline = time.monotonic() + seconds
@@ -198,14 +200,12 @@ class Session:
 
     def watching(self, boosters: Sequence[Booster], stopping: Stopping, n_at_once: int = 1) -> Loop:
         """A loop that follows the score which the settings ask for."""
-        wanted, plan = self.settings.eval_metric, boosters[0].plan
-        if wanted == "loss" and self.objective.function and stopping.patience:
-            stopping = replace(stopping, follows=METRIC, metric=change_in_custom_loss())
-        elif wanted in ("loss", "mse"):
-            stopping = replace(stopping, follows=f"validation_{wanted}")
-        elif self.count(plan.balance.roles, VALIDATE):
-            metric = validation_metric(wanted, plan)
-            stopping = replace(stopping, follows=METRIC, metric=metric)
+        if self.count(boosters[0].plan.balance.roles, VALIDATE):
+            stopping = following(stopping, boosters, self.settings, self._undefined_metrics)
+        else:
+            stopping = replace(
+                stopping, also=tuple(m for m in RECORDED if m in self.settings.metrics)
+            )
         stopping = replace(stopping, deadline=stopping.deadline or self.deadline)
         return Loop(boosters, stopping, n_at_once)
 

@@ -26,6 +26,8 @@ def value_from_text(parameter: Parameter, text: str) -> Any:
         return _cells(text)
     if meaning is not None:
         return text
+    if parameter.accepts_several and ("," in text or "[" in text):
+        return [_word(parameter, cell) for cell in _cells(text.strip(" []"))]
     word = _word(parameter, text)
     if parameter.kind not in (list, dict) or word in parameter.choices:
         return word

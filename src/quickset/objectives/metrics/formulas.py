@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from quickset.objectives.metrics.outcomes import Outcomes, varies
+from quickset.runtime.jit.array_math import logarithms
 
 
 def log_loss(rows: Outcomes) -> Any:
@@ -14,6 +15,9 @@ def log_loss(rows: Outcomes) -> Any:
 
 
 def auc(rows: Outcomes) -> Any:
+    """With more than two classes, the mean of each that occurs against the rest."""
+    if rows.probabilities is not None:
+        return np.mean([auc(rows.against_rest(label)) for label in np.unique(rows.target)])
     false_rate, true_rate = rows.roc
     return np.trapezoid(true_rate, false_rate)
 
@@ -68,6 +72,10 @@ def mae(rows: Outcomes) -> Any:
     return rows.mean(lambda y, fitted: np.abs(y - fitted), rows.actual, rows.expected)
 
 
+def mape(rows: Outcomes) -> Any:
+    return rows.mean(lambda y, fitted: np.abs((y - fitted) / y), rows.actual, rows.expected)
+
+
 def r2(rows: Outcomes) -> Any:
     if not varies(rows.actual):
         return np.nan
@@ -84,7 +92,7 @@ def deviance_explained(rows: Outcomes) -> Any:
     if rows.truth is not None and rows.offset is None:  # quicker, from the classes' sizes
         sizes = rows.class_totals[0]
         shares = sizes[sizes > 0] / sizes.sum()
-        return 1 + log_loss(rows) / (shares * np.log(shares)).sum()
+        return 1 + log_loss(rows) / (shares * logarithms(shares)).sum()
     return 1 - rows.deviance / rows.null.deviance
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from quickset.objectives.metrics.ranking import Ranking
 from quickset.objectives.objective import Objective, Sample
 from quickset.runtime.communicator import ALONE
+from quickset.runtime.jit.array_math import logarithms
 
 CACHED_ROWS = 2**14  # averaged at a time, so that intermediate results stay in the cache
 SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -35,6 +36,7 @@ class Outcomes:
     labels: np.ndarray | None = None  # the predicted classes
     truth: np.ndarray | None = None  # the probability given to the true class
     quantiles: np.ndarray | None = None  # (rows, levels)
+    probabilities: np.ndarray | None = None  # of more than two classes; reports do without
     offset: np.ndarray | None = (
         None  # (1 or outputs, rows), log exposure included; not for it alone
     )
@@ -110,7 +112,7 @@ class Outcomes:
 
     def deviances(self, rows: slice = slice(None)) -> np.ndarray:
         if self.truth is not None:
-            return -2 * np.log(np.maximum(self.truth[rows], SMALLEST_PROBABILITY))
+            return -2 * logarithms(np.maximum(self.truth[rows], SMALLEST_PROBABILITY))
         fitted = self.expected if self.quantiles is None else self.quantiles
         return self.objective.deviances(self.actual[rows], fitted[rows])
 
@@ -146,6 +148,12 @@ class Outcomes:
             np.bincount(self.labels, weight, count),
             right,
         )
+
+    def against_rest(self, label: int) -> "Outcomes":
+        """As if there were two classes: this one, and all the others."""
+        assert self.probabilities is not None
+        actual, expected = (self.target == label) * 1.0, self.probabilities[:, label].copy()
+        return replace(self, actual=actual, expected=expected, probabilities=None)
 
     @cached_property
     def roc(self) -> tuple[np.ndarray, np.ndarray]:

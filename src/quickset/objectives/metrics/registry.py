@@ -1,12 +1,11 @@
 """The metrics by name. All honour weights; one that has no meaning for the rows is None."""
 
+import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from quickset.objectives.metrics import formulas
-from quickset.objectives.metrics.outcomes import Outcomes
+if TYPE_CHECKING:  # `quickset --help` lists the names, and must not load NumPy
+    from quickset.objectives.metrics.outcomes import Outcomes
 
 Metrics = dict[str, float | None]
 
@@ -15,10 +14,10 @@ class Metric(NamedTuple):
     label: str
     higher_is_better: bool | None  # None where neither is
     help: str
-    bounds: tuple[float, float] = (0.0, np.inf)
+    bounds: tuple[float, float] = (0.0, math.inf)
 
 
-SHARE, AT_MOST_ONE = (0.0, 1.0), (-np.inf, 1.0)
+SHARE, AT_MOST_ONE = (0.0, 1.0), (-math.inf, 1.0)
 
 
 # Each is worked out by the function of its name in `formulas`, and its interval from that
@@ -41,6 +40,7 @@ METRICS = {
     "ks": Metric("KS", True, "Largest gap between the true and false positive rates.", SHARE),
     "rmse": Metric("RMSE", False, "Root mean squared error."),
     "mae": Metric("MAE", False, "Mean absolute error."),
+    "mape": Metric("MAPE", False, "Mean absolute error as a share of the target."),
     "r2": Metric("R²", True, "Share of the target's variance that is explained.", AT_MOST_ONE),
     "mse": Metric("MSE", False,
                   "Mean squared error; for classes, of 1 - probability of the true class."),
@@ -58,11 +58,22 @@ METRICS = {
                        "Share of rows at or below the quantile, or between the outer two.", SHARE),
 }
 # fmt: on
+FOLLOWABLE = tuple(name for name, metric in METRICS.items() if metric.higher_is_better is not None)
 
 
-def metrics_from(outcomes: Outcomes, names: Iterable[str] = METRICS) -> Metrics:
+def value_of(name: str, outcomes: "Outcomes") -> float | None:
+    """Not finite where the rows give it no meaning, and None where it does not apply to them."""
+    import numpy as np
+
+    from quickset.objectives.metrics import formulas
+
+    with np.errstate(all="ignore"):
+        value = getattr(formulas, name)(outcomes)
+    return None if value is None else float(value)
+
+
+def metrics_from(outcomes: "Outcomes", names: Iterable[str] = METRICS) -> Metrics:
     """Those of `names` that apply to the objective and its targets."""
     usable = outcomes.objective.metric_names
-    with np.errstate(all="ignore"):
-        found = {name: getattr(formulas, name)(outcomes) for name in names if name in usable}
-    return {k: float(v) if np.isfinite(v) else None for k, v in found.items() if v is not None}
+    found = {name: value_of(name, outcomes) for name in names if name in usable}
+    return {k: v if math.isfinite(v) else None for k, v in found.items() if v is not None}

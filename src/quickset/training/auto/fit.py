@@ -26,6 +26,7 @@ from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in, plain_settings
+from quickset.training.evaluation.histories import trial_curves
 from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
@@ -77,8 +78,9 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
     loop = _blending(session, whole, members, stopping)
     result = _run(session, loop, _described(members, weighted), trials.held_out_value)
     folds = cache(partial(_blended_folds, weighted, loop.kept_rounds))
+    curves = trial_curves(weighted[0][0].history, weighted[0][0].n_rounds, loop.kept_rounds)
     return replace(
-        result,
+        result if steers else result.with_curves(curves),
         held_out=lambda: pooled_scores(folds()),
         held_out_history=lambda: pooled_history(folds()),
     )

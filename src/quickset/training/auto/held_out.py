@@ -15,7 +15,7 @@ from quickset.model.prediction import raw_scores, staged_raw_scores
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan
 from quickset.training.copies import copies_in
-from quickset.training.loop import MEASURES
+from quickset.training.evaluation.histories import MEASURES, between
 from quickset.training.results import History
 
 CURVE_STEP = 1.4  # the curve is measured at rounds that grow by this factor
@@ -87,7 +87,7 @@ def pooled_history(folds: Sequence[FoldModel], n_rounds: int = 0) -> History:
             squares = objective.squared_errors(predictions(fold.model, raw), target)
             sums[:, place] += (weight * [objective.losses_at(target, raw.T), squares]).sum(axis=1)
     every = np.arange((n_rounds or last) + 1)
-    curves = (_between(rounds, each / whole, every) for each in sums)
+    curves = (between(rounds, each / whole, every) for each in sums)
     return dict(zip(("validation_loss", "validation_mse"), curves, strict=True))
 
 
@@ -105,9 +105,3 @@ def replayed_history(plan: Plan, model: Model) -> History:
         sums.append(meter(scores.T + offset))
     columns = zip(MEASURES, np.transpose(sums), plan.measured_weights(), strict=True)
     return {name: each / weight for name, each, weight in columns if weight}
-
-
-def _between(knots: list[int], values: np.ndarray, every: np.ndarray) -> np.ndarray:
-    slopes = np.append(np.diff(values) / np.diff(knots), 0.0)
-    before = np.searchsorted(knots, every, "right") - 1
-    return values[before] + slopes[before] * (every - np.take(knots, before))

@@ -16,6 +16,7 @@ from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in
+from quickset.training.evaluation.histories import stage_curve
 from quickset.training.folds import holding_out, training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.results import FitResult
@@ -84,8 +85,9 @@ def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: b
     loop.run(session.control.callbacks, model_at)
     result = FitResult(model_at(loop.kept_rounds), was_stopped=loop.was_told_to_stop)
     folds = [stages.held_out or stages.so_far()]
+    curve = stage_curve(stages.held_out_losses, loop.kept_rounds)
     return replace(
-        result,
+        result if steers else result.with_curves(curve),
         held_out=partial(pooled_scores, folds),
         held_out_history=partial(pooled_history, folds, loop.kept_rounds),
     )

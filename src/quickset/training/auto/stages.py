@@ -66,6 +66,7 @@ class Stages:
         self.held_out_value: np.ndarray | None = None
         start = session.scores(held.start)
         self._losses = self._meter(start)[::2] / self._weights
+        self.held_out_losses = {0: float(self._losses[1])}  # by round
         self._begin(
             Shape(
                 min(FIRST_DEPTH, max(LEAST_DEPTH, (session.data.total_train // 100).bit_length())),
@@ -122,6 +123,7 @@ class Stages:
         """Say whether there is one."""
         forest, plan = self._backend.forest(self._done - self._first), self._plan
         before, self._losses = self._losses, self._meter(self.scores)[::2] / self._weights
+        self.held_out_losses[self._done] = float(self._losses[1])
         left, (trained, confirmed) = self.rounds_left(), before - self._losses
         shape = self._revised(
             forest, trained, confirmed, self._done / min(self._most, self._done + max(left, 0.0))

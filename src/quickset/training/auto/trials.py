@@ -21,6 +21,7 @@ from quickset.training.defaults import chosen_in, settled
 from quickset.training.folds import make_folds
 from quickset.training.loop import Interrupted, Stopping
 from quickset.training.parameters import Settings
+from quickset.training.results import History
 from quickset.training.session import Session
 
 N_FOLDS = 4
@@ -40,6 +41,7 @@ class Trial:
     folds: list[FoldModel]
     seconds_per_round: float  # of one fold
     loss: float  # on the held-out rows, whatever the score is
+    history: History
 
     @property
     def cost_per_round(self) -> float:
@@ -183,6 +185,7 @@ class Trials:
             [fold_at(number, kept) for number in range(len(plans))],
             seconds / max(1, loop.n_rounds) / len(plans),
             float(history["validation_loss"][kept]),
+            history,
         )
 
 

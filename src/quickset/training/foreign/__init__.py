@@ -5,6 +5,7 @@ from typing import Any
 
 from quickset.runtime.errors import ParameterError
 from quickset.training.foreign import catboost, h2o, lightgbm, onedal, scikit_learn, xgboost
+from quickset.training.foreign.common_rules import by_spelling
 from quickset.training.foreign.translation import bare
 
 # Where two use one name, the hint for it is the later one's.
@@ -33,6 +34,11 @@ def our_name_for(name: str) -> str | None:
         if option.ours
     }
     return (known | {bare(theirs): ours for theirs, ours in _OTHER_NAMES.items()}).get(bare(name))
+
+
+def our_metric_for(name: str) -> str | None:
+    tables = (each.METRICS for each in (scikit_learn, catboost, lightgbm, xgboost))
+    return next(filter(None, (by_spelling(table).get(name) for table in tables)), None)
 
 
 def params_from(

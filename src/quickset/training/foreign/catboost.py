@@ -79,10 +79,18 @@ LOSS_ARGUMENTS = {
     "tweedie": ("variance_power", "tweedie_power"),
 }
 METRICS = {
-    "loss": "Logloss MultiClass CrossEntropy Poisson",
-    "mse": "RMSE R2",
+    "loss": "CrossEntropy Poisson",
+    "log_loss": "Logloss MultiClass",
+    "rmse": "RMSE",
+    "r2": "R2",
+    "mape": "MAPE",
+    "f1": "F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "balanced_accuracy": "BalancedAccuracy",
     "mae": "MAE",
-    "error": "Accuracy ZeroOneLoss",
+    "error": "ZeroOneLoss",
+    "accuracy": "Accuracy",
     "auc": "AUC",
     "average_precision": "PRAUC",
 }

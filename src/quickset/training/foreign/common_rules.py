@@ -70,7 +70,9 @@ def follow_metric(given: Translation, name: str, meanings: Mapping[str, str], wh
     metrics = given[name].split(",") if isinstance(given[name], str) else given[name]
     if isinstance(metrics, list | tuple) and metrics:
         given[name] = metrics[which]
-    given.params["eval_metric"] = given.pick(name, by_spelling(meanings))
+    ours = given.pick(name, by_spelling(meanings))
+    is_of_fractions = ours == "log_loss" and given.params.get("loss") == "cross_entropy"
+    given.params["eval_metric"] = "loss" if is_of_fractions else ours
 
 
 def with_hessians_times(factor: float, params: dict[str, Any]) -> dict[str, Any]:

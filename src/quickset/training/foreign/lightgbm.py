@@ -102,9 +102,12 @@ LOSSES = {
     **{name: name for name in ("huber", "quantile", "poisson", "gamma", "tweedie")},
 }
 METRICS = {
-    "loss": "binary_logloss binary multi_logloss multiclass softmax cross_entropy xentropy huber "
-    "quantile poisson gamma gamma_deviance tweedie",
-    "mse": LOSSES["squared_error"],
+    "loss": "cross_entropy xentropy huber quantile poisson gamma gamma_deviance tweedie",
+    "log_loss": "binary_logloss binary multi_logloss multiclass softmax",
+    "mse": "regression regression_l2 l2 mean_squared_error mse",
+    "rmse": "l2_root root_mean_squared_error rmse",
+    "mape": "mape mean_absolute_percentage_error",
+    "r2": "r2",
     "mae": LOSSES["absolute_error"],
     "error": "binary_error multi_error",
     "auc": "auc",

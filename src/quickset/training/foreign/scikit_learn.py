@@ -52,11 +52,14 @@ EXACT = _SHARED | {
 OPTIONS = EXACT | BINNED
 LOSSES = ("auto", "log_loss", "squared_error", "absolute_error", "quantile", "poisson", "gamma")
 METRICS = {
-    "loss": "loss neg_log_loss",
-    "mse": "neg_mean_squared_error neg_root_mean_squared_error r2",
+    "loss": "loss",
+    "log_loss": "neg_log_loss",
+    "mse": "neg_mean_squared_error",
+    "rmse": "neg_root_mean_squared_error",
+    "mape": "neg_mean_absolute_percentage_error",
     "mae": "neg_mean_absolute_error",
-    "error": "accuracy",
-    "auc": "roc_auc",
+    **{name: name for name in ("r2", "accuracy", "balanced_accuracy", "f1", "precision", "recall")},
+    "auc": "roc_auc roc_auc_ovr",
     "average_precision": "average_precision",
 }
 LEAST_HESSIAN = 1e-3  # of a leaf of HistGradientBoosting, which has no option for it

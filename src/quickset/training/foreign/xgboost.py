@@ -68,8 +68,10 @@ LOSSES = {
     "tweedie": "reg:tweedie",
 }
 METRICS = {
-    "loss": "logloss mlogloss quantile poisson-nloglik gamma-nloglik gamma-deviance",
-    "mse": "rmse",
+    "loss": "quantile poisson-nloglik gamma-nloglik gamma-deviance",
+    "log_loss": "logloss mlogloss",
+    "rmse": "rmse",
+    "mape": "mape",
     "mae": "mae",
     "error": "error merror",
     "auc": "auc",

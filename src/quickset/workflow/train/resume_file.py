@@ -9,14 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from quickset.model.file import load_model, model_bytes, save_model
 from quickset.model.model import Model, ResumeMark
 from quickset.runtime.atomic import patiently
 from quickset.runtime.drafts import PREFIX
 from quickset.runtime.errors import ModelError, ParameterError
-from quickset.training.loop import METRIC, Progress
+from quickset.training.evaluation.histories import best_round, followed_in
+from quickset.training.loop import Progress
 from quickset.training.parameters import Settings
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request
@@ -129,5 +128,5 @@ def shifted(progress: Progress, rounds: int) -> Progress:
 def _best_round(model: Model, settings: Settings, first_round: int) -> int:
     if settings.patience is None:
         return model.forest.n_iterations
-    name = METRIC if METRIC in model.history else f"validation_{settings.eval_metric}"
-    return first_round + int(np.argmin(model.history[name][first_round:]))
+    follows = followed_in(model.history, settings.metrics[0])
+    return best_round(model.history, follows, first_round) if follows else model.forest.n_iterations

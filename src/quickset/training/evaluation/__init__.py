@@ -1,0 +1,1 @@
+"""Scoring a fit's validation rows round by round, by the metrics that its user chose."""
