@@ -54,12 +54,13 @@ def fit_on_workers(
 ) -> FitResult:
     """`run` is `run_job`, with all but the job, its callbacks and whether it resumes."""
     job = partial(_fit, dataset_of, settings, replace(control, callbacks=()))
-    return run(job, callbacks=control.callbacks, resumes=_resumes(settings))[0]
+    return run(job, callbacks=control.callbacks, resumes=_resumes(settings, control))[0]
 
 
-def _resumes(settings: Settings) -> bool:
+def _resumes(settings: Settings, control: FitControl) -> bool:
     """Whether the model so far is all that the rest of the fit depends on. If not, it restarts."""
-    return not (settings.is_automatic or settings.patience or settings.needing_held_out)
+    is_blended = settings.is_automatic or (control.checkpoint and control.checkpoint.members)
+    return not (is_blended or settings.patience or settings.needing_held_out)
 
 
 def _fit(

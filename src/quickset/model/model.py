@@ -92,6 +92,11 @@ class Model:
         record = self.params | self.chosen
         return recorded_objective(record, self.link, self.classes, self.n_outputs)
 
+    @property
+    def members(self) -> list[dict[str, Any]]:
+        """The tree shapes that the default fit blended; empty for any other model."""
+        return list(self.chosen.get("members", ()))
+
     @cached_property
     def bias(self) -> np.ndarray:
         return self.intercept if self.prior_shift is None else self.intercept + self.prior_shift

@@ -71,15 +71,11 @@ def finished(
         if corrects:
             shift = shift_to_true_shares(model, session.data, roles, rows, raw)
             # A fold's trees learnt fewer rows, and so overfit them more than the model's.
-            model, raw = (
-                replace(model, prior_shift=FOLD_SHARE * shift + model.prior_shift),
-                raw + shift,
-            )
-        return (
-            calibrated(model, session.data, rows, raw, settings)
-            if settings.needing_held_out
-            else model
-        )
+            model = replace(model, prior_shift=FOLD_SHARE * shift + model.prior_shift)
+            raw = raw + shift
+        if not settings.needing_held_out:
+            return model
+        return calibrated(model, session.data, rows, raw, settings)
     except KeyboardInterrupt:  # which may carry the model of an inner fold
         raise Interrupted(model) from None
 
@@ -94,11 +90,8 @@ def lacking_note(model: Model) -> str | None:
         and model.residual_quantiles is None,
     }
     names = " or ".join(name for name, is_lacking in lacks.items() if is_lacking)
-    return (
-        f"The fit was interrupted before it learnt its {names}, so the model has none."
-        if names
-        else None
-    )
+    note = f"The fit was interrupted before it learnt its {names}, so the model has none."
+    return note if names else None
 
 
 def _corrects_shares(data: Dataset, settings: Settings) -> bool:

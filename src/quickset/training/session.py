@@ -112,7 +112,7 @@ class Session:
     def is_blended(self) -> bool:
         """Whether this is the default fit, or more rounds of a model that it made."""
         checkpoint = self.control.checkpoint
-        return self.settings.is_automatic or bool(checkpoint and checkpoint.chosen.get("members"))
+        return self.settings.is_automatic or bool(checkpoint and checkpoint.members)
 
     @property
     def encodes_levels(self) -> bool:

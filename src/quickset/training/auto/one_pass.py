@@ -25,7 +25,8 @@ from quickset.training.session import Session
 # Rows times features and outputs, an output counting as several. Above it, trials take too long.
 LARGE_WORK, WORK_PER_OUTPUT = 7_000_000, 8
 ROUNDS_FOR_TRIALS = 300, 2500  # that a time limit must leave room for; few rows need fewer
-HELD_ROWS, HELD_SHARES = 25_000, (0.02, 0.12)
+HELD_ROWS, HELD_SHARES = 25_000, (0.02, 0.15)
+HELD_EVENTS = 1500  # held-out rows outside the commonest class, or with a target other than 0
 
 
 def fit_in_one_pass(
@@ -41,9 +42,10 @@ def fit_in_one_pass(
         return None
     held = whole
     if not steers:
-        share = float(np.clip(HELD_ROWS / n_rows, *HELD_SHARES))
         try:
-            fold = holding_out(session.data, share, settings.seed, training_only(roles))
+            fold = holding_out(
+                session.data, _held_share(session, roles), settings.seed, training_only(roles)
+            )
         except DataError:  # too few groups or times
             return None
         held = replace(whole, balance=balance(session.data, fold, settings))
@@ -63,6 +65,15 @@ def fit_in_one_pass(
         history = result.model.history | replayed_history(whole, result.model)
         return replace(result, model=replace(result.model, history=history))
     return result
+
+
+def _held_share(session: Session, roles: np.ndarray) -> float:
+    targets, everyone = session.data.targets.take(roles == TRAIN), session.data.communicator
+    n_rows = everyone.count(len(targets))
+    n_strata = int(everyone.peak(targets.strata)) + 1
+    n_events = n_rows - everyone.sum(np.bincount(targets.strata, minlength=n_strata)).max()
+    n_events = n_events or everyone.count(np.count_nonzero(targets.target))
+    return float(np.clip(max(HELD_ROWS / n_rows, HELD_EVENTS / max(1, n_events)), *HELD_SHARES))
 
 
 def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: bool) -> FitResult:

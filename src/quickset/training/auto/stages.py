@@ -24,7 +24,7 @@ from quickset.training.defaults import settled
 from quickset.training.session import Session
 
 FIRST_ROUNDS, SHORTEST_STAGE, STAGE_SHARE = 4, 8, 0.2  # of the rounds so far
-LEAST_DEPTH, FIRST_DEPTH = 3, 6
+LEAST_DEPTH, FIRST_DEPTH, ROWS_PER_FIRST_LEAF = 3, 6, 100
 # The deepest level's share of a stage's gain, times the depth: about 1 if all are equal.
 DEEPEN_ABOVE, SHORTEN_BELOW = 0.55, 0.15
 # The share of a stage's training gain that held-out rows should confirm, as the fit goes on.
@@ -67,13 +67,8 @@ class Stages:
         start = session.scores(held.start)
         self._losses = self._meter(start)[::2] / self._weights
         self.held_out_losses = {0: float(self._losses[1])}  # by round
-        self._begin(
-            Shape(
-                min(FIRST_DEPTH, max(LEAST_DEPTH, (session.data.total_train // 100).bit_length())),
-                budget.staged_rate,
-            ),
-            start,
-        )
+        depth = (session.data.total_train // ROWS_PER_FIRST_LEAF).bit_length()
+        self._begin(Shape(min(FIRST_DEPTH, max(LEAST_DEPTH, depth)), budget.staged_rate), start)
         self._end, self._began = FIRST_ROUNDS, time.monotonic()
 
     @property
@@ -125,9 +120,8 @@ class Stages:
         before, self._losses = self._losses, self._meter(self.scores)[::2] / self._weights
         self.held_out_losses[self._done] = float(self._losses[1])
         left, (trained, confirmed) = self.rounds_left(), before - self._losses
-        shape = self._revised(
-            forest, trained, confirmed, self._done / min(self._most, self._done + max(left, 0.0))
-        )
+        progress = self._done / min(self._most, self._done + max(left, 0.0))
+        shape = self._revised(forest, trained, confirmed, progress)
         if not self._reviewed and left < math.inf:
             shape = replace(shape, rate=float(np.clip(HURRIED_DISTANCE / max(left, 1.0), *RATES)))
         is_gaining = confirmed > LEAST_GAIN * abs(self._losses[1]) * (self._done - self._reviewed)
@@ -161,9 +155,8 @@ class Stages:
         by_level = np.bincount(node_depths(forest)[new], forest.gain[new], depth)
         deepest = float(by_level[depth - 1]) / (math.fsum(by_level) or 1.0)
         # Overfitting cannot be undone, so it is put off until the rounds are running out.
-        wanted = FIRST_CONFIRMED + (LAST_CONFIRMED - FIRST_CONFIRMED) * progress * math.sqrt(
-            progress
-        )
+        late = progress * math.sqrt(progress)
+        wanted = FIRST_CONFIRMED + (LAST_CONFIRMED - FIRST_CONFIRMED) * late
         share = float(confirmed / trained) if trained > 0 else 0.0
         if share < min(wanted, SLOW_BELOW) and (depth <= SLOWING_DEPTH or share < 0):
             rate, self._slowings = rate * SLOWING, self._slowings + 1

@@ -105,7 +105,7 @@ class ResumeFile:
     def start(self, settings: Settings, first_round: int) -> Model | None:
         """The saved model to add rounds to, if there is one that helps."""
         is_plain = not (settings.is_automatic or settings.needing_held_out)
-        if self.model is None or not is_plain:
+        if self.model is None or self.model.members or not is_plain:
             return None
         # Patience counts from the best round, and at least one round must be left to run.
         rounds = _best_round(self.model, settings, first_round)
