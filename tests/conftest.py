@@ -8,6 +8,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 os.environ.setdefault("SCIPY_ARRAY_API", "1")  # or scikit-learn skips one of its checks
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # tests reach no other machine
 SHARED = Path(__file__).parents[2] / "shared"
 
 

@@ -15,6 +15,7 @@ from quickset.model.prediction import leaf_indices
 from quickset.runtime.errors import ParameterError
 
 if TYPE_CHECKING:
+    from quickset.explain.attributions import Attributions
     from quickset.explain.dependence import Dependence, Interactions
     from quickset.explain.reasons import Reasons
     from quickset.model.drawing import Drawing
@@ -47,6 +48,23 @@ class InspectableEstimator(EvaluatedEstimator):
             n_jobs=self.n_jobs,
         )
         return self._typed(values)
+
+    def attributions(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None
+    ) -> "Attributions":
+        """SHAP values with the names and cells that they explain, for `quickset.plot`."""
+        from quickset.explain.attributions import Attributions
+
+        offset, exposure = offsets_in(self._model, X, offset, exposure)
+        rows = self._encoded(X)
+        values = self.explain(rows, n_iterations, offset=offset, exposure=exposure)
+        return Attributions.of(self._model, rows, values)
+
+    def shap_explanation(
+        self, X: Any, n_iterations: int | None = None, *, offset: Any = None, exposure: Any = None
+    ) -> Any:
+        """The same as a `shap.Explanation`, for that package's plots."""
+        return self.attributions(X, n_iterations, offset=offset, exposure=exposure).for_shap()
 
     def reasons(
         self,

@@ -25,7 +25,7 @@ def label(text: Any, length: int = 40) -> str:
     return escape(shortened("(missing)" if text is None else str(text), length), quote=False)
 
 
-def _axis(title: str, **more: Any) -> dict[str, Any]:
+def axis(title: str, **more: Any) -> dict[str, Any]:
     return {
         "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
         "ticklabelstandoff": 4,
@@ -38,14 +38,14 @@ def _axis(title: str, **more: Any) -> dict[str, Any]:
     }
 
 
-def _named_axis(title: str, names: Sequence[Any], length: int = 20) -> dict[str, Any]:
+def named_axis(title: str, names: Sequence[Any], length: int = 20) -> dict[str, Any]:
     """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
     places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
     texts = [label(names[place], length) for place in places]
-    return _axis(title, tickvals=places, ticktext=texts, showgrid=False, **CROWDED)
+    return axis(title, tickvals=places, ticktext=texts, showgrid=False, **CROWDED)
 
 
-def _figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
+def figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
     return {
         "data": traces,
         "layout": {
@@ -77,8 +77,8 @@ def _guide(x: Sequence[float], y: Sequence[float]) -> dict[str, Any]:
 def _backdrop(x: Any, weights: Sequence[float]) -> tuple[dict[str, Any], dict[str, Any]]:
     """Low bars that show where the rows are, and their hidden axis."""
     bars = {"type": "bar", "x": x, "y": weights, "yaxis": "y2", "marker": {"color": FAINT}}
-    axis = SHARE_OF_ROWS | {"range": [0, 4 * (max(weights, default=0) or 1)]}
-    return bars | {"showlegend": False, "hoverinfo": "skip"}, axis
+    hidden = SHARE_OF_ROWS | {"range": [0, 4 * (max(weights, default=0) or 1)]}
+    return bars | {"showlegend": False, "hoverinfo": "skip"}, hidden
 
 
 def thinned(length: int, count: int) -> list[int]:
@@ -94,62 +94,62 @@ def history_figure(histories: Sequence[History], measure: str = "mse") -> Figure
         if values := getattr(history, measure):
             rounds = thinned(len(values), MOST_POINTS)
             traces.append(_line(rounds, [values[i] for i in rounds], history.rows, colour))
-    y = _axis("MSE" if measure == "mse" else "loss")
-    return _figure(traces, _axis("round", hoverformat="d"), y, showlegend=True, hovermode="x")
+    y = axis("MSE" if measure == "mse" else "loss")
+    return figure(traces, axis("round", hoverformat="d"), y, showlegend=True, hovermode="x")
 
 
 def roc_figure(roc: Columns) -> Figure:
     traces = [_guide([0, 1], [0, 1]), _line(roc["false_positive_rate"], roc["recall"], "ROC")]
-    return _figure(traces, _axis("false positive rate", **SHARE), _axis("recall", **SHARE))
+    return figure(traces, axis("false positive rate", **SHARE), axis("recall", **SHARE))
 
 
 def precision_recall_figure(curve: Columns) -> Figure:
     base = curve["precision"][-1]
     traces = [_guide([0, 1], [base, base]), _line(curve["recall"], curve["precision"], "precision")]
-    return _figure(traces, _axis("recall", **SHARE), _axis("precision", range=[0, 1.03], **SHARE))
+    return figure(traces, axis("recall", **SHARE), axis("precision", range=[0, 1.03], **SHARE))
 
 
 def thresholds_figure(table: Columns) -> Figure:
     names = {"precision": "precision", "recall": "recall", "f1": "F1"}
     traces = [_line(table["threshold"], table[k], names[k], i) for i, k in enumerate(names)]
-    return _figure(traces, _axis("threshold"), _axis("", **SHARE), hovermode="x")
+    return figure(traces, axis("threshold"), axis("", **SHARE), hovermode="x")
 
 
 def gains_figure(gains: Columns) -> Figure:
     traces = [_guide([0, 1], [0, 1]), _line([0, *gains["share"]], [0, *gains["gain"]], "gain")]
-    x = _axis("rows taken, highest scores first", **SHARE)
-    return _figure(traces, x, _axis("positives caught", **SHARE))
+    x = axis("rows taken, highest scores first", **SHARE)
+    return figure(traces, x, axis("positives caught", **SHARE))
 
 
 def lift_figure(gains: Columns) -> Figure:
     lift = _line(gains["share"], gains["cumulative_lift"], "lift", mode="lines+markers")
-    x = _axis("rows taken, highest scores first", **SHARE)
-    return _figure([_guide([0, 1], [1, 1]), lift], x, _axis("cumulative lift", rangemode="tozero"))
+    x = axis("rows taken, highest scores first", **SHARE)
+    return figure([_guide([0, 1], [1, 1]), lift], x, axis("cumulative lift", rangemode="tozero"))
 
 
 def calibration_figure(table: Columns, x: str, y: str) -> Figure:
     known = [value for value in table["expected"] + table["actual"] if value is not None]
     ends = [min(known, default=0), max(known, default=1)]
     points = _line(table["expected"], table["actual"], "group", mode="lines+markers")
-    return _figure([_guide(ends, ends), points], _axis(x), _axis(y))
+    return figure([_guide(ends, ends), points], axis(x), axis(y))
 
 
 def lorenz_figure(table: Columns) -> Figure:
     curves = [_line(table["share"], table[k], k, i) for i, k in enumerate(("model", "perfect"))]
-    x = _axis("weight, lowest predictions first", **SHARE)
-    return _figure([_guide([0, 1], [0, 1]), *curves], x, _axis("share of the target", **SHARE))
+    x = axis("weight, lowest predictions first", **SHARE)
+    return figure([_guide([0, 1], [0, 1]), *curves], x, axis("share of the target", **SHARE))
 
 
 def residuals_figure(table: Columns) -> Figure:
     bars = {"type": "bar", "x": table["residual"], "y": table["share"], "name": "rows"}
-    return _figure([bars], _axis("actual - predicted"), _axis("rows", **SHARE), bargap=0.08)
+    return figure([bars], axis("actual - predicted"), axis("rows", **SHARE), bargap=0.08)
 
 
 def residual_sample_figure(table: Columns) -> Figure:
     marker = {"size": 4, "opacity": 0.5, "color": COLOURS[0]}
     points = _line(table["predicted"], table["residual"], "row", mode="markers", marker=marker)
-    y = _axis("actual - predicted", zeroline=True, zerolinecolor=MUTED)
-    return _figure([points], _axis("predicted"), y)
+    y = axis("actual - predicted", zeroline=True, zerolinecolor=MUTED)
+    return figure([points], axis("predicted"), y)
 
 
 def actual_expected_figure(table: Columns) -> Figure:
@@ -163,16 +163,16 @@ def actual_expected_figure(table: Columns) -> Figure:
     expected = _line(places, table["expected"], "expected", mode="markers") | hover
     actual["marker"] = {"size": 7, "color": COLOURS[1]}
     expected["marker"] = {"size": 14, "symbol": "line-ew", "line": expected["line"] | {"width": 3}}
-    x = _named_axis("", table["group"])
-    return _figure([bars, expected, actual], x, _axis(""), yaxis2=bar_axis)
+    x = named_axis("", table["group"])
+    return figure([bars, expected, actual], x, axis(""), yaxis2=bar_axis)
 
 
 def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], bool]:
     """A grid's positions, their axis, and whether they lie on a scale."""
     grid, kind, name = curve.grids[which], curve.kinds[which], curve.columns[which]
     if kind in ("category", "boolean") or None in grid:
-        return list(range(len(grid))), _named_axis(name, grid), False
-    return grid, _axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
+        return list(range(len(grid))), named_axis(name, grid), False
+    return grid, axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
 
 
 def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
@@ -184,7 +184,7 @@ def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
         surface = {"type": "heatmap", "x": places, "y": heights, "z": values, "transpose": True}
         bar = {"thickness": 10, "outlinewidth": 0, "title": {"text": scale, "side": "right"}}
         style = {"colorscale": HEAT, "colorbar": bar, "name": label(name), "zhoverformat": ".4~g"}
-        return _figure([surface | style], x | {"showgrid": False}, y | {"showgrid": False})
+        return figure([surface | style], x | {"showgrid": False}, y | {"showgrid": False})
     mode = "lines" if is_ordered and len(places) > 1 else "markers"
     lines = [
         _line(places, values, name, i, mode=mode, marker={"size": 8, "color": COLOURS[i]})
@@ -198,7 +198,7 @@ def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
         names = [label(value) for value in curve.grids[0]]
         lines = [line | {"text": names, "hoverinfo": "text+y+name"} for line in lines]
     x["title"]["text"] = x["title"]["text"] if names_column else ""
-    return _figure([rows, *lines], x, _axis(scale), yaxis2=row_axis)
+    return figure([rows, *lines], x, axis(scale), yaxis2=row_axis)
 
 
 def interactions_figure(pairs: Columns) -> Figure:
@@ -212,8 +212,8 @@ def interactions_figure(pairs: Columns) -> Figure:
         "customdata": pairs["h"],
         "hovertemplate": "strength %{x:.3g}, Friedman's H %{customdata:.2f}<extra></extra>",
     }
-    y = _named_axis("", names, 43) | {"autorange": "reversed"}
-    return _figure([bars], _axis("non-additive part, in raw score"), y, bargap=0.35)
+    y = named_axis("", names, 43) | {"autorange": "reversed"}
+    return figure([bars], axis("non-additive part, in raw score"), y, bargap=0.35)
 
 
 def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
@@ -228,8 +228,8 @@ def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
     points = _line(gaps, places, "difference", mode="markers", error_x=whiskers)
     points |= {"marker": {"size": 9, "color": COLOURS[0]}, "hoverinfo": "x"}
     ends = [len(names) - 0.5, -0.5]
-    x = _axis(f"{metric} less that of {shortened(best, 18)}")
-    return _figure([_guide([0, 0], ends), points], x, _named_axis("", names, 30) | {"range": ends})
+    x = axis(f"{metric} less that of {shortened(best, 18)}")
+    return figure([_guide([0, 0], ends), points], x, named_axis("", names, 30) | {"range": ends})
 
 
 def shares_figure(bins: Columns, before: str) -> Figure:
@@ -239,4 +239,4 @@ def shares_figure(bins: Columns, before: str) -> Figure:
         shared | {"y": bins[key], "name": name, "marker": {"color": colour}}
         for key, name, colour in (("before", before, MUTED), ("now", "new", COLOURS[0]))
     ]
-    return _figure(traces, _named_axis("", bins["bin"]), _axis("rows", **SHARE))
+    return figure(traces, named_axis("", bins["bin"]), axis("rows", **SHARE))
