@@ -21,7 +21,8 @@ class Settings:
     leaves: int | None = None
     rate: float = 0.1
     subsample: float = 1.0
-    features: float = 1.0
+    features: float = 1.0  # of the columns, for each node
+    tree_features: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def fit_quickset(job: Job) -> Predict:
     model = getattr(quickset, f"Quickset{job.role}")(
         n_estimators=s.trees, max_depth=s.depth, max_leaves=s.leaves, learning_rate=s.rate,
         max_bins=256, min_samples_leaf=20, l2_regularization=1.0, subsample=s.subsample,
-        max_features=s.features, n_jobs=THREADS,
+        max_features=s.features, max_features_per_tree=s.tree_features, n_jobs=THREADS,
     )  # fmt: skip
     return _predictor(model.fit(job.X, job.y, job.weight), job)
 
@@ -75,7 +76,8 @@ def fit_xgboost(job: Job) -> Predict:
         n_estimators=s.trees, max_depth=s.depth or 0, max_leaves=s.leaves or 0,
         grow_policy="lossguide" if s.leaves else "depthwise", learning_rate=s.rate, max_bin=256,
         min_child_weight=1 if job.n_classes else 20, subsample=s.subsample,
-        colsample_bynode=s.features, enable_categorical=True, n_jobs=THREADS,
+        colsample_bynode=s.features, colsample_bytree=s.tree_features, enable_categorical=True,
+        n_jobs=THREADS,
     )  # fmt: skip
     return _predictor(model.fit(convert(job.X), job.y, sample_weight=job.weight), job, convert)
 
@@ -88,7 +90,7 @@ def fit_lightgbm(job: Job, quantized: bool = False) -> Predict:
         n_estimators=s.trees, max_depth=s.depth or -1, num_leaves=s.leaves or 2 ** (s.depth or 0),
         learning_rate=s.rate, max_bin=255, reg_lambda=1.0, subsample=s.subsample,
         subsample_freq=int(s.subsample < 1), feature_fraction_bynode=s.features,
-        use_quantized_grad=quantized, n_jobs=THREADS, verbose=-1,
+        colsample_bytree=s.tree_features, use_quantized_grad=quantized, n_jobs=THREADS, verbose=-1,
     )  # fmt: skip
     return _predictor(model.fit(convert(job.X), job.y, sample_weight=job.weight), job, convert)
 
@@ -101,7 +103,7 @@ def fit_catboost(job: Job) -> Predict:
     sampling = {"bootstrap_type": "Bernoulli", "subsample": s.subsample}
     model = getattr(catboost, f"CatBoost{job.role}")(
         iterations=s.trees, depth=s.depth or 16, learning_rate=s.rate, border_count=254,
-        l2_leaf_reg=1.0, rsm=s.features, thread_count=THREADS, verbose=0,
+        l2_leaf_reg=1.0, rsm=s.features * s.tree_features, thread_count=THREADS, verbose=0,
         allow_writing_files=False, **shape,
         **(sampling if s.subsample < 1 else {"bootstrap_type": "No"}),
     )  # fmt: skip
@@ -147,7 +149,8 @@ def libraries(job: Job) -> dict[str, Callable[[Job], Predict]]:
     }
     is_plain = isinstance(job.X, np.ndarray | pd.DataFrame) and not job.text_columns
     is_complete = is_plain and not np.isnan(np.asarray(job.X)).any()
-    if is_complete and job.weight is None and not job.settings.leaves:
+    suits_onedal = not job.settings.leaves and job.settings.tree_features == 1
+    if is_complete and job.weight is None and suits_onedal:
         able["onedal"] = fit_onedal
     if scipy.sparse.issparse(job.X) and job.X.shape[1] > 1000:
         del able["catboost"]  # many times slower than the others

@@ -29,6 +29,8 @@ class Batch(Struct):
     jobs: Annotated[np.ndarray, Job]
     n_jobs: int
     allowed: Bytes  # (positions, features); empty when all features always are
+    of_tree: Bytes  # the features that any of its nodes may be allowed
+    samples_trees: int  # whether that leaves any out
     n_features: int
     # The search's results:
     found: Annotated[np.ndarray, Split]  # (positions, places)

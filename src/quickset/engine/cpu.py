@@ -11,6 +11,7 @@ from quickset.engine.gradients.drawing import drawing_step
 from quickset.engine.gradients.projection import make_projection, project
 from quickset.engine.gradients.quantizing import make_quantizer, quantize
 from quickset.engine.growing import grow, make_grower
+from quickset.engine.leaves.descent import descent_pays, descent_step
 from quickset.engine.leaves.match_totals import total_step
 from quickset.engine.leaves.monotone import monotone_step
 from quickset.engine.leaves.quantiles import quantile_step
@@ -166,7 +167,8 @@ def _assembled(
     table, gradients, scores = table_of(rows.given.table), derivatives.out, derivatives.loss.scores
     width = objective.n_outputs if params.shared_trees else 1
     tree = make_tree(params, rows.n_training, width, int(table.level_counts.max(initial=0)))
-    partition = make_partition(rows, table, tree)
+    descends = totals_to_match is None and descent_pays(rows, table, params)
+    partition = make_partition(rows, table, tree, n_segments=1 if descends else 2)
     projection = make_projection(rows, tree, gradients) if width > 1 else None
     followed = projection.out if projection else gradients
     quantizer = make_quantizer(rows, objective, params, followed, partition)
@@ -192,7 +194,8 @@ def _assembled(
             quantile_step(rows, objective, tree, node_rows, scores),
             monotone_step(table, params, tree),
             total_step(rows, params, tree, node_rows, scores, totals_to_match),
-            update_step(rows, params, tree, node_rows, scores),
+            update_step(rows, params, tree, None if descends else node_rows, scores),
+            descent_step(rows, table, tree, scores) if descends else None,
             step(store_tree, store),
         ),
         finish_round=steps(step(measure, meter) if meter else None),

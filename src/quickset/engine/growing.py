@@ -12,6 +12,7 @@ import numpy as np
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import LEFT, RIGHT, Batch, found_at, make_batch, node_at
 from quickset.engine.histograms.layout import Histograms, make_histograms, release_slot, take_slot
+from quickset.engine.histograms.narrowing import narrowing_step
 from quickset.engine.partition import Partition
 from quickset.engine.quantization import WORD_ROWS, Format, Quantization
 from quickset.engine.rows import BlockedRows
@@ -87,6 +88,7 @@ def make_grower(
         partition=partition,
         search=steps(
             sampling_step(table, params, tree, batch),
+            narrowing_step(table, batch, histograms),
             *histogram_steps(rows, table, params, rules, node_rows, histograms),
             exact_step(rows, table, rules, node_rows),
         ),

@@ -11,13 +11,25 @@ from typing import Any, Self
 import numpy as np
 
 from quickset.data.binning.panels import TILE_LANES, BinnedPanel
-from quickset.runtime.jit.intrinsics import optimization_barrier, prefetch, view
+from quickset.runtime.jit.intrinsics import (
+    optimization_barrier,
+    prefetch,
+    prefetch_far,
+    stack_array,
+    start_of,
+    view,
+)
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
+from quickset.runtime.jit.lookups import shuffled
 from quickset.runtime.jit.memory import Bytes, Int64s, Struct, UInt32s
-from quickset.runtime.jit.vectors import load, splat, store
+from quickset.runtime.jit.vectors import Vector, load, splat, store, where
 
 LEAD = 32  # rows between a prefetch and its use, in a full panel
 LOOK_AHEAD = 2 * LEAD
+CACHED_CELLS = 2**12  # that fit the L1 cache
+COPIED_ROWS = 1024
+COPY_WORDS = 5  # a row's word, and 32 codes
+COPIES_SIZE = COPIED_ROWS * COPY_WORDS + 8
 
 
 class Panel(Struct):
@@ -28,9 +40,11 @@ class Panel(Struct):
     tile_starts: Int64s
     features: Int64s  # by lane
     has_categories: int
+    can_narrow: int
     codes: Bytes
     n_codes: int  # in a dense row
     width: int  # the same, with padding
+    lanes: Bytes  # where a row has each lane's code; empty unless the panel is narrowed
     code_starts: Int64s  # each bundle's cells: its one tile's, or else past the panel's own
     bundle_starts: Int64s  # each bundle's tiles
     row_starts: Int64s  # empty unless sparse, like the next
@@ -44,7 +58,9 @@ def panel_kernels(panel: BinnedPanel) -> tuple[Kernel, Kernel | None]:
     if panel.is_sparse:
         return accumulate_sparse, fill_common_bins
     has_bundles = len(panel.bundles) < len(panel.heights)
-    return dense_accumulator(panel.codes.itemsize), unbundle if has_bundles else None
+    overflows = len(panel.bundles) > 2 and panel.tile_starts[-1] > CACHED_CELLS
+    accumulate = accumulate_by_tiles if overflows else dense_accumulator(panel.codes.itemsize)
+    return accumulate, unbundle if has_bundles else None
 
 
 @inline
@@ -84,6 +100,75 @@ def dense_accumulator(code_size: int) -> Kernel:
                 _add_tile(fourth, row[3 * TILE_LANES :], n_lanes - 3 * TILE_LANES, word)
 
     return accumulate
+
+
+@inline
+def _copy_rows(panel: Panel, rows: UInt32s, words: Int64s, count: int, out: Int64s) -> None:
+    """Each row's word, and then its codes: all of them, or just those in `panel.lanes`."""
+    codes, width, lanes, out_codes = panel.codes, panel.width, panel.lanes, view(out, np.uint8)
+    low_places = high_places = splat(np.uint8(0), 16)
+    if len(lanes):
+        low_places, high_places = load(lanes, 0, 16), load(lanes, 16, 16)
+    for i in range(count):
+        optimization_barrier()
+        prefetch(codes, rows[i + LEAD] * width)
+        prefetch(words, rows[i + LEAD])
+        row, at = np.int64(rows[i]), COPY_WORDS * i
+        low, high = load(codes, row * width, 16), load(codes, (row + 1) * width - 16, 16)
+        if len(lanes):
+            low, high = _chosen(low, high, low_places), _chosen(low, high, high_places)
+        out[at] = words[row]
+        store(out_codes, 8 * at + 8, low)
+        store(out_codes, 8 * at + 24, high)
+
+
+@inline
+def _chosen(low: Vector, high: Vector, places: Vector) -> Vector:
+    return where(places < 16, shuffled(low, places & 15), shuffled(high, places & 15))
+
+
+@inline
+def _add_packed(tile: Int64s, codes: int, n_lanes: int, word: int) -> None:
+    """Shifting the codes out of one word leaves the core's loads to the cells."""
+    for lane in range(TILE_LANES):
+        tile[(codes >> 8 * lane & 255) * TILE_LANES + lane] += word
+        if n_lanes == lane + 1:
+            return
+
+
+@kernel
+def accumulate_by_tiles(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
+    """One tile's cells fit the L1 cache, and four do not. So rows are copied, some at a time, and
+    added to one tile after another while the next rows are fetched.
+    """
+    copies, n_tiles = stack_array(COPIES_SIZE, np.int64), len(panel.code_starts)
+    all_codes, all_words, width = start_of(panel.codes), start_of(words), panel.width
+    for i in range(min(LEAD, len(rows) - LOOK_AHEAD)):
+        optimization_barrier()
+        prefetch(panel.codes, rows[i] * width)
+        prefetch(words, rows[i])
+    while n_tiles and len(rows) > LOOK_AHEAD:
+        count = min(COPIED_ROWS, len(rows) - LOOK_AHEAD)
+        _copy_rows(panel, rows, words, count, copies)
+        store(copies, COPY_WORDS * count, splat(0, 8))  # rows are added in pairs
+        rows, n_pairs = rows[count:], (count + 1) >> 1
+        for index in range(n_tiles):
+            tile, n_lanes = cells[panel.code_starts[index] :], panel.n_codes - index * TILE_LANES
+            # Each tile fetches the codes, or the words, of half of the next rows.
+            ahead = rows[(index & 1) * n_pairs :] if len(rows) > COPIED_ROWS else rows[:0]
+            source, size = (all_words, 8) if index > 1 else (all_codes, width)
+            codes = copies[1 + index :]
+            for pair in range(n_pairs):
+                optimization_barrier()
+                if len(ahead):
+                    prefetch_far(source + ahead[pair] * size)
+                first, second = 2 * COPY_WORDS * pair, (2 * pair + 1) * COPY_WORDS
+                if n_lanes >= TILE_LANES:
+                    _add_packed(tile, codes[first], TILE_LANES, copies[first])
+                    _add_packed(tile, codes[second], TILE_LANES, copies[second])
+                else:
+                    _add_packed(tile, codes[first], n_lanes, copies[first])
+                    _add_packed(tile, codes[second], n_lanes, copies[second])
 
 
 @kernel

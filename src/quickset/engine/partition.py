@@ -43,6 +43,7 @@ class Partition(Struct):
     nodes: Int64s  # whose splits are to be applied
     n_nodes: int
     n_tasks: int
+    n_segments: int  # 1 leaves the rows that are only scored in the root
     shuffles: Bytes
     # For each thread:
     spare: UInt16s
@@ -53,13 +54,16 @@ class Partition(Struct):
     flag_rows: Callable[[Self, Split, int, UInt16s, int], None] | None
 
 
-def make_partition(rows: BlockedRows, table: KernelTable, tree: Tree) -> Partition:
+def make_partition(
+    rows: BlockedRows, table: KernelTable, tree: Tree, n_segments: int = 2
+) -> Partition:
     return Partition(
         blocks=rows.blocks,
         features=table.features,
         tree=tree,
         node_rows=make_node_rows(rows, tree),
         nodes=np.zeros(len(tree.nodes), np.int64),
+        n_segments=n_segments,
         shuffles=SHUFFLES,
         spare=rows.per_thread(rows.blocks.size, np.uint16),
         flags=rows.per_thread(TABLE_SIZE + rows.blocks.size, np.uint8),
@@ -71,9 +75,20 @@ def make_partition(rows: BlockedRows, table: KernelTable, tree: Tree) -> Partiti
 
 
 @inline
+def rule_of(split: Split) -> int:
+    """For an ordered feature: twice the cut, plus 1 if the missing code goes right too."""
+    return 2 * split.cut + 1 - split.missing_left
+
+
+@inline
+def threshold_sends_right(codes: Vector, rule: int) -> Vector:
+    return codes - (rule & 1) > (rule >> 1) - (rule & 1)
+
+
+@inline
 def _goes_right(codes: Vector, rule: int, table: Bytes) -> Vector:
     if rule != BY_TABLE:
-        return codes - (rule & 1) > (rule >> 1) - (rule & 1)
+        return threshold_sends_right(codes, rule)
     low = where(codes & 64 == 0, lookup(table, 0, codes), lookup(table, 64, codes))
     high = where(codes & 64 == 0, lookup(table, 128, codes), lookup(table, 192, codes))
     return where(codes < 128, low, high) != 0
@@ -112,10 +127,9 @@ def _split_by_shuffles(
 ) -> tuple[int, int]:
     """The same where no instruction compacts a vector: a table says how to shuffle eight rows."""
     count, n_right, held = len(rows) & -32, 0, stack_array(32, np.uint8)
-    wrap, cut = rule & 1, (rule >> 1) - (rule & 1)
     for start in range(0, count, 32):
         found = gather(codes, rows, start, 32)
-        bits = lane_bits(found - wrap > cut)
+        bits = lane_bits(threshold_sends_right(found, rule))
         if rule == BY_TABLE:
             store(held, 0, found)
             bits = lane_bits(gather(table, held, 0, 32) != 0)
@@ -134,7 +148,7 @@ def _split_by_shuffles(
 def _split_rows(stage: Partition, rows: UInt16s, codes: Bytes, rule: int, thread: int) -> int:
     """Put the rows that go left before the others, and return their number.
 
-    `rule` is twice the cut, plus 1 if the missing code goes right too, or else BY_TABLE.
+    `rule` is as `rule_of` gives it, or else BY_TABLE.
     The thread's table then says which codes go right. Nothing branches on a row's side.
     """
     table = part_of(stage.flags, thread, stage.blocks.board.n_threads)
@@ -242,12 +256,12 @@ def _apply_splits(stage: Partition, task: int, thread: int) -> None:
             feature = stage.features[split.feature]
             # Columns are padded, so that a vector may run past the last row.
             codes = array_at(feature.code_address + first, blocks.n_rows - first + 64, np.uint8)
-            rule = BY_TABLE if feature.is_category else 2 * split.cut + 1 - split.missing_left
+            rule = BY_TABLE if feature.is_category else rule_of(split)
             if feature.code_stride != 1:
                 codes, rule = table[TABLE_SIZE:], 0
             elif feature.is_category:
                 _write_table(tree, split, table)
-            for segment in range(2 * block, 2 * block + 2):
+            for segment in range(2 * block, 2 * block + stage.n_segments):
                 members, n_left = rows_of(node_rows, segment, node), 0
                 if len(members):
                     if stage.flag_rows and feature.code_stride != 1:

@@ -107,6 +107,12 @@ def _features(given: list[BinnedFeature]) -> np.ndarray:
     return features
 
 
+def _can_narrow(panel: BinnedPanel) -> bool:
+    """Not if it might hold bundles, which depends on a worker's rows: layouts must agree."""
+    heights = panel.heights
+    return not panel.is_sparse and len(heights) > 1 and heights[-2] * heights[-1] > BYTE_CODES
+
+
 def _panel(panel: BinnedPanel, first_cell: int, features: list[int]) -> Panel:
     tile_starts, bundle_starts = panel.tile_starts, [tiles.start for tiles in panel.bundles]
     free = itertools.count(tile_starts[-1], BYTE_CODES * TILE_LANES)
@@ -118,6 +124,7 @@ def _panel(panel: BinnedPanel, first_cell: int, features: list[int]) -> Panel:
         tile_starts=tile_starts,
         features=np.array(features, np.int64),
         has_categories=any(feature.bins.is_category for feature in panel.features),
+        can_narrow=_can_narrow(panel),
         codes=panel.codes.view(np.uint8),
         n_codes=panel.n_codes,
         width=panel.codes.shape[-1],

@@ -21,12 +21,17 @@ class ScoreUpdate(Struct):
     max_step: float
     learning_rate: float
     scores: Float64s
-    add_block: Task[Self]
+    add_block: Task[Self] | None
 
 
 def update_step(
-    rows: BlockedRows, params: TreeParams, tree: Tree, node_rows: NodeRows, scores: np.ndarray
+    rows: BlockedRows,
+    params: TreeParams,
+    tree: Tree,
+    node_rows: NodeRows | None,
+    scores: np.ndarray,
 ) -> Step:
+    """Without `node_rows`, adding is left to a later step."""
     update = ScoreUpdate(
         blocks=rows.blocks,
         tree=tree,
@@ -34,7 +39,7 @@ def update_step(
         max_step=params.max_leaf_step or np.inf,
         learning_rate=params.learning_rate,
         scores=scores,
-        add_block=_add_block,
+        add_block=_add_block if node_rows else None,
     )
     return step(_add_leaves, update)
 
@@ -45,7 +50,8 @@ def _add_leaves(update: ScoreUpdate) -> None:
     for i in range(tree.n_nodes * width):
         bounded = min(max(values[i], -update.max_step), update.max_step)
         values[i] = 0.0 if tree.nodes[i // width].left else bounded * update.learning_rate
-    share(update.blocks.board, update.add_block, update, update.blocks.count)
+    if update.add_block:
+        share(update.blocks.board, update.add_block, update, update.blocks.count)
 
 
 @kernel

@@ -17,12 +17,11 @@ from quickset.runtime.jit.steps import Step, step
 
 class FeatureSampler(Struct):
     tree: Tree
-    batch: Batch  # whose `allowed` is written
+    batch: Batch  # whose `allowed` and `of_tree` are written
     per_node: int
     per_tree: int
     groups: Bytes  # interaction constraints: (groups, features)
     lone_columns: Int32s  # where a tree may use only one column, each feature's; else empty
-    of_tree: Bytes
 
 
 def sampling_step(table: KernelTable, params: TreeParams, tree: Tree, batch: Batch) -> Step | None:
@@ -36,13 +35,13 @@ def sampling_step(table: KernelTable, params: TreeParams, tree: Tree, batch: Bat
     if min(per_node, per_tree) >= n_features and not is_grouped and lone_columns is None:
         return None
     batch.allowed = np.zeros(2 * len(batch.jobs) * n_features, np.uint8)
+    batch.of_tree, batch.samples_trees = np.zeros(n_features, np.uint8), per_tree < n_features
     sampler = FeatureSampler(
         tree=tree,
         batch=batch,
         per_node=per_node,
         per_tree=per_tree,
         groups=np.ones(n_features, np.uint8),
-        of_tree=np.zeros(n_features, np.uint8),
     )
     if groups is not None:
         sampler.groups = table.per_feature(groups, np.uint8)
@@ -71,7 +70,7 @@ def _choose_features(sampler: FeatureSampler) -> None:
     tree, batch, of_tree, columns = (
         sampler.tree,
         sampler.batch,
-        sampler.of_tree,
+        sampler.batch.of_tree,
         sampler.lone_columns,
     )
     n_features = len(of_tree)
