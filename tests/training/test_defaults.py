@@ -11,9 +11,9 @@ from tables import classes_of, in_memory, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.validation import validate
-from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.folds import default_roles
 from quickset.training.session import FitControl, Session
 
@@ -103,7 +103,7 @@ def test_no_row_is_encoded_by_its_own_target(kind):
         options = checked_settings({}, "regression")
         session = Session(prepare(in_memory(X, target, **extra), options), options, FitControl())
         plan = session.plan(default_roles(session.data), options)
-        return TargetStatistics(session, plan.start).added(plan).table.features[-1].codes
+        return FeatureFinder(session, plan.start).with_basics(plan).table.features[-1].codes
 
     changed = y.copy()
     own = slice(1000, 1010) if kind else slice(1000, 1001)

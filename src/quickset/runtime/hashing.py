@@ -26,6 +26,7 @@ class Purpose(IntEnum):
     NOISE = 9
     COPIES = 20
     SHUFFLES = 21
+    PROJECTIONS = 22
 
 
 @inline

@@ -1,6 +1,7 @@
 """A booster: one run of boosting, as a plan and the back end that carries it out."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,8 @@ class Plan:
     regularization: SplitRegularization = PLAIN
     shared_trees: bool = False
     unused_columns: np.ndarray | None = None  # a mask of those that no new tree may split on
+    # By derived feature: what the table holds for each row, where the model would give another.
+    cross_fitted: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def learning_rows(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Monotone and interaction constraints, from names or positions to one entry per column."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,26 @@ def constraints_of(
     )
     groups = groups if unused is None else groups & ~unused
     return Constraints(directions, sources.all_of(groups), lone_columns)
+
+
+class Pairing:
+    """Which columns a derived feature may come from, without breaking a constraint."""
+
+    def __init__(self, settings: Settings, schema: Schema) -> None:
+        given = settings.interaction_cst
+        self.is_free = monotone_directions(settings.monotonic_cst, schema, False) == 0
+        self._groups = np.full((1, len(schema)), given is None)
+        if given is not None and given != NO_INTERACTIONS:
+            self._groups = interaction_groups(given, schema)
+
+    def allows(self, columns: Sequence[int]) -> bool:
+        """Of several free columns."""
+        return bool(self._groups[:, list(columns)].all(axis=1).any())
+
+    def largest_group(self, columns: list[int]) -> list[int]:
+        """The most of them that may be combined."""
+        best = self._groups[self._groups[:, columns].sum(axis=1).argmax()]
+        return [index for index in columns if best[index]]
 
 
 def monotone_directions(given: Any, schema: Schema, is_multiclass: bool) -> np.ndarray:

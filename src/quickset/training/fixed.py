@@ -7,6 +7,7 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.training.defaults import chosen_in, plain_settings
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.loop import Loop, Stopping
 from quickset.training.profile import with_profile
 from quickset.training.results import CrossValidation
@@ -18,6 +19,8 @@ def fit_fixed(
 ) -> CrossValidation:
     settings = plain_settings(session.settings, session.objective, session.data.total_train)
     plans, patience = [session.plan(roles, settings) for roles in folds], settings.patience
+    if session.derives_features:
+        plans = list(map(FeatureFinder(session, plans[0].start).as_requested, plans))
     waits = None if patience is None else lambda best: patience
     loop = session.loop(
         plans, Stopping(int(settings.n_estimators) - session.control.rounds_done, waits)
@@ -34,6 +37,8 @@ def fit_fixed(
     models = [model_at(fold, n_rounds) for fold in range(len(folds))]
     if profiles:
         is_current = n_rounds == loop.n_rounds and not loop.was_stopped  # no tree was dropped
-        scores = loop.boosters[0].backend.scores if is_current else None
+        scores = (
+            loop.boosters[0].backend.scores if is_current and not plans[0].cross_fitted else None
+        )
         models = [with_profile(session, models[0], scores)]
     return CrossValidation(models, loop.history(n_rounds), n_rounds, loop.was_stopped)

@@ -124,6 +124,11 @@ class Settings:
         "With n_estimators='auto', the time to spend relative to the default: 0.25 is a "
         "quick look and 4 is more accurate.",
         "Boosting", 0.05, 20)
+    derive_features: bool | Auto = _declared(
+        AUTO, bool,
+        "Whether to derive features: parts of dates, scores of text, crosses, pairs of numbers "
+        "and weighted sums. 'auto' does so only when n_estimators is 'auto'.",
+        "Boosting", choices=(AUTO,))
     time_limit: float | None = _declared(
         None, float,
         "Seconds after which boosting stops and keeps its trees. The model then depends on "

@@ -119,6 +119,13 @@ class Session:
         """Whether many-level categories become target statistics."""
         return self.is_blended and self.settings.group_split is True
 
+    @property
+    def derives_features(self) -> bool:
+        given = self.settings.derive_features
+        if given == AUTO and (checkpoint := self.control.checkpoint) is not None:
+            given = checkpoint.params.get("derive_features", AUTO)
+        return self.is_blended if given == AUTO else bool(given)
+
     @lazy
     def table(self) -> BinnedRows:
         settings = self.settings
@@ -194,7 +201,8 @@ class Session:
         n_at_once, n_threads = self.threads_for(len(plans))
         measures = self.measures(plans[0].balance.roles)
         boosters = [
-            booster_for(plan, self.scores(plan.start), Team(n_threads), measures) for plan in plans
+            booster_for(plan, self.scores(plan.start, plan.cross_fitted), Team(n_threads), measures)
+            for plan in plans
         ]
         return self.watching(boosters, stopping, n_at_once)
 
@@ -209,17 +217,23 @@ class Session:
         stopping = replace(stopping, deadline=stopping.deadline or self.deadline)
         return Loop(boosters, stopping, n_at_once)
 
-    def scores(self, start: Model) -> np.ndarray:
+    def scores(
+        self, start: Model, cross_fitted: Mapping[int, np.ndarray] | None = None
+    ) -> np.ndarray:
         """A model's scores before any prior shift; they broadcast to (outputs, rows)."""
         scores = start.intercept[:, None] + (
             0.0 if self.data.targets.score_offset is None else self.data.targets.score_offset
         )
         if not start.forest.n_trees:
             return scores
+        cross_fitted = cross_fitted or {}
         by_row, first = np.broadcast_to(scores.T, (len(self.data), len(scores))).copy(), 0
         for chunk in self.data.chunks():
             rows = slice(first, first + len(chunk))
-            add_trees(start, start.with_derived(chunk), by_row[rows], self.n_threads)
+            features = start.with_derived(chunk)
+            own = enumerate(features.extra, features.block.shape[1])
+            extra = [cross_fitted[i][rows] if i in cross_fitted else x for i, x in own]
+            add_trees(start, replace(features, extra=tuple(extra)), by_row[rows], self.n_threads)
             first = rows.stop
         return by_row.T
 

@@ -31,8 +31,14 @@ class Blend:
         self.n_rounds = max(member.n_rounds for member in members)
         self._members, self._team, self._done = members, team, 0
         self._backends = [booster_for(m.plan, start, team, False).backend for m in members]
-        self.start, self._numbers = _with_all_derived([member.plan.start for member in members])
-        plan = members[0].plan
+        joined, self._numbers = _with_all_derived([member.plan.start for member in members])
+        fitted = {
+            int(numbers[feature]): values
+            for member, numbers in zip(members, self._numbers, strict=True)
+            for feature, values in member.plan.cross_fitted.items()
+        }
+        # It describes the whole blend, but its table is only the first member's.
+        self.plan = plan = replace(members[0].plan, start=joined, cross_fitted=fitted)
         self._meter = CpuLossMeter(plan.training_rows(), plan.objective, team) if measures else None
         self._sums = [] if self._meter is None else [self._meter(start)]
 

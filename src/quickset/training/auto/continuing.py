@@ -8,11 +8,14 @@ from quickset.training.auto.recipes import budget_for
 from quickset.training.auto.trials import member_seed
 from quickset.training.booster import Plan
 from quickset.training.defaults import CHOSEN
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.parameters import AUTO
 from quickset.training.session import Session
 
 
-def continued_members(session: Session, whole: Plan, n_rounds: int) -> list[Member]:
+def continued_members(
+    session: Session, whole: Plan, finder: FeatureFinder, n_rounds: int
+) -> list[Member]:
     """Any setting that the user gives now holds for every member."""
     described = whole.start.chosen["members"]
     budget = budget_for(session.objective, session.data.total_train, 1.0)
@@ -30,6 +33,9 @@ def continued_members(session: Session, whole: Plan, n_rounds: int) -> list[Memb
             regularization=recipes.get(each["shape"], budget.recipes[0]).regularization,
             shared_trees=budget.shared_trees,
         )
+        plan = finder.with_basics(plan)
+        if each.get("joint_features"):
+            plan = finder.with_inherited(plan)
         members.append(
             Member(plan, -(-n_rounds * each["rounds"] // longest), each["weight"] / total)
         )

@@ -22,10 +22,11 @@ from quickset.training.auto.held_out import (
 )
 from quickset.training.auto.one_pass import fit_in_one_pass
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
-from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
+from quickset.training.auto.weighing import Weighted, weighed
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in, plain_settings
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.evaluation.histories import trial_curves
 from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
@@ -35,13 +36,9 @@ from quickset.training.session import Session
 
 FEWEST_ROWS = 50  # with fewer, held-out rows say nothing
 UNTRIED_ROUNDS = 100
-HALF_WEIGHT_GAP = 0.04  # a score this much worse than the best's halves a weight
-SMALLEST_WEIGHT = 0.12
 FEWEST_ROUNDS = 100
 LEAST_SLOWDOWN = 0.7  # a model that would be slow to score takes longer steps than its trial
 EXTRA_DISTANCE = 0.4  # more rows bear more boosting: this share of the increase in rows
-
-Weighted = Sequence[tuple[Trial, float]]
 
 
 def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
@@ -52,6 +49,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
     may_steer = settings.patience or not session.control.validation_only_judges
     steers = session.count(roles, VALIDATE) and settings.early_stopping_rounds and may_steer
     if not steers and n_rows < FEWEST_ROWS:
+        whole = FeatureFinder(session, whole.start).with_basics(whole)
         loop = session.loop([whole], Stopping(UNTRIED_ROUNDS))
         return _run(session, loop, chosen_in(whole.settings))
 
@@ -61,7 +59,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
         return staged
     trials = Trials(session, whole, roles if steers else training_only(roles), budget)
     try:
-        weighted = _weigh(trials.run())
+        weighted = weighed(session, trials.run())
     except StoppedEarly as stopped:
         return FitResult(stopped.fold.model, partial(pooled_scores, [stopped.fold]), True)
     if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
@@ -91,14 +89,11 @@ def _continued(session: Session, whole: Plan) -> FitResult:
     assert checkpoint is not None
     n_rounds, patience = int(settings.n_estimators) - session.control.rounds_done, settings.patience
     table, value = whole.table, checkpoint.held_out_value
-    statistics = TargetStatistics(session, whole.start)
+    finder = FeatureFinder(session, whole.start)
     if value is not None:
         whole = replace(whole, table=session.narrowed(table, value > 0))
-        statistics.drop(value <= 0)
-    members = [
-        replace(member, plan=statistics.added(member.plan))
-        for member in continued_members(session, whole, n_rounds)
-    ]
+        finder.drop(value <= 0)
+    members = continued_members(session, whole, finder, n_rounds)
     stopping = Stopping(n_rounds, None if patience is None else lambda best: patience)
     chosen = chosen_in(members[0].plan.settings) | {"members": checkpoint.chosen["members"]}
     return _run(session, _blending(session, whole, members, stopping), chosen, value)
@@ -107,7 +102,7 @@ def _continued(session: Session, whole: Plan) -> FitResult:
 def _blending(session: Session, whole: Plan, members: Sequence[Member], stopping: Stopping) -> Loop:
     team, measures = Team(session.threads_for(1)[1]), session.measures(whole.balance.roles)
     blend = Blend(members, session.scores(whole.start), team, measures)
-    return session.watching([Booster(replace(members[0].plan, start=blend.start), blend)], stopping)
+    return session.watching([Booster(blend.plan, blend)], stopping)
 
 
 def _run(
@@ -115,18 +110,18 @@ def _run(
 ) -> FitResult:
     (booster,) = loop.boosters
     start = replace(booster.plan.start, held_out_value=value)
-    before = session.control.checkpoint.derived if session.control.checkpoint else ()
+    is_cross_fitted = bool(booster.plan.cross_fitted)
 
     def model_at(n_rounds: int) -> Model:
         history = loop.history(n_rounds)
-        if len(start.derived) > len(before):
+        if is_cross_fitted:
             # Training rows were boosted on statistics of other rows, which the model does not use.
             history = {k: v for k, v in history.items() if not k.startswith("training")}
-        return session.extended(start, booster.backend.forest(n_rounds), history, chosen)
+        return session.extended(start, booster.backend.forest(n_rounds), history, chosen).pruned()
 
     loop.run(session.control.callbacks, model_at)
     model = model_at(loop.kept_rounds)
-    if session.settings.score_each_iteration and len(start.derived) > len(before):
+    if session.settings.score_each_iteration and is_cross_fitted:
         model = replace(model, history=model.history | replayed_history(booster.plan, model))
     return FitResult(model, was_stopped=loop.was_stopped)
 
@@ -142,16 +137,6 @@ def _blended_folds(weighted: Weighted, n_rounds: int) -> list[FoldModel]:
         model = replace(joined[0], forest=interleaved(joined[1], shares, weights))
         blended.append(FoldModel(folds[0].plan, model))
     return blended
-
-
-def _weigh(trials: Sequence[Trial]) -> Weighted:
-    """Nearly equal trials share the weight, since their errors partly cancel. Best first."""
-    trials = sorted(trials, key=lambda trial: trial.score)
-    best = trials[0].score
-    gaps = [(trial.score - best) / (abs(best) or 1.0) / HALF_WEIGHT_GAP for trial in trials]
-    odds = [1 / (1 + gap * min(gap, 1e9)) for gap in gaps]
-    kept = [value for value in odds if value >= SMALLEST_WEIGHT * math.fsum(odds)] or [1.0]
-    return [(trial, value / math.fsum(kept)) for trial, value in zip(trials, kept, strict=False)]
 
 
 def _sized(
@@ -188,6 +173,7 @@ def _described(members: Sequence[Member], weighted: Weighted) -> dict[str, Any]:
     """The heaviest member's settings, and a line about each."""
     described = [
         {"shape": trial.recipe.name, "weight": round(weight, 3), "rounds": member.n_rounds}
+        | {"joint_features": trial.recipe.is_joint}
         | chosen_in(member.plan.settings)
         | {"trial_score": trial.score}
         for member, (trial, weight) in zip(members, weighted, strict=True)

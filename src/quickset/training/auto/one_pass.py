@@ -12,10 +12,10 @@ from quickset.training.auto.held_out import pooled_history, pooled_scores, repla
 from quickset.training.auto.recipes import Budget
 from quickset.training.auto.shortlist import shortlist_size, shortlisted
 from quickset.training.auto.stages import FIRST_ROUNDS, Stages
-from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.evaluation.histories import stage_curve
 from quickset.training.folds import holding_out, training_only
 from quickset.training.loop import Loop, Stopping
@@ -49,7 +49,7 @@ def fit_in_one_pass(
         except DataError:  # too few groups or times
             return None
         held = replace(whole, balance=balance(session.data, fold, settings))
-    held = TargetStatistics(session, whole.start).added(shortlisted(session, held))
+    held = FeatureFinder(session, whole.start).with_basics(shortlisted(session, held))
     stages = Stages(session, held, None if steers else whole.balance, budget, steers)
     if not is_large:
         stages.grow_to(FIRST_ROUNDS, session.deadline)

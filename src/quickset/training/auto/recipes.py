@@ -21,12 +21,13 @@ class Recipe:
     subsample: float
     max_features: float
     regularization: SplitRegularization
+    is_joint: bool = False  # whether it also gets features derived from several columns
 
     def settings(self) -> dict[str, Any]:
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("name", "regularization")
+            if name not in ("name", "regularization", "is_joint")
         }
 
 
@@ -86,6 +87,10 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
             MOST_STAGED_DEPTH, (MOST_TREE_VALUES // objective.n_outputs).bit_length() - 1
         ),
     )
+
+
+def with_joint_recipes(recipes: tuple[Recipe, ...]) -> tuple[Recipe, ...]:
+    return tuple(replace(r, is_joint=is_joint) for r in recipes for is_joint in (False, True))
 
 
 def tree_cost(n_leaves: float, leaf_width: int) -> float:

@@ -10,14 +10,15 @@ import numpy as np
 from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed
+from quickset.runtime.lazy import lazy
 from quickset.training.auto.held_out import FoldModel, pooled_scores
-from quickset.training.auto.recipes import Budget, Recipe, tree_cost
+from quickset.training.auto.recipes import Budget, Recipe, tree_cost, with_joint_recipes
 from quickset.training.auto.screening import screened
 from quickset.training.auto.shortlist import shortlisted
-from quickset.training.auto.target_statistics import TargetStatistics
 from quickset.training.balancing import balance
 from quickset.training.booster import Plan
 from quickset.training.defaults import chosen_in, settled
+from quickset.training.derived.finder import FeatureFinder
 from quickset.training.folds import make_folds
 from quickset.training.loop import Interrupted, Stopping
 from quickset.training.parameters import Settings
@@ -29,6 +30,7 @@ PATIENT_DISTANCE = 3.0  # rounds times rate
 PATIENT_SHARE = 0.25
 MOST_TRIAL_ROUNDS = 20_000
 TRIALS_SHARE_OF_TIME = 0.55
+CLEAR_GAIN, LARGE_GAIN = 0.03, 0.08  # of the score, from joint features
 RETRIAL_NOISE = 0.01  # of the loss: a trial that fitted so much noise is run again without it
 
 
@@ -62,7 +64,7 @@ class Trials:
 
     def __init__(self, session: Session, whole: Plan, roles: np.ndarray, budget: Budget) -> None:
         self._session, self._budget, self._whole = session, budget, whole
-        self._statistics = TargetStatistics(session, whole.start)
+        self._finder = FeatureFinder(session, whole.start)
         folds = [roles] if session.count(roles, VALIDATE) else self._folds(roles)
         self._balances = [balance(session.data, fold, session.settings) for fold in folds]
         self._plans = self._fold_plans()
@@ -84,10 +86,16 @@ class Trials:
     def plan_for(self, trial: Trial, settings: Settings) -> Plan:
         """Of all the rows, and the columns that the trials kept."""
         plan = replace(self._whole, settings=settings, regularization=trial.recipe.regularization)
-        return self._with_features(plan)
+        plan = self._with_features(plan)
+        return self._with_joint(plan) if trial.recipe.is_joint else plan
+
+    def _with_joint(self, plan: Plan) -> Plan:
+        regularized = replace(plan, regularization=self._budget.recipes[0].regularization)
+        found = self._finder.with_joint(regularized, self.held_out_value)
+        return replace(found, regularization=plan.regularization)
 
     def _with_features(self, plan: Plan) -> Plan:
-        return self._statistics.added(shortlisted(self._session, plan))
+        return self._finder.with_basics(shortlisted(self._session, plan))
 
     def _folds(self, roles: np.ndarray) -> list[np.ndarray]:
         session = self._session
@@ -111,18 +119,38 @@ class Trials:
         )
 
     def run(self) -> list[Trial]:
-        deadline, recipes, started = self._session.deadline, self._budget.recipes, time.monotonic()
+        session, recipes, started = self._session, self._budget.recipes, time.monotonic()
+        if session.derives_features and len(recipes) > 1:
+            recipes = with_joint_recipes(recipes)
         trials: list[Trial] = []
         for number, recipe in enumerate(recipes, 1):
-            share = TRIALS_SHARE_OF_TIME * number / len(recipes)
+            share, deadline = TRIALS_SHARE_OF_TIME * number / len(recipes), session.deadline
             until = None if deadline is None else started + (deadline - started) * share
-            if trials and self._session.is_past(until):
+            if trials and (session.is_past(until) or not self._is_promising(recipe, trials)):
                 continue
             stage = f"trial {number} of {len(recipes)}"
             trials.append(self._try(recipe, stage, until))
-            if number == 1 and self._screen(trials[0]) and not self._session.is_past(until):
+            if number == 1 and self._screen(trials[0]) and not session.is_past(until):
                 trials[0] = self._try(recipe, stage, until)
         return trials
+
+    @lazy
+    def _joint_plans(self) -> list[Plan]:
+        return [self._with_joint(plan) for plan in self._plans]
+
+    def _is_promising(self, recipe: Recipe, trials: list[Trial]) -> bool:
+        """The first shape is tried with and without joint features, and that guides the rest."""
+        first = trials[0]
+        if recipe.name == first.recipe.name:
+            pairs = zip(self._plans, self._joint_plans, strict=True)
+            return any(plain.table is not joint.table for plain, joint in pairs)
+        joint = next((trial for trial in trials if trial.recipe.is_joint), None)
+        if joint is None:
+            return not recipe.is_joint
+        gain = (first.score - joint.score) / (abs(first.score) or 1.0)
+        if recipe.name == "deep" and self._session.settings.effort < 2:  # too slow to try twice
+            return recipe.is_joint == (gain > CLEAR_GAIN)
+        return gain > -CLEAR_GAIN if recipe.is_joint else gain < LARGE_GAIN
 
     def _screen(self, trial: Trial) -> bool:
         """Drop the columns that have no held-out value, and say whether they spoilt the trial."""
@@ -135,7 +163,7 @@ class Trials:
             return False
         table = session.narrowed(self._whole.table, ~found.is_dropped)
         self._whole = replace(self._whole, table=table)
-        self._statistics.drop(found.is_dropped)
+        self._finder.drop(found.is_dropped)
         self._plans = self._fold_plans()
         return found.noise > RETRIAL_NOISE * trial.loss
 
@@ -149,7 +177,7 @@ class Trials:
                 settings=replace(settings, random_state=plan.settings.seed),
                 regularization=recipe.regularization,
             )
-            for plan in self._plans
+            for plan in (self._joint_plans if recipe.is_joint else self._plans)
         ]
         rate = float(settings.learning_rate)
         most = min(
