@@ -31,6 +31,8 @@ SHAP_PLOTS = {
     "scatter": lambda plots, e: plots.scatter(e[:, "a"], color=e, show=False),
     "scatter of levels": lambda plots, e: plots.scatter(e[:, "colour"], e[:, "town"], show=False),
     "scatter of dates": lambda plots, e: plots.scatter(e[:, "day"], show=False),
+    "embedding": lambda plots, e: plots.embedding(0, e.values, e.feature_names, show=False),
+    "groups": lambda plots, e: plots.group_difference(e.values, X.flag.to_numpy(), show=False),
     "force": lambda plots, e: plots.force(e[0], matplotlib=True, show=False),
     "decision": lambda plots, e: plots.decision(e.base_values[0], e.values, e.data, show=False),
 }

@@ -192,6 +192,12 @@ def test_a_default_fit_has_a_history_and_settings_to_pass_on(in_one_pass, monkey
         QuicksetRegressor(**model.chosen_params_)
 
 
+@pytest.mark.parametrize("metric", ["r2", metrics.r2_score])
+def test_the_best_score_of_a_default_fit_is_its_metric(metric):
+    model = QuicksetRegressor(effort=0.1, eval_metric=metric).fit(X, Y)
+    assert model.best_score_ == pytest.approx(model.score(NEW, TRUTH), abs=0.15)
+
+
 def test_the_settings_of_a_stopped_fit_give_its_trees():
     model = QuicksetRegressor(loss="huber", eval_metric="mae", **STOPPING)
     model.fit(X, Y, eval_set=(NEW, TRUTH))

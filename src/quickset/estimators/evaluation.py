@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from quickset.estimators.base import QuicksetEstimator
-from quickset.training.evaluation.histories import METRIC, best_round, followed_in
+from quickset.training.evaluation.histories import best_round, followed_in
 from quickset.training.parameters import AUTO, CUSTOM, PARAMETERS, parameters_for
 
 # They choose the number of rounds, so they have no place beside that number.
@@ -31,7 +31,7 @@ class EvaluatedEstimator(QuicksetEstimator):
         """The first `eval_metric` at `best_iteration_`, with its natural sign."""
         history, key, best = self._model.history, self._followed(), self.best_iteration_
         value, name = float(history[key][best]), self._first_metric()
-        if key != METRIC:
+        if not key.endswith("_metric"):
             own = history.get(f"{key.rpartition('_')[0]}_{name}", history[key])[best]
             return value if np.isnan(own) else float(own)
         is_negated = any(values[best] == -value for values in history.values())
@@ -62,7 +62,7 @@ class EvaluatedEstimator(QuicksetEstimator):
             return key
         if np.isnan(history.get("held_out_loss", [np.nan])[-1]):
             raise AttributeError("Only a default fit, or one with an eval_set, has a best round.")
-        return "held_out_loss"
+        return "held_out_metric" if "held_out_metric" in history else "held_out_loss"
 
 
 def _is_default(name: str, value: Any) -> bool:

@@ -3,7 +3,6 @@
 import inspect
 import math
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -27,8 +26,7 @@ def yardstick_of(function: Any, samples: Sequence[Judged]) -> Yardstick:
     """It is tried on `samples`, the rows that it will judge, before any tree is grown."""
     is_scorer = hasattr(function, "_score_func")
     name = _name_of(function._score_func if is_scorer else function)
-    with warnings.catch_warnings():  # about predictions that the user never made
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"):  # about predictions that the model never made
         answer, first = _first_that_works(name, _ways_to_call(function, is_scorer), samples)
 
         def value(rows: Judged) -> float:

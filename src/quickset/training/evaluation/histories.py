@@ -64,7 +64,7 @@ def trial_curves(history: History, kept: int, n_rounds: int) -> History:
     return {
         key.replace("validation", "held_out", 1): values[rounds]
         for key, values in history.items()
-        if key.startswith("validation") and key != METRIC
+        if key.startswith("validation")
     }
 
 

@@ -1,7 +1,6 @@
 """From `eval_metric` to the scores that a loop records, and the one that it follows."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -40,8 +39,7 @@ def following(
         views = [_view(model, booster) for booster in boosters]
         samples = [view() for view in views]
         for place, yardstick in enumerate(yardsticks(settings, samples)):
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with np.errstate(all="ignore"):
                 own = [v for v, s in zip(views, samples, strict=True) if yardstick.is_defined_on(s)]
             leads = place == 0 and _is_worked_out(first)
             if not own:
