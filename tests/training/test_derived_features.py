@@ -8,15 +8,19 @@ import pytest
 from tables import in_memory
 from thread_communicator import cut, on_threads
 
+import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset.data.read_options import ReadOptions
 from quickset.data.schema.encoding import encode
 from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection, TextScore
 from quickset.model.file import model_bytes
+from quickset.model.prediction import raw_scores
 from quickset.training.checks import checked_settings
 from quickset.training.dataset import prepare
 from quickset.training.derived.linear import product, ridge
 from quickset.training.fitting import fit_model
 from quickset.training.session import FitControl
+from quickset.workflow.scoring.api import Scoring, Source
 
 WORDS = np.array([f"{a}{b}{c}" for a in "bdgkmprt" for b in "aeiou" for c in ("ll", "ss", "nk")])
 MOODS = np.random.default_rng(7).normal(size=len(WORDS))
@@ -131,3 +135,17 @@ def test_the_linear_algebra_is_numpys():
     np.testing.assert_allclose(product(X.T, X), X.T @ X, atol=1e-12)
     wanted = np.linalg.solve(X.T * weights @ X + 2 * np.eye(19), X.T * weights @ targets)
     np.testing.assert_allclose(ridge(X, targets, weights, 2.0), wanted, atol=1e-12)
+
+
+@pytest.mark.parametrize("columns", [slice(None), ["review"]])
+def test_a_file_is_reported_on_and_scored_as_its_frame(columns, tmp_path):
+    X, y = orders(400)
+    X = X.loc[:, columns]
+    X.assign(y=y).to_csv(path := tmp_path / "orders.csv", index=False)
+    run = quickset.train(path, "y", n_estimators=10, derive_features=True)
+    report = run.make_report(effects=True)
+    assert "text score of review" in report.derived["feature"]
+    assert "text score of review" in str(report)
+    Scoring(run.model_).write(Source(path, ReadOptions()), tmp_path / "scores.csv")
+    scores = pd.read_csv(tmp_path / "scores.csv")["prediction"]
+    np.testing.assert_allclose(scores, raw_scores(run.model_, X)[:, 0], rtol=1e-6)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from quickset.data.schema import Column
+from quickset.model.derived import Arithmetic
 from quickset.model.derived.sources import feature_names
 from quickset.model.forest import LEAF, node_depths, trees_of_nodes
 from quickset.model.model import Model
@@ -122,6 +123,13 @@ def _condition(model: Model, node: int) -> str:
     forest = model.forest
     feature, threshold = forest.feature[node], float(forest.threshold[node])
     if feature >= len(model.schema):
+        derived = model.derived[feature - len(model.schema)]
+        if isinstance(derived, Arithmetic) and derived.operator == "-":
+            first, second = (
+                model.schema.columns[i] for i in model.sources.first_column[[*derived.inputs]]
+            )
+            if max(derived.inputs) < len(model.schema):
+                threshold += first.origin - second.origin
         return f"{_names_of(model)[feature]} <= {threshold:.6g}"
     column = model.schema.columns[feature]
     if model.is_category[feature]:

@@ -1,5 +1,6 @@
 """Working out a report's results from a model and its evaluations."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -9,6 +10,7 @@ import numpy as np
 
 from quickset.explain.importance import GAIN, PERMUTATION, SHAP, ImportanceTable, importance_table
 from quickset.explain.on_rows import mean_shap, permutation_importance
+from quickset.model.derived.sources import feature_names
 from quickset.model.forest import node_depths
 from quickset.model.model import Model
 from quickset.objectives.metrics.confidence import influences_on, interval_of
@@ -54,6 +56,8 @@ def results_of(
     ]
     importance = importance_table(model, _measured(model, judged[main][0], measure))
     used = list(compress(importance.columns, importance.percent))
+    blank = {column.name for column in model.schema.columns if column.is_blank}
+    plotted = [name for name in used if name not in blank]  # free text has no axis
     notes = [*notes, *_notes(model, *judged[main], has_splits=bool(used))]
     if tabled:
         notes += leak_notes(model, next((e for e in evaluations if e.name == TRAINING), tabled[0]))
@@ -63,7 +67,7 @@ def results_of(
     found: dict[str, Any] = {"dependence": [], "interactions": {}, "effect_rows": None}
     if effects and used and tabled:
         if effect.is_affordable(model):
-            found = effect.effects_of(model, tabled[0], used)
+            found = effect.effects_of(model, tabled[0], plotted)
         else:
             notes.append(
                 "Partial dependence and interactions are left out for a model this large; "
@@ -84,6 +88,7 @@ def results_of(
         histories=histories_of(model, judged, main, fold_history),
         importance=_importance_columns(importance),
         importance_measure=importance.measure,
+        derived=_derived_columns(model),
         trees=_tree_statistics(model),
         parameters={
             name: value
@@ -91,7 +96,7 @@ def results_of(
             if name in PARAMETERS and value != PARAMETERS[name].default
         },
         chosen={k: v for k, v in model.chosen.items() if model.params.get(k, AUTO) == AUTO},
-        actual_expected=_breakdowns(model, *judged[main], by, used),
+        actual_expected=_breakdowns(model, *judged[main], by, plotted),
         grouped_by=list(dict.fromkeys(by)),
         notes=list(dict.fromkeys(notes)),
         **found,
@@ -120,6 +125,18 @@ def _measured(model: Model, rows: Evaluation, measure: str | None) -> tuple[str,
         return measure, mean_shap(model, rows.table, sample_weight=targets.weight)
     options = offsets_of(targets) | {"sample_weight": targets.weight}
     return measure, permutation_importance(model, rows.table, targets.target, **options)
+
+
+def _derived_columns(model: Model) -> Columns:
+    """The members and outputs each have their own version of a feature; here they are one."""
+    forest, gains = model.forest, Counter[str]()
+    totals = np.bincount(forest.feature + 1, forest.gain.clip(0), len(model.is_category) + 1)[1:]
+    names = feature_names(model.derived, model.schema)
+    for feature in np.flatnonzero(totals):
+        if feature >= len(model.schema):
+            gains[names[feature]] += totals[feature] / totals.sum()
+    ranked = dict(gains.most_common())
+    return {"feature": list(ranked)} | columns_of(share=list(ranked.values())) if ranked else {}
 
 
 def _importance_columns(table: ImportanceTable) -> Columns:

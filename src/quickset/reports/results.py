@@ -144,6 +144,7 @@ class Results:
     importance_measure: str = "gain"  # that ranks the columns; or held_out, permutation or shap
     reasons: Columns = field(default_factory=dict)  # column, first, top_four: shares of effect_rows
     drift: DriftResults | None = None  # of new data
+    derived: Columns = field(default_factory=dict)  # feature, in words, and its share of the gain
 
     @property
     def main(self) -> Scores:

@@ -24,6 +24,7 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
         "default settings": partial(_fit, RESPONSE, **QUICK_DEFAULT),
         "several classes": partial(_fit, "plan"),
         "default settings for several classes": partial(_fit, "plan", **QUICK_DEFAULT),
+        "derived features": partial(_fit, RESPONSE, derive_features=True),
         "reports and explanations": _explain,
         "arrays": _arrays,
         "deep trees": partial(_fit, "monthly_fee", max_depth=12, min_samples_leaf=1),
@@ -42,6 +43,8 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
 def _fit(response: str, **options: Any) -> Run:
     options = {"n_estimators": 3, "ignored_columns": IDENTIFIER, **options}
     table = churn_table(N_ROWS)
+    if "derive_features" in options:
+        table["note"] = np.array([f"a customer for {count} months" for count in table["months"]])
     if response == "fee_share":  # above 0 and at most 1, as suits every loss
         table[response] = table["monthly_fee"] / table["monthly_fee"].max()
     run = train(table, response, **options)

@@ -64,6 +64,8 @@ def _terminal_grids(results: Results) -> Iterator[Grid]:
     if results.histories:
         yield grids.history_grid(results, SHOWN_ROUNDS)
     yield sourced(grids.importance_grid(results, SHOWN_COLUMNS), _importance_rows(results))
+    if results.derived:
+        yield grids.derived_grid(results, SHOWN_COLUMNS)
     for name in results.grouped_by:
         yield sourced(grids.actual_expected_grid(name, results.actual_expected[name]))
     if results.drift:
@@ -75,6 +77,7 @@ def _terminal_grids(results: Results) -> Iterator[Grid]:
 
 def sections(results: Results) -> list[Section]:
     importance = grids.importance_grid(results, MOST_LISTED_ROWS)
+    derived = grids.derived_grid(results, MOST_LISTED_ROWS)
     model = [
         grids.settings_grid(results),
         grids.members_grid(results),
@@ -94,6 +97,7 @@ def sections(results: Results) -> list[Section]:
             [importance] * bool(importance.rows),
             1,
         ),
+        Section("derived", "Derived features", None, [derived] * bool(derived.rows), 1),
         _reasons(results),
         _actual_expected(results),
         *([drift_section(results.drift)] if results.drift else []),

@@ -130,6 +130,15 @@ def importance_grid(results: Results, most_rows: int) -> Grid:
     return Grid("Importance", list(cells), rows, caption, "bars", shades=shades)
 
 
+def derived_grid(results: Results, most_rows: int) -> Grid:
+    names, shares = (results.derived.get(key, []) for key in ("feature", "share"))
+    rows = [[name, percent(share)] for name, share in zip(names[:most_rows], shares, strict=False)]
+    caption = "What the model works out from its columns. Their importance includes these."
+    if len(names) > most_rows:
+        caption += f" The first {most_rows:,} of {len(names):,}."
+    return Grid("Derived features", ["Feature", "Share of gain"], rows, caption)
+
+
 def bars(sizes: list[float | None]) -> dict[tuple[int, int], float]:
     """The shades of a table of the kind "bars"."""
     longest = max(filter(None, sizes), default=1)

@@ -13,17 +13,12 @@ from quickset.training.parameters import AUTO
 from quickset.training.session import Session
 
 
-def continued_members(
-    session: Session, whole: Plan, finder: FeatureFinder, n_rounds: int
-) -> list[Member]:
+def continued_members(session: Session, whole: Plan, finder: FeatureFinder) -> list[Member]:
     """Any setting that the user gives now holds for every member."""
     described = whole.start.chosen["members"]
     budget = budget_for(session.objective, session.data.total_train, 1.0)
     recipes = {recipe.name: recipe for recipe in budget.recipes}
-    longest, total = (
-        max(each["rounds"] for each in described),
-        math.fsum(each["weight"] for each in described),
-    )
+    total = math.fsum(each["weight"] for each in described)
     members = []
     for number, each in enumerate(described):
         kept = {k: each[k] for k in CHOSEN if k in each and getattr(session.settings, k) == AUTO}
@@ -36,7 +31,5 @@ def continued_members(
         plan = finder.with_basics(plan)
         if each.get("joint_features"):
             plan = finder.with_inherited(plan)
-        members.append(
-            Member(plan, -(-n_rounds * each["rounds"] // longest), each["weight"] / total)
-        )
+        members.append(Member(plan, each["rounds"], each["weight"] / total))
     return members

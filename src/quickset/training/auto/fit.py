@@ -93,7 +93,7 @@ def _continued(session: Session, whole: Plan) -> FitResult:
     if value is not None:
         whole = replace(whole, table=session.narrowed(table, value > 0))
         finder.drop(value <= 0)
-    members = continued_members(session, whole, finder, n_rounds)
+    members = continued_members(session, whole, finder)
     stopping = Stopping(n_rounds, None if patience is None else lambda best: patience)
     chosen = chosen_in(members[0].plan.settings) | {"members": checkpoint.chosen["members"]}
     return _run(session, _blending(session, whole, members, stopping), chosen, value)
