@@ -28,6 +28,9 @@ SURE_ERRORS = 3.5  # standard errors by which the loss must rise to leave no dou
 LEAST_REAL_SHARE = 0.4  # of the expected rise. Below a half, a model is better without the column
 # A doubtful column is kept only if this share of the loss is at stake, on it or on all of them.
 STAKE_ON_ONE, STAKE_ON_ALL = 0.005, 0.006
+# Fewer rows than these cannot tell a weak column from noise. One with few bins can fit little
+# noise, so it is then kept, with at least a token share of the expected rise as its value.
+TELLING_ROWS, FEW_BINS, LEAST_RISE = 5000, 13, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,10 @@ def screened(folds: Sequence[FoldModel]) -> Screening:
     sums = np.sum([_shuffled_sums(fold, np.sort(ranked), groups, n_rows) for fold in folds], axis=0)
     rise, expected, squares, weight, loss = sums.T
     is_real = _are_real(rise, expected, np.sqrt(squares), loss[0])
+    if is_real.any() and folds[0].plan.data.total_train < TELLING_ROWS:
+        few = {f.bins.column for f in folds[0].plan.table.features if f.bins.count <= FEW_BINS}
+        is_real |= np.array([few.issuperset(group.tolist()) for group in groups])
+        rise = np.maximum(rise, is_real * LEAST_RISE * expected)
     value, is_dropped = np.zeros(len(schema)), np.full(len(schema), is_real.any())
     for group, own in zip(compress(groups, is_real), (rise / weight)[is_real], strict=True):
         value[group], is_dropped[group] = own * gain[group] / math.fsum(gain[group]), False

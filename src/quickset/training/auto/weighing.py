@@ -12,9 +12,10 @@ from quickset.training.session import Session
 HALF_WEIGHT_GAP = 0.04  # a score this much worse than the best's halves a weight
 SMALLEST_WEIGHT = 0.12
 N_PICKS = 10
-EVEN_SHARE = 0.4  # of the weight. Held-out rows are too few to be trusted with all of it
-# So many trials stay in the blend, picked or not, if they are within this of the best score.
-FEWEST_MEMBERS, NEAR_GAP = 3, 0.05
+NEAR_GAP = 0.05
+# The share of the weight that is spread evenly, and how many trials stay, picked or not, if they are
+# near the best. The fewer the rows, the less their picks can be trusted.
+FEW_ROWS, WITH_FEW_ROWS, WITH_MANY_ROWS = 3000, (0.7, 5), (0.4, 3)
 
 Weighted = Sequence[tuple[Trial, float]]
 
@@ -25,7 +26,11 @@ def weighed(session: Session, trials: Sequence[Trial]) -> Weighted:
     gaps = [(trial.score - trials[0].score) / (abs(trials[0].score) or 1.0) for trial in trials]
     follows_loss = session.settings.eval_metric == "loss" and session.objective.function is None
     picks = _picks(session, trials) if follows_loss and len(trials) > 1 else None
-    odds = _by_score(gaps) if picks is None else _by_picks(trials, gaps, picks)
+    odds = (
+        _by_score(gaps)
+        if picks is None
+        else _by_picks(trials, gaps, picks, session.data.total_train)
+    )
     pairs = [(trial, x / math.fsum(odds)) for trial, x in zip(trials, odds, strict=True) if x]
     return sorted(pairs, key=lambda pair: -pair[1])
 
@@ -37,15 +42,18 @@ def _by_score(gaps: list[float]) -> list[float]:
     return [1.0, *kept[1:]]
 
 
-def _by_picks(trials: Sequence[Trial], gaps: list[float], picks: list[int]) -> list[float]:
+def _by_picks(
+    trials: Sequence[Trial], gaps: list[float], picks: list[int], n_rows: int
+) -> list[float]:
     """Joint features stay out of the model unless they lowered the held-out loss."""
     joins = any(count and trial.recipe.is_joint for trial, count in zip(trials, picks, strict=True))
+    even_share, fewest = WITH_FEW_ROWS if n_rows < FEW_ROWS else WITH_MANY_ROWS
     stays = [count > 0 for count in picks]
     for place, (trial, gap) in enumerate(zip(trials, gaps, strict=True)):
         is_near = gap < NEAR_GAP and (joins or not trial.recipe.is_joint)
-        stays[place] |= is_near and sum(stays) < FEWEST_MEMBERS
+        stays[place] |= is_near and sum(stays) < fewest
     return [
-        (1 - EVEN_SHARE) * count / N_PICKS + EVEN_SHARE * own / sum(stays)
+        (1 - even_share) * count / N_PICKS + even_share * own / sum(stays)
         for count, own in zip(picks, stays, strict=True)
     ]
 
