@@ -7,7 +7,7 @@ from quickset.training.parameters import PARAMETERS
 
 INTRODUCTION = """# Parameters
 
-`QuicksetClassifier`, `QuicksetRegressor`, `quickset.train` and `quickset.grid` take these by name.
+The estimators, `quickset.train` and `quickset.grid` take these by name.
 On the command line each is a flag, with dashes for underscores. An unknown name is an error that
 suggests ours, and so is a setting that could have no effect. [Defaults](defaults.md) says what
 each `'auto'` becomes.

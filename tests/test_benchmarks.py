@@ -33,6 +33,11 @@ TRIALS = {
         r"loss quickset \d",
         "predict 1,000,000: geometric mean",
     ],
+    "ranking_survival": [
+        RATIO + r"NDCG 0\.\d",
+        r"cox.*concordance 0\.\d",
+        r"aft.*concordance 0\.\d",
+    ],
     "reports": [r"counts, 500, weights .* differ by \de[-+]\d\d", "whole report: build"],
     "scaling": ["ten times the trees", "of a one-thread fit is serial"],
     "startup": ["default fit and predict +first ever", "--help +first ever"],

@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _HOMES = {
     "QuicksetClassifier": "quickset.estimators.classifier",
     "QuicksetRegressor": "quickset.estimators.regressor",
+    "QuicksetRanker": "quickset.estimators.ranker",
+    "QuicksetSurvival": "quickset.estimators.survival",
     "ModelBuilder": "quickset.estimators.model_io",
     "export": "quickset.estimators.model_io",
     "import_model": "quickset.estimators.model_io",

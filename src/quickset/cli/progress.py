@@ -104,7 +104,7 @@ def _count(progress: "Progress") -> str:
 
 def _errors(scores: dict[str, float], in_full: bool) -> str:
     """A bar has room only for the errors of the rows that judge the model best."""
-    rows = "validation" if "validation_mse" in scores else "training"
+    rows = "validation" if "validation_loss" in scores else "training"
     if in_full or f"{rows}_mse" not in scores:
         return "  ".join(f"{name.replace('_', ' ')} {x:.6g}" for name, x in scores.items())
     return f"{rows} loss {scores[f'{rows}_loss']:.4g}, MSE {scores[f'{rows}_mse']:.4g}"

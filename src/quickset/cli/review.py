@@ -19,7 +19,7 @@ from quickset.cli.flags import (
     workspace_flag,
 )
 from quickset.cli.scoring import jobs_flag, per_row_flag
-from quickset.workflow.options import OPTIONS, READ_OPTIONS
+from quickset.workflow.options import JUDGED_ROLES, OPTIONS, READ_OPTIONS
 
 if TYPE_CHECKING:
     from quickset.reports.document import Document
@@ -39,7 +39,7 @@ _output_flag = flag("--output", "-o", metavar="FILE", help="Write it as .html, .
 @workspace_flag
 @jobs_flag
 @quiet_flag
-@with_flags({name: OPTIONS[name] for name in ("response", "weight_column")})
+@with_flags({name: OPTIONS[name] for name in JUDGED_ROLES})
 @with_flags(READ_OPTIONS)
 def compare(
     models: Sequence[str],

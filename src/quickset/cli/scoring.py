@@ -24,7 +24,7 @@ from quickset.cli.flags import (
 )
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.visibility import visible
-from quickset.workflow.options import OPTIONS, READ_OPTIONS
+from quickset.workflow.options import JUDGED_ROLES, OPTIONS, READ_OPTIONS
 
 if TYPE_CHECKING:
     from quickset.workflow.scoring.api import Scoring
@@ -152,7 +152,7 @@ def _print_csv(batches: Batches, n_jobs: int | None) -> None:
 @workspace_flag
 @jobs_flag
 @quiet_flag
-@with_flags({name: OPTIONS[name] for name in ("response", "weight_column", "report_by")})
+@with_flags({name: OPTIONS[name] for name in (*JUDGED_ROLES, "report_by")})
 @with_flags(READ_OPTIONS)
 def report(
     model: str,
@@ -182,7 +182,7 @@ def report(
     path = output and check_report(output, "output", [file, *(source.files if source else ())])
     if source is not None:
         scoring = Scoring(opened, (), n_iterations, offset=offset, exposure=exposure, n_jobs=n_jobs)
-        columns = {name: given.get(name) for name in ("response", "weight_column")}
+        columns = {name: given.get(name) for name in JUDGED_ROLES}
         by = given.get("report_by", ())
         result = report_on(
             scoring, source, by=by, effects=bool(path), importance=importance, **columns

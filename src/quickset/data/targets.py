@@ -26,6 +26,8 @@ class TargetField:
     absent: float  # for rows that were given none
     is_size: bool = False  # it is never negative, and a row where it is zero does not count
     is_label: bool = False  # any values that sort, which become ranks; only training rows have it
+    is_judged: bool = False  # a label that validation rows have too, coded among themselves
+    may_be_open: bool = False  # missing or infinite where there is no bound
     may_be_wide: bool = False  # it may have a column for each output
 
 
@@ -43,6 +45,13 @@ class Targets:
     exposure: Annotated[Any, TargetField("exposure", "exposure_column", 1.0, is_size=True)] = None
     group: Annotated[Any, TargetField("groups", "group_column", -1, is_label=True)] = None
     time: Annotated[Any, TargetField("times", "time_column", -1, is_label=True)] = None
+    query: Annotated[
+        Any, TargetField("query", "query_column", -1, is_label=True, is_judged=True)
+    ] = None
+    position: Annotated[Any, TargetField("position", "position_column", 0.0)] = None
+    # With either of these, the target is a time up to which the event had not come.
+    event: Annotated[Any, TargetField("event", "event_column", 1.0)] = None
+    upper: Annotated[Any, TargetField("upper", "upper_column", np.inf, may_be_open=True)] = None
     classes: np.ndarray | None = None
 
     @classmethod
@@ -87,12 +96,25 @@ class Targets:
     @property
     def strata(self) -> np.ndarray:
         """Small whole numbers, each of which folds and samples should spread evenly."""
+        if self.is_censored:
+            return (self.upper_bounds < np.inf).astype(np.int16)
         return np.zeros(len(self), np.int16) if self.classes is None else self.target
 
     def sizes(self) -> np.ndarray | None:
         """Each row's weight times its exposure, or None if it has neither."""
         factors = [values for name, values in self.given().items() if FIELDS[name].is_size]
         return np.prod(factors, axis=0) if factors else None
+
+    @property
+    def is_censored(self) -> bool:
+        return self.event is not None or self.upper is not None
+
+    @property
+    def upper_bounds(self) -> np.ndarray:
+        """Of censored times: by when each row's event had come, or else infinity."""
+        if self.upper is None:
+            return np.where(self.event == 1, self.target, np.inf)
+        return np.where(np.isnan(self.upper), np.inf, self.upper)
 
     @property
     def has_offset(self) -> bool:
@@ -119,6 +141,11 @@ def numbers_of(values: Any, name: str) -> np.ndarray:
     """Contiguous float64, with NaN for missing. It may be the caller's own array."""
     numbers = encode_vector(Column(name), vector_of(values, name), None)
     return np.ascontiguousarray(numbers, np.float64)
+
+
+def lower_bounds(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """One that is missing beside an upper bound is 0: the event came at some time before."""
+    return np.where(np.isnan(lower) & np.isfinite(upper), 0.0, lower)
 
 
 def labels_of(values: Any, name: str) -> tuple[np.ndarray, np.ndarray]:

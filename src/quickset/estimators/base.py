@@ -34,7 +34,7 @@ from quickset.training.parameters import (
 # Methods that answer row by row, and so can answer partition by partition.
 BY_ROW = (
     "predict", "predict_proba", "decision_function", "raw_predict", "predict_interval", "explain",
-    "apply",
+    "apply", "predict_survival", "predict_median_time",
 )  # fmt: skip
 
 
@@ -131,18 +131,27 @@ class QuicksetEstimator(BaseEstimator):
         `checkpoint` is a fitted estimator or a model file to add rounds
         to. Each callback receives a `Progress` after every round, and may return True to stop.
         """
+        targets = Targets(y, sample_weight, offset, exposure, groups, times)
+        return self._fit(X, targets, eval_set, checkpoint, callbacks, foreign)
+
+    def _unpacked(self, targets: Targets) -> Targets:
+        """With any fields that y holds besides the target."""
+        return targets
+
+    def _fit(
+        self, X: Any, targets: Targets, eval_set: Any, checkpoint: Any, callbacks: Any, foreign: Any
+    ) -> Self:
         from quickset.estimators.fitting import fit_anywhere, validation_rows
         from quickset.training.finishing import lacking_note
         from quickset.training.foreign.fit_arguments import reject_foreign_keywords
         from quickset.training.loop import Interrupted
 
         reject_foreign_keywords(foreign, inspect.signature(self.fit).parameters)
-        training = X, Targets(y, sample_weight, offset, exposure, groups, times)
+        training = X, self._unpacked(targets)
+        held = [(rows, self._unpacked(own)) for rows, own in validation_rows(eval_set)]
         start = None if checkpoint is None else model_of(checkpoint)
         try:
-            self.model_ = fit_anywhere(
-                training, validation_rows(eval_set), self._settings(), start, callbacks
-            )
+            self.model_ = fit_anywhere(training, held, self._settings(), start, callbacks)
         except Interrupted as interruption:
             self.model_ = interruption.model
             if note := lacking_note(self.model_):
@@ -235,6 +244,11 @@ class QuicksetEstimator(BaseEstimator):
             return answer
         scores = self._scores(X, n_iterations, offset, exposure)
         return predictions(model, scores, self.n_jobs, may_overwrite=True)
+
+    def _main_metric(self, X: Any, targets: Targets) -> float:
+        from quickset.estimators.scoring import main_metric
+
+        return main_metric(self._model, self._encoded(X), self._unpacked(targets), self.n_jobs)
 
     def _typed(self, values: np.ndarray) -> np.ndarray:
         return values if self.result_dtype == "float64" else values.astype(self.result_dtype)

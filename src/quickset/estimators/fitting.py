@@ -22,7 +22,7 @@ from quickset.training.loop import Callback, Interrupted, Progress, checked_call
 from quickset.training.parameters import Settings
 from quickset.training.session import FitControl
 
-EVAL_KEYS = {"X", *(field.argument for field in FIELDS.values() if not field.is_label)}
+EVAL_KEYS = {"X", *(f.argument for f in FIELDS.values() if f.is_judged or not f.is_label)}
 Rows = tuple[Any, Targets]
 
 
@@ -101,7 +101,8 @@ def _one_set(given: Any) -> Rows:
     if not _is_one_set(given):
         raise ParameterError(
             "eval_set must be one set of rows, or a list of them. A set is (X, y), (X, y, "
-            "sample_weight), or a dict with X, y and any of sample_weight, offset and exposure.",
+            "sample_weight), or a dict with X, y and any of sample_weight, offset, exposure, "
+            "query and position.",
             "eval_set",
         )
     if isinstance(given, Mapping):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from quickset.data.targets import codes_of, numbers_of
+from quickset.data.targets import Targets, codes_of, numbers_of
 from quickset.estimators.evaluation import EvaluatedEstimator
 from quickset.estimators.named_columns import offsets_in
 from quickset.model.prediction import leaf_indices
@@ -133,6 +133,7 @@ class InspectableEstimator(EvaluatedEstimator):
         given = offsets_in(model, X, options.get("offset"), options.get("exposure"))
         options["offset"], options["exposure"] = given
         classes = model.objective.classes
+        y = self._unpacked(Targets(y)).target
         target = numbers_of(y, "y") if classes is None else codes_of(classes, y, "y")
         return permutation_importance(model, rows, target, n_jobs=self.n_jobs, **options)
 

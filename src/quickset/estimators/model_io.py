@@ -2,20 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from quickset.estimators.base import model_of
 from quickset.estimators.classifier import QuicksetClassifier
+from quickset.estimators.ranker import QuicksetRanker
 from quickset.estimators.regressor import QuicksetRegressor
+from quickset.estimators.survival import QuicksetSurvival
 from quickset.model import builder
 from quickset.model.file import load_model
 from quickset.model.model import Model
 
-Estimator = QuicksetClassifier | QuicksetRegressor
+Estimator = QuicksetClassifier | QuicksetRegressor | QuicksetRanker | QuicksetSurvival
 
 
 def estimator_of(model: Model) -> Estimator:
-    return (QuicksetRegressor if model.classes is None else QuicksetClassifier).from_model(model)
+    by_task = {each._task: each for each in get_args(Estimator)}
+    return by_task[model.objective.task].from_model(model)
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:

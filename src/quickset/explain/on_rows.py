@@ -10,7 +10,7 @@ from quickset.explain.columns import narrowed, require_count, sample_rows
 from quickset.explain.shap import explain_in_runs
 from quickset.model.model import Model
 from quickset.model.prediction import add_trees, row_offsets
-from quickset.runtime.errors import DataError
+from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.hashing import hashed
 
 
@@ -52,6 +52,9 @@ def permutation_importance(
     seen. `target` holds numbers, or positions among the classes."""
     require_count(n_repeats, "n_repeats")
     matrix, objective = encode(model.schema, X), model.objective
+    if objective.couples_rows:
+        message = f"Permutation importance needs a loss for each row, which {objective.task} lacks."
+        raise ParameterError(f"{message} Use 'shap'.", "importance")
     if len(target) != len(matrix):
         raise DataError(f"There are {len(matrix):,} rows but {len(target):,} targets.")
     start = np.tile(model.bias, (len(matrix), 1))

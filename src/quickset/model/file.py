@@ -219,6 +219,7 @@ def _header_of(model: Model, write: _ArrayWriter) -> dict[str, Any]:
         "calibration": calibration and {k: write(v) for k, v in vars(calibration).items()},
         "profile": model.profile
         and {k: _written_counts(v, write) for k, v in vars(model.profile).items()},
+        "learnt": {name: write(values) for name, values in model.learnt.items()},
         "history": {name: write(values) for name, values in model.history.items()},
         "forest": {name: write(array) for name, array in model.forest.arrays().items()},
     }
@@ -239,6 +240,7 @@ def _model_of(header: dict[str, Any], read: _ArrayReader) -> Model:
         derived=tuple(_read_derived(entry, read) for entry in header["derived"]),
         calibration=None if calibration is None else Calibration(**read_all(calibration)),
         profile=_read_profile(header.get("profile"), read),
+        learnt=read_all(header.get("learnt", {})),
         history=read_all(header["history"]),
         forest=Forest(**read_all(header["forest"])),
     )

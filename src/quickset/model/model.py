@@ -41,6 +41,10 @@ class Roles:
     exposure: str | None = None
     group: str | None = None
     time: str | None = None
+    query: str | None = None
+    position: str | None = None
+    event: str | None = None
+    upper: str | None = None
     ignored: tuple[str, ...] = ()  # left out on request, or for numbering the folds
 
 
@@ -80,6 +84,8 @@ class Model:
     history: dict[str, np.ndarray] = field(default_factory=dict)  # each (iterations + 1)
     # float64 (columns): how much the default fit's held-out loss rose with each column shuffled
     held_out_value: np.ndarray | None = None
+    # float64: what the loss fitted beside the trees, such as a baseline hazard
+    learnt: dict[str, np.ndarray] = field(default_factory=dict)
     resume: ResumeMark | None = None
 
     @property
@@ -90,7 +96,8 @@ class Model:
     def objective(self) -> Objective:
         """Ask it, rather than the link or the classes, what the scores mean."""
         record = self.params | self.chosen
-        return recorded_objective(record, self.link, self.classes, self.n_outputs)
+        objective = recorded_objective(record, self.link, self.classes, self.n_outputs)
+        return objective.knowing(self.learnt) if self.learnt else objective
 
     @property
     def members(self) -> list[dict[str, Any]]:
@@ -160,7 +167,9 @@ class Model:
         if count == self.forest.n_iterations:
             return self
         history = {name: values[: count + 1] for name, values in self.history.items()}
-        return replace(self, forest=self.forest.head(count), history=history, profile=None)
+        return replace(
+            self, forest=self.forest.head(count), history=history, profile=None, learnt={}
+        )
 
 
 # Kept apart from the models, which must pickle.

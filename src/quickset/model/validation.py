@@ -284,6 +284,9 @@ def _check_scoring_rules(model: Model) -> None:
 
 
 def _check_objective(model: Model) -> None:
+    for name, values in model.learnt.items():
+        _require_numbers(values, f"learnt {name}")
+        _require(len(values), f"The learnt {name} must not be empty.")
     try:
         model.objective  # noqa: B018 - making it checks what the model records of its loss
     except (TypeError, ValueError) as error:

@@ -184,6 +184,10 @@ class Objective:
 
     # Predictions
 
+    def knowing(self, learnt: dict[str, np.ndarray]) -> Self:
+        """With what a fit learnt beside its trees."""
+        raise ValueError(f"the {self.name} loss learns nothing beside its trees")
+
     @property
     def n_predictions(self) -> int:
         """Numbers in a row's prediction."""

@@ -31,6 +31,11 @@ LOSSES = {
     "gamma": Loss("regression", "tweedie.gamma"),
     "tweedie": Loss("regression", "tweedie.tweedie", ("tweedie_power",)),
     "cross_entropy": Loss("regression", "cross_entropy.cross_entropy"),
+    "ranking_blend": Loss("ranking", "ranking.ranking_blend"),
+    "lambdamart": Loss("ranking", "ranking.lambdamart"),
+    "query_squared_error": Loss("ranking", "ranking.query_squared_error"),
+    "cox": Loss("survival", "survival.cox"),
+    "aft": Loss("survival", "survival.aft", ("aft_distribution", "aft_scale")),
 }
 
 

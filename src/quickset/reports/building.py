@@ -147,6 +147,13 @@ def _importance_columns(table: ImportanceTable) -> Columns:
 def _breakdowns(
     model: Model, evaluation: Evaluation, outcomes: Outcomes, by: Sequence[str], used: list[str]
 ) -> dict[str, Columns]:
+    if model.objective.couples_rows:
+        if by:
+            message = (
+                f"Scores for {model.objective.task} are no expected values, to report by columns."
+            )
+            raise ParameterError(message, "report_by")
+        return {}
     if evaluation.table is None:
         if by:
             raise ParameterError(f"The {evaluation.name} rows have no table to group by.", "by")

@@ -81,6 +81,21 @@ def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
     objectives = {name: model.objective for name, model in models.items()}
     (first_name, first), *_ = objectives.items()
     for name, objective in objectives.items():
+        if (objective.couples_rows or first.couples_rows) and objective.task != first.task:
+            message = f"{first_name!r} is for {first.task}, but {name!r} is for {objective.task}."
+            raise ParameterError(f"{message} They cannot be compared.", "models")
+        if (
+            objective.task == "ranking"
+            and len(
+                {
+                    (getattr(o, "cutoff", 0), getattr(o, "has_exponential_gain", 0))
+                    for o in (first, objective)
+                }
+            )
+            > 1
+        ):
+            message = f"{first_name!r} and {name!r} differ in ndcg_at or gain, so their metrics do."
+            raise ParameterError(f"{message} They cannot be compared.", "models")
         if objective.class_names != first.class_names:
             kinds = [listing(each.class_names) or "numbers" for each in (first, objective)]
             message = f"{first_name!r} predicts {kinds[0]}, but {name!r} predicts {kinds[1]}."

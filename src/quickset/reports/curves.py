@@ -6,6 +6,7 @@ import numpy as np
 
 from quickset.data.binning.bins import spread_rows
 from quickset.model.model import Model
+from quickset.objectives.metrics.censored import kaplan_meier
 from quickset.objectives.metrics.outcomes import Outcomes
 from quickset.objectives.metrics.ranking import Ranking
 from quickset.objectives.metrics.registry import metrics_from
@@ -17,6 +18,8 @@ CALIBRATION_GROUPS = 10
 RESIDUAL_BINS = 40
 SAMPLED_ROWS = 1000
 ROWS_FOR_EDGES = 50_000
+CUTOFFS = 1, 2, 3, 5, 10, 20, 50
+RISK_GROUPS, SURVIVAL_POINTS = 4, 50
 
 
 def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = True) -> Scores:
@@ -24,6 +27,11 @@ def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = T
     if not detailed:
         return Scores(*basics)
     with np.errstate(all="ignore"):
+        if outcomes.objective.task == "ranking":
+            return Scores(*basics, tables={"ndcg": _ndcg_by_cutoff(outcomes)})
+        if outcomes.objective.task == "survival":
+            has_curves = outcomes.censored.has_curves
+            return Scores(*basics, tables={"survival": _survival(outcomes)} if has_curves else {})
         tables = {"calibration": _calibration(outcomes)}
         if outcomes.labels is None:
             return Scores(*basics, tables=tables | _regression_tables(model, outcomes))
@@ -161,6 +169,30 @@ def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
         ]
         tables["quantiles"] = columns_of(level=model.objective.quantile_levels, below=below)
     return tables
+
+
+def _ndcg_by_cutoff(outcomes: Outcomes) -> Columns:
+    queries = outcomes.by_query
+    return columns_of(at=CUTOFFS, ndcg=[queries.mean(queries.ndcgs(at)) for at in CUTOFFS])
+
+
+def _survival(outcomes: Outcomes) -> Columns:
+    """For groups of rising risk, the mean predicted curve and Kaplan and Meier's."""
+    rows, parts = outcomes.censored, []
+    groups = bands_of(rows.risks, equal_edges(rows.risks, rows.weight, RISK_GROUPS))
+    for number, group in enumerate(np.unique(groups), 1):
+        own = np.flatnonzero(groups == group)
+        times = np.linspace(0, np.quantile(rows.lower[own], 0.98), SURVIVAL_POINTS)
+        some = own[spread_rows(len(own), ROWS_FOR_EDGES)]
+        predicted = np.average(
+            rows.objective.survival(rows.risks[some], times), 0, rows.weight[some]
+        )
+        observed = kaplan_meier(rows.lower[own], rows.is_seen[own], rows.weight[own], times)
+        parts.append((np.full(len(times), number), times, predicted, observed))
+    names = "group", "time", "predicted", "observed"
+    return columns_of(
+        **dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    )
 
 
 def _histogram(residuals: np.ndarray, weight: np.ndarray) -> Columns:

@@ -92,7 +92,8 @@ def outcomes_of(model: Model, evaluation: Evaluation) -> Outcomes:
         is_weighted,
         exposure=own.exposure,
         offset=None if own.offset is None else own.score_offset,
-        group=own.group if own.group is not None and own.group.min() >= 0 else None,
+        group=own.group if own.group is not None and own.group.min() >= 0 else own.query,
+        targets=own,
         **found,
     )
 

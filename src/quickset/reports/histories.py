@@ -36,6 +36,8 @@ def histories_of(
     names = {"validation": HOLDOUT if HOLDOUT in evaluations else VALIDATION, "training": TRAINING}
     found = _recorded(fold_history or {}, {"validation": OUT_OF_FOLD}, length)
     found += _recorded(model.history, names, length)
+    if model.objective.couples_rows:  # whose loss cannot be replayed on a sample of the rows
+        return found
     complete = [history for history in found if None not in history.mse]
     is_covered = complete and (main in (TRAINING, OUT_OF_FOLD) or complete[0].rows == main)
     found, replayed = complete + [history for history in found if None in history.mse], []
@@ -52,9 +54,9 @@ def histories_of(
 
 def _recorded(record: Mapping[str, Any], names: Mapping[str, str], length: int) -> list[History]:
     return [
-        History(rows, plain(record[f"{role}_mse"]), plain(record.get(f"{role}_loss")))
+        History(rows, plain(record.get(f"{role}_mse", ())), plain(record.get(f"{role}_loss")))
         for role, rows in names.items()
-        if len(record.get(f"{role}_mse", ())) == length
+        if len(record.get(f"{role}_mse", record.get(f"{role}_loss", ()))) == length
     ]
 
 

@@ -66,7 +66,7 @@ class Scores:
     """The figures of one set of rows. `tables` holds those of its curves that apply:
 
     roc, precision_recall, thresholds, gains, calibration, lorenz, residuals, residual_sample,
-    quantiles.
+    quantiles, ndcg, survival.
     """
 
     name: str
@@ -81,7 +81,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class History:
-    """Errors with no trees, and then after each round."""
+    """Errors with no trees, and then after each round. Ranking and survival have no `mse`."""
 
     rows: str
     mse: list[float | None] = field(repr=False)
@@ -202,6 +202,8 @@ HEADLINES = {  # by main metric
     "log_loss": ("log_loss", "auc", "average_precision", "error", "balanced_accuracy", "mse"),
     "rmse": ("rmse", "mae", "r2", "gini"),
     "mae": ("mae", "rmse", "r2", "gini"),
+    "ndcg": ("ndcg", "mean_average_precision", "mrr"),
+    "concordance": ("concordance", "brier"),
     "deviance": (
         "deviance",
         "deviance_explained",

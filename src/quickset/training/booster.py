@@ -1,7 +1,7 @@
 """A booster: one run of boosting, as a plan and the back end that carries it out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +13,19 @@ from quickset.engine.backend import (
     UNDERSAMPLED,
     VALIDATE,
     Backend,
+    LossMeter,
     SplitRegularization,
     TrainingRows,
     TreeParams,
 )
-from quickset.engine.cpu import CpuBackend
+from quickset.engine.cpu import CpuBackend, CpuLossMeter
 from quickset.model.model import Model
 from quickset.objectives.objective import Objective, Sample
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
 from quickset.training.balancing import Balance
 from quickset.training.constraints import constraints_of
+from quickset.training.coupled import CoupledMeter, DrawnQueries, MeasuredBackend, rows_in
 from quickset.training.dataset import Dataset
 from quickset.training.parameters import Settings
 
@@ -52,11 +54,21 @@ class Plan:
         return (self.balance.roles == TRAIN) | (self.balance.roles == UNDERSAMPLED)
 
     def measured_weights(self) -> np.ndarray:
-        """What to divide each of the back end's loss sums by."""
+        """What to divide each of the back end's loss sums by; 0 where one has no meaning."""
         data, parts = self.data, (self.learning_rows, self.balance.roles == VALIDATE)
         if data.targets.weight is None:
-            return np.repeat([float(data.communicator.count(part.sum())) for part in parts], 2)
-        return np.repeat([data.communicator.total(data.targets.weight[part]) for part in parts], 2)
+            totals = [float(data.communicator.count(part.sum())) for part in parts]
+        else:
+            totals = [data.communicator.total(data.targets.weight[part]) for part in parts]
+        return np.outer(totals, [1, not self.objective.couples_rows]).ravel()
+
+    def loss_meter(self, team: Team) -> LossMeter:
+        data, objective = self.data, self.objective
+        if objective.couples_rows:
+            return CoupledMeter(
+                objective, data.targets, self.balance.roles, data.communicator, team
+            )
+        return CpuLossMeter(self.training_rows(), objective, team)
 
     def training_rows(self) -> TrainingRows:
         data, sizes = (
@@ -136,6 +148,8 @@ def booster_for(
     plan: Plan, scores: np.ndarray, team: Team, measures: bool, rounds_done: int = 0
 ) -> Booster:
     """`scores`, of the plan's start and any `rounds_done`, broadcast to (outputs, rows)."""
+    if plan.objective.couples_rows:
+        return Booster(plan, _coupled_backend(plan, scores, team, measures, rounds_done))
     backend = CpuBackend(
         plan.training_rows(),
         plan.objective,
@@ -147,3 +161,18 @@ def booster_for(
         totals_to_match=plan.totals_to_match(),
     )
     return Booster(plan, backend)
+
+
+def _coupled_backend(
+    plan: Plan, scores: np.ndarray, team: Team, measures: bool, rounds_done: int
+) -> Backend:
+    targets, params = plan.data.targets.take(rows_in(plan.learning_rows)), plan.tree_params()
+    objective: Any = plan.objective.among(targets, plan.data.communicator)
+    objective.coupling.team, first = team, plan.start.forest.n_iterations + rounds_done
+    if targets.query is not None and params.subsample < 1:
+        drawn = DrawnQueries(
+            objective.coupling, targets.query, params.subsample, params.seed, first
+        )
+        objective, params = replace(objective, coupling=drawn), replace(params, subsample=1.0)
+    backend = CpuBackend(plan.training_rows(), objective, params, scores, team, first_round=first)
+    return MeasuredBackend(backend, plan.loss_meter(team), team) if measures else backend

@@ -58,6 +58,8 @@ class Dataset:
 
     @property
     def task(self) -> Task:
+        if self.targets.query is not None or self.targets.is_censored:
+            return "survival" if self.targets.is_censored else "ranking"
         return "regression" if self.targets.classes is None else "classification"
 
     @lazy
@@ -245,6 +247,8 @@ def prepare(
     before = None if checkpoint is None else checkpoint.schema
     schema, first = first.learn_schema(settings.categorical_features, communicator, before)
     parts = [each.targets for each in checked]
+    if settings.task in ("ranking", "survival"):
+        parts = _alike(parts, settings.task)
     return Dataset(
         schema,
         (first, *(source.ready(schema) for source in rest)),
@@ -275,6 +279,23 @@ def _joined(
     if targets.weight is not None and not communicator.count((targets.weight != 1).any()):
         return replace(targets, weight=None)
     return targets
+
+
+def _alike(parts: list[Targets], task: Task) -> list[Targets]:
+    """Training and validation rows with the same fields, and queries that folds keep whole."""
+    training = parts[0]
+    if task == "survival" and len({part.upper is None for part in parts}) > 1:
+        return [replace(part, event=None, upper=part.upper_bounds) for part in parts]
+    if task == "survival":
+        return parts
+    if any(part.query is None for part in parts):
+        which = "" if training.query is None else "validation "
+        raise DataError(f"Ranking needs query: the id of each {which}row's query.")
+    if training.position is None and parts[-1].position is not None:
+        raise DataError("The validation rows have positions, but the training rows have none.")
+    if training.group is None and training.time is None:
+        training = replace(training, group=training.query)
+    return [training, *parts[1:]]
 
 
 def _recoded(targets: Targets, classes: np.ndarray) -> Targets:

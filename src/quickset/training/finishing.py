@@ -3,11 +3,13 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
 from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.model import Model
+from quickset.objectives.coupled import CoupledObjective
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.auto.fit import fit_automatically
 from quickset.training.calibration import calibrated, shift_to_true_shares
@@ -53,6 +55,8 @@ def finished(
 ) -> Model:
     """With its threshold, calibration and intervals. Validation rows stay fit to judge them."""
     settings = session.settings
+    if session.objective.couples_rows:
+        return _with_learnt(session, model, roles, held_out)
     if isinstance(settings.threshold, int | float):
         model = replace(model, threshold=float(settings.threshold))
     corrects = _corrects_shares(session.data, settings)
@@ -78,6 +82,22 @@ def finished(
         return calibrated(model, session.data, rows, raw, settings)
     except KeyboardInterrupt:  # which may carry the model of an inner fold
         raise Interrupted(model) from None
+
+
+def _with_learnt(
+    session: Session, model: Model, roles: np.ndarray, held_out: HeldOut | None
+) -> Model:
+    """What the loss fits beside the trees, such as a baseline hazard."""
+    data, objective = session.data, cast(CoupledObjective, session.objective)
+    if not objective.learns(data.targets):
+        return model
+    if held_out and objective.learns_from_held_out:
+        rows, raw = held_out()
+    else:
+        rows, raw = _scored(session, model, roles, TRAIN)
+    order = np.argsort(rows)  # as on any number of workers
+    coupling = objective.couple(data.targets.take(rows[order]), data.communicator)
+    return replace(model, learnt=dict(coupling.learnt(raw[order, 0])))
 
 
 def lacking_note(model: Model) -> str | None:

@@ -108,7 +108,8 @@ class Settings:
     # fmt: off
     loss: str | Function = _declared(
         AUTO, None,
-        "What to minimise: by default log loss for classes and squared error for numbers. "
+        "What to minimise: by default log loss for classes, squared error for numbers, "
+        "ranking_blend for ranking, and for survival cox or, with intervals, aft. "
         "A function takes (y, raw scores) and returns (gradients, hessians).",
         "Boosting", choices=(AUTO, *LOSSES), accepts_function=True)
     n_estimators: int | Auto = _declared(
@@ -241,6 +242,20 @@ class Settings:
         "The error beyond which the Huber loss is linear. 'auto' is 1.345 robust standard "
         "deviations of the target.",
         "Losses", 0, above_low=True, choices=(AUTO,), task="regression")
+    gain: str = _declared(
+        "exponential", None,
+        "What a row of relevance y is worth in NDCG: 2^y - 1, or with 'linear' y itself.",
+        "Losses", choices=("exponential", "linear"), task="ranking")
+    ndcg_at: int = _declared(
+        10, int, "How many of each query's first rows count in NDCG, MAP and MRR.",
+        "Losses", 1, task="ranking")
+    aft_distribution: str = _declared(
+        "normal", None,
+        "The noise in the log times under the aft loss; 'extreme' gives Weibull times.",
+        "Losses", choices=("normal", "logistic", "extreme"), task="survival")
+    aft_scale: float | Auto = _declared(
+        AUTO, float, "The scale of that noise; 'auto' fits it.",
+        "Losses", 0.001, 100, choices=(AUTO,), task="survival")
     match_totals: bool = _declared(
         True, bool,
         "With the poisson, gamma or tweedie loss, or rebalanced classes, shift the "

@@ -75,7 +75,9 @@ class Session:
             seed = data.communicator.gather(control.fresh_seed)[0]
             settings = replace(settings, random_state=seed)
         self.settings, self.n_threads = settings, thread_count(settings.n_jobs)
-        self.objective = objective_for(settings.given(), data.targets.classes).fitted_to(data)
+        self.objective = objective_for(
+            settings.given(), data.targets.classes, settings.task
+        ).fitted_to(data)
         self._check_data()
         if control.checkpoint is not None:
             self._check_checkpoint(control.checkpoint)
@@ -99,7 +101,10 @@ class Session:
             raise ParameterError(message, "loss")
 
     def _check_checkpoint(self, checkpoint: Model) -> None:
-        objective = self.objective
+        objective, before = self.objective, checkpoint.objective
+        if (objective.couples_rows or before.couples_rows) and type(objective) is not type(before):
+            message = f"The checkpoint has the {before.name} loss, so {objective.name} cannot go on"
+            raise ParameterError(f"{message} from its scores.", "loss")
         if (checkpoint.link, checkpoint.n_outputs) != (objective.link.name, objective.n_outputs):
             message = f"The checkpoint's scores do not suit the {objective.name} loss"
             raise ParameterError(f"{message}; it has the {checkpoint.link} link.", "loss")
@@ -168,6 +173,7 @@ class Session:
             "calibration": None,
             "residual_quantiles": None,
             "profile": None,
+            "learnt": {},
             "held_out_value": None,
             "params": self.params,
         }
@@ -179,13 +185,19 @@ class Session:
                 None if data.targets.score_offset is None else data.targets.score_offset[:, rows]
             )
             sample = Sample(data.targets.target[rows], weight, data.communicator, offset)
+            if objective.couples_rows:
+                objective = objective.among(data.targets.take(rows), data.communicator)
             is_optimal = settings.initial_score == "optimal"
             intercept = (objective.intercept if is_optimal else objective.neutral_intercept)(sample)
             start = Model(
                 data.schema, empty_forest(), intercept, objective.link.name, data.targets.classes
             )
             corrections["needs_offset"] = data.targets.has_offset
-        return Plan(data, objective, replace(start, **corrections), balanced, self.table, settings)
+            if objective.couples_rows:  # which the link and the classes do not tell
+                corrections["chosen"] = objective.chosen
+        return Plan(
+            data, self.objective, replace(start, **corrections), balanced, self.table, settings
+        )
 
     def threads_for(self, n_boosters: int) -> tuple[int, int]:
         """How many boosters to advance at once, and the threads of each."""

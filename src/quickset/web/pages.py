@@ -14,7 +14,7 @@ from quickset.web.forms import model_form, reading_form, values_from
 from quickset.web.jobs.job_folders import JobView
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
-from quickset.workflow.options import GRID_ONLY, SCORED_ROLES
+from quickset.workflow.options import GRID_ONLY, SCORED_ROLES, TASK_ROLES
 
 router = APIRouter(include_in_schema=False)
 COLUMNS_PER_PAGE = 50
@@ -22,6 +22,7 @@ SHOWN_CANDIDATES = 200
 # A longer model inherits its parameters, and folds cannot judge it.
 CONTINUED = (
     *SCORED_ROLES,
+    *TASK_ROLES,
     "group_column",
     "time_column",
     "ignored_columns",

@@ -18,7 +18,19 @@ if TYPE_CHECKING:
     from quickset.model.model import Model
     from quickset.reports.report import Report
 
-BRIEF_METRICS = ("log_loss", "auc", "error", "rmse", "mae", "r2")  # shown where they apply
+# Shown where they apply.
+BRIEF_METRICS = (
+    "log_loss",
+    "auc",
+    "error",
+    "rmse",
+    "mae",
+    "r2",
+    "ndcg",
+    "mrr",
+    "concordance",
+    "brier",
+)
 
 
 @dataclass(eq=False)

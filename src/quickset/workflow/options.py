@@ -22,7 +22,9 @@ ColumnKey = str | int  # a name, or a position from 0
 FilePath = str | os.PathLike[str]
 MAX_FOLDS = 1_000
 SCORED_ROLES = ("response", "weight_column", "offset_column", "exposure_column")
-ROLE_OPTIONS = (*SCORED_ROLES, "fold_column", "group_column", "time_column")
+TASK_ROLES = ("query_column", "position_column", "event_column", "upper_column")
+JUDGED_ROLES = ("response", "weight_column", "query_column", "event_column", "upper_column")
+ROLE_OPTIONS = (*SCORED_ROLES, *TASK_ROLES, "fold_column", "group_column", "time_column")
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,19 @@ class RunOptions:
     exposure_column: ColumnKey | None = _text(
         "column", "The column of exposure, such as years insured, for a loss with the log link.",
         "Data")
+    query_column: ColumnKey | None = _text(
+        "column", "Rank the rows that have the same value here. The response is their relevance.",
+        "Ranking and survival")
+    position_column: ColumnKey | None = _text(
+        "column", "For ranking, where each row was shown. Its effect is left out of the scores.",
+        "Ranking and survival")
+    event_column: ColumnKey | None = _text(
+        "column", "For survival: 1 if the response is the time of the event, 0 if that is to come.",
+        "Ranking and survival")
+    upper_column: ColumnKey | None = _text(
+        "column",
+        "For survival: the event came between the response and this time; blank if it is to come.",
+        "Ranking and survival")
 
     validation: Any = _text(
         "table", "Other rows, with the same columns, to judge the model on.", "Validation")

@@ -19,6 +19,7 @@ from quickset.workflow.options import (
     OPTIONS,
     READ_OPTIONS,
     SCORED_ROLES,
+    TASK_ROLES,
     Command,
     RunOptions,
     changed_options,
@@ -82,6 +83,7 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
         checkpoint = _checkpoint(options, workspace)
         options = _continuing(checkpoint, options)
         params = _inherited(checkpoint, params) | params
+    _check_task(options)
     params = with_drawn_seed(params)
     if options.response is None:
         raise ParameterError("Give the response: the column to predict.", "response")
@@ -149,6 +151,17 @@ def _check_judging(options: RunOptions) -> None:
         raise ParameterError("overwrite_checkpoint needs a checkpoint.", "overwrite_checkpoint")
 
 
+def _check_task(options: RunOptions) -> None:
+    names = ("query_column", "event_column", "upper_column", "classification")
+    if len(given := [name for name in names if getattr(options, name) is not None]) > 1:
+        raise ParameterError(f"Give either {given[0]} or {given[1]}, not both.", given[1])
+    if options.report_by and given and given != ["classification"]:
+        message = f"report_by sets expected values against actual ones, and {given[0]} gives none."
+        raise ParameterError(message, "report_by")
+    if options.position_column is not None and options.query_column is None:
+        raise ParameterError("position_column needs query_column.", "position_column")
+
+
 def _checkpoint(options: RunOptions, workspace: Workspace | None) -> Model:
     try:
         return open_model(options.checkpoint, workspace)
@@ -164,6 +177,12 @@ def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
         raise ParameterError(f"The checkpoint is a {task}, and must stay one.", "classification")
     roles = zip(SCORED_ROLES, vars(checkpoint.roles).values(), strict=False)
     remembered = {name: column for name, column in roles if getattr(options, name) is None}
+    if checkpoint.objective.couples_rows:
+        if all(getattr(options, name) is None for name in TASK_ROLES):
+            remembered |= {
+                n: getattr(checkpoint.roles, n.removesuffix("_column")) for n in TASK_ROLES
+            }
+        return replace(options, **remembered)
     return replace(options, classification=is_classifier, **remembered)
 
 

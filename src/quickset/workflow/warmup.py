@@ -37,6 +37,9 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
     }
     for loss in losses_of("regression"):
         jobs[f"the {loss} loss"] = partial(_fit, "fee_share", loss=loss)
+    jobs["ranking"] = partial(_fit, "fee_share", query_column="months")
+    for loss in losses_of("survival"):
+        jobs[f"the {loss} loss"] = partial(_fit, "fee_share", event_column="left", loss=loss)
     return jobs
 
 
@@ -47,6 +50,8 @@ def _fit(response: str, **options: Any) -> Run:
         table["note"] = np.array([f"a customer for {count} months" for count in table["months"]])
     if response == "fee_share":  # above 0 and at most 1, as suits every loss
         table[response] = table["monthly_fee"] / table["monthly_fee"].max()
+    if "event_column" in options:
+        table["left"] = np.arange(N_ROWS) % 2
     run = train(table, response, **options)
     if run.was_interrupted:
         raise KeyboardInterrupt

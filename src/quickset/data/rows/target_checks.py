@@ -10,7 +10,7 @@ import numpy as np
 from quickset.data.rows.index_order import IndexOrders
 from quickset.data.rows.labels import Labels, classes_of
 from quickset.data.rows.source import Part
-from quickset.data.targets import FIELDS, Targets, labels_of, numbers_of
+from quickset.data.targets import FIELDS, Targets, labels_of, lower_bounds, numbers_of
 from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import SHOWN, DataError, listing
 from quickset.runtime.limits import MAX_CLASSES, MAX_ROWS
@@ -56,6 +56,8 @@ def read_targets(
         problem = f"The {which}{problem}"
         reject_rows(is_bad, problem, lambda rows: (first + rows).tolist(), communicator)
 
+    if "upper" in columns:
+        columns["target"] = lower_bounds(columns["target"], columns["upper"])
     _check_values(columns, has_classes, reject)
     counts = Targets(**columns).rows_that_count()
     if any(communicator.gather(counts is not None)):
@@ -140,14 +142,28 @@ def _check_values(
         if isinstance(values, Labels):
             reject(values.codes < 0, missing)
             continue
+        if FIELDS[name].may_be_open:
+            continue
         reject(np.isnan(values), missing)
         reject(np.abs(values) > LARGEST_NUMBER, f"{title} is infinite or too large")
         if FIELDS[name].is_size:
             reject(values < 0, f"{title} is negative")
+    check_times(Targets(**columns), reject)
     if "exposure" in columns and not has_classes:
         counts = columns.get("weight", 1.0) > 0
         is_impossible = (columns["exposure"] == 0) & (columns["target"] != 0) & counts
         reject(is_impossible, "target is not zero although the exposure is")
+
+
+def check_times(targets: Targets, reject: Callable[[np.ndarray, str], None]) -> None:
+    """Of censored targets. Rows without one are let pass."""
+    if targets.is_censored:
+        reject(targets.target < 0, "time is negative")
+    if targets.event is not None:
+        is_bad = (targets.event != 0) & (targets.event != 1) & ~np.isnan(targets.target)
+        reject(is_bad, "event is neither 0 nor 1")
+    if targets.upper is not None:
+        reject(targets.target > targets.upper, "lower bound is above the upper")
 
 
 def checked_classes(found: np.ndarray, n_rows: int, declared: int | None) -> np.ndarray:

@@ -32,7 +32,7 @@ LINKS: dict[str, Link] = {
 }  # fmt: skip
 OTHER_LINKS = ("MultiClassOneVsAll", "RMSEWithUncertainty")
 MULTI_LABEL = ("MultiLogloss", "MultiCrossEntropy")
-SURVIVAL = ("Cox", "SurvivalAft")
+SURVIVAL = ("Cox",)  # SurvivalAft gives log times, not risks
 RANKING = ("Yeti", "Pair", "Query", "LambdaMart", "Stochastic", "GroupQuantile")  # how names start
 PREDICTION_TYPES = {LOGIT: "Probability", SOFTMAX: "Probability", LOG: "Exponent"}
 ABSENT_CLASS = -700.0  # the raw score of a class that no training row had

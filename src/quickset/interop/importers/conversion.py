@@ -41,6 +41,7 @@ def converted(foreign: ForeignModel) -> Model:
         link=foreign.link.name,
         classes=foreign.classes,
         threshold=foreign.threshold,
+        chosen={"task": foreign.special_task} if foreign.special_task else {},
     )
     validate(model)
     if not foreign.splits_have_statistics:

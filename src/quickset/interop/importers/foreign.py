@@ -14,7 +14,7 @@ from quickset.runtime.limits import MAX_CLASSES, MAX_COLUMNS
 
 ABOVE_HALF = float(np.nextafter(0.5, 1))  # most libraries give an exact tie to the first class
 
-# What the source was trained for. A model of the last four gives numbers, as a regression does.
+# What the source was trained for. Survival is for a model that gives risks.
 SourceTask = Literal[
     "classification", "regression", "ranking", "survival", "multi_target", "multi_label"
 ]

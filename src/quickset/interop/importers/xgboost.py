@@ -34,7 +34,10 @@ LINKS: dict[str, Link] = {
     "reg:quantileerror": IDENTITY, "reg:expectileerror": IDENTITY,
     "rank:pairwise": IDENTITY, "rank:ndcg": IDENTITY, "rank:map": IDENTITY,
 }  # fmt: skip
-SPECIAL_TASKS: dict[str, Any] = {"rank": "ranking", "survival": "survival"}  # by objective prefix
+SPECIAL_TASKS: dict[str, Any] = {
+    "rank": "ranking",
+    "survival:cox": "survival",
+}  # AFT gives times, not risks
 DELETED = 2**31 - 1  # the feature of a pruned node
 FIRST_VERSION_WITH_LEVELS = [3, 1]
 FIRST_VERSION_SORTING = [3, 4]  # each row's quantiles
@@ -137,7 +140,7 @@ def _read(document: dict[str, Any], hints: Hints, estimator: dict[str, Any] | No
     if link is SOFTMAX or (objective == "binary:logistic" and n_outputs == 1):
         foreign.classes = np.arange(max(2, n_outputs))
     foreign.absent_is_missing = True
-    foreign.special_task = SPECIAL_TASKS.get(objective.partition(":")[0])
+    foreign.special_task = SPECIAL_TASKS.get("rank" if objective.startswith("rank:") else objective)
     _find_categories(foreign, document, model, hints)
     if estimator is not None:
         _as_its_estimator(foreign, estimator)

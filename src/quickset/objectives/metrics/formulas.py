@@ -122,3 +122,26 @@ def is_covered(y: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
 def coverage(rows: Outcomes) -> Any:
     assert rows.quantiles is not None
     return rows.mean(is_covered, rows.actual, rows.quantiles)
+
+
+def ndcg(rows: Outcomes) -> Any:
+    return rows.by_query.mean(rows.by_query.ndcgs())
+
+
+def mean_average_precision(rows: Outcomes) -> Any:
+    return rows.by_query.mean(rows.by_query.average_precisions())
+
+
+def mrr(rows: Outcomes) -> Any:
+    return rows.by_query.mean(rows.by_query.reciprocal_ranks())
+
+
+def concordance(rows: Outcomes) -> Any:
+    ordered, paired = rows.censored.pairs_as_earlier.sum(axis=1)
+    return ordered / paired
+
+
+def brier(rows: Outcomes) -> Any:
+    return (
+        rows.mean(np.asarray, rows.censored.brier_scores()) if rows.censored.has_curves else np.nan
+    )

@@ -151,3 +151,25 @@ def actual_over_expected(rows: Outcomes) -> np.ndarray:
 def coverage(rows: Outcomes) -> np.ndarray:
     assert rows.quantiles is not None
     return _of_mean(rows, formulas.is_covered(rows.actual, rows.quantiles))
+
+
+def ndcg(rows: Outcomes) -> np.ndarray:
+    return rows.by_query.influences(rows.by_query.ndcgs())
+
+
+def mean_average_precision(rows: Outcomes) -> np.ndarray:
+    return rows.by_query.influences(rows.by_query.average_precisions())
+
+
+def mrr(rows: Outcomes) -> np.ndarray:
+    return rows.by_query.influences(rows.by_query.reciprocal_ranks())
+
+
+def concordance(rows: Outcomes) -> np.ndarray:
+    ordered, paired = rows.censored.pairs_as_earlier + rows.censored.pairs_as_later()
+    return (ordered - formulas.concordance(rows) * paired) / (paired.sum() / 2)
+
+
+def brier(rows: Outcomes) -> np.ndarray:
+    """It takes the chances of being censored as known."""
+    return _of_mean(rows, rows.censored.brier_scores())

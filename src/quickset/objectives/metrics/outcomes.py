@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from quickset.objectives.metrics.by_query import QueryScores
+from quickset.objectives.metrics.censored import CensoredScores
 from quickset.objectives.metrics.ranking import Ranking
 from quickset.objectives.objective import Objective, Sample
 from quickset.runtime.communicator import ALONE
@@ -41,6 +43,15 @@ class Outcomes:
         None  # (1 or outputs, rows), log exposure included; not for it alone
     )
     group: np.ndarray | None = None  # codes of rows that are not independent
+    targets: Any = None  # all that is known of the rows, such as their queries
+
+    @cached_property
+    def by_query(self) -> QueryScores:
+        return QueryScores(self.objective, self.targets, self.expected, self.weight)
+
+    @cached_property
+    def censored(self) -> CensoredScores:
+        return CensoredScores(self.objective, self.targets, self.expected, self.weight)
 
     def mean(self, formula: Callable[..., np.ndarray], *columns: np.ndarray) -> np.float64:
         """The weighted mean over the rows of `formula(*columns)`."""

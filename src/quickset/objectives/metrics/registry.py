@@ -56,6 +56,16 @@ METRICS = {
     "actual_over_expected": Metric("Actual / expected", None, "Total target over total predicted."),
     "coverage": Metric("Coverage", None,
                        "Share of rows at or below the quantile, or between the outer two.", SHARE),
+    "ndcg": Metric("NDCG", True,
+                   "Discounted gain of a query's first ndcg_at rows, over the best.", SHARE),
+    "mean_average_precision": Metric("MAP", True,
+                                     "Average precision of a query's first ndcg_at rows.", SHARE),
+    "mrr": Metric("MRR", True,
+                  "Mean of 1 / the rank of a query's first relevant row, up to ndcg_at.", SHARE),
+    "concordance": Metric("Concordance", True,
+                          "Share of pairs in which the higher risk had the event first.", SHARE),
+    "brier": Metric("Brier score", False,
+                    "Squared error of the survival curves, averaged over time."),
 }
 # fmt: on
 FOLLOWABLE = tuple(name for name, metric in METRICS.items() if metric.higher_is_better is not None)

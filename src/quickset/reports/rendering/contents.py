@@ -115,7 +115,8 @@ def _scores(results: Results) -> Section:
     caption = "Round 0 has no trees."
     if results.classes:
         caption += " The error is 1 - the probability of the true class."
-    blocks.append(Chart("MSE by round", figures.history_figure(results.histories), caption))
+    if results.mse_history:
+        blocks.append(Chart("MSE by round", figures.history_figure(results.histories), caption))
     if results.main_metric != "rmse" and results.histories[0].loss:
         figure = figures.history_figure(results.histories, "loss")
         blocks.append(Chart("Loss by round", figure, "What training minimised."))
@@ -167,6 +168,16 @@ def _probabilities(scores: Scores, classes: list[str]) -> Section:
 
 def _fit(scores: Scores) -> Section:
     tables, blocks = scores.tables, list[Chart | Grid]()
+    if "ndcg" in tables:
+        caption = "Over the queries that have a relevant row."
+        blocks.append(Chart("NDCG by cutoff", figures.ndcg_figure(tables["ndcg"]), caption))
+    if "survival" in tables:
+        caption = "Groups of rising risk: lines are predicted, and dots are Kaplan-Meier estimates."
+        blocks.append(
+            Chart("Survival curves", figures.survival_figure(tables["survival"]), caption)
+        )
+    if "ndcg" in scores.metrics or "concordance" in scores.metrics:
+        return Section("curves", "Fit", scores.name, blocks, 1)
     if "quantiles" in tables:
         blocks.append(grids.quantiles_grid(tables["quantiles"]))
     else:

@@ -140,6 +140,24 @@ def lorenz_figure(table: Columns) -> Figure:
     return figure([_guide([0, 1], [0, 1]), *curves], x, axis("share of the target", **SHARE))
 
 
+def ndcg_figure(table: Columns) -> Figure:
+    line = _line(table["at"], table["ndcg"], "NDCG", mode="lines+markers")
+    return figure(
+        [line], axis("first rows of a query", type="log", tickvals=table["at"]), axis("NDCG")
+    )
+
+
+def survival_figure(table: Columns) -> Figure:
+    traces = []
+    for colour, group in enumerate(dict.fromkeys(table["group"])):
+        rows = [row[1:] for row in zip(*table.values(), strict=True) if row[0] == group]
+        time, predicted, observed = map(list, zip(*rows, strict=True))
+        dots = {"mode": "markers", "marker": {"size": 4, "color": COLOURS[colour]}}
+        traces.append(_line(time, predicted, f"group {group}", colour))
+        traces.append(_line(time, observed, "Kaplan-Meier", colour, showlegend=False) | dots)
+    return figure(traces, axis("time"), axis("without the event", range=[0, 1.03], **SHARE))
+
+
 def residuals_figure(table: Columns) -> Figure:
     bars = {"type": "bar", "x": table["residual"], "y": table["share"], "name": "rows"}
     return figure([bars], axis("actual - predicted"), axis("rows", **SHARE), bargap=0.08)

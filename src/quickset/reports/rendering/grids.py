@@ -12,7 +12,7 @@ from quickset.reports.results import Columns, ConfusionMatrix, Results
 
 MOST_MATRIX_CLASSES = 50
 LISTED_CLASSES = 20
-FOLD_METRICS = ("auc", "average_precision", "error", "mae", "r2", "mse", "gini")
+FOLD_METRICS = ("auc", "average_precision", "error", "mae", "r2", "mse", "gini", "mrr", "brier")
 MEASURES = {  # the heading and the meaning of each measure of importance
     "gain": ("Gain", "the gain of each column's splits, which fitting noise also earns"),
     "held_out": ("Held-out value", "how far the loss on held-out rows rises without each column"),
@@ -69,13 +69,20 @@ def folds_grid(results: Results) -> Grid:
 
 
 def history_grid(results: Results, most_rows: int) -> Grid:
-    length = len(results.mse_history)
+    has_mse = bool(results.mse_history)
+    columns = [h.mse if has_mse else h.loss or [] for h in results.histories]
+    length = len(columns[0])
     rows = [
-        [number(i) if i else "0 (no trees)", *(number(h.mse[i], 6) for h in results.histories)]
+        [number(i) if i else "0 (no trees)", *(number(each[i], 6) for each in columns)]
         for i in thinned(length, most_rows)
     ]
     caption = "" if length <= most_rows else f"{most_rows:,} of the {length:,} in mse_history."
-    return Grid("MSE by round", ["Round", *(h.rows for h in results.histories)], rows, caption)
+    header = ["Round", *(h.rows for h in results.histories)]
+    return (
+        Grid("MSE by round", header, rows, caption)
+        if has_mse
+        else Grid("Loss by round", header, rows)
+    )
 
 
 def _error(wrong: float, total: float) -> str:

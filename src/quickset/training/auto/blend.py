@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS
-from quickset.engine.cpu import CpuLossMeter
 from quickset.model.derived import Derived
 from quickset.model.forest import Forest, averaged
 from quickset.model.model import Model
@@ -39,7 +38,7 @@ class Blend:
         }
         # It describes the whole blend, but its table is only the first member's.
         self.plan = plan = replace(members[0].plan, start=joined, cross_fitted=fitted)
-        self._meter = CpuLossMeter(plan.training_rows(), plan.objective, team) if measures else None
+        self._meter = plan.loss_meter(team) if measures else None
         self._sums = [] if self._meter is None else [self._meter(start)]
 
     @property

@@ -8,10 +8,10 @@ import numpy as np
 
 from quickset.data.matrix import Matrix
 from quickset.engine.backend import VALIDATE
-from quickset.engine.cpu import CpuLossMeter
 from quickset.model.model import Model
 from quickset.model.outputs import predictions
 from quickset.model.prediction import raw_scores, staged_raw_scores
+from quickset.runtime.communicator import ALONE
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan
 from quickset.training.copies import copies_in
@@ -82,18 +82,21 @@ def pooled_history(folds: Sequence[FoldModel], n_rounds: int = 0) -> History:
         target = targets.target[fold.rows]
         weight = np.ones(len(target)) if targets.weight is None else targets.weight[fold.rows]
         whole += weight.sum()
+        if objective.couples_rows and len(target):
+            objective = objective.among(targets.take(fold.rows), ALONE)
         for place, count in enumerate(rounds if len(target) else ()):
             (raw,) = fold.scores([count])
             squares = objective.squared_errors(predictions(fold.model, raw), target)
             sums[:, place] += (weight * [objective.losses_at(target, raw.T), squares]).sum(axis=1)
     every = np.arange((n_rounds or last) + 1)
     curves = (between(rounds, each / whole, every) for each in sums)
-    return dict(zip(("validation_loss", "validation_mse"), curves, strict=True))
+    names = ("validation_loss", "validation_mse")[: 2 - objective.couples_rows]
+    return dict(zip(names, curves, strict=False))
 
 
 def replayed_history(plan: Plan, model: Model) -> History:
     """The errors after each round, as the finished model scores them."""
-    data, meter = plan.data, CpuLossMeter(plan.training_rows(), plan.objective, Team(1))
+    data, meter = plan.data, plan.loss_meter(Team(1))
     offset = 0.0 if data.targets.score_offset is None else data.targets.score_offset
     plain = replace(model, prior_shift=None, needs_offset=False)
     stages = [

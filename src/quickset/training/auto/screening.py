@@ -54,7 +54,7 @@ def screened(folds: Sequence[FoldModel]) -> Screening:
     groups = [group for group in np.split(ranked, cuts) if len(group)]
     width = max(len(ranked), 4 * folds[0].model.n_outputs)
     n_rows = min(MOST_ROWS, max(FEWEST_ROWS, MOST_VALUES // width)) // len(folds)
-    if not groups:
+    if not groups or folds[0].plan.objective.couples_rows:  # no row has a loss of its own
         none = np.zeros(len(schema), bool)
         return Screening(np.zeros(len(schema)), none, none, 0.0)
     sums = np.sum([_shuffled_sums(fold, np.sort(ranked), groups, n_rows) for fold in folds], axis=0)

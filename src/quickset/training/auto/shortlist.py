@@ -52,6 +52,7 @@ def _centred_gradients(session: Session, plan: Plan) -> np.ndarray:
     scores = np.broadcast_to(session.scores(plan.start), (objective.n_outputs, len(data)))
     target = data.targets.target
     outputs = objective.outputs_by_worth(Sample(target[trains], None, data.communicator))
+    objective = objective.among(data.targets.take(trains), data.communicator)
     gradients = objective.derivatives_at(target[trains], scores[:, trains])[0][
         outputs[:MOST_OUTPUTS]
     ]

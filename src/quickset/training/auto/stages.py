@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS, Backend
-from quickset.engine.cpu import CpuLossMeter
 from quickset.model.forest import Forest, join_forests, node_depths
 from quickset.runtime.team import Team
 from quickset.training.auto.held_out import FoldModel
@@ -56,7 +55,7 @@ class Stages:
         """`held` has validation rows. `whole`, if given, trains on them too for the last stage."""
         self._session, self._plan, self._whole, self._budget = session, held, whole, budget
         self._measures, self._team = measures, Team(session.threads_for(1)[1])
-        self._meter = CpuLossMeter(held.training_rows(), held.objective, self._team)
+        self._meter = held.loss_meter(self._team)
         self._weights, self._most = held.measured_weights()[::2], budget.staged_rounds
         self._forests: list[Forest] = []
         self._sums: list[np.ndarray] = []

@@ -64,12 +64,14 @@ def _picks(session: Session, trials: Sequence[Trial]) -> list[int] | None:
     rows, scores = zip(*(pooled_scores(trial.folds) for trial in trials), strict=True)
     if not everyone.count(len(rows[0])):
         return None
-    target = targets.target[rows[0]]
-    weight = 1.0 if targets.weight is None else targets.weight[rows[0]]
+    order = np.argsort(rows[0])  # as on any number of workers
+    own, scores = targets.take(rows[0][order]), tuple(each[order] for each in scores)
+    objective, target = session.objective.among(own, everyone), own.target
+    weight = 1.0 if own.weight is None else own.weight
     picks, total = [0] * len(trials), np.zeros(scores[0].shape)
     for count in range(1, N_PICKS + 1):
         means = ((total + each).T / count for each in scores)
-        losses = [everyone.total(weight * session.objective.losses_at(target, m)) for m in means]
+        losses = [everyone.total(weight * objective.losses_at(target, m)) for m in means]
         best = losses.index(min(losses))
         picks[best] += 1
         total += scores[best]

@@ -104,6 +104,7 @@ class Additions:
             np.broadcast_to(scores, (objective.n_outputs, len(data))),
             data.targets.target,
         )
+        objective = objective.among(data.targets.take(rows), data.communicator)
         gradients, hessians = objective.derivatives_at(target[rows], scores[:, rows])
         weight: Any = 1.0
         if balanced.weight is not None:

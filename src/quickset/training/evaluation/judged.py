@@ -46,6 +46,7 @@ class Judged:
             exposure=targets.exposure,
             offset=None if targets.offset is None else targets.score_offset,
             probabilities=self.predicted if objective.outputs_compete else None,
+            targets=targets,
             **{"actual": y} | found,
         )
 

@@ -89,7 +89,7 @@ def _named(name: str, rows: Judged) -> float:
 
 
 def _check_names(settings: Settings, objective: Objective) -> None:
-    names = {*objective.metric_names}
+    names = {*objective.metric_names} - {"brier"}  # which needs curves, made only after boosting
     names |= {"mape"} if "mae" in names else {"auc"} if objective.outputs_compete else set()
     usable = ["loss", *(name for name in FOLLOWABLE if name in names)]
     for each in settings.metrics:

@@ -60,5 +60,8 @@ def _replayed(model: Model, rows: OtherSet, settings: Settings) -> History:
     stages = staged_raw_scores(model, rows.features, offset=offset, n_jobs=settings.n_jobs)
     columns = np.transpose([scores(start), *map(scores, stages)]).copy()
     keys = [f"validation_{name}" for name in ("loss", "mse", *(each.name for each in metrics))]
+    if objective.couples_rows:
+        del keys[1]
+        columns = np.delete(columns, 1, axis=0)
     also = [name for name in RECORDED if name in settings.metrics]
     return with_recorded(dict(zip(keys, columns, strict=True)), also)

@@ -44,16 +44,16 @@ class JobWatcher(Watcher):
     def advanced(self, progress: Progress) -> None:
         self.status.done, self.status.total = progress.iteration, progress.total
         if progress.stage:  # a trial of the default fit
-            return self._plot(progress.stage, progress, "validation_mse")
+            return self._plot(progress.stage, progress, "validation")
         for rows in ("validation", "training"):
-            self._plot(rows, progress, f"{rows}_mse")
+            self._plot(rows, progress, rows)
 
     def tried(self, params: Mapping[str, Any], progress: Progress) -> None:
         name = ", ".join(f"{key} {setting(value)}" for key, value in params.items())
         with self._lock:
             if progress.iteration > self.furthest[0]:
                 self.furthest = progress.iteration, params
-            self._plot(name, progress, "validation_mse")
+            self._plot(name, progress, "validation")
 
     def scored(self, candidate: Candidate) -> None:
         with self._lock:
@@ -74,9 +74,10 @@ class JobWatcher(Watcher):
             self.status.seconds = self._saved - self._started
             self.folder.save_status(self.status)
 
-    def _plot(self, name: str, progress: Progress, score: str) -> None:
+    def _plot(self, name: str, progress: Progress, rows: str) -> None:
         """A full curve drops every other point, and then takes them half as often."""
-        value, curves = progress.scores.get(score, math.nan), self.status.curves
+        scores, curves = progress.scores, self.status.curves
+        value = scores.get(f"{rows}_mse", scores.get(f"{rows}_loss", math.nan))
         if not math.isfinite(value):
             return
         if name not in curves or progress.iteration <= curves[name]["rounds"][-1]:

@@ -93,10 +93,12 @@ def _grid(
 def _ranking_metric(wanted: str | None, rows: RunRows, space: Space) -> str:
     """Deviances of different losses do not compare, so those are judged as the task's default."""
     defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
-    plain = objective_for(defaults, rows.data.targets.classes)
+    plain = objective_for(defaults, rows.data.targets.classes, rows.data.task)
     losses_differ = bool(SHAPES_OF_LOSS & space.axes.keys())
     objective = (
-        plain if losses_differ else objective_for(defaults | space.fixed, rows.data.targets.classes)
+        plain
+        if losses_differ
+        else objective_for(defaults | space.fixed, rows.data.targets.classes, rows.data.task)
     )
     if wanted is None:
         return plain.main_metric if objective.main_metric == plain.main_metric else "deviance"

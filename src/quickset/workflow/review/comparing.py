@@ -44,6 +44,9 @@ def compare_on(
     offset: str | float | None = None,
     exposure: str | float | None = None,
     n_jobs: int | None = None,
+    query_column: str | None = None,
+    event_column: str | None = None,
+    upper_column: str | None = None,
 ) -> Comparison:
     if len(models) < 2:
         raise ParameterError(f"Give two or more models to compare, not {len(models)}.", "models")
@@ -58,6 +61,7 @@ def compare_on(
     usual_weight = None if weight_column else _shared(weights, "weight_column")
     # An offset is for the models that were trained with one, if any was.
     is_for_all = not any(model.needs_offset for model in models.values())
+    named = {"query": query_column, "event": event_column, "upper": upper_column}
     judged, notes = {}, []
     for name, model in models.items():
         extras: dict[str, Any] = {"offset": offset, "exposure": exposure}
@@ -65,7 +69,13 @@ def compare_on(
             model, n_jobs=n_jobs, **extras if is_for_all or model.needs_offset else {}
         )
         evaluation, own_notes = evaluation_on(
-            scoring, source, response, weight_column, usual_weight, group_column=group_column
+            scoring,
+            source,
+            response,
+            weight_column,
+            usual_weight,
+            group_column=group_column,
+            task_columns=named,
         )
         judged[name] = model, evaluation
         notes += own_notes

@@ -1,6 +1,6 @@
 """`quickset.evaluate`: judging a model on new rows that have the response."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,10 @@ from quickset.data.files import read_table
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
+from quickset.data.rows.target_checks import check_times, reject_rows
 from quickset.data.schema.encoding import encode, take_rows
 from quickset.data.schema.frame_text import typed
-from quickset.data.targets import Targets, codes_of, labels_of, numbers_of
+from quickset.data.targets import Targets, codes_of, labels_of, lower_bounds, numbers_of
 from quickset.model.model import Model
 from quickset.reports.drift import DriftCounter
 from quickset.reports.evaluation import NEW_DATA, Evaluation
@@ -29,9 +30,10 @@ DRIFT_ROWS = 20_000
 def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **columns: Any) -> Report:
     """The report of an estimator or a model file on a frame or a file.
 
-    `response`, `weight_column`, `offset` and `exposure` default to the columns of training; `by`
-    lists columns to compare actual and expected by. `importance` may be 'permutation' or 'shap',
-    to rank the columns by that measure on these rows.
+    `response`, `weight_column`, `offset`, `exposure`, `query_column`, `event_column` and
+    `upper_column` default to the columns of training; `by` lists columns to compare actual and
+    expected by. `importance` may be 'permutation' or 'shap', to rank the columns by that measure
+    on these rows.
     """
     extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
     scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
@@ -47,10 +49,16 @@ def report_on(
     by: Sequence[str] = (),
     effects: bool = True,
     importance: str | None = None,
+    query_column: str | None = None,
+    event_column: str | None = None,
+    upper_column: str | None = None,
 ) -> Report:
     model, by = scoring.model.head(scoring.n_iterations), [by] if isinstance(by, str) else by
     response = model.roles.response if response is None else response
-    rows, notes = evaluation_on(scoring, source, response, weight_column, model.roles.weight, by)
+    named = {"query": query_column, "event": event_column, "upper": upper_column}
+    rows, notes = evaluation_on(
+        scoring, source, response, weight_column, model.roles.weight, by, task_columns=named
+    )
     by = columns_named(getattr(rows.table, "names", model.schema.names), by, "report_by")
     report = build_report(model, [rows], by=by, effects=effects, notes=notes, importance=importance)
     if model.profile is None:
@@ -69,6 +77,7 @@ def evaluation_on(
     usual_weight: str | None,
     by: Sequence[str] = (),
     group_column: str | None = None,
+    task_columns: Mapping[str, str | None] | None = None,
 ) -> tuple[Evaluation, list[str]]:
     """The rows, and notes on them. `usual_weight` is used if the data has it and none is named."""
     model = scoring.model
@@ -103,13 +112,38 @@ def evaluation_on(
         group = labels_of(table[others[-1]], group_column)[1]
         if (group < 0).any():
             raise DataError(f"The group column {group_column!r} has missing values.")
+    others += (own := _task_columns(model, table, task_columns or {})).values()
+    fields = {
+        field: labels_of(table[name], name)[1]
+        if field == "query"
+        else numbers_of(typed(table[name], name, model.schema.spelling), name)
+        for field, name in own.items()
+    }
+    if "query" in fields:
+        reject_rows((fields["query"] < 0) & ~np.isnan(target), "The query is missing")
+    if "upper" in fields:
+        target = lower_bounds(target, fields["upper"])
+    check_times(Targets(target, **fields), lambda is_bad, what: reject_rows(is_bad, f"The {what}"))
     features, extras = scoring.inputs(table, others)
     notes += filter(None, [scoring.unseen_note])
     by_row = {k: np.broadcast_to(v, len(table)) for k, v in extras.items() if v is not None}
-    targets = Targets(target, weight, group=group, **by_row)
+    targets = Targets(target, weight, group=group, **fields, **by_row)
     return Evaluation(
         NEW_DATA, targets, table=table if by and model.schema.named else features
     ), notes
+
+
+def _task_columns(model: Model, table: Table, given: Mapping[str, str | None]) -> dict[str, str]:
+    """By field of Targets, what a ranking or survival model is judged by besides the response."""
+    task, named = model.objective.task, {field: name for field, name in given.items() if name}
+    fields = {"ranking": ["query"], "survival": ["event", "upper"]}.get(task, [])
+    for field in set(named) - set(fields):
+        raise ParameterError(f"{field}_column does not apply to {task}.", f"{field}_column")
+    named = named or {field: name for field in fields if (name := getattr(model.roles, field))}
+    if fields and len(named) != 1:
+        options = " or ".join(f"{field}_column" for field in fields)
+        raise ParameterError(f"To judge a {task} model, give {options}.", f"{fields[0]}_column")
+    return {field: column_named(table.names, n, f"{field}_column") for field, n in named.items()}
 
 
 def _labels(model: Model, table: Table, name: str) -> Vector:

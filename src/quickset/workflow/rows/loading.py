@@ -14,9 +14,10 @@ from quickset.data.rows.file_rows import TableRows
 from quickset.data.rows.target_checks import reject_rows
 from quickset.data.schema import Schema
 from quickset.data.schema.frame_text import typed
-from quickset.data.targets import FIELDS, Targets, labels_of, numbers_of
+from quickset.data.targets import FIELDS, Targets, labels_of, lower_bounds, numbers_of
 from quickset.model.model import Model
 from quickset.model.new_levels import with_schema
+from quickset.objectives.coupled.queries import is_below_peak
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.dataset import Dataset, prepare
@@ -24,6 +25,7 @@ from quickset.training.parameters import PARAMETERS, Settings, Task
 from quickset.workflow.options import (
     MAX_FOLDS,
     SCORED_ROLES,
+    TASK_ROLES,
 )
 from quickset.workflow.references import Source, columns_named
 from quickset.workflow.request import Request
@@ -92,8 +94,14 @@ def load_rows(request: Request, place: Place) -> RunRows:
 
 def _check_holdout_is_unseen(rows: RunRows, checkpoint: Model) -> None:
     """A checkpoint that had this very holdout scores on it what its history says."""
-    recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
-    found = metrics_of(checkpoint, rows.held_out(checkpoint, None))["mse"]
+    held, objective = rows.held_out(checkpoint, None), checkpoint.objective
+    if objective.couples_rows:
+        recorded = checkpoint.history.get("validation_loss", [math.nan])[-1]
+        objective = objective.among(held.targets, rows.data.communicator)
+        found = objective.losses_at(held.targets.target, np.atleast_2d(held.predictions))[0]
+    else:
+        recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
+        found = metrics_of(checkpoint, held)["mse"]
     if not math.isclose(recorded, found or 0.0, rel_tol=1e-4):
         warn_in_notes(
             rows.notes,
@@ -151,7 +159,7 @@ def _read_validation(
 
 def _scored(columns: Columns) -> Columns:
     """Those that validation rows need too."""
-    return {role: columns[role] for role in SCORED_ROLES if role in columns}
+    return {role: columns[role] for role in (*SCORED_ROLES, *TASK_ROLES) if role in columns}
 
 
 def _role_columns(
@@ -164,9 +172,12 @@ def _role_columns(
         told = request.checkpoint.schema.spelling.updated(told)
 
     def column(name: str) -> Vector:
+        if name == columns["response"] and (upper := columns.get("upper_column")):
+            bounds = (numbers_of(typed(table[each], each, told), each) for each in (name, upper))
+            return Vector("number", lower_bounds(*bounds))
         if name == columns["response"]:
             return without_missing_class(typed(table[name], name, told), classes)
-        is_label = name in (columns.get("group_column"), columns.get("fold_column"))
+        is_label = name in map(columns.get, ("group_column", "fold_column", "query_column"))
         return table[name] if is_label else typed(table[name], name, told)
 
     return table.replacing(dict(enumerate(map(column, table.names))))
@@ -188,8 +199,8 @@ def _holdout(table: Table, columns: Columns, used: np.ndarray, fraction: float) 
     order = np.arange(len(rows))
     if "time_column" in columns:
         order = _codes(table, columns["time_column"], rows)
-    elif "group_column" in columns:
-        codes = _codes(table, columns["group_column"], rows)
+    elif whole := columns.get("group_column") or columns.get("query_column"):
+        codes = _codes(table, whole, rows)
         order = np.unique(codes, return_index=True)[1][codes]
     held = np.zeros(len(table), bool)
     held[rows] = order >= np.partition(order, n_train)[n_train]
@@ -213,9 +224,9 @@ def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
     values: dict[str, Any] = {}
     for role, name in columns.items():
         values[role] = table[name][stand_ins]
-        is_bad = used & values[role].is_missing()
+        is_bad = used & values[role].is_missing() & (role != "upper_column")
         reject_rows(is_bad, f"The {role.replace('_', ' ')} {name!r} is missing")
-        if role in SCORED_ROLES[1:]:
+        if role in (*SCORED_ROLES[1:], *TASK_ROLES[1:]):
             values[role] = numbers_of(values[role], name)
     if not used.all():
         values["weight_column"] = np.where(used, values.get("weight_column", 1.0), 0.0)
@@ -293,4 +304,7 @@ def _fold_numbers(table: Table, columns: Columns, data: Dataset, n_folds: int) -
         needed = f"n_folds is {n_folds}" if n_folds else f"it needs 2 to {MAX_FOLDS:,}"
         message = f"The fold column {name!r} has {count:,} distinct values, but {needed}."
         raise ParameterError(message, "fold_column")
+    if data.targets.query is not None:
+        is_split = is_below_peak(numbers, data.targets.query[: data.n_train], data.communicator)
+        data.reject(is_split, f"The fold column {name!r} must keep a query whole, but splits some")
     return numbers

@@ -41,11 +41,18 @@ def choose_task(
     """The task and, unless it was given, a note of why. `y` has no missing value."""
     if y.kind == "datetime":
         raise DataError(f"The response {name!r} holds dates. Turn them into numbers or classes.")
-    if (y.data == y.data[0]).all():
+    is_censored = options.event_column is not None or options.upper_column is not None
+    if (y.data == y.data[0]).all() and not is_censored:
         raise DataError(f"The response {name!r} is constant: always {y[:1].tolist()[0]!r}.")
     note = reason = None
-    if options.classification is None:
+    if options.query_column is not None:
+        task: Task = "ranking"
+    elif is_censored:
+        task = "survival"
+    elif options.classification is None:
         task, reason = _implied(options, params) or _inferred(y)
+        if task in _NEEDED:
+            raise ParameterError(f"As {reason}, give {_NEEDED[task]}.", _NEEDED[task].split()[0])
         note = f"The response {name!r} is treated as {_NOUNS[task]}, because {reason}."
     else:
         task = "classification" if options.classification else "regression"
@@ -54,6 +61,7 @@ def choose_task(
 
 
 _NOUNS = {"classification": "classes (classification)", "regression": "a number (regression)"}
+_NEEDED = {"ranking": "query_column", "survival": "event_column or upper_column"}
 _OTHERWISE = "; the classification option overrides this"
 
 
@@ -105,6 +113,8 @@ def _fractions(y: Vector) -> np.ndarray:
 
 
 def _check_values(name: str, y: Vector, task: Task, although: str) -> None:
+    if task in _NEEDED and y.kind == "category":
+        raise DataError(f"The response {name!r} holds categories, but {task} needs numbers.")
     if task == "regression" and y.kind == "category":
         levels = np.asarray(y.levels)[np.flatnonzero(y.level_counts())]
         raise ParameterError(

@@ -107,7 +107,10 @@ def _drawn(data: Dataset, span: slice, limit: int) -> tuple[np.ndarray, np.ndarr
     chosen = []
     for start in range(0, len(target), limit):
         own = strata[start : start + limit]
-        draws = uniform(0, Purpose.BIN_SAMPLE, np.arange(start, start + len(own)))
+        units = np.arange(start, start + len(own))
+        if data.targets.query is not None:
+            units = data.targets.query[span][units]
+        draws = uniform(0, Purpose.BIN_SAMPLE, units)
         chosen.append(start + np.flatnonzero(draws < rates[own]))
     rows = np.concatenate(chosen)
     factors = counts / np.maximum(np.bincount(strata[rows], minlength=len(counts)), 1)

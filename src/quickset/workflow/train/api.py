@@ -35,9 +35,9 @@ def train(
 ) -> Run:
     """Train on a file, a folder, a glob, a frame or a workspace's data set.
 
-    Other keywords are the options below and the parameters of QuicksetClassifier and
-    QuicksetRegressor. Each callback receives a `Progress` after every round, and may return True
-    to stop. After that or Ctrl-C, the run is returned with the trees so far and `was_stopped`.
+    Other keywords are the options below and the parameters of the estimators. Each callback
+    receives a `Progress` after every round, and may return True to stop.
+    After that or Ctrl-C, the run is returned with the trees so far and `was_stopped`.
     """
     request = request_from("train", data, options | {"response": response})
     check_early(request.params)
