@@ -182,10 +182,12 @@ def test_exports_repeat_and_oversized_or_damaged_models_are_refused(format, tmp_
 def test_a_full_disk_leaves_both_c_files_as_they_were(tmp_path, monkeypatch):
     paths = export_model(random_model(0), "c", tmp_path / "scorer.c")
     before, write = {path: path.read_bytes() for path in paths}, Path.write_bytes
+    has_room = iter([True, False])
 
     def fill_up(path, content):
-        write(path, content[:10] if path.suffix == ".h" else content)
-        if path.suffix == ".h":
+        fits = next(has_room)
+        write(path, content if fits else content[:10])
+        if not fits:
             raise OSError("No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
