@@ -60,11 +60,21 @@ def test_a_named_column_is_remembered_and_is_no_predictor(frame, tmp_path):
     np.testing.assert_allclose(list(model.staged_predict(rows))[-1], expected)
     np.testing.assert_allclose(np.exp(model.explain(rows).sum(axis=1)), expected)
     np.testing.assert_allclose(model.predict(WITH_YEARS.iloc[0].to_dict()), expected[:1])
+    np.testing.assert_allclose(model.predict(WITH_YEARS.to_dict("records")), expected)
     np.testing.assert_allclose(model.predict(rows, exposure=1), expected / YEARS)
     with pytest.raises(DataError, match="no column 'years'"):
         model.predict(frame(X))
     with pytest.raises(DataError, match="Did you mean 'years'"):
         counts().fit(rows, CLAIMS, exposure="year")
+
+
+def test_a_dask_frame_holds_its_own_exposure():
+    import dask.dataframe as dd
+
+    rows = dd.from_pandas(WITH_YEARS.assign(claims=CLAIMS), npartitions=2)
+    model = counts().fit(rows.drop(columns="claims"), rows.claims, exposure="years")
+    expected = counts().fit(X, CLAIMS, exposure=YEARS).predict(X, exposure=YEARS)
+    np.testing.assert_array_equal(model.predict(rows).compute(), expected)
 
 
 def test_a_column_beside_an_array_is_not_enough_to_predict():

@@ -17,7 +17,7 @@ from quickset.data.schema.encoding import ColumnCountError, encode
 from quickset.data.schema.findings import by_level, unseen_in_words, warn_if_nameless
 from quickset.data.targets import Targets
 from quickset.distributed import is_lazy
-from quickset.estimators.named_columns import offsets_in
+from quickset.estimators.named_columns import ROLES, offsets_in
 from quickset.model.file import load_model, model_bytes, model_from_bytes, save_model
 from quickset.model.model import Model
 from quickset.model.predict.scorer import scorer_of
@@ -48,6 +48,11 @@ def _lazy_on_dask(method: Callable[..., Any]) -> Callable[..., Any]:
         from quickset.distributed.prediction import predict_partitions, without_rows
 
         self._encoded(without_rows(X))
+        if method.__name__ != "apply":
+            found = offsets_in(self._model, X, *map(options.get, ROLES))
+            options |= {
+                role: own for role, own in zip(ROLES, found, strict=True) if own is not None
+            }
         return predict_partitions(self, method.__name__, X, args, options)
 
     return dispatch

@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from quickset.data.targets import Targets
+from quickset.data.frames.table import as_table
+from quickset.data.matrix import Matrix
+from quickset.data.targets import Targets, numbers_of
+from quickset.distributed import is_lazy
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, suggestion
 
@@ -21,7 +24,7 @@ def split_off(X: Any, targets: Targets, names: dict[str, str]) -> tuple[Any, Tar
         return X, targets
     import narwhals
 
-    frame = narwhals.from_native(X, pass_through=True)
+    frame = X if is_lazy(X) else narwhals.from_native(X, pass_through=True)
     present = list(getattr(frame, "columns", ()))
     for role, name in names.items():
         if isinstance(getattr(targets, role), str | None):
@@ -30,7 +33,9 @@ def split_off(X: Any, targets: Targets, names: dict[str, str]) -> tuple[Any, Tar
                 raise DataError(f"{role} names the column {name!r}, which X does not have.{hint}")
             targets = replace(targets, **{role: X[name]})
     held = [name for name in set(names.values()) if name in present]
-    return (frame.drop(held).to_native() if held else X), targets
+    if not held:
+        return X, targets
+    return (X.drop(columns=held) if is_lazy(X) else frame.drop(held).to_native()), targets
 
 
 def offsets_in(model: Model, X: Any, offset: Any, exposure: Any) -> tuple[Any, Any]:
@@ -45,10 +50,11 @@ def offsets_in(model: Model, X: Any, offset: Any, exposure: Any) -> tuple[Any, A
 
 
 def _column(X: Any, role: str, name: str) -> Any:
-    """X may be one row, as a dictionary or a Series."""
-    names = getattr(X, "column_names", None) or getattr(X, "columns", None)
-    if name in (names if names is not None else X.keys() if hasattr(X, "keys") else ()):
-        return X[name]
+    if is_lazy(X):
+        if name in getattr(X, "columns", ()):
+            return X[name]
+    elif not (isinstance(X, Matrix) or hasattr(X, "tocsr")) and name in (table := as_table(X)):
+        return numbers_of(table[name], name)
     neutral = "exposure=1 asks for the rate" if role == "exposure" else "offset=0 leaves it out"
     raise DataError(
         f"This model was trained with an {role}, so it needs one to predict. X has no column "

@@ -7,7 +7,7 @@ flatter every small set of them.
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def select_columns(
     if len(sets) > 2 or any(is_lazy(rows) for rows, _ in sets):
         raise ParameterError("select_columns takes rows in memory, and at most one eval_set.")
     training, *held = (InMemory(*split_off(*rows, column_names(targets))) for rows in sets)
-    data = prepare(training, settings, *held)  # type: ignore[arg-type]
+    data = prepare(training, settings, *held)
     return _selected(data, settings, step, min_columns)
 
 
@@ -115,7 +115,7 @@ def _selected(data: Dataset, settings: Settings, step: Any, min_columns: int) ->
             [_value(m, *_validation(own, f), settings) for m, f in zip(models, folds, strict=True)],
             axis=0,
         )
-        count = step if isinstance(step, Integral) else max(1, int(step * len(kept)))
+        count = int(step) if isinstance(step, Integral) else max(1, int(step * len(kept)))
         ranked = kept[np.argsort(-value[kept], kind="stable")]
         kept = np.sort(ranked[: max(min_columns, len(kept) - count)])
     weight = np.ones(len(targets)) if targets.weight is None else targets.weight
@@ -132,7 +132,7 @@ def _with_only(data: Dataset, kept: np.ndarray) -> Dataset:
     def flattened(chunk: Matrix) -> Matrix:
         if not chunk.is_sparse:
             return chunk.shuffled(dropped.tolist(), np.zeros(len(chunk), np.intp))
-        block = chunk.block.tocsr(copy=True)
+        block = cast(Any, chunk.block).tocsr(copy=True)
         block.data[np.isin(block.indices, dropped)] = 0
         block.eliminate_zeros()
         return replace(chunk, block=block)

@@ -65,7 +65,7 @@ def waterfall_figure(found: Attributions, row: int, output: int) -> Figure:
         "decreasing": {"marker": {"color": LOW}},
         "connector": {"line": {"color": MUTED, "width": 1}},
     }
-    title = f"{found.scale}: from {base:.4g} to {base + values.sum():.4g}"
+    title = f"raw score ({found.scale} scale): from {base:.4g} to {base + values.sum():.4g}"
     return figure([bars], axis(title), named_axis("", names, 40))
 
 
@@ -92,7 +92,7 @@ def shap_dependence_figure(found: Attributions, place: int, output: int) -> Figu
 
 
 def _shap_axis(found: Attributions, **more: Any) -> dict[str, Any]:
-    return axis(f"SHAP value ({found.scale})", zeroline=True, zerolinecolor=MUTED, **more)
+    return axis(f"SHAP value ({found.scale} scale)", zeroline=True, zerolinecolor=MUTED, **more)
 
 
 def _dots(x: Any, y: Any, cells: Any, hover: str, colour: dict[str, Any]) -> dict[str, Any]:
