@@ -19,6 +19,7 @@ TRIALS = {
     f"cluster race {TINY_CLUSTER}": [RATIO + r"xgboost.dask .* log loss 0\.\d+"],
     f"cluster memory {TINY_CLUSTER}": [r"2,000 x 28, 2 trees: \d\.\d\d GB"],
     f"cluster traffic {TINY_CLUSTER}": [r"2 workers: a tree costs each \d\.\d\d MB"],
+    "distributions": [r"concrete +quickset -\d\.\d+, \d+\.\d% +catboost -\d"],
     "exact": [RATIO + "onedal", "exact: geometric mean"],
     "explanations": [RATIO + r"differ by \de-\d\d", "Batch contributions: geometric mean"],
     "exports": [r"8 categories +Java .* C .* ONNX", r"50,000 levels +Java .* C "],
@@ -40,6 +41,7 @@ TRIALS = {
     ],
     "reports": [r"counts, 500, weights .* differ by \de[-+]\d\d", "whole report: build"],
     "scaling": ["ten times the trees", "of a one-thread fit is serial"],
+    "several_targets": [RATIO + r"catboost .* RMSE quickset \d"],
     "startup": ["default fit and predict +first ever", "--help +first ever"],
     "switching --only adult|california": [r"lightgbm: loss \d.* of 20", r"xgboost: loss \d"],
     "time_to_loss --only m": [r"fremtpl2 +lightgbm .* loss 0\.\d", r"fremtpl2 +default, limit"],
@@ -57,7 +59,7 @@ def test_every_benchmark_is_tried():
 @pytest.mark.parametrize("command", TRIALS)
 def test_a_benchmark_prints_its_results(command, request, tmp_path):
     name, *arguments = command.split()
-    if name in ("accuracy", "noise", "race", "switching", "time_to_loss"):
+    if name in ("accuracy", "distributions", "noise", "race", "switching", "time_to_loss"):
         request.getfixturevalue("shared_data")
     if name in ("exact", "imported", "loading", "race"):
         pytest.importorskip("daal4py")

@@ -281,3 +281,23 @@ def test_rows_that_died_with_their_worker_give_an_error_and_the_checkpoint(clien
     rest = QuicksetRegressor(n_estimators=8 - saved.forest.n_iterations)
     expected = QuicksetRegressor(n_estimators=8).fit(ARRAY, TARGET).predict(ARRAY)
     assert np.array_equal(rest.fit(ARRAY, TARGET, checkpoint=saved).predict(ARRAY), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "target", "params"),
+    [
+        (QuicksetRegressor, ["y", "gappy"], {"effort": 0.05}),
+        (QuicksetClassifier, ["is_high", "is_odd"], {"n_estimators": 4, "shared_trees": True}),
+        (QuicksetRegressor, "y", {"n_estimators": 4, "distribution": "student_t"}),
+        (QuicksetClassifier, "grade", {"n_estimators": 4, "loss": "ordinal"}),
+    ],
+)
+def test_several_outputs_give_the_bytes_of_one_process(client, kind, target, params):
+    grade = pd.Categorical(TABLE.label, ["top", "mid", "low"], ordered=True)
+    table = TABLE.assign(gappy=TABLE.y.mask(TABLE.index < 500), is_high=Y > 0, grade=grade)
+    table["is_odd"] = table.index % 2
+    lazy = in_parts(table, [0, 0, 400, 1499, N])
+    models = [kind(**params).fit(rows[FEATURES], rows[target], rows.w) for rows in (lazy, table)]
+    assert same(*models)
+    found = models[0].predict(lazy[FEATURES]).compute()
+    np.testing.assert_array_equal(found, models[1].predict(table[FEATURES]))

@@ -39,7 +39,8 @@ def assert_monotone(model, X, **more):
         values = np.r_[-np.inf, np.linspace(-3, 3, 41), np.inf]
         swept = X.iloc[np.arange(60).repeat(len(values))].assign(**{name: np.tile(values, 60)})
         curves = answer(swept, **more).reshape(60, len(values), -1)
-        curves = curves[..., 1:] if hasattr(model, "classes_") else curves
+        if model.model_.classes is not None:  # the chance of each class or a later one
+            curves = curves[..., :0:-1].cumsum(axis=2)
         assert (direction * np.diff(curves, axis=1) >= -1e-12).all(), name
 
 
@@ -80,7 +81,7 @@ def test_a_true_constraint_costs_no_accuracy(case):
         .history_["validation_loss"][-1]
         for directions in (None, [1, -1, 0])
     )
-    assert bound < 1.02 * free
+    assert bound < free + 0.02 * abs(free)
 
 
 def test_a_checkpoint_must_already_obey_the_constraints():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from every_loss import CASES, LEVELS, each_loss, raw_of
+from every_loss import CASES, DISTRIBUTIONS, LEVELS, each_loss, raw_of
 from scipy.special import expit, softmax
 from sklearn.metrics import r2_score
 from tables import classes_of, mixed, numeric
@@ -13,7 +13,7 @@ from quickset.runtime.errors import DataError, ParameterError
 
 LOG_LOSSES = ["poisson", "gamma", "tweedie"]
 CLASS_CASES = ["binary", "multiclass"]
-BOUNDED_TARGETS = [*CLASS_CASES, "cross_entropy"]
+BOUNDED_TARGETS = [*CLASS_CASES, "cross_entropy", "ordinal", "labels"]
 
 
 def rows_for(case, n_rows=400):
@@ -31,9 +31,18 @@ def test_derivatives_match_finite_differences(case):
     gradients, hessians = loss.derivatives_at(y, scores.T)
     for output, nudge in enumerate(step * np.eye(loss.n_outputs)):
         below, at, above = (case.loss(y, scores + sign * nudge) for sign in (-1, 0, 1))
-        np.testing.assert_allclose(gradients[output], (above - below) / (2 * step), atol=1e-6)
+        slope = (above - below) / (2 * step)
+        if case.step_factor:
+            rows = (scores[:, 1] > loss.settings[1]) & ((output < 2) | (scores[:, -1] > 0.4))
+            slope *= 1 if output else case.step_factor(scores)
+            np.testing.assert_allclose(gradients[output, rows], slope[rows], 1e-5, 1e-6)
+            assert (hessians[output] >= np.abs(gradients[output]) * (output > 0)).all()
+            continue
+        np.testing.assert_allclose(gradients[output], slope, 1e-7, 1e-6)
         curvature = (above - 2 * at + below) / step**2 * (1.5 if loss.outputs_compete else 1)
-        if loss.flat_hessian:
+        if case.has_shapes and output:
+            assert (hessians[output] >= 0).all()
+        elif loss.flat_hessian:
             assert (hessians[output] >= curvature - 1e-5).all()
         else:
             np.testing.assert_allclose(hessians[output], curvature, atol=1e-5)
@@ -48,12 +57,15 @@ def test_the_intercept_is_optimal(case, has_offset):
         offset = np.outer(offset, [2, 0, -1])
     model = case.model(n_estimators=1).fit(X, y, weight, offset=offset if has_offset else None)
     start = model.model_.intercept + has_offset * offset.reshape(len(y), -1)
+    if case.has_shapes:
+        start[:, 1:] = model.model_.intercept[1:]
     best = weight @ case.loss(y, start)
-    for nudge in np.concatenate([np.eye(start.shape[1]), -np.eye(start.shape[1])]):
+    nudges = np.eye(start.shape[1])[: 2 if case is CASES["student_t"] else None]  # df starts at 5
+    for nudge in np.concatenate([nudges, -nudges]):
         assert weight @ case.loss(y, start + 1e-4 * nudge) >= best - 1e-12
 
 
-@each_loss()
+@each_loss("targets")
 def test_the_history_is_the_loss_of_the_predictions(case):
     X, y, weight, offset = rows_for(case)
     fitted, held = slice(300), slice(300, None)
@@ -77,7 +89,7 @@ def test_a_weight_is_so_many_copies(case):
     X, y, weight, offset = rows_for(case)
     model = case.model(min_samples_leaf=1, min_weight_leaf=25)
     weighted = raw_of(model.fit(X, y, weight, offset=offset), X, offset=0)
-    model.fit(X.repeat(weight, axis=0), y.repeat(weight), offset=offset.repeat(weight))
+    model.fit(X.repeat(weight, axis=0), y.repeat(weight, axis=0), offset=offset.repeat(weight))
     np.testing.assert_allclose(raw_of(model, X, offset=0), weighted, atol=1e-8)
 
 
@@ -101,7 +113,7 @@ def test_the_scale_of_the_weights_does_not_matter(case, scale):
     assert losses[1] == pytest.approx(losses[0], rel=0.02)
 
 
-@each_loss(*BOUNDED_TARGETS)
+@each_loss(*BOUNDED_TARGETS, "negative_binomial")
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 def test_the_scale_of_the_target_does_not_matter(case, scale):
     X, y, _, _ = rows_for(case, 6000)
@@ -110,7 +122,7 @@ def test_the_scale_of_the_target_does_not_matter(case, scale):
     assert r2_score(expected, model.fit(X, y * scale).predict(X) / scale) > 0.95
 
 
-@each_loss(*BOUNDED_TARGETS, *LOG_LOSSES)
+@each_loss(*BOUNDED_TARGETS, *LOG_LOSSES, "log_normal", "gamma_distribution", "negative_binomial")
 def test_a_target_far_from_zero_is_learned_as_usual(case):
     X, y, _, _ = rows_for(case, 6000)
     expected = case.model().fit(X, y).predict(X)
@@ -125,17 +137,24 @@ def test_one_huge_target_costs_no_more_than_with_precise_sums(case):
         np.median(case.loss(y, raw_of(case.model(max_bins=bins, **options).fit(X, y), X)))
         for bins in (255, None)
     )
-    assert packed < 1.25 * precise
+    assert packed < (precise + 0.1 if case.step_factor else 1.25 * precise)
 
 
-@each_loss(*BOUNDED_TARGETS, "squared_error", "poisson", "tweedie")
+@each_loss(
+    *BOUNDED_TARGETS,
+    "squared_error",
+    "poisson",
+    "tweedie",
+    "targets",
+    *(DISTRIBUTIONS.keys() - {"student_t"}),
+)
 def test_one_huge_target_spares_the_other_rows_under_a_robust_loss(case):
     X, y, _, _ = rows_for(case, 5000)
     model, errors = case.model(n_estimators=120, learning_rate=0.3, max_depth=5), []
     for first in (y[0], 1e9):
         y[0] = first
         errors.append(np.median(case.loss(y, raw_of(model.fit(X, y), X))))
-    assert errors[1] < 2 * errors[0]
+    assert errors[1] < (errors[0] + 0.3 if case.step_factor else 2 * errors[0])
 
 
 @pytest.mark.parametrize(("loss", "bad"), [("poisson", -1), ("gamma", 0), ("tweedie", -0.1)])

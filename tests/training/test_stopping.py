@@ -174,7 +174,7 @@ def test_five_rounds_then_three_are_eight(case, n_rows, tmp_path):
     given = {"X": rows, "y": case.target(signal), "sample_weight": rng.lognormal(size=n_rows)}
     given["offset"] = rng.normal(size=n_rows) / 3
     options = SAMPLED | {"score_each_iteration": True}
-    if case.estimator is QuicksetClassifier:
+    if case in (CASES["binary"], CASES["multiclass"]):
         options |= {"balance_classes": True, "max_after_balance_size": 0.8}
     whole = case.model(**options).fit(**given).model_
     case.model(n_estimators=5, **options).fit(**given).save(tmp_path / "five.qs")

@@ -36,7 +36,8 @@ class Targets:
     """A field is None, or has the rows along its first axis.
 
     Before `prepare`, fields are whatever the user gave. After it they are arrays, and `target`
-    holds numbers or else positions in `classes`.
+    holds numbers or else positions in `classes`. Several targets are a column of numbers for each
+    of `names`, with NaN where one is missing.
     """
 
     target: Annotated[Any, TargetField("y", "response", 0.0)] = None
@@ -53,18 +54,21 @@ class Targets:
     event: Annotated[Any, TargetField("event", "event_column", 1.0)] = None
     upper: Annotated[Any, TargetField("upper", "upper_column", np.inf, may_be_open=True)] = None
     classes: np.ndarray | None = None
+    names: tuple[str, ...] = ()
+    are_labels: bool = False  # the several targets are to be classified
 
     @classmethod
     def of_arguments(cls, **arguments: Any) -> "Targets":
         """By the names that `fit` gives the fields."""
-        return cls(**{name: arguments.get(each.argument) for name, each in FIELDS.items()})
+        given: dict[str, Any] = {k: arguments.get(each.argument) for k, each in FIELDS.items()}
+        return cls(**given)
 
     @classmethod
     def concat(cls, parts: Sequence["Targets"]) -> "Targets":
         """End to end, with the classes of the first. Parts that lack a field get `absent`."""
         if len(parts) == 1:
             return parts[0]
-        joined = {}
+        joined: dict[str, Any] = {}
         for name, like in {k: v for part in parts for k, v in part.given().items()}.items():
             arrays = [part._filled(name, like) for part in parts]
             if len({array.shape[1:] for array in arrays}) > 1:
@@ -120,6 +124,18 @@ class Targets:
     def has_offset(self) -> bool:
         return self.offset is not None or self.exposure is not None
 
+    def offsetting_first_of(self, n_outputs: int) -> "Targets":
+        """With any exposure, and any offset of one column, acting on the first output alone."""
+        if not self.has_offset:
+            return self
+        offset = np.zeros((len(self), n_outputs))
+        if self.offset is not None:
+            given = np.atleast_2d(self.offset.T).T
+            offset[:, : given.shape[1]] = given
+        if self.exposure is not None:
+            offset[:, 1:] -= logarithms(self.exposure)[:, None]
+        return replace(self, offset=offset)
+
     @lazy
     def score_offset(self) -> np.ndarray | None:
         """What is added to raw scores: offset + log(exposure), as (1 or outputs, rows)."""
@@ -132,7 +148,7 @@ class Targets:
 FIELDS: dict[str, TargetField] = {
     name: hint.__metadata__[0]
     for name, hint in Targets.__annotations__.items()
-    if name != "classes"
+    if name not in ("classes", "names", "are_labels")
 }
 NO_TARGETS = Targets()
 

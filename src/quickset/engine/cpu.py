@@ -21,6 +21,7 @@ from quickset.engine.measuring import Meter, make_meter, measure, take_history
 from quickset.engine.partition import make_partition
 from quickset.engine.rounds import Rounds, boost
 from quickset.engine.rows import BlockedRows
+from quickset.engine.shape_outputs import shape_step
 from quickset.engine.table import table_of
 from quickset.engine.to_forest import in_rounds, make_store, store_tree, stored_forest
 from quickset.engine.tree import make_tree
@@ -169,12 +170,13 @@ def _assembled(
     tree = make_tree(params, rows.n_training, width, int(table.level_counts.max(initial=0)))
     descends = totals_to_match is None and descent_pays(rows, table, params)
     partition = make_partition(rows, table, tree, n_segments=1 if descends else 2)
-    projection = make_projection(rows, tree, gradients) if width > 1 else None
+    projection = make_projection(rows, objective, tree, gradients) if width > 1 else None
     followed = projection.out if projection else gradients
     quantizer = make_quantizer(rows, objective, params, followed, partition)
     node_rows, store = partition.node_rows, make_store(tree)
     sums = make_leaf_sums(rows, params, tree, node_rows, gradients)
     smooths = params.regularization.smoothing and not objective.quantile_leaves
+    grower = make_grower(rows, table, params, partition, quantizer.units)
     return Rounds(
         seed=params.seed,
         n_outputs=objective.n_outputs,
@@ -185,14 +187,15 @@ def _assembled(
             drawing_step(rows, params, tree, gradients),
             step(project, projection) if projection else None,
             step(quantize, quantizer),
+            shape_step(objective, grower),
         ),
-        grower=make_grower(rows, table, params, partition, quantizer.units),
+        grower=grower,
         grow=grow,
         finish_tree=steps(
             step(fit_leaves, sums),
             step(smooth_leaves, sums) if smooths else None,
             quantile_step(rows, objective, tree, node_rows, scores),
-            monotone_step(table, params, tree),
+            monotone_step(table, params, tree, objective.link.has_shape_outputs),
             total_step(rows, params, tree, node_rows, scores, totals_to_match),
             update_step(rows, params, tree, None if descends else node_rows, scores),
             descent_step(rows, table, tree, scores) if descends else None,

@@ -61,13 +61,14 @@ class BlockedRows:
         self.has_weights = self.is_reweighted or given.weight is not None
 
     def padded(self, values: np.ndarray | None, dtype: Any = np.float64) -> np.ndarray:
-        """Empty for None. Boosters share the copy, so neither array may be changed."""
+        """Column after column; empty for None. Boosters share it, so neither array may change."""
         if values is None:
             return np.zeros(0, dtype)
         key = id(values), self.stride, dtype
         if (copy := _padded_copies.get(key)) is None:
-            copy = owning(aligned_zeros(self.stride, dtype), [values])
-            copy[: len(values)] = values
+            width = math.prod(values.shape[1:])
+            copy = owning(aligned_zeros(width * self.stride, dtype), [values])
+            copy.reshape(width, self.stride)[:, : len(values)] = values.T
             _padded_copies[key] = copy
         return copy
 

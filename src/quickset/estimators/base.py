@@ -34,7 +34,7 @@ from quickset.training.parameters import (
 # Methods that answer row by row, and so can answer partition by partition.
 BY_ROW = (
     "predict", "predict_proba", "decision_function", "raw_predict", "predict_interval", "explain",
-    "apply", "predict_survival", "predict_median_time",
+    "apply", "predict_survival", "predict_median_time", "predict_parameters",
 )  # fmt: skip
 
 
@@ -273,6 +273,12 @@ class QuicksetEstimator(BaseEstimator):
         if not self._model.schema.named:
             raise AttributeError("The model was fitted without column names.")
         return np.array(self._model.schema.names, object)
+
+    @property
+    def target_names_(self) -> np.ndarray:
+        if not self._model.target_names:
+            raise AttributeError("The model was fitted on one target.")
+        return np.array(self._model.target_names, object)
 
     @property
     def n_estimators_(self) -> int:

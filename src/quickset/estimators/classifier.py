@@ -28,13 +28,14 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        assert self._model.classes is not None
-        return self._model.classes
+        """Of several labels, their positions, as scikit-learn has it; see `target_names_`."""
+        classes = self._model.classes
+        return np.arange(self._model.n_outputs) if classes is None else classes
 
     @property
     def threshold_(self) -> float:
         """For two classes, the probability from which the second is predicted."""
-        if len(self.classes_) != 2:
+        if len(self._model.objective.class_names) != 2:
             raise AttributeError("Only a model of two classes has a threshold.")
         return self._model.threshold
 
@@ -45,7 +46,7 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
     def predict_proba(
         self, X: Any, n_iterations: int | None = None, *, offset: Any = None
     ) -> np.ndarray:
-        """(rows, classes), in the order of `classes_`."""
+        """(rows, classes), in the order of `classes_`; or (rows, labels)."""
         return self._typed(self._predicted(X, n_iterations, offset, None))
 
     def decision_function(
@@ -65,4 +66,10 @@ class QuicksetClassifier(ClassifierMixin, InspectableEstimator):
         return map(self._flat, self._staged_scores(X, offset, None))
 
     def _labels(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.classes_[label_codes(self.model_, probabilities)]
+        codes = label_codes(self.model_, probabilities)
+        return codes if self.model_.target_names else self.classes_[codes]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

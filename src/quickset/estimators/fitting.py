@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from quickset.data.rows.labels import declared_order
 from quickset.data.rows.source import InMemory
 from quickset.data.targets import FIELDS, Targets
 from quickset.distributed import is_lazy
@@ -39,6 +40,8 @@ def fit_anywhere(
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
         training = X, replace(targets, target=y[:, 0])
+    if settings.loss == "ordinal" and settings.class_order is None:
+        settings = replace(settings, class_order=declared_order(y))
     callbacks = checked_callbacks(callbacks)
     if settings.verbose:
         callbacks = [*callbacks, lambda progress: _print(progress, settings.verbose)]

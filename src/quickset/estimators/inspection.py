@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quickset.data.rows.several_targets import target_columns
 from quickset.data.targets import Targets, codes_of, numbers_of
 from quickset.estimators.evaluation import EvaluatedEstimator
 from quickset.estimators.named_columns import offsets_in
@@ -134,7 +135,10 @@ class InspectableEstimator(EvaluatedEstimator):
         options["offset"], options["exposure"] = given
         classes = model.objective.classes
         y = self._unpacked(Targets(y)).target
-        target = numbers_of(y, "y") if classes is None else codes_of(classes, y, "y")
+        if model.target_names:
+            target = target_columns(y, "y", model.target_names)[1]
+        else:
+            target = numbers_of(y, "y") if classes is None else codes_of(classes, y, "y")
         return permutation_importance(model, rows, target, n_jobs=self.n_jobs, **options)
 
     def partial_dependence(self, X: Any, columns: Any, **options: Any) -> "Dependence":

@@ -93,7 +93,8 @@ def partial_dependence(
                     copies.texts[place][:] = levels[known]
         add_trees(narrow, narrow.with_derived(copies), scores, n_jobs)
         if scale == "response":
-            scores = predictions(model, scores).reshape(len(scores), -1)[:, -model.n_outputs :]
+            scores = predictions(model, scores).reshape(len(scores), -1)
+            scores = scores[:, -1:] if model.n_outputs == 1 else scores
         means.append((scores.reshape(len(part), len(rows), -1) * weights[:, None]).sum(axis=1))
     values = np.concatenate(means).reshape(*points.shape[:-1], -1)
     return Dependence(

@@ -15,6 +15,7 @@ from quickset.explain.columns import narrowed, require_count
 from quickset.explain.shap import explain_in_runs, result_array
 from quickset.model.model import Model
 from quickset.model.prediction import label_codes, predictions, raw_scores
+from quickset.objectives.links import IDENTITY
 from quickset.runtime.errors import DataError, ParameterError, listing
 
 DIRECTIONS = ("lower", "higher")
@@ -48,7 +49,7 @@ def reasons(
     objective, wanted = model.objective, goal_of(model, towards)
     matrix, used = encode(model.schema, X), narrowed(model)[1]
     goals = np.full(len(matrix), wanted or 0)
-    outputs = np.full(len(matrix), model.n_outputs // 2)
+    outputs = np.full(len(matrix), objective.main_output)
     if wanted is None or model.n_outputs > 1:
         options = {"n_iterations": n_iterations, "offset": offset, "exposure": exposure}
         raw = raw_scores(model, matrix, n_jobs=n_jobs, **options)
@@ -57,7 +58,7 @@ def reasons(
         if objective.link.sorts:
             outputs = np.argsort(raw, axis=1, kind="stable")[:, model.n_outputs // 2]
     signs = 2.0 * goals - 1
-    if objective.outputs_compete:
+    if objective.outputs_compete or model.target_names:
         outputs, signs = goals, np.ones(len(goals))
     names = np.array([model.schema.names[index] for index in used], object)
     sizes = result_array(len(matrix), min(count, len(model.schema))) + np.nan
@@ -80,7 +81,7 @@ def reasons(
 
 def scale_of(model: Model) -> str:
     link = model.objective.link
-    return "prediction" if link.kernel is None else link.scale
+    return "prediction" if link.scale == IDENTITY.scale else link.scale
 
 
 def smallest_push(model: Model) -> float:
@@ -90,10 +91,10 @@ def smallest_push(model: Model) -> float:
 
 
 def goal_of(model: Model, towards: Any) -> int | None:
-    """A position among the classes or DIRECTIONS; None for each row's predicted class."""
-    if towards is None:
+    """A position among the classes, targets or DIRECTIONS; None for each row's predicted class."""
+    if towards is None and not model.target_names:
         return None if model.objective.outputs_compete else 1
-    has_classes = bool(model.objective.class_names)
+    has_classes = explains_classes(model)
     try:
         if (goal := int(codes_of(_goals(model), [towards], "towards")[0])) >= 0:
             return goal
@@ -104,9 +105,15 @@ def goal_of(model: Model, towards: Any) -> int | None:
     raise ParameterError(f"towards must be one of {choices}, not {towards!r}.", "towards")
 
 
+def explains_classes(model: Model) -> bool:
+    """Ordered classes have one score, which only goes higher or lower."""
+    return model.objective.classes is not None and not model.objective.link.has_shape_outputs
+
+
 def _goals(model: Model) -> np.ndarray:
-    classes = model.objective.classes
-    return np.array(DIRECTIONS, object) if classes is None else classes
+    if explains_classes(model):
+        return np.asarray(model.objective.classes)
+    return np.array(model.target_names or DIRECTIONS, object)
 
 
 def _raises_probability(

@@ -26,9 +26,11 @@ SMALLEST_MEAN = 1e-150
 
 def prediction_interval(model: Model, raw: np.ndarray, coverage: float = 0.9) -> np.ndarray:
     """(rows, 2): bounds that hold at least `coverage` of new targets, from raw scores."""
-    edges, errors = _unpacked(model)
     if not (isinstance(coverage, Real) and 0 < coverage < 1):
         raise ParameterError(f"coverage must be between 0 and 1; got {coverage!r}.", "coverage")
+    if model.params.get("distribution") is not None:
+        return np.column_stack(model.objective.frozen(predictions(model, raw)).interval(coverage))
+    edges, errors = _unpacked(model)
     per_tail = errors.shape[2]
     place = math.floor((1 - coverage) * per_tail + 1e-9) - 1
     if place < 0:

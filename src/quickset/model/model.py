@@ -62,7 +62,8 @@ class Model:
     The prediction is link(calibration(raw score)). Two classes have one output, the log-odds
     of the second, which is the label when its probability is at least `threshold`. More classes
     have one output each, and the label maximises probability * `label_weights`, the first
-    winning ties. A model without `classes` is a regression, whatever its link.
+    winning ties. A model without `classes` is a regression, whatever its link, unless it has
+    `target_names` and the logit link: then each output is a label of 0 or 1.
     """
 
     schema: Schema
@@ -86,6 +87,7 @@ class Model:
     held_out_value: np.ndarray | None = None
     # float64: what the loss fitted beside the trees, such as a baseline hazard
     learnt: dict[str, np.ndarray] = field(default_factory=dict)
+    target_names: tuple[str, ...] = ()  # of several targets, which have an output each
     resume: ResumeMark | None = None
 
     @property
@@ -96,7 +98,9 @@ class Model:
     def objective(self) -> Objective:
         """Ask it, rather than the link or the classes, what the scores mean."""
         record = self.params | self.chosen
-        objective = recorded_objective(record, self.link, self.classes, self.n_outputs)
+        objective = recorded_objective(
+            record, self.link, self.classes, self.n_outputs, self.target_names
+        )
         return objective.knowing(self.learnt) if self.learnt else objective
 
     @property

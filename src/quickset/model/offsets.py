@@ -11,6 +11,15 @@ from quickset.runtime.jit.array_math import logarithms
 
 def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.ndarray | None:
     """offset + log(exposure) as (rows,) or (rows, outputs), or None where neither is given."""
+    offsets = _as_given(model, n_rows, offset, exposure)
+    if offsets is None or not model.objective.link.has_shape_outputs:
+        return offsets
+    if offsets.ndim == 2:
+        return offsets
+    return np.pad(offsets[:, None], ((0, 0), (0, model.n_outputs - 1)))
+
+
+def _as_given(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.ndarray | None:
     if offset is None and exposure is None:
         if model.needs_offset:
             raise DataError(_missing_offset(model))
@@ -30,6 +39,8 @@ def row_offsets(model: Model, n_rows: int, offset: Any, exposure: Any) -> np.nda
             f"exposure must not be negative, but row {row} has {exposures[row]} (counting from 0)."
         )
     logs = logarithms(exposures)
+    if offsets is not None and offsets.ndim == 2 and model.objective.link.has_shape_outputs:
+        return np.column_stack([offsets[:, 0] + logs, offsets[:, 1:]])
     return logs if offsets is None else np.ascontiguousarray((offsets.T + logs).T)
 
 

@@ -18,7 +18,9 @@ def predictions(
 
 
 def label_codes(model: Model, probabilities: np.ndarray) -> np.ndarray:
-    """Each row's position in `model.classes`."""
+    """Each row's position in `model.classes`; or, of several labels, whether it has each."""
+    if model.target_names:
+        return (probabilities >= model.threshold).astype(np.intp)
     if probabilities.shape[1] == 2:
         return (probabilities[:, 1] >= model.threshold).astype(np.intp)
     if model.label_weights is not None:

@@ -126,6 +126,12 @@ def _check_outputs(model: Model) -> None:
     _require(model.link in get_args(LinkName), f"The link {model.link!r} is unknown.")
     if model.prior_shift is not None:
         _require_numbers(model.prior_shift, "prior shift", outputs)
+    names = model.target_names
+    _require(
+        all(isinstance(name, str) for name in names)
+        and (not names or (classes is None and len(set(names)) == len(names) == outputs > 1)),
+        "A model of several targets needs a different name for each output, and no classes.",
+    )
     if classes is None:
         _require(model.label_weights is None, "Only a classifier can have label weights.")
         return
@@ -134,6 +140,8 @@ def _check_outputs(model: Model) -> None:
         "A classifier's classes must be a 1-D array of at least two labels.",
     )
     link, needed = ("logit", 1) if len(classes) == 2 else ("softmax", len(classes))
+    if model.link == "ordinal" and len(classes) > 2:
+        link, needed = "ordinal", len(classes) - 1
     _require(
         (model.link, outputs) == (link, needed),
         f"A model of {len(classes):,} classes needs the {link} link and {needed:,} output(s), "
@@ -289,7 +297,7 @@ def _check_objective(model: Model) -> None:
         _require(len(values), f"The learnt {name} must not be empty.")
     try:
         model.objective  # noqa: B018 - making it checks what the model records of its loss
-    except (TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise ModelError(f"The model's loss is malformed ({error}).") from None
 
 

@@ -17,7 +17,10 @@ from quickset.runtime.jit.vectors import Vector, load, splat, store, where
 from quickset.runtime.limits import MAX_CLASSES
 from quickset.runtime.threads import map_threads, thread_count
 
-LinkName = Literal["identity", "log", "logit", "softmax", "sorted"]
+LinkName = Literal[
+    "identity", "log", "logit", "softmax", "sorted", "mean_and_shape", "log_mean_and_shape",
+    "ordinal",
+]  # fmt: skip
 BOTH_CLASSES = 2 * MATH_LANES
 VALUES_PER_TASK = 2**16
 SOFTMAX_ROWS = 8
@@ -30,6 +33,9 @@ class Link:
     kernel: Kernel | None = None  # (raw scores, outputs in a row, predictions)
     inverse: Callable[[np.ndarray], np.ndarray] = np.asarray  # for judging predictions
     values_per_output: int = 1
+    extra_values: int = 0  # in a prediction, beyond those of the outputs
+    # Outputs after the first only shape the prediction. Offsets and constraints leave them alone.
+    has_shape_outputs: bool = False
     sorts: bool = False  # each row's outputs are put in order, so that quantiles never cross
     is_multiplicative: bool = False  # so an exposure scales a prediction, and errors are ratios
     scale: str = "the target's"  # of the raw scores, in words
@@ -48,7 +54,7 @@ class Link:
         n_rows, width = raw.shape
         if not 1 <= width <= MAX_CLASSES:
             raise DataError(f"Scores must have 1 to {MAX_CLASSES:,} outputs, not {width:,}.")
-        shape = n_rows, width * self.values_per_output
+        shape = n_rows, width * self.values_per_output + self.extra_values
         values = raw if may_overwrite and shape == raw.shape else np.empty(shape)
         if raw.size <= VALUES_PER_TASK:
             function.raw(data_address(raw), raw.size, width, data_address(values), values.size)
@@ -74,7 +80,7 @@ def _exponentials(raw: Float64s, width: int, out: Float64s) -> None:
 
 
 @inline
-def _logistic(x: Vector) -> tuple[Vector, Vector]:
+def logistic(x: Vector) -> tuple[Vector, Vector]:
     """1 - p and p. The smaller is not 1 minus the larger, which would be a multiple of 1e-16."""
     odds = _exp(-abs(x))
     larger = 1.0 / (1.0 + odds)
@@ -84,13 +90,13 @@ def _logistic(x: Vector) -> tuple[Vector, Vector]:
 @kernel
 def _shares(raw: Float64s, width: int, out: Float64s) -> None:
     for start in range(0, len(raw), MATH_LANES):
-        write_lanes(out, start, _logistic(read_lanes(raw, start))[1], MATH_LANES)
+        write_lanes(out, start, logistic(read_lanes(raw, start))[1], MATH_LANES)
 
 
 @kernel
 def _both_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
     for start in range(0, len(raw), MATH_LANES):
-        first, second = _logistic(read_lanes(raw, start))
+        first, second = logistic(read_lanes(raw, start))
         write_lanes(out, 2 * start, interleave(first, second), BOTH_CLASSES)
 
 
@@ -125,6 +131,31 @@ def _softmax(raw: Float64s, width: int, out: Float64s) -> None:
                 part[min(row, last) * width + output] = shares[row]
 
 
+@kernel
+def _shape_exponentials(raw: Float64s, width: int, out: Float64s) -> None:
+    for first in range(0, len(raw), width):
+        out[first] = raw[first]
+        for at in range(first + 1, first + width):
+            out[at] = _exp(splat(raw[at], 1))[0]
+
+
+@kernel
+def _ordered_probabilities(raw: Float64s, width: int, out: Float64s) -> None:
+    """Each is a product, since a difference of two nearly equal probabilities would be noise."""
+    for row in range(len(raw) // width):
+        scores, shares = raw[row * width :], out[row * (width + 1) :]
+        odds = splat(scores[0], 1)
+        lowest, reaches = logistic(odds)
+        shares[0] = lowest[0]
+        for output in range(1, width):
+            gap = _exp(splat(scores[output], 1))
+            odds -= gap
+            stays, passes = logistic(odds)
+            shares[output] = (reaches * stays * (1.0 - _exp(-gap)))[0]
+            reaches = passes
+        shares[width] = reaches[0]
+
+
 def _logs(values: np.ndarray) -> np.ndarray:
     floored = np.maximum(values, np.finfo(np.float64).tiny, dtype=np.float64)
     logs = logarithms(floored.ravel()).reshape(floored.shape)
@@ -141,4 +172,9 @@ LOG = Link("log", _exponentials, _logs, is_multiplicative=True, scale="log", ste
 LOGIT = Link("logit", _shares, _log_odds, scale="log-odds", step_bounds=(2.0, 4.0))
 SOFTMAX = Link("softmax", _softmax, _logs, scale="log-odds", step_bounds=(2.0, 4.0))
 TWO_CLASSES = replace(LOGIT, kernel=_both_probabilities, values_per_output=2)
+MEAN_AND_SHAPE = Link("mean_and_shape", _shape_exponentials, has_shape_outputs=True)
+LOG_MEAN_AND_SHAPE = replace(LOG, name="log_mean_and_shape", has_shape_outputs=True)
+ORDINAL = replace(
+    LOGIT, name="ordinal", kernel=_ordered_probabilities, extra_values=1, has_shape_outputs=True
+)
 LINKS = {link.name: link for link in (IDENTITY, SORTED, LOG, LOGIT, SOFTMAX)}

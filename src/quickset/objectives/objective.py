@@ -5,7 +5,7 @@ its two formulas and its link, and overrides only what differs; `losses/cross_en
 shortest example.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from quickset.data.targets import Targets
 
 CUSTOM = "custom"  # the name of a user's own function
+REFINING_ROWS, MOST_REFINEMENTS = 20_000, 40  # for an intercept of several outputs
 
 
 class FitRows(Protocol):
@@ -54,6 +55,14 @@ class Sample:
             return self.total(values) / self.communicator.count(len(values))
         return self.total(values) / self.communicator.total(self.weight)
 
+    def thinned(self, most_rows: int) -> "Sample":
+        """Evenly spaced among all workers' rows."""
+        step = max(1, -(-self.communicator.count(len(self.target)) // most_rows))
+        rows = slice(-int(self.communicator.before(np.array(len(self.target)))) % step, None, step)
+        weight = None if self.weight is None else self.weight[rows]
+        offset = None if self.offset is None else self.offset[:, rows]
+        return Sample(self.target[rows], weight, self.communicator, offset)
+
     def class_sizes(self, n_classes: int) -> np.ndarray:
         if self.weight is not None:
             return self.communicator.group_sums(self.weight, self.target, n_classes)
@@ -75,6 +84,8 @@ class Objective:
     has_bounded_gradients: bool = False  # so that a few can never dwarf the rest
     loss_per_gradient: float = 2.0  # `errors` gives this multiple of what `derivatives` follows
     hessian_unit: float = 1.0  # one row's, or one claim's where hessians have the target's scale
+    target_names: tuple[str, ...] = ()  # of several targets, which have an output each
+    of_each: "Objective | None" = None  # that of any one of them
 
     task: ClassVar[Task] = "regression"
     target_dtype: ClassVar[type] = np.float64
@@ -82,6 +93,8 @@ class Objective:
     quantile_leaves: ClassVar[bool] = False  # a leaf is its residuals' quantile `settings[output]`
     outputs_compete: ClassVar[bool] = False  # one gains only as others lose, so none is monotone
     couples_rows: ClassVar[bool] = False  # a row's derivatives depend on other rows; see `among`
+    first_constant_output: ClassVar[int | None] = None  # shape outputs from here on get no splits
+    unsupported: ClassVar[tuple[str, ...]] = ()  # parameters that must keep their defaults
     main_metric: ClassVar[str] = "deviance"  # by which models are ranked unless told
     metric_names: ClassVar[tuple[str, ...]] = (
         "rmse", "mae", "r2", "mse", "deviance", "deviance_explained", "gini", "normalised_gini",
@@ -129,6 +142,25 @@ class Objective:
 
         return np.array([rising_root(slope, guess)])
 
+    def _refined(
+        self, guess: np.ndarray, sample: Sample, outputs: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """With the best value of each of `outputs` in turn, until none moves."""
+        sample, found = sample.thinned(REFINING_ROWS), guess.copy()
+        outputs = range(self.n_outputs) if outputs is None else outputs
+        for _ in range(MOST_REFINEMENTS if len(outputs) > 1 else 1):
+            before = found.copy()
+            for output in outputs:
+
+                def slope(value: float, output: int = output) -> float:
+                    found[output] = value
+                    return sample.total(self._gradients_with(found, sample)[output])
+
+                found[output] = rising_root(slope, float(found[output]))
+            if np.abs(found - before)[1:].max() < 1e-6:
+                break
+        return found
+
     def _gradients_with(self, intercept: np.ndarray, sample: Sample) -> np.ndarray:
         shape = self.n_outputs, len(sample.target)
         start = np.zeros(shape) if sample.offset is None else sample.offset
@@ -152,7 +184,24 @@ class Objective:
 
     def outputs_by_worth(self, sample: Sample) -> list[int]:
         """Those that deserve target statistics, the most deserving first."""
-        return [self.n_outputs // 2]
+        return [self.main_output]
+
+    @property
+    def main_output(self) -> int:
+        return 0 if self.link.has_shape_outputs else self.n_outputs // 2
+
+    @property
+    def output_scales(self) -> np.ndarray:
+        """What makes the outputs' gradients comparable, in a tree that they share."""
+        return np.ones(self.n_outputs)
+
+    def loss_unit(self, loss: float) -> float:
+        """What a change in the mean loss is a share of."""
+        return abs(loss)
+
+    def loss_slopes(self, target: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The derivatives of `losses_at`."""
+        return np.asarray(self.loss_per_gradient * self.derivatives_at(target, scores)[0])
 
     def derivatives_at(self, target: np.ndarray, scores: np.ndarray) -> tuple[Any, Any]:
         """Gradients and hessians, shaped like `scores`: (outputs, rows)."""
@@ -172,14 +221,15 @@ class Objective:
         return losses[: len(target)]
 
     def _padded(self, target: np.ndarray, scores: np.ndarray) -> LossRows:
-        padded = np.zeros((1 + self.n_outputs, len(target) + -len(target) % LOSS_LANES))
-        padded[0, : len(target)], padded[1:, : len(target)] = target, scores
+        width = len(self.target_names) or 1
+        padded = np.zeros((width + self.n_outputs, len(target) + -len(target) % LOSS_LANES))
+        padded[:width, : len(target)], padded[width:, : len(target)] = target.T, scores
         return LossRows(
             stride=padded.shape[1],
             n_outputs=self.n_outputs,
             settings=self.settings,
-            target=padded[0],
-            scores=padded[1:],
+            target=padded[:width],
+            scores=padded[width:],
         )
 
     # Predictions
@@ -191,7 +241,7 @@ class Objective:
     @property
     def n_predictions(self) -> int:
         """Numbers in a row's prediction."""
-        return self.n_outputs * self.link.values_per_output
+        return self.n_outputs * self.link.values_per_output + self.link.extra_values
 
     @property
     def class_names(self) -> list[str]:
@@ -212,6 +262,14 @@ class Objective:
     def quantile_levels(self) -> list[float]:
         """Empty unless the predictions are quantiles."""
         return []
+
+    def point(self, predicted: np.ndarray) -> np.ndarray:
+        """What a regressor's `predict` gives, out of the predictions."""
+        return predicted
+
+    def frozen(self, parameters: np.ndarray) -> Any:
+        """A SciPy distribution from the predictions, or None unless they are its parameters."""
+        return None
 
     # Judging predictions
 

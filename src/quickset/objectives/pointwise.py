@@ -27,7 +27,7 @@ class LossRows(Struct):
     stride: int  # rows, with padding; scores and derivatives have as many for each output
     n_outputs: int
     settings: Float64s  # for each output
-    target: Float64s
+    target: Float64s  # several targets follow one another, as outputs do
     labels: UInt16s  # instead of the target, for classes
     scores: Float64s
     # Written by `derivatives`:

@@ -8,14 +8,25 @@ import numpy as np
 
 from quickset.objectives.links import LINKS, LinkName
 from quickset.objectives.objective import CUSTOM, Objective
-from quickset.objectives.registry import LOSSES, losses_of, objective_for, task_of
+from quickset.objectives.registry import LOSSES, Task, losses_of, objective_for, task_of
 
 
 def recorded_objective(
-    params: Mapping[str, Any], link: LinkName, classes: np.ndarray | None, n_outputs: int
+    params: Mapping[str, Any],
+    link: LinkName,
+    classes: np.ndarray | None,
+    n_outputs: int,
+    target_names: tuple[str, ...] = (),
 ) -> Objective:
     """An imported or hand-built model names no loss, so it gets the first with its link."""
-    recorded = params.get("loss")
+    if target_names or params.get("distribution") is not None:
+        has_labels = target_names and link == "logit"
+        task: Task = "classification" if has_labels else "regression"
+        objective = objective_for({**params, "loss": "auto"}, None, task, target_names)
+        if (objective.link.name, objective.n_outputs) != (link, n_outputs):
+            raise ValueError(f"it does not have the {link} link and {n_outputs} outputs")
+        return objective
+    recorded = "ordinal" if link == "ordinal" else params.get("loss")
     task = params.get("task") or task_of(classes)
     if classes is None and recorded in LOSSES and LOSSES[recorded].task in ("ranking", "survival"):
         task = LOSSES[recorded].task

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from quickset.objectives.tasks import Task
-from quickset.runtime.errors import ParameterError
+from quickset.runtime.errors import DataError, ParameterError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,6 +23,7 @@ class Loss(NamedTuple):
 LOSSES = {
     "log_loss": Loss("classification", "log_loss.log_loss"),
     "binary_log_loss": Loss("classification", "log_loss.binary_log_loss"),
+    "ordinal": Loss("classification", "ordinal.ordinal"),
     "squared_error": Loss("regression", "squared_error.squared_error"),
     "absolute_error": Loss("regression", "quantile.absolute_error"),
     "huber": Loss("regression", "huber.huber", ("huber_delta",)),
@@ -37,6 +38,7 @@ LOSSES = {
     "cox": Loss("survival", "survival.cox"),
     "aft": Loss("survival", "survival.aft", ("aft_distribution", "aft_scale")),
 }
+DISTRIBUTIONS = ("normal", "student_t", "log_normal", "gamma", "negative_binomial")
 
 
 def task_of(classes: "np.ndarray | None") -> Task:
@@ -48,10 +50,20 @@ def losses_of(task: Task) -> list[str]:
 
 
 def objective_for(
-    params: Mapping[str, Any], classes: "np.ndarray | None", task: Task | None = None
+    params: Mapping[str, Any],
+    classes: "np.ndarray | None",
+    task: Task | None = None,
+    target_names: tuple[str, ...] = (),
 ) -> "Objective":
     """What `params["loss"]` asks for: a name, 'auto', or a function that gives derivatives."""
     wanted, task = params["loss"], task or task_of(classes)
+    if target_names:
+        if task not in ("classification", "regression"):
+            raise DataError(f"For {task}, y must be one target, not {len(target_names):,} columns.")
+        several = import_module("quickset.objectives.losses.several_targets")
+        return several.several_targets(params, target_names, task)
+    if task == "regression" and params.get("distribution") is not None:
+        return import_module("quickset.objectives.distributions.families").distribution(params)
     loss = LOSSES[wanted if isinstance(wanted, str) and wanted in LOSSES else losses_of(task)[0]]
     if loss.task != task:
         raise ParameterError(f"loss={wanted!r} does not apply to {task}.", "loss")

@@ -73,7 +73,7 @@ def results_of(
                 "Partial dependence and interactions are left out for a model this large; "
                 "model.partial_dependence and model.interaction_strength give them."
             )
-    response = model.roles.response
+    response = ", ".join(model.target_names) or model.roles.response
     return Results(
         title=f"Model of {response}" if response else "Model report",
         task=model.objective.task,
@@ -95,12 +95,16 @@ def results_of(
             for name, value in model.params.items()
             if name in PARAMETERS and value != PARAMETERS[name].default
         },
-        chosen={k: v for k, v in model.chosen.items() if model.params.get(k, AUTO) == AUTO},
+        chosen={k: v for k, v in model.chosen.items() if _is_worth_showing(model, k)},
         actual_expected=_breakdowns(model, *judged[main], by, plotted),
         grouped_by=list(dict.fromkeys(by)),
         notes=list(dict.fromkeys(notes)),
         **found,
     )
+
+
+def _is_worth_showing(model: Model, chosen: str) -> bool:
+    return model.params.get(chosen, AUTO) == AUTO and chosen != "target_weights"
 
 
 def _with_intervals(model: Model, scores: Scores, outcomes: Outcomes) -> Scores:
@@ -158,7 +162,10 @@ def _breakdowns(
         if by:
             raise ParameterError(f"The {evaluation.name} rows have no table to group by.", "by")
         return {}
+    if by and model.target_names:
+        raise ParameterError("A report by columns needs one target, not several.", "report_by")
     is_mean = model.n_outputs == 1 and not model.objective.quantile_levels
+    is_mean |= outcomes.parameters is not None
     names = dict.fromkeys([*by, *used[: BREAKDOWNS * is_mean]])
     table = readable(model, evaluation.table)
     is_new = evaluation.name not in (TRAINING, OUT_OF_FOLD)
@@ -193,6 +200,8 @@ def _notes(model: Model, main: Evaluation, outcomes: Outcomes, has_splits: bool)
         notes.append(f"The {main.name} rows have none of class {listing(absent)}.")
     if not has_splits:
         notes.append("No tree has a split, so no column changes the prediction.")
+    if model.target_names:
+        notes.append("Each metric is the mean of the targets' own, over the rows that have them.")
     if len(model.objective.quantile_levels) > 1:
         notes.append(
             "RMSE, MAE, R² and residuals are those of the quantile nearest the median. The "

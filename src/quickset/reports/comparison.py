@@ -100,6 +100,9 @@ def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
             kinds = [listing(each.class_names) or "numbers" for each in (first, objective)]
             message = f"{first_name!r} predicts {kinds[0]}, but {name!r} predicts {kinds[1]}."
             raise ParameterError(f"{message} They cannot be compared.", "models")
+        if objective.target_names != first.target_names:
+            message = f"{first_name!r} and {name!r} predict different targets."
+            raise ParameterError(f"{message} They cannot be compared.", "models")
     same_loss = bool(first.class_names) or len(set(map(_loss_of, objectives.values()))) == 1
     usable = [
         name
@@ -109,7 +112,7 @@ def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
         and (same_loss or name not in OF_THE_LOSS)
     ]
     if wanted is None:
-        return first.main_metric if same_loss else usable[0]
+        return first.main_metric if same_loss else "crps" if "crps" in usable else usable[0]
     if wanted not in usable:
         is_of_loss = wanted in OF_THE_LOSS
         hint = " The models' losses differ." if is_of_loss else suggestion(wanted, usable)
@@ -119,4 +122,5 @@ def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
 
 
 def _loss_of(objective: Objective) -> tuple[Any, ...]:
-    return objective.name, objective.link.name, *objective.settings
+    settings = () if objective.target_names else objective.settings
+    return objective.name, objective.link.name, *settings

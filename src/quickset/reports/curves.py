@@ -15,6 +15,7 @@ from quickset.reports.results import Columns, ConfusionMatrix, Scores, columns_o
 CURVE_POINTS = 300
 GAIN_SHARES = np.array([1, 2, 5, 10, 20, 30, 40, 50, 60, 70, 80, 90, 100]) / 100
 CALIBRATION_GROUPS = 10
+CHECKED_LEVELS = np.array([1, *range(5, 100, 5), 99]) / 100
 RESIDUAL_BINS = 40
 SAMPLED_ROWS = 1000
 ROWS_FOR_EDGES = 50_000
@@ -26,6 +27,8 @@ def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = T
     basics = name, len(outcomes.target), float(outcomes.total_weight), metrics_from(outcomes)
     if not detailed:
         return Scores(*basics)
+    if model.target_names:
+        return Scores(*basics, tables={"targets": _by_target(outcomes)})
     with np.errstate(all="ignore"):
         if outcomes.objective.task == "ranking":
             return Scores(*basics, tables={"ndcg": _ndcg_by_cutoff(outcomes)})
@@ -46,6 +49,13 @@ def scores_of(model: Model, name: str, outcomes: Outcomes, *, detailed: bool = T
         best = float(ranking.scores[f1.argmax()])
         best_matrix = _confusion(names, outcomes, outcomes.expected >= best, best)
         return Scores(*basics, matrix, best_matrix, tables | _binary_tables(ranking))
+
+
+def _by_target(outcomes: Outcomes) -> Columns:
+    each, names = outcomes.by_target, outcomes.objective.metric_names
+    metrics = [metrics_from(own, names) for own in each.values()]
+    table: Columns = {"target": list(each), "rows": [len(own.target) for own in each.values()]}
+    return table | {name: [own[name] for own in metrics] for name in names}
 
 
 def _confusion(
@@ -156,13 +166,16 @@ def _regression_tables(model: Model, outcomes: Outcomes) -> dict[str, Columns]:
     tables = {"residual_sample": sample}
     if np.isfinite(residuals).all():
         tables["residuals"] = _histogram(residuals, outcomes.weight)
-    if outcomes.has_lorenz_curve:
+    if outcomes.has_lorenz_curve and "gini" in model.objective.metric_names:
         taken, caught = outcomes.ranking.gain_points()
         shown = _spaced(taken, caught)[::-1]
         perfect = np.interp(taken[shown], *outcomes.perfect_ranking.gain_points())
         tables["lorenz"] = columns_of(
             share=1 - taken[shown], model=1 - caught[shown], perfect=1 - perfect
         )
+    if outcomes.parameters is not None:
+        shares = [outcomes.mean(np.asarray, outcomes.shares_at_most(q)) for q in CHECKED_LEVELS]
+        tables["distribution"] = columns_of(expected=CHECKED_LEVELS, actual=shares)
     if outcomes.quantiles is not None:
         below = [
             outcomes.mean(np.less_equal, outcomes.actual, each) for each in outcomes.quantiles.T

@@ -49,7 +49,7 @@ def effects_of(model: Model, evaluation: Evaluation, columns: Sequence[str]) -> 
     wanted += [(pair, SURFACE_POINTS) for pair in pairs.pairs[:1]]
     options: dict[str, Any] = {"scale": "response", "sample_weight": weight}
     curves = [
-        curve_of(partial_dependence(model, sample, names, n_points=n, **options), outputs_of(model))
+        curve_of(partial_dependence(model, sample, names, n_points=n, **options), labels_of(model))
         for names, n in wanted
     ]
     suffix = "" if len(rows) == len(evaluation.targets) else f" (a sample of {len(rows):,})"
@@ -71,7 +71,7 @@ def _with_rare_named(model: Model, curve: Curve) -> Curve:
 
 def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.ndarray) -> Columns:
     """How often each column is a row's first reason, and one of its first four."""
-    if model.n_outputs > MOST_PAIRED_OUTPUTS:
+    if model.n_outputs > MOST_PAIRED_OUTPUTS or model.target_names:
         return {}
     given = reasons(model, sample, 4, **offsets_of(targets)).columns
     rates = {name: weight[(given == name).any(axis=1)].sum() for name in set(given.flat) - {None}}
@@ -83,7 +83,14 @@ def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.nda
 
 def outputs_of(model: Model) -> list[str]:
     """The name of each raw score, where it has one."""
-    return model.objective.prediction_labels[-model.n_outputs :]
+    if model.link == "ordinal":
+        return ["score", *(f"gap at {name}" for name in model.objective.class_names[1:-1])]
+    return labels_of(model)
+
+
+def labels_of(model: Model) -> list[str]:
+    """Likewise of each predicted number, but for the first of two classes."""
+    return model.objective.prediction_labels[-1 if model.n_outputs == 1 else 0 :]
 
 
 def curve_of(dependence: Dependence, outputs: Sequence[str] = ()) -> Curve:

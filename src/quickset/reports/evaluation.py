@@ -55,6 +55,8 @@ def counted_rows(model: Model, evaluation: Evaluation) -> np.ndarray:
     """A mask of those with both a target and weight."""
     targets, objective = evaluation.targets, model.objective
     counts = objective.is_known(np.asarray(targets.target, objective.target_dtype))
+    if model.target_names and objective.is_invalid(targets.target).any():
+        raise DataError(f"The {evaluation.name} rows need targets {objective.valid_targets}.")
     for name, values in targets.given().items():
         if not FIELDS[name].is_size:
             continue

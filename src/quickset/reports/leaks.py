@@ -26,6 +26,8 @@ def leak_notes(model: Model, evaluation: Evaluation) -> list[str]:
     suspects = np.sort(suspects[shares[suspects] >= LEAST_GAIN])
     if evaluation.table is None or not len(suspects):
         return []
+    if model.target_names:
+        return _notes_by_target(model, evaluation, suspects)
     has_classes = bool(objective.class_names)
     target: np.ndarray = np.asarray(evaluation.targets.target, objective.target_dtype)
     rows = np.flatnonzero(objective.is_known(target))
@@ -43,12 +45,31 @@ def leak_notes(model: Model, evaluation: Evaluation) -> list[str]:
             .dense()
         )
     return [
-        f"Column {model.schema.names[index]!r} all but equals the target: it alone tells nearly "
-        "every row's. If it is not known at the time of a prediction, leave it out, or the scores "
-        "are too good to be true."
+        _note(model.schema.names[index], "the target")
         for index, values in zip(suspects, columns.T, strict=True)
         if _tells(values, bool(model.is_category[index]), target[rows], has_classes)
     ]
+
+
+def _notes_by_target(model: Model, evaluation: Evaluation, suspects: np.ndarray) -> list[str]:
+    rows = sample_rows(len(evaluation.targets), None, MOST_ROWS)[0]
+    rows = rows[np.argsort(hashed(0, 1, rows))]
+    columns = encode(model.schema, take_rows(evaluation.table, rows)).columns(suspects.tolist())
+    notes, has_labels = [], model.objective.task == "classification"
+    for name, target in zip(model.target_names, evaluation.targets.target[rows].T, strict=True):
+        known = np.flatnonzero(~np.isnan(target))
+        for index, values in zip(suspects, columns, strict=True) if len(known) else ():
+            if _tells(values[known], bool(model.is_category[index]), target[known], has_labels):
+                notes.append(_note(model.schema.names[index], f"the target {name!r}"))
+    return notes
+
+
+def _note(column: str, target: str) -> str:
+    return (
+        f"Column {column!r} all but equals {target}: it alone tells nearly every row's. If it is "
+        "not known at the time of a prediction, leave it out, or the scores are too good to be "
+        "true."
+    )
 
 
 def _tells(values: np.ndarray, is_category: bool, target: np.ndarray, has_classes: bool) -> bool:

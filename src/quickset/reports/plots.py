@@ -7,7 +7,7 @@ from quickset.data.frames.values import level_text
 from quickset.data.schema import Schema
 from quickset.explain.attributions import Attributions
 from quickset.explain.dependence import Dependence, Interactions
-from quickset.reports.effects import curve_of, outputs_of, pairs_of
+from quickset.reports.effects import curve_of, labels_of, outputs_of, pairs_of
 from quickset.reports.rendering import shap_figures
 from quickset.reports.rendering.figures import dependence_figure, interactions_figure
 from quickset.runtime.errors import ParameterError, listing
@@ -37,7 +37,8 @@ def plot(
     if any(each is not None for each in (row, column, output)):
         raise ParameterError("row, column and output are for model.attributions.", "result")
     if isinstance(result, Dependence):
-        outputs = [] if model is None else outputs_of(getattr(model, "model_", model))
+        names_of = outputs_of if result.scale == "raw" else labels_of
+        outputs = [] if model is None else names_of(getattr(model, "model_", model))
         return Figure(dependence_figure(curve_of(result, outputs)))
     if isinstance(result, Interactions):
         return Figure(interactions_figure(pairs_of(result, SHOWN_PAIRS)))

@@ -66,7 +66,7 @@ class Scores:
     """The figures of one set of rows. `tables` holds those of its curves that apply:
 
     roc, precision_recall, thresholds, gains, calibration, lorenz, residuals, residual_sample,
-    quantiles, ndcg, survival.
+    quantiles, ndcg, survival, distribution, targets.
     """
 
     name: str
@@ -201,6 +201,8 @@ class ComparisonResults:
 HEADLINES = {  # by main metric
     "log_loss": ("log_loss", "auc", "average_precision", "error", "balanced_accuracy", "mse"),
     "rmse": ("rmse", "mae", "r2", "gini"),
+    "r2": ("r2", "rmse", "mae"),
+    "log_likelihood": ("log_likelihood", "crps", "coverage_90", "rmse"),
     "mae": ("mae", "rmse", "r2", "gini"),
     "ndcg": ("ndcg", "mean_average_precision", "mrr"),
     "concordance": ("concordance", "brier"),

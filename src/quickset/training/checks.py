@@ -1,12 +1,15 @@
 """From what a user gave to `Settings`, refusing what is unknown, out of range or unused."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError, suggestion
 from quickset.training.foreign import our_metric_for, our_name_for
 from quickset.training.parameters import PARAMETERS, Settings
+
+if TYPE_CHECKING:
+    from quickset.objectives.objective import Objective
 
 
 def reject_unknown(names: Any, task: Task | None = None) -> None:
@@ -61,3 +64,18 @@ def reject_unused(settings: Settings, n_classes: int, validates: bool) -> None:
         if not can_act and (value := getattr(settings, name)) != PARAMETERS[name].default:
             shown = name if callable(value) else f"{name}={value!r}"
             raise ParameterError(f"{shown} needs {needed}.", name)
+
+
+def reject_unsupported(settings: Settings, objective: "Objective") -> None:
+    """Parameters that have no meaning for the objective, or that it cannot honour."""
+    subject = "several targets" if objective.target_names else f"the {objective.name} loss"
+    for name in objective.unsupported:
+        if getattr(settings, name) != PARAMETERS[name].default:
+            raise ParameterError(f"{name} cannot be used with {subject}.", name)
+    if settings.shared_trees is True:
+        if not (objective.target_names or objective.outputs_compete):
+            message = "shared_trees needs several targets, or three or more unordered classes."
+            raise ParameterError(message, "shared_trees")
+        if settings.monotonic_cst is not None:
+            message = "shared_trees cannot be used with monotonic_cst."
+            raise ParameterError(message, "shared_trees")

@@ -71,6 +71,7 @@ def _found(data: Dataset) -> Copies | None:
     if np.diff(np.sort(keys)).all():
         return None
     target = np.concatenate(everyone.gather(data.targets.target[: data.n_train]))
+    target = np.nan_to_num(target, nan=np.inf)  # some of several may be missing
     _, firsts, patterns, counts = np.unique(keys, True, True, True)
     differs = (target != target[firsts][patterns]).reshape(len(keys), -1).any(axis=1)
     is_copied = (counts > 1) & (np.bincount(patterns, differs) == 0)

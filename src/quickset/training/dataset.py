@@ -22,6 +22,7 @@ from quickset.data.binning.counts import ColumnCounts
 from quickset.data.binning.panels import BinnedRows, Storage, bin_rows
 from quickset.data.matrix import Matrix
 from quickset.data.names import match_columns
+from quickset.data.rows.labels import in_order
 from quickset.data.rows.source import Part, RowSource
 from quickset.data.rows.target_checks import checked_classes, read_targets, reject_rows
 from quickset.data.schema import Schema
@@ -60,7 +61,8 @@ class Dataset:
     def task(self) -> Task:
         if self.targets.query is not None or self.targets.is_censored:
             return "survival" if self.targets.is_censored else "ranking"
-        return "regression" if self.targets.classes is None else "classification"
+        is_classified = self.targets.classes is not None or self.targets.are_labels
+        return "classification" if is_classified else "regression"
 
     @lazy
     def first_row(self) -> int:
@@ -238,10 +240,17 @@ def prepare(
             if checkpoint is not None and part.n_rows:
                 _check_same_columns(checkpoint.schema, part.X)
 
-    sources, checked = [training], [read_targets(training_parts(), has_classes, communicator)]
+    names = () if checkpoint is None else checkpoint.target_names
+    sources = [training]
+    checked = [read_targets(training_parts(), has_classes, communicator, names=names)]
     if validation is not None:
         sources.append(validation)
-        checked.append(read_targets(validation.parts(), has_classes, communicator, "validation "))
+        names = checked[0].targets.names
+        checked.append(
+            read_targets(validation.parts(), has_classes, communicator, "validation ", names)
+        )
+        if checked[1].targets.names != names:
+            raise DataError("The validation y has several columns, but the training y has one.")
     pairs = zip(sources, checked, strict=True)
     first, *rest = (source if own.kept is None else source.take(own.kept) for source, own in pairs)
     before = None if checkpoint is None else checkpoint.schema
@@ -252,7 +261,7 @@ def prepare(
     return Dataset(
         schema,
         (first, *(source.ready(schema) for source in rest)),
-        _joined(parts, settings.n_classes, checkpoint, communicator),
+        _joined(parts, settings, checkpoint, communicator),
         len(parts[0]),
         checked[0].kept,
         any(communicator.gather(is_sparse)),
@@ -263,13 +272,20 @@ def prepare(
 
 def _joined(
     parts: list[Targets],
-    n_classes: int | None,
+    settings: Settings,
     checkpoint: Model | None,
     communicator: Communicator,
 ) -> Targets:
     """The training rows' targets and then the validation rows', coded by one list of classes."""
     if (found := parts[0].classes) is not None:
-        classes = checked_classes(found, communicator.count(len(parts[0])), n_classes)
+        classes = checked_classes(found, communicator.count(len(parts[0])), settings.n_classes)
+        order, is_ordinal = settings.class_order, settings.loss == "ordinal"
+        if checkpoint is None or order is not None:
+            classes = in_order(classes, order, is_ordinal)
+        elif checkpoint.classes is not None and {*classes.tolist()} == {
+            *checkpoint.classes.tolist()
+        }:
+            classes = in_order(classes, list(checkpoint.classes), is_ordinal)
         if checkpoint is not None:
             _check_same_classes(checkpoint.classes, classes)
         parts = [_recoded(part, classes) for part in parts]

@@ -12,7 +12,7 @@ from numbers import Integral, Real
 from typing import Any, Final, Literal
 
 from quickset.objectives.metrics.registry import FOLLOWABLE
-from quickset.objectives.registry import LOSSES, Task
+from quickset.objectives.registry import DISTRIBUTIONS, LOSSES, Task
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.limits import MAX_BINS, MAX_CLASSES, MAX_DEPTH, MAX_LEAVES, MAX_ROUNDS
 
@@ -231,6 +231,9 @@ class Settings:
         "Lists of columns that may share a branch. Unlisted columns form one more list.",
         "Columns", choices=(None, "no_interactions"))
 
+    distribution: str | None = _declared(
+        None, None, "Predict a whole distribution of this family for each row.",
+        "Losses", choices=(None, *DISTRIBUTIONS), task="regression")
     quantile: float | list[float] = _declared(
         0.5, list, "The level, or ascending levels, of the quantile loss.",
         "Losses", task="regression")
@@ -286,6 +289,11 @@ class Settings:
         None, int,
         "Declare the classes to be 0 to n_classes - 1, whether or not each occurs.",
         "Classes", 2, MAX_CLASSES, choices=(None,), task="classification")
+    class_order: list[Any] | None = _declared(
+        None, list,
+        "The classes from lowest to highest. By default they are sorted, or with the ordinal "
+        "loss follow an ordered categorical.",
+        "Classes", choices=(None,), task="classification")
     calibration: str | None = _declared(
         None, None, "Calibrate probabilities on out-of-fold scores.",
         "Classes", choices=(None, "sigmoid", "isotonic"), task="classification")
@@ -304,6 +312,11 @@ class Settings:
         "newton", None,
         "'newton' weighs rows by their hessians; 'squared_error' fits the residuals.",
         "Algorithm", choices=("newton", "squared_error"))
+    shared_trees: bool | Auto = _declared(
+        AUTO, bool,
+        "With several targets or classes, grow one tree a round for all of them. 'auto' does "
+        "so only in the default fit, where it pays.",
+        "Algorithm", choices=(AUTO,))
     split_point: str = _declared(
         "middle", None,
         "Where a threshold lies: midway between the two sides, or on the largest left value.",

@@ -23,6 +23,7 @@ from quickset.runtime.team import Team
 from quickset.runtime.threads import thread_count
 from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan, booster_for
+from quickset.training.checks import reject_unsupported
 from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.dataset import Dataset
 from quickset.training.evaluation.histories import RECORDED
@@ -76,9 +77,14 @@ class Session:
             settings = replace(settings, random_state=seed)
         self.settings, self.n_threads = settings, thread_count(settings.n_jobs)
         self.objective = objective_for(
-            settings.given(), data.targets.classes, settings.task
-        ).fitted_to(data)
+            settings.given(), data.targets.classes, settings.task, data.targets.names
+        )
+        reject_unsupported(settings, self.objective)
+        self.objective = self.objective.fitted_to(data)
         self._check_data()
+        if self.objective.link.has_shape_outputs and data.targets.has_offset:
+            targets = data.targets.offsetting_first_of(self.objective.n_outputs)
+            self.data = replace(data, targets=targets)
         if control.checkpoint is not None:
             self._check_checkpoint(control.checkpoint)
 
@@ -108,6 +114,10 @@ class Session:
         if (checkpoint.link, checkpoint.n_outputs) != (objective.link.name, objective.n_outputs):
             message = f"The checkpoint's scores do not suit the {objective.name} loss"
             raise ParameterError(f"{message}; it has the {checkpoint.link} link.", "loss")
+        if checkpoint.target_names != objective.target_names:
+            raise DataError("The checkpoint has one target, but y has several columns.")
+        if (family := checkpoint.params.get("distribution")) != self.settings.distribution:
+            raise ParameterError(f"The checkpoint has distribution={family!r}.", "distribution")
         if checkpoint.needs_offset != self.data.targets.has_offset:
             had = "with" if checkpoint.needs_offset else "without"
             raise DataError(f"The checkpoint was trained {had} an offset or exposure; keep it so.")
@@ -195,8 +205,10 @@ class Session:
             corrections["needs_offset"] = data.targets.has_offset
             if objective.couples_rows:  # which the link and the classes do not tell
                 corrections["chosen"] = objective.chosen
+            corrections["target_names"] = data.targets.names
+        start, shares = replace(start, **corrections), settings.shared_trees is True
         return Plan(
-            data, self.objective, replace(start, **corrections), balanced, self.table, settings
+            data, self.objective, start, balanced, self.table, settings, shared_trees=shares
         )
 
     def threads_for(self, n_boosters: int) -> tuple[int, int]:

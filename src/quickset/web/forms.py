@@ -24,7 +24,7 @@ COMMON = {
     "How to judge it": ("validation", "n_folds", "holdout_fraction"),
     "Trees": (
         "n_estimators", "max_depth", "learning_rate", "min_samples_leaf", "max_bins",
-        "loss", "algorithm", "random_state", "effort",
+        "loss", "distribution", "algorithm", "random_state", "effort",
     ),
 }  # fmt: skip
 # Where a name does not speak for itself, or H2O's users know another.
@@ -43,11 +43,15 @@ LABELS = {
     "monotonic_cst": "Monotone constraints",
     "interaction_cst": "Interaction constraints",
 }
-GROUP_TITLES = {"Data": "Weights and offsets", "Validation": "Folds and splits", "Trees": "Leaves"}
+GROUP_TITLES = {
+    "Data": "More responses, weights and offsets",
+    "Validation": "Folds and splits",
+    "Trees": "Leaves",
+}
 SCORING = {
     "keep": "Columns to copy beside the predictions, such as an identifier: a comma list.",
     "reasons": "How many of the columns that most raise each row's score to add.",
-    "towards": "What the reasons explain: a class, predicted, higher or lower.",
+    "towards": "What the reasons explain: a class or target, predicted, higher or lower.",
     "interval": "The coverage of a prediction interval, such as 0.9.",
     "offset": "A column, or one number for all rows; by default the column used in training.",
     "exposure": "A column, or one number for all rows; 1 gives the rate.",
@@ -127,7 +131,7 @@ def model_form(
 
 def scoring_form(model: Model) -> list[Field]:
     applies = {
-        "interval": model.residual_quantiles is not None,
+        "interval": model.residual_quantiles is not None or model.params.get("distribution"),
         "offset": model.needs_offset,
         "exposure": model.needs_offset and model.objective.link.is_multiplicative,
     }

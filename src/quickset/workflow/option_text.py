@@ -13,9 +13,9 @@ from quickset.runtime.limits import MAX_GRID_SIZE
 from quickset.training.parameters import HOW_TO_RUN, Parameter
 
 # They decide how the table is encoded, or how a fit runs, so a grid has one value of each.
-FIXED_IN_GRID = ("categorical_features", "n_classes", *HOW_TO_RUN)
+FIXED_IN_GRID = ("categorical_features", "n_classes", "class_order", *HOW_TO_RUN)
 _WORDS = {"none": None, "null": None, "true": True, "false": False}
-_NAMES_COLUMNS = ("categorical_features", "interaction_cst")
+_LIST_NAMES = ("categorical_features", "interaction_cst", "class_order")
 _GROUPS = re.compile(r"\s*(\([^()]*\)\s*,?\s*)+")
 
 
@@ -107,7 +107,7 @@ def _structure(parameter: Parameter, text: str) -> Any:
         lists = [[float(cell) for cell in group] for group in groups]
         return lists[0] if len(lists) == 1 else lists
     cells = _cells(text)
-    if parameter.name in _NAMES_COLUMNS:
+    if parameter.name in _LIST_NAMES:
         return [cells] if parameter.name == "interaction_cst" else cells
     if parameter.kind is dict and "=" in text:
         pairs = (cell.rsplit("=", 1) for cell in cells)

@@ -92,6 +92,10 @@ class RunOptions:
 
     response: ColumnKey | None = _text(
         "column", "The column to predict. Rows without a value are skipped.", "Data")
+    other_responses: Sequence[ColumnKey] | None = _text(
+        "columns",
+        "More columns to predict with the same model: all numbers, or all labels of 0 or 1.",
+        "Data")
     ignored_columns: Sequence[ColumnKey] | None = _text(
         "columns", "Columns not to learn from, such as identifiers: names, or positions from 0.",
         "Data")

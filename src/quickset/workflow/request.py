@@ -71,6 +71,9 @@ class Request:
 def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Request:
     declared = options_for(command)
     _reject_unknown(command, given)
+    if isinstance(response := given.get("response"), list) and response:
+        others = declared["other_responses"].check(given.get("other_responses")) or []
+        given = {**given, "response": response[0], "other_responses": response[1:] + others or None}
     options = RunOptions(**{k: declared[k].check(given[k]) for k in declared if k in given})
     read = changed_options(ReadOptions(**{k: v for k, v in given.items() if k in READ_OPTIONS}))
     params = {name: value for name, value in given.items() if name in PARAMETERS}
@@ -183,6 +186,8 @@ def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
                 n: getattr(checkpoint.roles, n.removesuffix("_column")) for n in TASK_ROLES
             }
         return replace(options, **remembered)
+    if checkpoint.target_names and checkpoint.roles.response and options.other_responses is None:
+        remembered["other_responses"] = list(checkpoint.target_names[1:])
     return replace(options, classification=is_classifier, **remembered)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.model.predict.scorer import scorer_of
 from quickset.model.prediction import leaf_indices, predictions, raw_scores
-from quickset.objectives.registry import losses_of
+from quickset.objectives.registry import DISTRIBUTIONS, losses_of
 from quickset.workflow.example import IDENTIFIER, RESPONSE, churn_table
 from quickset.workflow.train.api import train
 from quickset.workflow.train.run import Run
@@ -40,7 +40,13 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
     jobs["ranking"] = partial(_fit, "fee_share", query_column="months")
     for loss in losses_of("survival"):
         jobs[f"the {loss} loss"] = partial(_fit, "fee_share", event_column="left", loss=loss)
-    return jobs
+    for family in DISTRIBUTIONS:
+        jobs[f"the {family} distribution"] = partial(_fit, "calls", distribution=family)
+    return jobs | {
+        "ordered classes": partial(_fit, "calls", loss="ordinal"),
+        "several targets": partial(_fit, "calls", other_responses=["monthly_fee"]),
+        "several labels": partial(_fit, "is_dear", other_responses=["is_new"]),
+    }
 
 
 def _fit(response: str, **options: Any) -> Run:
@@ -52,6 +58,10 @@ def _fit(response: str, **options: Any) -> Run:
         table[response] = table["monthly_fee"] / table["monthly_fee"].max()
     if "event_column" in options:
         table["left"] = np.arange(N_ROWS) % 2
+    if response == "calls":
+        table[response] = 1 + np.arange(N_ROWS) % 4
+    if response == "is_dear":
+        table[response], table["is_new"] = table["monthly_fee"] > 50, table["months"] < 12
     run = train(table, response, **options)
     if run.was_interrupted:
         raise KeyboardInterrupt

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from quickset.data.frames.adapters import frame_columns, library_of
+from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector, object_array
 from quickset.data.targets import labels_of
 from quickset.runtime.communicator import ALONE, Communicator
-from quickset.runtime.errors import DataError
+from quickset.runtime.errors import DataError, ParameterError, listing
 
 NUMBERS = (int, float, np.number, np.bool_)
 OTHER_LABELS = (bytes, Decimal, dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
@@ -102,3 +103,35 @@ class Labels:
         codes = self.codes[rows]
         occurs = communicator.sum(np.bincount(codes, minlength=len(self.classes))) > 0
         return Labels(self.classes[occurs], (np.cumsum(occurs, dtype=np.int32) - 1)[codes])
+
+
+def declared_order(values: Any) -> list[str] | None:
+    """The levels of an ordered categorical of pandas, Polars or Arrow, lowest first."""
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
+        levels = list(dtype.categories)  # type: ignore[union-attr]
+    elif getattr(getattr(values, "type", None), "ordered", False):
+        whole = values.combine_chunks() if hasattr(values, "combine_chunks") else values
+        levels = whole.dictionary.to_pylist()
+    else:
+        return None
+    return [level if isinstance(level, str) else str(level_text(level)) for level in levels]
+
+
+def in_order(classes: np.ndarray, order: Any, is_needed: bool) -> np.ndarray:
+    """`classes`, which are sorted, in the order of `order`. That may name others too."""
+    if order is None:
+        if is_needed and any(isinstance(label, str | bytes) for label in classes):
+            raise ParameterError(
+                f"The ordinal loss needs the order of {listing(classes)}. Give an ordered "
+                "categorical target, or list the classes in class_order.",
+                "class_order",
+            )
+        return classes
+    given = order if isinstance(order, list | tuple) else [order]
+    places = {level_text(label): place for place, label in enumerate(given)}
+    if len(places) < len(given):
+        raise ParameterError("class_order names a class twice.", "class_order")
+    if absent := [label for label in classes if level_text(label) not in places]:
+        raise ParameterError(f"class_order lacks {listing(absent)}.", "class_order")
+    return classes[np.argsort([places[level_text(label)] for label in classes])]

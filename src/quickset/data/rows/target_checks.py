@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from quickset.data.rows.index_order import IndexOrders
 from quickset.data.rows.labels import Labels, classes_of
+from quickset.data.rows.several_targets import has_several_columns, target_columns
 from quickset.data.rows.source import Part
 from quickset.data.targets import FIELDS, Targets, labels_of, lower_bounds, numbers_of
 from quickset.runtime.communicator import ALONE, Communicator
@@ -30,19 +31,29 @@ class CheckedTargets:
 
 
 def read_targets(
-    parts: Iterable[Part], has_classes: bool, communicator: Communicator = ALONE, which: str = ""
+    parts: Iterable[Part],
+    has_classes: bool,
+    communicator: Communicator = ALONE,
+    which: str = "",
+    names: tuple[str, ...] = (),
 ) -> CheckedTargets:
-    """Every worker calls this, with or without rows. `which` begins their name in messages."""
+    """Every worker calls this, with or without rows. `which` begins their name in messages.
+
+    `names` are those that several targets must have, if that is known already.
+    """
     found: dict[str, list[Any]] = defaultdict(list)
     n_input, orders = 0, IndexOrders()
     with communicator.together():
         for part in parts:
             n_input += part.n_rows
             check_row_limit(n_input, which)
-            for name, values in _converted(part, has_classes, which).items():
+            converted, names = _with_several_targets(part, which, names)
+            for name, values in _converted(converted, has_classes, which, bool(names)).items():
                 found[name].append(values)
             orders.add(part.X, part.targets)
     sizes = communicator.gather(n_input)
+    names = max(communicator.gather(names), key=len)
+    has_classes, are_labels = has_classes and not names, has_classes and bool(names)
     check_row_limit(sum(sizes), which)
     if not sum(sizes):
         raise DataError(f"The {which}data has 0 rows; it needs 1 to {MAX_ROWS:,}.")
@@ -69,7 +80,9 @@ def read_targets(
             columns[name] = values.take(kept, communicator) if is_labels else values[kept]
     classes = columns["target"].classes if has_classes else None
     numbers = {name: v.codes if isinstance(v, Labels) else v for name, v in columns.items()}
-    return CheckedTargets(Targets(**numbers, classes=classes), kept, first)
+    return CheckedTargets(
+        Targets(**numbers, classes=classes, names=names, are_labels=are_labels), kept, first
+    )
 
 
 def check_row_limit(n_rows: int, which: str = "") -> None:
@@ -92,7 +105,20 @@ def reject_rows(
         raise DataError(f"{problem} in rows {listing(shown)}{rest} (counting from 0).")
 
 
-def _converted(part: Part, has_classes: bool, which: str) -> Columns:
+def _with_several_targets(
+    part: Part, which: str, names: tuple[str, ...]
+) -> tuple[Part, tuple[str, ...]]:
+    """With any several targets as one array, and their names."""
+    y = part.targets.target
+    if y is None or not part.n_rows or not (names or has_several_columns(y)):
+        return part, names
+    if not has_several_columns(y):
+        raise DataError(f"The {which}y must have a column for each of {listing(names)}.")
+    names, values = target_columns(y, f"{which}y", names)
+    return part._replace(targets=replace(part.targets, target=values)), names
+
+
+def _converted(part: Part, has_classes: bool, which: str, has_several: bool) -> Columns:
     y, columns = part.targets.target, {}
     if y is None:
         raise DataError(f"Fitting requires y to be passed, but the {which}target y is None.")
@@ -102,7 +128,9 @@ def _converted(part: Part, has_classes: bool, which: str) -> Columns:
         return {}
     for name, values in part.targets.given().items():
         field, title = FIELDS[name], which + FIELDS[name].argument
-        if name == "target" and has_classes:
+        if name == "target" and has_several:
+            pass
+        elif name == "target" and has_classes:
             values = Labels(*classes_of(values, title))
         elif field.is_label:
             values = Labels(*labels_of(values, title))
@@ -144,12 +172,13 @@ def _check_values(
             continue
         if FIELDS[name].may_be_open:
             continue
-        reject(np.isnan(values), missing)
+        if not (name == "target" and values.ndim == 2):
+            reject(np.isnan(values), missing)
         reject(np.abs(values) > LARGEST_NUMBER, f"{title} is infinite or too large")
         if FIELDS[name].is_size:
             reject(values < 0, f"{title} is negative")
     check_times(Targets(**columns), reject)
-    if "exposure" in columns and not has_classes:
+    if "exposure" in columns and not has_classes and columns["target"].ndim == 1:
         counts = columns.get("weight", 1.0) > 0
         is_impossible = (columns["exposure"] == 0) & (columns["target"] != 0) & counts
         reject(is_impossible, "target is not zero although the exposure is")

@@ -1,4 +1,4 @@
-"""One tree for all classes: its splits follow a random mix of the classes' gradients.
+"""One tree for all classes or targets: its splits follow a random mix of their gradients.
 
 Each leaf still gets a full Newton step for every class, and over the rounds the mixes cover all
 directions. That needs a fraction of the trees, and classes borrow strength from each other.
@@ -14,6 +14,7 @@ from quickset.engine.noise import NOISE_MASK, noise_table
 from quickset.engine.rows import BlockedRows, Blocks
 from quickset.engine.sums import Reducer, partials_of
 from quickset.engine.tree import Tree
+from quickset.objectives.objective import Objective
 from quickset.runtime.hashing import mix
 from quickset.runtime.jit.intrinsics import view
 from quickset.runtime.jit.kernels import kernel
@@ -27,19 +28,25 @@ class Projection(Struct):
     tree: Tree
     given: Gradients
     noise: Float64s
+    scales: Float64s  # that make the outputs comparable
+    outputs_compete: int
     direction: Float64s  # each output's weight in this tree's mix
     out: Gradients  # of one output
     maxima: Reducer  # its totals are `out.peaks`
     project_block: Task[Self]
 
 
-def make_projection(rows: BlockedRows, tree: Tree, given: Gradients) -> Projection:
+def make_projection(
+    rows: BlockedRows, objective: Objective, tree: Tree, given: Gradients
+) -> Projection:
     out, maxima = make_gradients(rows, 1)
     return Projection(
         blocks=rows.blocks,
         tree=tree,
         given=given,
         noise=noise_table(),
+        scales=objective.output_scales,
+        outputs_compete=objective.outputs_compete,
         direction=np.zeros(tree.leaf_width),
         out=out,
         maxima=maxima,
@@ -52,8 +59,9 @@ def project(stage: Projection) -> None:
     direction, mean = stage.direction, 0.0
     for output in range(len(direction)):
         direction[output] = stage.noise[mix(stage.tree.key, -2 - output) & NOISE_MASK]
+        direction[output] *= stage.scales[output]
         mean += direction[output] / len(direction)
-    for output in range(len(direction)):
+    for output in range(len(direction) if stage.outputs_compete else 0):
         direction[output] -= mean  # a row's gradients sum to zero, so the mean adds only hessian
     share(stage.blocks.board, stage.project_block, stage, stage.blocks.count)
     stage.maxima.combine(stage.maxima, 2)
@@ -68,7 +76,8 @@ def _project_block(stage: Projection, block: int, thread: int) -> None:
         g = h = splat(0.0, 8)
         for output in range(len(direction)):
             g += direction[output] * load(gradients, output * stride + i, 8)
-            h += direction[output] * direction[output] * load(hessians, output * stride + i, 8)
+            if not stage.given.has_unit_hessian:
+                h += direction[output] * direction[output] * load(hessians, output * stride + i, 8)
         store(stage.out.gradients, i, g)
         store(stage.out.hessians, i, h)
         trains = load(blocks.roles, i, 8) == TRAIN

@@ -17,22 +17,33 @@ from quickset.runtime.jit.steps import Step, step
 class MonotoneLeaves(Struct):
     tree: Tree
     directions: Int64s  # of each feature
+    only_first_output: int
     lowest: Float64s  # of the leaves below each node
     highest: Float64s
 
 
-def monotone_step(table: KernelTable, params: TreeParams, tree: Tree) -> Step | None:
+def monotone_step(
+    table: KernelTable, params: TreeParams, tree: Tree, only_first_output: bool
+) -> Step | None:
     directions = table.directions(params.constraints)
     if not directions.any():
         return None
     lowest, highest = np.empty((2, len(tree.nodes)))
-    stage = MonotoneLeaves(tree=tree, directions=directions, lowest=lowest, highest=highest)
+    stage = MonotoneLeaves(
+        tree=tree,
+        directions=directions,
+        only_first_output=only_first_output,
+        lowest=lowest,
+        highest=highest,
+    )
     return step(_constrain_leaves, stage)
 
 
 @kernel
 def _constrain_leaves(stage: MonotoneLeaves) -> None:
     tree, values, lowest, highest = stage.tree, stage.tree.values, stage.lowest, stage.highest
+    if stage.only_first_output and tree.output:
+        return
     for index in range(tree.n_nodes - 1, -1, -1):
         left = tree.nodes[index].left
         lowest[index] = min(lowest[left], lowest[left + 1]) if left else values[index]

@@ -12,7 +12,7 @@ import numpy as np
 from quickset.data.frames import spelling
 from quickset.data.layout import Layout
 from quickset.explain.plan import plan_of
-from quickset.explain.reasons import scale_of
+from quickset.explain.reasons import explains_classes, scale_of
 from quickset.interop.exporters.reason_tables import reason_tables
 from quickset.interop.exporters.rules import check_size
 from quickset.interop.exporters.source import chunks, render, scorer_tables, table_bytes
@@ -110,6 +110,7 @@ def java_source(model: Model, file_stem: str) -> str:
         name=class_name,
         public=class_name == file_stem,
         reason_scale=scale_of(model),
+        reason_classes=len(model.objective.class_names) * explains_classes(model),
         n_players=plan_of(model).players.count,
         has_lists=len(tables["lists"]) > 0,
         n_features=len(tables["features"]),

@@ -44,7 +44,10 @@ def onnx_model(model: Model, *, leaves: bool = False) -> Any:
         graph.output("unseen", graph.side_by_side(list(unseen.values())), bool, [len(unseen)])
     if leaves:
         graph.output("leaves", leaves_of(graph, model, features), np.int64, [model.forest.n_trees])
-    for key, texts in (("classes", objective.class_names), ("unseen_columns", list(unseen))):
+    described = {"classes": objective.class_names, "unseen_columns": list(unseen)}
+    if objective.prediction_labels and not objective.class_names:
+        described["predictions"] = objective.prediction_labels
+    for key, texts in described.items():
         graph.model.metadata_props.add(key=key, value=json.dumps(texts))
     return graph.model
 
@@ -72,7 +75,10 @@ def _starting_scores(graph: Graph, model: Model, offsets: rules.OffsetColumns) -
         total = _role_input(graph, model, offsets.offset)
     if offsets.exposure is not None:
         total = graph("Add", total, graph("Log", _role_input(graph, model, offsets.exposure)))
-    return graph("Add", model.bias, graph("Unsqueeze", total, [1]))
+    total = graph("Unsqueeze", total, [1])
+    if model.objective.link.has_shape_outputs:
+        total = graph("Pad", total, [0, 0, 0, model.n_outputs - 1])
+    return graph("Add", model.bias, total)
 
 
 def _role_input(graph: Graph, model: Model, name: str) -> str:
@@ -105,10 +111,33 @@ def _logistic(graph: Graph, objective: Objective, scores: str) -> str:
     return graph("Reciprocal", graph("Add", graph("Exp", graph("Mul", scores, signs)), 1.0))
 
 
+def _shape_exponentials(graph: Graph, objective: Objective, scores: str) -> str:
+    shapes = graph("Exp", graph("Slice", scores, [1], [objective.n_outputs], [1]))
+    return graph("Concat", graph("Slice", scores, [0], [1], [1]), shapes, axis=1)
+
+
+def _ordered_probabilities(graph: Graph, objective: Objective, scores: str) -> str:
+    def logistic(odds: str) -> str:
+        return graph("Reciprocal", graph("Add", graph("Exp", graph("Neg", odds)), 1.0))
+
+    def padded(values: str, before: int, after: int) -> str:
+        return graph("Pad", values, [0, before, 0, after], 1.0)
+
+    gaps = graph("Exp", graph("Slice", scores, [1], [objective.n_outputs], [1]))
+    steps = graph("Concat", graph("Slice", scores, [0], [1], [1]), graph("Neg", gaps), axis=1)
+    odds = graph("CumSum", steps, 1)
+    reaches, stays = padded(logistic(odds), 1, 0), padded(logistic(graph("Neg", odds)), 0, 1)
+    within = padded(graph("Sub", 1.0, graph("Exp", graph("Neg", gaps))), 1, 1)
+    return graph("Mul", graph("Mul", reaches, stays), within)
+
+
 _LINKS: dict[LinkName, Callable[[Graph, Objective, str], str]] = {
     "identity": lambda graph, objective, scores: scores,
     "log": lambda graph, objective, scores: graph("Exp", scores),
     "logit": _logistic,
+    "mean_and_shape": _shape_exponentials,
+    "log_mean_and_shape": lambda graph, objective, scores: graph("Exp", scores),
+    "ordinal": _ordered_probabilities,
     "softmax": lambda graph, objective, scores: graph("Softmax", scores, axis=1),
     "sorted": lambda graph, objective, scores: graph(
         "TopK", scores, [objective.n_outputs], axis=1, largest=0

@@ -47,6 +47,7 @@ def schema_tables(model: Model) -> tuple[dict[str, np.ndarray], Texts]:
     columns, offsets, texts = model.schema.columns, rules.offset_columns(model), Texts()
     texts.add(model.schema.names)
     texts.extend([offsets.offset or "", offsets.exposure or "", *model.objective.class_names])
+    texts.extend(model.target_names)
     described = [
         (KINDS.index(column.kind), *texts.add(column.levels), column.codes_unseen)
         for column in columns

@@ -29,7 +29,7 @@ MOST_SCALING_STEPS = 100
 
 
 @inline
-def _binary_derivatives(y: Vector, score: Vector, _: float) -> Pair:
+def binary_derivatives(y: Vector, score: Vector, _: float) -> Pair:
     odds_against = exp(-score)
     yes = 1.0 / (1.0 + odds_against)
     no = odds_against * yes  # 1 - yes would round to zero
@@ -37,7 +37,7 @@ def _binary_derivatives(y: Vector, score: Vector, _: float) -> Pair:
 
 
 @inline
-def _binary_errors(y: Vector, score: Vector, _: float) -> Pair:
+def binary_errors(y: Vector, score: Vector, _: float) -> Pair:
     odds_wrong = exp(where(y > 0.0, -score, score))
     wrong = odds_wrong / (1.0 + odds_wrong)
     return log(1.0 + odds_wrong), wrong * wrong
@@ -85,7 +85,7 @@ def _softmax_errors(
         store(squares, i - start, wrong * wrong)
 
 
-class _OfClasses(Objective):
+class OfClasses(Objective):
     """A target is a position in `classes`, and -1 where it is missing."""
 
     classes: np.ndarray
@@ -137,24 +137,24 @@ class _OfClasses(Objective):
         return np.square(1 - predicted[np.arange(len(target)), target])
 
 
-def _logs(sizes: np.ndarray) -> np.ndarray:
+def log_sizes(sizes: np.ndarray) -> np.ndarray:
     """A class with no rows gets a share far below any that has some."""
     return np.array([portable_math.log(size or sizes[sizes > 0].min() / 1000) for size in sizes])
 
 
-class TwoClasses(_OfClasses):
+class TwoClasses(OfClasses):
     metric_names = (
-        *_OfClasses.metric_names, "auc", "average_precision", "precision", "recall", "ks", "gini",
+        *OfClasses.metric_names, "auc", "average_precision", "precision", "recall", "ks", "gini",
     )  # fmt: skip
 
     def intercept(self, sample: Sample) -> np.ndarray:
         if self.function is not None:
             return super().intercept(sample)
-        guess = np.diff(_logs(sample.class_sizes(2)))
+        guess = np.diff(log_sizes(sample.class_sizes(2)))
         return guess if sample.offset is None else self._root_from(float(guess[0]), sample)
 
 
-class ManyClasses(_OfClasses):
+class ManyClasses(OfClasses):
     """Each output's setting is the factor on its hessian."""
 
     outputs_compete = True
@@ -162,7 +162,7 @@ class ManyClasses(_OfClasses):
     def intercept(self, sample: Sample) -> np.ndarray:
         """With an offset, by iterative scaling."""
         sizes = sample.class_sizes(self.n_outputs)
-        logs = _logs(sizes)
+        logs = log_sizes(sizes)
         guess = logs - math.fsum(logs) / len(logs)
         is_solved = sample.offset is None or self.function is not None
         for _ in range(0 if is_solved else MOST_SCALING_STEPS):
@@ -201,7 +201,7 @@ def binary_log_loss(params: Mapping[str, Any], classes: np.ndarray) -> Objective
     if len(classes) != 2:
         message = f"The binary (bernoulli) log loss needs two classes, not {len(classes)}."
         raise ParameterError(message, "loss")
-    kernels = derivative_kernel(_binary_derivatives), error_kernel(_binary_errors)
+    kernels = derivative_kernel(binary_derivatives), error_kernel(binary_errors)
     return TwoClasses(
         "log_loss",
         *kernels,

@@ -12,12 +12,12 @@ from quickset.runtime.jit.vectors import Vector, splat
 
 
 @inline
-def _derivatives(y: Vector, score: Vector, _: float) -> Pair:
+def derivatives(y: Vector, score: Vector, _: float) -> Pair:
     return score - y, splat(1.0, LOSS_LANES)
 
 
 @inline
-def _errors(y: Vector, score: Vector, _: float) -> Pair:
+def errors(y: Vector, score: Vector, _: float) -> Pair:
     return (score - y) * (score - y), (score - y) * (score - y)
 
 
@@ -37,5 +37,5 @@ class SquaredError(Objective):
 
 
 def squared_error(params: Mapping[str, Any], classes: None) -> Objective:
-    kernels = derivative_kernel(_derivatives), error_kernel(_errors)
+    kernels = derivative_kernel(derivatives), error_kernel(errors)
     return SquaredError("squared_error", *kernels, flat_hessian=True, has_unit_hessian=True)

@@ -19,7 +19,10 @@ MOST_ACCELERATION = 0.2  # times the quantile, beyond which the approximation ru
 def influences_on(metric: str, rows: Outcomes) -> np.ndarray:
     """One for each row or, where rows come in groups that are not independent, for each group."""
     with np.errstate(all="ignore"):
-        each = getattr(influence, metric)(rows)
+        if rows.objective.target_names:
+            each = influence.mean_over_targets(metric, rows)
+        else:
+            each = getattr(influence, metric)(rows)
     if rows.group is None:
         return each
     return np.bincount(rows.group, each)[np.bincount(rows.group) > 0]

@@ -145,3 +145,24 @@ def brier(rows: Outcomes) -> Any:
     return (
         rows.mean(np.asarray, rows.censored.brier_scores()) if rows.censored.has_curves else np.nan
     )
+
+
+def log_likelihood(rows: Outcomes) -> Any:
+    return rows.mean(np.asarray, rows.log_likelihoods)
+
+
+def crps(rows: Outcomes) -> Any:
+    return rows.mean(np.asarray, rows.crps)
+
+
+def coverage_90(rows: Outcomes) -> Any:
+    return rows.mean(np.subtract, rows.shares_at_most(0.95), rows.shares_at_most(0.05))
+
+
+def value_of(metric: str, rows: Outcomes) -> Any:
+    """Of several targets, the mean over those for which it has a meaning."""
+    formula = globals()[metric]
+    if not rows.objective.target_names:
+        return formula(rows)
+    values = [value for value in map(formula, rows.by_target.values()) if not np.isnan(value)]
+    return np.mean(values) if values else np.nan

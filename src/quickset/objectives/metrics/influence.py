@@ -173,3 +173,23 @@ def concordance(rows: Outcomes) -> np.ndarray:
 def brier(rows: Outcomes) -> np.ndarray:
     """It takes the chances of being censored as known."""
     return _of_mean(rows, rows.censored.brier_scores())
+
+
+def log_likelihood(rows: Outcomes) -> np.ndarray:
+    return _of_mean(rows, rows.log_likelihoods)
+
+
+def crps(rows: Outcomes) -> np.ndarray:
+    return _of_mean(rows, rows.crps)
+
+
+def coverage_90(rows: Outcomes) -> np.ndarray:
+    return _of_mean(rows, rows.shares_at_most(0.95) - rows.shares_at_most(0.05))
+
+
+def mean_over_targets(metric: str, rows: Outcomes) -> np.ndarray:
+    total, formula = np.zeros(len(rows.target)), getattr(formulas, metric)
+    judged = [each for each in rows.by_target.values() if not np.isnan(formula(each))]
+    for each in judged:
+        total[each.kept] += globals()[metric](each) / len(judged)
+    return total

@@ -24,7 +24,8 @@ class Outcomes:
 
     `expected` is set against `actual`. For two classes they are the probability of the second
     and whether it came true; for more, the same of the predicted class; for several quantiles,
-    the one nearest the median and the target.
+    the one nearest the median and the target. Several targets have a column each, and are judged
+    one by one, in `by_target`.
     """
 
     objective: Objective
@@ -39,6 +40,7 @@ class Outcomes:
     truth: np.ndarray | None = None  # the probability given to the true class
     quantiles: np.ndarray | None = None  # (rows, levels)
     probabilities: np.ndarray | None = None  # of more than two classes; reports do without
+    parameters: np.ndarray | None = None  # (rows, parameters) of distributions
     offset: np.ndarray | None = (
         None  # (1 or outputs, rows), log exposure included; not for it alone
     )
@@ -65,6 +67,48 @@ class Outcomes:
             # Unlike `dot`, this adds alike on any processor and number of threads.
             total += (values * self.weight[rows] if self.is_weighted else values).sum()
         return total / self.total_weight
+
+    @cached_property
+    def by_target(self) -> dict[str, "Outcomes"]:
+        """Of those of several targets that some row has. `kept` counts among these rows."""
+        objective, found = self.objective.of_each, {}
+        for place, name in enumerate(self.objective.target_names):
+            assert objective is not None
+            rows = np.flatnonzero(~np.isnan(self.target[:, place]))
+            target, predicted = self.target[rows, place], self.expected[rows, place]
+            if objective.class_names:
+                predicted = np.column_stack([1 - predicted, predicted])
+            if len(rows):
+                target = target.astype(objective.target_dtype)
+                own = objective.reduced(predicted, target, lambda p: (p[:, 1] >= 0.5) * 1)
+                fields: dict[str, Any] = {"actual": target} | own
+                weights = self.weight[rows], self.is_weighted
+                found[name] = Outcomes(objective, rows, target, *weights, **fields)
+        return found
+
+    @cached_property
+    def log_likelihoods(self) -> np.ndarray:
+        """NaN for a target that the family cannot have."""
+        assert self.parameters is not None
+        return -self.objective.deviances(self.actual, self.parameters)
+
+    @cached_property
+    def crps(self) -> np.ndarray:
+        return self._distribution.crps(self.actual, self.parameters)
+
+    def shares_at_most(self, level: float) -> np.ndarray:
+        """Whether each target is at most its quantile. One that straddles it counts in part."""
+        below, at_most = self._shares_below
+        with np.errstate(all="ignore"):
+            return np.where(at_most <= level, 1.0, np.fmax((level - below) / (at_most - below), 0))
+
+    @cached_property
+    def _shares_below(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._distribution.shares_below(self.actual, self.parameters)
+
+    @property
+    def _distribution(self) -> Any:
+        return self.objective
 
     @cached_property
     def total_weight(self) -> np.float64:

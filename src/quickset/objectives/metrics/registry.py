@@ -17,7 +17,7 @@ class Metric(NamedTuple):
     bounds: tuple[float, float] = (0.0, math.inf)
 
 
-SHARE, AT_MOST_ONE = (0.0, 1.0), (-math.inf, 1.0)
+SHARE, AT_MOST_ONE, UNBOUNDED = (0.0, 1.0), (-math.inf, 1.0), (-math.inf, math.inf)
 
 
 # Each is worked out by the function of its name in `formulas`, and its interval from that
@@ -53,6 +53,12 @@ METRICS = {
                    "2 AUC - 1.", AT_MOST_ONE),
     "normalised_gini": Metric("Normalised Gini", True, "Gini over that of a perfect ranking.",
                               AT_MOST_ONE),
+    "log_likelihood": Metric("Log likelihood", True,
+                             "Mean log density, or probability, of the target.", UNBOUNDED),
+    "crps": Metric("CRPS", False,
+                   "Continuous ranked probability score: absolute error, for a distribution."),
+    "coverage_90": Metric("90% coverage", None, "Share of rows in their central 90% interval.",
+                          SHARE),
     "actual_over_expected": Metric("Actual / expected", None, "Total target over total predicted."),
     "coverage": Metric("Coverage", None,
                        "Share of rows at or below the quantile, or between the outer two.", SHARE),
@@ -78,7 +84,7 @@ def value_of(name: str, outcomes: "Outcomes") -> float | None:
     from quickset.objectives.metrics import formulas
 
     with np.errstate(all="ignore"):
-        value = getattr(formulas, name)(outcomes)
+        value = formulas.value_of(name, outcomes)
     return None if value is None else float(value)
 
 

@@ -59,6 +59,8 @@ def _terminal_grids(results: Results) -> Iterator[Grid]:
         yield grids.folds_grid(results)
     if (matrix := results.confusion_matrix) is not None:
         yield from map(sourced, grids.confusion_grids(matrix, "Confusion matrix"))
+    if "targets" in results.tables:
+        yield sourced(grids.targets_grid(results.tables["targets"]))
     if "quantiles" in results.tables:
         yield sourced(grids.quantiles_grid(results.tables["quantiles"]))
     if results.histories:
@@ -178,6 +180,15 @@ def _fit(scores: Scores) -> Section:
         )
     if "ndcg" in scores.metrics or "concordance" in scores.metrics:
         return Section("curves", "Fit", scores.name, blocks, 1)
+    if "targets" in tables:
+        return Section("curves", "Targets", scores.name, [grids.targets_grid(tables["targets"])], 1)
+    if "distribution" in tables:
+        axes = "level of the predicted quantile", "share of rows at or below it"
+        caption = (
+            "The diagonal is perfect. A flatter curve means distributions that are too narrow."
+        )
+        figure = figures.calibration_figure(tables["distribution"], *axes)
+        blocks.append(Chart("Calibration of the distributions", figure, caption))
     if "quantiles" in tables:
         blocks.append(grids.quantiles_grid(tables["quantiles"]))
     else:

@@ -53,6 +53,15 @@ def scores_grid(results: Results, with_intervals: bool = False) -> Grid:
     return Grid("Metrics", header, rows, hints=hints)
 
 
+def targets_grid(table: Columns) -> Grid:
+    names = [name for name in ("log_loss", "rmse", *FOLD_METRICS) if name in table]
+    rows = [
+        [target, *(number(table[name][place]) for name in ("rows", *names))]
+        for place, target in enumerate(table["target"])
+    ]
+    return Grid("By target", ["", "Rows", *(METRICS[name].label for name in names)], rows)
+
+
 def folds_grid(results: Results) -> Grid:
     names = [n for n in dict.fromkeys([results.main_metric, *FOLD_METRICS]) if n in results.metrics]
     rows = [

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from quickset.training.auto.blend import Member
 from quickset.training.auto.recipes import budget_for
+from quickset.training.auto.sharing import shares_trees
 from quickset.training.auto.trials import member_seed
 from quickset.training.booster import Plan
 from quickset.training.defaults import CHOSEN
@@ -26,7 +27,7 @@ def continued_members(session: Session, whole: Plan, finder: FeatureFinder) -> l
             whole,
             settings=replace(whole.settings, random_state=member_seed(session, number), **kept),
             regularization=recipes.get(each["shape"], budget.recipes[0]).regularization,
-            shared_trees=budget.shared_trees,
+            shared_trees=shares_trees(session),
         )
         plan = finder.with_basics(plan)
         if each.get("joint_features"):

@@ -22,6 +22,7 @@ from quickset.training.auto.held_out import (
 )
 from quickset.training.auto.one_pass import fit_in_one_pass
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
+from quickset.training.auto.sharing import shares_trees
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
 from quickset.training.auto.weighing import Weighted, weighed
 from quickset.training.booster import Booster, Plan
@@ -54,7 +55,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
         return _run(session, loop, chosen_in(whole.settings))
 
     budget = budget_for(session.objective, n_rows, settings.effort)
-    whole = replace(whole, shared_trees=budget.shared_trees)
+    whole = replace(whole, shared_trees=shares_trees(session))
     if (staged := fit_in_one_pass(session, whole, roles, budget, bool(steers))) is not None:
         return staged
     trials = Trials(session, whole, roles if steers else training_only(roles), budget)

@@ -51,7 +51,6 @@ USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 @dataclass(frozen=True)
 class Budget:
     recipes: tuple[Recipe, ...]
-    shared_trees: bool  # one tree serves all outputs
     trial_rate: float
     trial_rounds: int
     validation_rows: float  # trials use as many folds as it takes to validate on these
@@ -75,7 +74,6 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
     rate = (0.25 if is_multiclass else 0.11) * growth / math.sqrt(math.sqrt(effort))
     return Budget(
         recipes[: 1 if effort < 0.5 else None],
-        shared_trees=is_multiclass,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
         validation_rows=7000 * effort,

@@ -128,18 +128,19 @@ def _shuffled_sums(
 
     scores, sums = scores_with(used[:0]), []
     gradients, losses = (
-        objective.derivatives_at(target, scores)[0],
+        objective.loss_slopes(target, scores),
         objective.losses_at(target, scores),
     )
     for group in groups:
         moved = scores_with(group)
-        first_order = objective.loss_per_gradient * (gradients * (moved - scores)).sum(axis=0)
+        first_order = (gradients * (moved - scores)).sum(axis=0)
         if objective.function is None:
             rises = objective.losses_at(target, moved) - losses
         else:  # only its derivatives are known
-            slopes = 0.5 * (gradients + objective.derivatives_at(target, moved)[0])
-            rises = objective.loss_per_gradient * (slopes * (moved - scores)).sum(axis=0)
+            slopes = 0.5 * (gradients + objective.loss_slopes(target, moved))
+            rises = (slopes * (moved - scores)).sum(axis=0)
         parts = by_row(rises), by_row(rises - first_order), np.square(by_row(rises))
         sums.append([ALONE.total(part) for part in parts])
-    wholes = ALONE.total(weight), ALONE.total(by_row(losses))
+    whole = ALONE.total(weight)
+    wholes = whole, whole * objective.loss_unit(ALONE.total(by_row(losses)) / whole)
     return np.array([[*own, *wholes] for own in sums])

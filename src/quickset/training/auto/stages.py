@@ -123,7 +123,9 @@ class Stages:
         shape = self._revised(forest, trained, confirmed, progress)
         if not self._reviewed and left < math.inf:
             shape = replace(shape, rate=float(np.clip(HURRIED_DISTANCE / max(left, 1.0), *RATES)))
-        is_gaining = confirmed > LEAST_GAIN * abs(self._losses[1]) * (self._done - self._reviewed)
+        is_gaining = confirmed > LEAST_GAIN * plan.objective.loss_unit(self._losses[1]) * (
+            self._done - self._reviewed
+        )
         self._stalls = 0 if is_gaining else self._stalls + 1
         last = max(1, int(LAST_STAGE_SHARE * self._done))
         room = int(min(self._most - self._done, left - last))

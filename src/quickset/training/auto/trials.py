@@ -14,6 +14,7 @@ from quickset.runtime.lazy import lazy
 from quickset.training.auto.held_out import FoldModel, pooled_scores
 from quickset.training.auto.recipes import Budget, Recipe, tree_cost, with_joint_recipes
 from quickset.training.auto.screening import screened
+from quickset.training.auto.sharing import tries_unshared
 from quickset.training.auto.shortlist import shortlisted
 from quickset.training.balancing import balance
 from quickset.training.booster import Plan
@@ -132,6 +133,8 @@ class Trials:
             trials.append(self._try(recipe, stage, until))
             if number == 1 and self._screen(trials[0]) and not session.is_past(until):
                 trials[0] = self._try(recipe, stage, until)
+            if number == 1 and tries_unshared(self._session) and not self._session.is_past(until):
+                trials[0] = self._shared_or_not(trials[0], stage, until)
         return trials
 
     @lazy
@@ -147,10 +150,20 @@ class Trials:
         joint = next((trial for trial in trials if trial.recipe.is_joint), None)
         if joint is None:
             return not recipe.is_joint
-        gain = (first.score - joint.score) / (abs(first.score) or 1.0)
+        gain = (first.score - joint.score) / (self._session.objective.loss_unit(first.score) or 1.0)
         if recipe.name == "deep" and self._session.settings.effort < 2:  # too slow to try twice
             return recipe.is_joint == (gain > CLEAR_GAIN)
         return gain > -CLEAR_GAIN if recipe.is_joint else gain < LARGE_GAIN
+
+    def _shared_or_not(self, shared: Trial, stage: str, deadline: float | None) -> Trial:
+        """The better of `shared` and a tree for each output, whose way later trials follow."""
+        before = self._whole, self._plans
+        self._whole = replace(self._whole, shared_trees=False)
+        self._plans = [replace(plan, shared_trees=False) for plan in self._plans]
+        if (unshared := self._try(shared.recipe, stage, deadline)).score < shared.score:
+            return unshared
+        self._whole, self._plans = before
+        return shared
 
     def _screen(self, trial: Trial) -> bool:
         """Drop the columns that have no held-out value, and say whether they spoilt the trial."""
@@ -165,7 +178,7 @@ class Trials:
         self._whole = replace(self._whole, table=table)
         self._finder.drop(found.is_dropped)
         self._plans = self._fold_plans()
-        return found.noise > RETRIAL_NOISE * trial.loss
+        return found.noise > RETRIAL_NOISE * session.objective.loss_unit(trial.loss)
 
     def _try(self, recipe: Recipe, stage: str, deadline: float | None) -> Trial:
         session, budget = self._session, self._budget

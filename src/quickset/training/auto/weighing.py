@@ -23,7 +23,8 @@ Weighted = Sequence[tuple[Trial, float]]
 def weighed(session: Session, trials: Sequence[Trial]) -> Weighted:
     """The heaviest first. Some may be left out."""
     trials = sorted(trials, key=lambda trial: trial.score)
-    gaps = [(trial.score - trials[0].score) / (abs(trials[0].score) or 1.0) for trial in trials]
+    unit = session.objective.loss_unit(trials[0].score) or 1.0
+    gaps = [(trial.score - trials[0].score) / unit for trial in trials]
     follows_loss = session.settings.eval_metric == "loss" and session.objective.function is None
     picks = _picks(session, trials) if follows_loss and len(trials) > 1 else None
     odds = (

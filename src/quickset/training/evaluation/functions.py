@@ -55,7 +55,7 @@ def _ways_to_call(function: Any, is_scorer: bool) -> list[Answer]:
     how = _weight_argument(function)
 
     def call(uses_labels: bool, rows: Judged) -> Any:
-        said = rows.labels if uses_labels else rows.predicted
+        said = rows.labels if uses_labels else rows.model.objective.point(rows.predicted)
         if not uses_labels and rows.model.objective.link.values_per_output == 2:
             said = said[:, 1]
         given = [rows.targets.target.copy(), said.copy()]
@@ -84,7 +84,7 @@ def _first_that_works(
     name: str, ways: Sequence[Answer], samples: Sequence[Judged]
 ) -> tuple[Answer, Any]:
     errors = []
-    for way in ways if samples[0].model.classes is not None else ways[:1]:
+    for way in ways if samples[0].model.objective.task == "classification" else ways[:1]:
         for rows in samples:
             try:
                 return way, way(rows)
@@ -125,9 +125,13 @@ class _Answers:
 
     def __init__(self, rows: Judged) -> None:
         self._rows, self.classes_ = rows, rows.model.classes
+        if rows.model.target_names and rows.model.objective.task == "classification":
+            self.classes_ = np.arange(rows.model.n_outputs)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._rows.predicted if self.classes_ is None else self.classes_[self._rows.labels]
+        if self.classes_ is None:
+            return self._rows.model.objective.point(self._rows.predicted)
+        return self.classes_[self._rows.labels]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._rows.predicted

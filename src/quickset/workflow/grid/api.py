@@ -34,7 +34,11 @@ SEARCHING = "Searching"
 DEFAULT_FOLDS = 5
 # From here, one fold's held-out rows rank candidates steadily enough.
 ROWS_FOR_ONE_FOLD = 50_000
-SHAPES_OF_LOSS = {"loss", *(name for loss in LOSSES.values() for name in loss.parameters)}
+SHAPES_OF_LOSS = {
+    "loss",
+    "distribution",
+    *(name for loss in LOSSES.values() for name in loss.parameters),
+}
 
 
 @documented("grid")
@@ -93,13 +97,15 @@ def _grid(
 def _ranking_metric(wanted: str | None, rows: RunRows, space: Space) -> str:
     """Deviances of different losses do not compare, so those are judged as the task's default."""
     defaults = {name: parameter.default for name, parameter in PARAMETERS.items()}
-    plain = objective_for(defaults, rows.data.targets.classes, rows.data.task)
-    losses_differ = bool(SHAPES_OF_LOSS & space.axes.keys())
-    objective = (
-        plain
-        if losses_differ
-        else objective_for(defaults | space.fixed, rows.data.targets.classes, rows.data.task)
+    described = rows.data.targets.classes, rows.data.task, rows.data.targets.names
+    families = space.axes.get("distribution", [space.fixed.get("distribution")])
+    plain = objective_for(
+        defaults | {"distribution": families[0] if all(families) else None}, *described
     )
+    losses_differ = bool(SHAPES_OF_LOSS & space.axes.keys())
+    objective = plain if losses_differ else objective_for(defaults | space.fixed, *described)
+    if wanted is None and all(families) and families[1:]:
+        return "crps"  # a density does not compare with a count's probability
     if wanted is None:
         return plain.main_metric if objective.main_metric == plain.main_metric else "deviance"
     usable = [

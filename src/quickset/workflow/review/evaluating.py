@@ -11,6 +11,8 @@ from quickset.data.files import read_table
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
+from quickset.data.names import positional_names
+from quickset.data.rows.several_targets import target_columns
 from quickset.data.rows.target_checks import check_times, reject_rows
 from quickset.data.schema.encoding import encode, take_rows
 from quickset.data.schema.frame_text import typed
@@ -81,6 +83,7 @@ def evaluation_on(
 ) -> tuple[Evaluation, list[str]]:
     """The rows, and notes on them. `usual_weight` is used if the data has it and none is named."""
     model = scoring.model
+    response = list(model.target_names) or None if response is None else response
     if response is None:
         raise ParameterError("The model does not know its response; name it.", "response")
     table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
@@ -91,14 +94,22 @@ def evaluation_on(
         return typed(table[others[-1]], others[-1], model.schema.spelling), others[-1]
 
     classes, weight, group = model.objective.classes, None, None
-    if not isinstance(response, str | int):
+    given: tuple[Any, str]
+    if model.target_names and _names_columns(response):
+        names = response if isinstance(response, list) else [response, *model.target_names[1:]]
+        columns = [column(name, "response")[0] for name in names]
+        given = Table(positional_names(len(names)), columns, len(table), named=False), "response"
+    elif not isinstance(response, str | int):
         given = response, "y"
     elif classes is not None and all(isinstance(label, str) for label in classes):
         others.append(name := column_named(table.names, response, "response"))
         given = without_missing_class(_labels(model, table, name), classes), name
     else:
         given = column(response, "response")
-    target = numbers_of(*given) if classes is None else codes_of(classes, *given)
+    if model.target_names:
+        target = target_columns(*given, model.target_names)[1]
+    else:
+        target = numbers_of(*given) if classes is None else codes_of(classes, *given)
     if len(target) != len(table):
         raise DataError(f"There are {len(table):,} rows but {len(target):,} targets.")
     if weight_column is None and usual_weight in table.names:
@@ -126,7 +137,9 @@ def evaluation_on(
     check_times(Targets(target, **fields), lambda is_bad, what: reject_rows(is_bad, f"The {what}"))
     features, extras = scoring.inputs(table, others)
     notes += filter(None, [scoring.unseen_note])
-    by_row = {k: np.broadcast_to(v, len(table)) for k, v in extras.items() if v is not None}
+    by_row: dict[str, Any] = {
+        k: np.broadcast_to(v, len(table)) for k, v in extras.items() if v is not None
+    }
     targets = Targets(target, weight, group=group, **fields, **by_row)
     return Evaluation(
         NEW_DATA, targets, table=table if by and model.schema.named else features
@@ -144,6 +157,11 @@ def _task_columns(model: Model, table: Table, given: Mapping[str, str | None]) -
         options = " or ".join(f"{field}_column" for field in fields)
         raise ParameterError(f"To judge a {task} model, give {options}.", f"{fields[0]}_column")
     return {field: column_named(table.names, n, f"{field}_column") for field, n in named.items()}
+
+
+def _names_columns(response: Any) -> bool:
+    names = response if isinstance(response, list) else [response]
+    return all(isinstance(name, str | int) for name in names)
 
 
 def _labels(model: Model, table: Table, name: str) -> Vector:

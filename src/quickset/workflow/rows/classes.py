@@ -9,11 +9,12 @@ from quickset.data.frames.table import Deferred, Table
 from quickset.data.frames.values import level_text
 from quickset.data.frames.vector import Vector
 from quickset.data.rows.file_rows import TableRows
-from quickset.data.rows.labels import NUMBERS, classes_of
+from quickset.data.rows.labels import NUMBERS, classes_of, declared_order
 from quickset.data.rows.target_checks import checked_classes
 from quickset.data.targets import Targets, codes_of
 from quickset.reports.evaluation import HOLDOUT, VALIDATION
 from quickset.runtime.errors import DataError, listing
+from quickset.workflow.request import Request
 from quickset.workflow.watcher import NoteWarning
 
 
@@ -31,6 +32,16 @@ def with_given_labels(table: Table, original: Table, response: str) -> Table:
         return table
     given = Vector("category", np.where(typed.is_missing(), -1, codes), None, classes, "declared")
     return table.replacing({table.names.index(response): given})
+
+
+def with_class_order(request: Request, original: Table, response: str) -> Request:
+    """That of an ordered categorical, for the ordinal loss."""
+    losses, params = request.params.get("loss"), request.params
+    if "ordinal" not in (losses if isinstance(losses, list) else [losses]):
+        return request
+    native = original.natives[original.names.index(response)]
+    order = params.get("class_order") or declared_order(native)
+    return replace(request, params={**params, "class_order": order})
 
 
 def coded(part: TableRows, classes: np.ndarray) -> TableRows:

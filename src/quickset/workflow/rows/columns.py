@@ -8,12 +8,16 @@ from quickset.data.rows.file_rows import TableRows
 from quickset.data.targets import FIELDS
 from quickset.model.model import Model, Roles
 from quickset.runtime.errors import ParameterError, listing
-from quickset.workflow.options import ROLE_OPTIONS, RunOptions
+from quickset.workflow.options import ROLE_OPTIONS, TASK_ROLES, RunOptions
 from quickset.workflow.references import column_named, columns_named
 from quickset.workflow.request import Request
 from quickset.workflow.rows.identifiers import is_identifier_name, without_identifiers
 
-Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given
+Columns = dict[str, str]  # the column of each of ROLE_OPTIONS that was given; and "response 1"...
+
+
+def responses_in(columns: Columns) -> list[str]:
+    return [name for role, name in columns.items() if role.startswith("response")]
 
 
 def divided_columns(
@@ -58,14 +62,19 @@ def _as_before(options: RunOptions, roles: Roles, names: list[str]) -> RunOption
 def _divided(names: list[str], options: RunOptions) -> tuple[Columns, list[str], set[str]]:
     given = [role for role in ROLE_OPTIONS if getattr(options, role) is not None]
     columns = {role: column_named(names, getattr(options, role), role) for role in given}
+    others = columns_named(names, options.other_responses or (), "other_responses")
+    others = [name for name in dict.fromkeys(others) if name != columns["response"]]
+    columns |= {f"response {place}": name for place, name in enumerate(others, 1)}
+    for option in ("report_by", *TASK_ROLES) if others else ():
+        if getattr(options, option) not in (None, []):
+            raise ParameterError(f"{option} needs one response, not several.", option)
     for role in given[1:]:
-        if columns[role] == columns["response"]:
+        if columns[role] in responses_in(columns):
             raise ParameterError(f"{columns[role]!r} cannot be both response and {role}.", role)
     wanted = options.ignored_columns or ()
     ignored = set(columns_named(names, wanted, "ignored_columns"))
-    if columns["response"] in ignored:
-        message = f"The response {columns['response']!r} cannot be ignored."
-        raise ParameterError(message, "ignored_columns")
+    for name in ignored.intersection(responses_in(columns)):
+        raise ParameterError(f"The response {name!r} cannot be ignored.", "ignored_columns")
     unused = ignored | {name for role, name in columns.items() if role != "time_column"}
     features = [name for name in names if name not in unused]
     if not features:

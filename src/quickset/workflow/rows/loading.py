@@ -11,6 +11,7 @@ from quickset.data.frames.spelling import Spelling
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
 from quickset.data.rows.file_rows import TableRows
+from quickset.data.rows.labels import in_order
 from quickset.data.rows.target_checks import reject_rows
 from quickset.data.schema import Schema
 from quickset.data.schema.frame_text import typed
@@ -33,10 +34,15 @@ from quickset.workflow.rows.classes import (
     classes_with_held_out,
     coded,
     warn_in_notes,
+    with_class_order,
     with_given_labels,
 )
-from quickset.workflow.rows.columns import Columns, divided_columns
-from quickset.workflow.rows.response import choose_task, without_missing_class
+from quickset.workflow.rows.columns import Columns, divided_columns, responses_in
+from quickset.workflow.rows.response import (
+    choose_task,
+    choose_task_of_several,
+    without_missing_class,
+)
 from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.same_rows import held_out_copies, refuse_training_rows_as_validation
 from quickset.workflow.rows.storage import Place
@@ -47,12 +53,16 @@ def load_rows(request: Request, place: Place) -> RunRows:
     notes: list[str] = []
     source = _read_training(request, place)
     columns, features, roles = divided_columns(source, request, notes)
-    table = _role_columns(request, source, columns)
-    used = _rows_with_response(table, columns["response"], "training", notes)
+    table, responses = _role_columns(request, source, columns), responses_in(columns)
+    used = _rows_with_response(table, responses, "training", notes)
     y = table[columns["response"]][used]
-    task, note = choose_task(columns["response"], y, options, request.params)
+    if responses[1:]:
+        task, note = choose_task_of_several(table.select(responses), options, request.params)
+    else:
+        task, note = choose_task(columns["response"], y, options, request.params)
     notes[:0] = [] if note is None else [note]
-    if task == "classification":
+    if task == "classification" and not responses[1:]:
+        request = with_class_order(request, source.header, columns["response"])
         table = with_given_labels(table, source.header, columns["response"])
     held_name, other, held = None, source, []
     if options.holdout_fraction:
@@ -62,7 +72,7 @@ def load_rows(request: Request, place: Place) -> RunRows:
         classes = labels_of(y, "y")[0] if y.kind == "category" else None
         other = _read_validation(request, place, source, columns, features, classes is not None)
         held_name, own = VALIDATION, _role_columns(request, other, _scored(columns), classes)
-        held = [(own, _rows_with_response(own, columns["response"], VALIDATION, notes))]
+        held = [(own, _rows_with_response(own, responses, VALIDATION, notes))]
     own_targets = [_targets(table, columns, used)]
     own_targets += [_targets(own, _scored(columns), mask) for own, mask in held]
     pairs = zip((source, other), own_targets, strict=False)
@@ -102,6 +112,9 @@ def _check_holdout_is_unseen(rows: RunRows, checkpoint: Model) -> None:
     else:
         recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
         found = metrics_of(checkpoint, held)["mse"]
+        if checkpoint.target_names and held.predictions is not None:  # a gap counts as no error
+            errors = objective.squared_errors(held.predictions, held.targets.target)
+            found = np.average(errors, weights=held.targets.weight)
     if not math.isclose(recorded, found or 0.0, rel_tol=1e-4):
         warn_in_notes(
             rows.notes,
@@ -159,7 +172,11 @@ def _read_validation(
 
 def _scored(columns: Columns) -> Columns:
     """Those that validation rows need too."""
-    return {role: columns[role] for role in (*SCORED_ROLES, *TASK_ROLES) if role in columns}
+    return {
+        role: name
+        for role, name in columns.items()
+        if role.split()[0] in (*SCORED_ROLES, *TASK_ROLES)
+    }
 
 
 def _role_columns(
@@ -183,10 +200,12 @@ def _role_columns(
     return table.replacing(dict(enumerate(map(column, table.names))))
 
 
-def _rows_with_response(table: Table, response: str, which: str, notes: list[str]) -> np.ndarray:
-    has_response = ~table[response].is_missing()
+def _rows_with_response(
+    table: Table, responses: list[str], which: str, notes: list[str]
+) -> np.ndarray:
+    has_response = ~np.all([table[name].is_missing() for name in responses], axis=0)
     if not has_response.any():
-        raise DataError(f"The response {response!r} is missing in every {which} row.")
+        raise DataError(f"The response {listing(responses)} is missing in every {which} row.")
     if skipped := len(table) - int(has_response.sum()):
         notes.append(f"{which.capitalize()} rows skipped for having no response: {skipped:,}.")
     return has_response
@@ -222,6 +241,9 @@ def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
     if not used.all():
         stand_ins = np.where(used, np.arange(len(table)), used.argmax())
     values: dict[str, Any] = {}
+    if len(responses := responses_in(columns)) > 1:
+        values["response"] = table.select(responses).take(stand_ins)
+        columns = {role: name for role, name in columns.items() if name not in responses}
     for role, name in columns.items():
         values[role] = table[name][stand_ins]
         is_bad = used & values[role].is_missing() & (role != "upper_column")
@@ -230,7 +252,8 @@ def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
             values[role] = numbers_of(values[role], name)
     if not used.all():
         values["weight_column"] = np.where(used, values.get("weight_column", 1.0), 0.0)
-    return Targets(**{name: values.get(field.option) for name, field in FIELDS.items()})
+    given: dict[str, Any] = {name: values.get(field.option) for name, field in FIELDS.items()}
+    return Targets(**given)
 
 
 def _without(part: TableRows, is_left_out: np.ndarray) -> TableRows:
@@ -258,11 +281,15 @@ def _prepared(
         categorical_features=_categorical(request, parts[0].header.names),
         n_classes=PARAMETERS["n_classes"].check(request.params.get("n_classes")),
     )
-    classes = None
-    if task == "classification" and held_name is not None:
+    classes, order = None, PARAMETERS["class_order"].check(request.params.get("class_order"))
+    losses = request.params.get("loss")
+    is_ordinal = "ordinal" in (losses if isinstance(losses, list) else [losses])
+    if task == "classification" and held_name and not isinstance(parts[0].targets.target, Table):
         classes = classes_with_held_out(parts, held_name, notes)
     if classes is None or settings.n_classes or request.checkpoint is not None:
+        settings = replace(settings, class_order=order, loss="ordinal" if is_ordinal else "auto")
         return prepare(parts[0], settings, (*parts, None)[1], request.checkpoint)
+    classes = in_order(classes, order, is_ordinal)
     training, held = (coded(part, classes) for part in parts)
     data = prepare(training, replace(settings, n_classes=len(classes)), held)
     return replace(data, targets=replace(data.targets, classes=classes))

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
+from quickset.data.rows.several_targets import target_columns
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import DataError, ParameterError, listing
 from quickset.training.parameters import PARAMETERS
@@ -58,6 +60,26 @@ def choose_task(
         task = "classification" if options.classification else "regression"
     _check_values(name, y, task, "" if reason is None else f" although {reason}")
     return task, note
+
+
+def choose_task_of_several(
+    y: Table, options: RunOptions, params: Mapping[str, Any]
+) -> tuple[Task, str | None]:
+    """Labels, if every value that is not missing is 0 or 1."""
+    for name, column in zip(y.names, y.columns(), strict=True):
+        if column.kind not in ("number", "boolean") and not column.is_missing().all():
+            raise DataError(
+                f"Several responses must hold numbers, or labels of 0 or 1, and {name!r} does not."
+            )
+    if options.classification is not None:
+        return "classification" if options.classification else "regression", None
+    values = target_columns(y, "response")[1]
+    found: tuple[Task, str] = "regression", "some value is neither 0 nor 1"
+    if ((values == 0) | (values == 1) | np.isnan(values)).all():
+        found = "classification", f"every value is 0 or 1{_OTHERWISE}"
+    task, reason = _implied(options, params) or found
+    noun = "labels (classification)" if task == "classification" else "numbers (regression)"
+    return task, f"The responses {listing(y.names)} are treated as {noun}, because {reason}."
 
 
 _NOUNS = {"classification": "classes (classification)", "regression": "a number (regression)"}

@@ -1,5 +1,7 @@
 """Held-out rows that are training rows again, and so would flatter the model."""
 
+from functools import reduce
+
 import numpy as np
 
 from quickset.data.matrix import Matrix
@@ -13,7 +15,7 @@ def refuse_training_rows_as_validation(data: Dataset) -> None:
     """The features are read only if the targets are the same, which is quick to rule out."""
     if len(data) != 2 * data.n_train:
         return
-    hashes = _bits(data.targets.target)
+    hashes = reduce(mix, _bits(np.atleast_2d(data.targets.target.T)))
     if not _halves_match(hashes):
         return
     if _halves_match(mix(hashes, np.concatenate(data.by_chunk(_row_hashes)))):

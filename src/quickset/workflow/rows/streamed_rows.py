@@ -10,7 +10,7 @@ import numpy as np
 from quickset.data.rows.source import InMemory
 from quickset.engine.backend import VALIDATE
 from quickset.model.model import Model
-from quickset.model.prediction import predictions, raw_scores
+from quickset.model.prediction import predictions, raw_scores, row_offsets
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.training.dataset import Dataset
@@ -60,8 +60,9 @@ class StreamedRows(RunRows):
         for model, fold in zip(models, folds, strict=True):
             rows = np.flatnonzero(fold == VALIDATE)
             raw = np.concatenate(self._sources[0].take(rows).visit(partial(_raw_scores, model)))
-            offset = self._offset(rows)
-            pooled[rows] = predictions(model, raw if offset is None else raw + offset[:, None])
+            if (offset := row_offsets(model, len(rows), self._offset(rows), None)) is not None:
+                raw += offset.reshape(len(rows), -1)
+            pooled[rows] = predictions(model, raw)
         return self.aligned(pooled)
 
     @property

@@ -12,7 +12,7 @@ from quickset.model.prediction import label_codes
 
 
 def prediction_columns(model: Model, predicted: np.ndarray) -> dict[str, Any]:
-    """`prediction`, then p_<class> for each class; or one column for each quantile."""
+    """`prediction`, then p_<class> for each class; or one column for each predicted number."""
     if model.classes is not None:
         labels = model.classes[label_codes(model, predicted)]
         if model.classes.dtype.kind not in "iub" or np.isnan(predicted[:, 0]).any():
@@ -22,8 +22,7 @@ def prediction_columns(model: Model, predicted: np.ndarray) -> dict[str, Any]:
         return {"prediction": labels} | dict(zip(names, predicted.T.copy(), strict=True))
     if predicted.ndim == 1:
         return {"prediction": predicted}
-    names = [f"quantile_{level:g}" for level in model.objective.quantile_levels]
-    names = names or [f"prediction_{output}" for output in range(model.n_outputs)]
+    names = model.objective.prediction_names
     return dict(zip(distinct_names(names), predicted.T.copy(), strict=True))
 
 
