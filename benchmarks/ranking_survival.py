@@ -15,7 +15,8 @@ from timing import THREADS, race, report, sized
 
 import quickset
 
-N_COLUMNS, QUERY_ROWS, TEST_ROWS, RATE, DEPTH = 28, 100, 2000, 0.1, 6
+N_COLUMNS, QUERY_ROWS, TEST_ROWS, RATE, DEPTH = 28, 100, 20_000, 0.1, 6
+PAIRED_ROWS = 3000  # of the test rows, for the concordance
 
 
 def table(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +85,7 @@ def survival(args: Any, loss: str) -> None:
         "xgboost": partial(theirs, args, X[:n], {"objective": f"survival:{loss}"}, **labels),
     }
     seconds, models = race(runners, 1)
+    X, time, event = X[: n + PAIRED_ROWS], time[: n + PAIRED_ROWS], event[: n + PAIRED_ROWS]
     risks = [scores_of(each, X[n:]) for each in models.values()]
     risks[1] *= -1 if loss == "aft" else 1  # a time
     is_before = event[n:, None] & (time[n:, None] < time[n:])

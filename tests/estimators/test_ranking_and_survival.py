@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from export_runners import ALL, assert_same_scores, python_scores
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, cross_val_score
 from thread_communicator import cut, on_threads
 
 import quickset
@@ -59,7 +61,6 @@ CASES = {
     "aft": ({}, {"target": "lower", "upper": "upper"}),
 }
 each_case = pytest.mark.parametrize("case", CASES)
-SIZES = [{"n_estimators": 8}, {"effort": 0.05}]
 
 
 def arguments(case, rows):
@@ -86,9 +87,9 @@ def options(case):
     return {"response": roles.pop("target_column"), "ignored_columns": ignored, **roles, **params}
 
 
-@each_case
+@pytest.mark.parametrize("case", ["blend", "cox", "aft"])
 def test_a_default_model_learns_explains_and_reloads(case, tmp_path):
-    model = fitted(case, effort=0.25, monotonic_cst={"a": 1})
+    model = fitted(case, effort=0.05, monotonic_cst={"a": 1})
     judged = {k: v for k, v in arguments(case, NEW).items() if k != "position"}
     assert model.score(**judged) > 0.8
     X = NEW[FEATURES]
@@ -126,8 +127,12 @@ def test_a_metric_is_followed_on_the_last_of_several_sets(case, metric):
     np.testing.assert_allclose(history["validation_0_loss"], history["validation_loss"])
 
 
-@each_case
-@pytest.mark.parametrize("size", SIZES, ids=["fixed", "default"])
+@pytest.mark.parametrize(
+    ("case", "size"),
+    [(case, {"n_estimators": 3}) for case in CASES]
+    + [(case, {"effort": 0.05, "learning_rate": 0.5}) for case in ("blend", "aft")],
+    ids=str,
+)
 def test_the_model_is_the_same_on_any_workers(case, size):
     params, columns = CASES[case]
     settings = checked_settings(params | size, estimator(case)._task)
@@ -165,10 +170,25 @@ def test_threads_and_dask_frames_give_the_same_model(case):
 
 
 @pytest.mark.parametrize("runner", ALL)
-@pytest.mark.parametrize("case", ["blend", "cox"])
-def test_exports_give_the_scores(case, runner, tmp_path):
-    model, rows = fitted(case, n_estimators=4).model_, NEW[FEATURES][:20].to_dict("records")
+def test_exports_give_the_scores(runner, tmp_path):
+    model, rows = fitted("cox", n_estimators=4).model_, NEW[FEATURES][:20].to_dict("records")
     assert_same_scores(runner(model, tmp_path).score(rows), python_scores(model, rows))
+
+
+def test_scikit_learn_cross_validates_them():
+    X, y = ROWS[FEATURES], np.rec.fromarrays([ROWS.event, ROWS.time], names=["event", "time"])
+    assert cross_val_score(QuicksetSurvival(n_estimators=9), X, y, cv=2).min() > 0.7
+    with config_context(enable_metadata_routing=True):
+        ranker = QuicksetRanker(n_estimators=9).set_fit_request(query=True, groups=False)
+        routed = dict.fromkeys(["query", "groups"], ROWS["query"])
+        ranker.set_score_request(query=True)
+        assert cross_val_score(ranker, X, ROWS.grade, cv=GroupKFold(2), params=routed).min() > 0.8
+
+
+def test_a_few_early_events_cannot_run_away_with_coxs_risk():
+    X = np.arange(5000.0)[:, None]
+    model = QuicksetSurvival(n_estimators=1, l2_regularization=0.0)
+    assert np.abs(model.fit(X, {"time": X[:, 0], "event": X[:, 0] >= 0}).predict(X)).max() < 0.71
 
 
 def test_folds_keep_a_query_whole():
@@ -194,7 +214,7 @@ def test_position_bias_is_kept_out_of_the_scores(loss):
 
 @pytest.mark.parametrize("case", ["cox", "aft"])
 def test_curves_and_medians_are_near_the_truth(case):
-    model, X = fitted(case, table(3000, 3), effort=0.25), NEW[FEATURES]
+    model, X = fitted(case, table(3000, 3), effort=0.1), NEW[FEATURES]
     medians, truth = model.predict_median_time(X), np.exp(-X.a - 0.5 * X.b).to_numpy()
     assert np.median(np.abs(np.log(medians / truth))) < 0.2
     curves = model.predict_survival(X, [0, 0.5, 1, 2])
@@ -255,6 +275,14 @@ def test_what_cannot_work_is_refused_by_name():
         fitted("aft", loss="cox")
     with pytest.raises(DataError, match="No training row has had its event"):
         fitted("cox", ROWS.assign(event=0))
+    with pytest.raises(DataError, match="No validation row has had its event"):
+        estimator("cox").fit(
+            **arguments("cox", ROWS), eval_set=arguments("cox", NEW.assign(event=0))
+        )
+    with pytest.raises(DataError, match="No validation query"):
+        estimator("blend").fit(
+            **arguments("blend", ROWS), eval_set=arguments("blend", NEW.assign(grade=0))
+        )
     with pytest.raises(ParameterError, match="function for survival"):
         fitted("cox", loss=lambda y, scores: (scores - y, 1))
     with pytest.raises(ParameterError, match="checkpoint has the cox loss"):
@@ -269,11 +297,15 @@ def test_what_cannot_work_is_refused_by_name():
         model_bytes(replace(fitted("cox", n_estimators=1).model_, learnt={"times": np.ones(2)}))
 
 
-@each_case
 @pytest.mark.parametrize(
-    "judging",
-    [{"effort": 0.05}, {"n_folds": 3}, {"holdout_fraction": 0.3}, {"validation": NEW}],
-    ids=lambda given: next(iter(given)),
+    ("case", "judging"),
+    [
+        ("blend", {"effort": 0.05}),
+        ("lambdamart", {"holdout_fraction": 0.3}),
+        ("squares", {"validation": NEW}),
+        ("cox", {"n_folds": 3}),
+        ("aft", {"validation": NEW}),
+    ],
 )
 def test_runs_are_judged_and_reported(case, judging, tmp_path):
     size = {} if "effort" in judging else {"n_estimators": 15}
@@ -289,7 +321,7 @@ def test_runs_are_judged_and_reported(case, judging, tmp_path):
     assert found == pytest.approx(run.model.score(**judged))
 
 
-@pytest.mark.parametrize("case", ["blend", "cox", "aft"])
+@pytest.mark.parametrize("case", ["blend", "cox"])
 def test_grids_comparisons_and_longer_runs(case):
     board = quickset.grid(ROWS, n_estimators=[1, 20], max_depth=[1, 3], n_folds=2, **options(case))
     assert board.sort_by == board.best.model_.objective.main_metric

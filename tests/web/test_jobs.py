@@ -121,3 +121,13 @@ def test_assets_have_their_types_whatever_the_system_says(workspace, monkeypatch
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
     for name, kind in {"app.js": "javascript", "app.css": "css", "icon.svg": "svg"}.items():
         assert kind in asyncio.run(client.get(f"/static/{name}")).headers["content-type"]
+
+
+def test_the_form_trains_ranking_and_survival_models(workspace):
+    rows = np.arange(len(FRAME))
+    workspace.add_data("more", FRAME.assign(y=rows % 5, kind=rows // 10 % 2))
+    with serving(workspace.folder) as server:
+        for option, figure in (("query_column", "NDCG"), ("event_column", "Concordance")):
+            assert option in server.get("/train?data=more").text
+            job = server.start("more", response="y", n_estimators=3, **{option: "kind"})
+            assert figure in server.get(f"/models/{server.wait(job)['model']}").text

@@ -72,6 +72,8 @@ def test_every_task_gives_the_sources_numbers(task, train, tmp_path):
     np.testing.assert_allclose(
         quickset.load(tmp_path / "model.qs").predict(X), expected, 1e-5, 1e-5
     )
+    if task in ("ranking", "survival"):
+        assert quickset.load(tmp_path / "model.qs")._task == task
     assert sources._read_object(source, Hints(None, {}))[1].task == task
 
 

@@ -64,6 +64,12 @@ class Ranker(CoupledObjective):
             raise DataError(
                 "No query has rows of different relevance, so there is nothing to rank."
             )
+        held = rows.targets.take(slice(rows.n_train, None))
+        differs = is_below_peak(held.target, held.query, everyone)
+        if everyone.count(len(held)) and not everyone.count(differs.sum()):
+            raise DataError(
+                "No validation query has rows of different relevance to judge a model by."
+            )
         if not (self.pair_weight and self.square_weight):
             return self
         errors = QueryLoss(self, own, everyone).mean_square(np.zeros(len(own)))

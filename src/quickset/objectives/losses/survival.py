@@ -4,7 +4,7 @@ In both, the score is a risk: the higher it is, the sooner the event.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from quickset.objectives.coupled import CoupledObjective, Coupling
 from quickset.objectives.coupled.failure_times import FailureTimes
 from quickset.objectives.coupled.risk_sets import PartialLikelihood
+from quickset.objectives.links import IDENTITY, LOG
 from quickset.objectives.objective import FitRows, Sample
 from quickset.runtime.communicator import Communicator
 from quickset.runtime.errors import DataError, ModelError
@@ -20,6 +21,8 @@ from quickset.runtime.jit.array_math import logarithms
 if TYPE_CHECKING:
     from quickset.data.targets import Targets
 
+# The earliest events have almost no hazard behind them, so their Newton step is enormous.
+LOG_HAZARD = replace(IDENTITY, scale="log hazard", step_bounds=LOG.step_bounds)
 MOST_INTERCEPT_STEPS, INTERCEPT_TOLERANCE = 40, 1e-3
 MEDIAN_HAZARD = np.log(np.log(2))  # the log of the cumulative hazard at which half are left
 
@@ -30,8 +33,11 @@ class Survival(CoupledObjective):
     metric_names = ("concordance", "brier")
 
     def fitted_to(self, rows: FitRows) -> Any:
-        if not rows.communicator.count((rows.targets.upper_bounds[: rows.n_train] < np.inf).sum()):
+        has_come, count = rows.targets.upper_bounds < np.inf, rows.communicator.count
+        if not count(has_come[: rows.n_train].sum()):
             raise DataError("No training row has had its event, so there is nothing to learn.")
+        if count(len(held := has_come[rows.n_train :])) and not count(held.sum()):
+            raise DataError("No validation row has had its event, so they cannot judge a model.")
         return self
 
     def survival(self, scores: np.ndarray, times: np.ndarray) -> np.ndarray:
@@ -126,7 +132,9 @@ class AcceleratedFailure(Survival):
 
 
 def cox(params: Mapping[str, Any], classes: None) -> Survival:
-    return Cox("cox", fallback=None if params["loss"] == "cox" else aft(params, classes))
+    return Cox(
+        "cox", link=LOG_HAZARD, fallback=None if params["loss"] == "cox" else aft(params, classes)
+    )
 
 
 def aft(params: Mapping[str, Any], classes: None) -> Survival:
