@@ -48,6 +48,11 @@ def test_a_default_fit_with_exposure():
     assert select_columns(model, rows, counts, exposure="years", step=7).steps[-1].columns == ["a"]
 
 
+def test_several_targets_keep_the_columns_of_each():
+    found = select_columns(QuicksetRegressor(**SMALL), X, X[["u", "w"]], step=6, min_columns=2)
+    assert found.steps[-1].columns == ["u", "w"]
+
+
 @pytest.mark.parametrize("step", [0, 1.0, -1, "half"])
 def test_a_step_must_drop_something(step):
     with pytest.raises(ParameterError, match="step must be"):

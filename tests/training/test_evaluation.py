@@ -214,6 +214,7 @@ def test_the_settings_of_a_stopped_fit_give_its_trees():
         ("base_margin", "Give offset"),
         ("init_model", "Give checkpoint"),
         ("eval_sample_weight", "Put the weights in the set"),
+        ("group", "QuicksetRanker query"),
         ("exposur", "Did you mean 'exposure'"),
     ],
 )

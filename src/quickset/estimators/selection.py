@@ -82,8 +82,8 @@ def select_columns(
     if not (isinstance(step, Real) and (step >= 1 if isinstance(step, Integral) else 0 < step < 1)):
         message = f"step must be a share between 0 and 1, or a whole number; got {step!r}."
         raise ParameterError(message, "step")
-    if not isinstance(estimator, QuicksetEstimator):
-        message = f"Expected a Quickset estimator, not {type(estimator).__name__}."
+    if getattr(estimator, "_task", None) not in ("regression", "classification"):
+        message = f"Expected a Quickset classifier or regressor, not {type(estimator).__name__}."
         raise ParameterError(message, "estimator")
     settings, targets = (
         estimator._settings(),

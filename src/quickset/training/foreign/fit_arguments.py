@@ -19,6 +19,8 @@ KEYWORDS = by_spelling({
         "eval_init_score base_margin_eval_set",
     "The last set is called validation in history_, and the others validation_0 and so on":
         "eval_names valid_names",
+    "Give QuicksetRanker query: an id for each row, not the queries' sizes": "qid group group_id",
+    "Put the queries in the set: eval_set={'X': X, 'y': y, 'query': query}": "eval_group eval_qid",
     "Give checkpoint": "init_model xgb_model",
     "Give callbacks": "monitor",
     "Give eval_metric to the constructor": "feval custom_metric",
