@@ -6,6 +6,7 @@ are rounded to nearest, which can only turn an inequality into a tie; ties are s
 """
 
 from collections.abc import Sequence
+from typing import Annotated
 
 import numpy as np
 
@@ -21,15 +22,36 @@ from quickset.runtime.jit.intrinsics import (
     view,
 )
 from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.lookups import FLOAT_PAGE, REGISTER_BYTES, lookup, read_four_columns
+from quickset.runtime.jit.lookups import (
+    BYTE_PAGE,
+    FLOAT_PAGE,
+    REGISTER_BYTES,
+    lookup,
+    read_four_columns,
+)
 from quickset.runtime.jit.memory import CACHE_LINE, Bytes, Float32s, Float64s, Int64s, Struct
-from quickset.runtime.jit.vectors import Vector, convert, lane_bits, load, splat, store, where
+from quickset.runtime.jit.vectors import (
+    Vector,
+    convert,
+    lane_bits,
+    load,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
 
 MOST_EDGES = 254
 TILE = 128  # rows searched in one column before the next, while their cache lines are at hand
 SEARCH_LANES = REGISTER_BYTES  # four registers, to hide each step's latency
 WINDOW = 4 * TILE
+# AVX2 looks up 8 floats among 8 at a time, but 32 bytes among 16, so a search of this depth or
+# more compares the floats byte by byte.
+BYTEWISE_DEPTH = 4 if REGISTER_BYTES == 32 else 0
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.int64)
+
+
+Int8s = Annotated[np.ndarray, np.int8]
 
 
 class Searches(Struct):
@@ -46,6 +68,7 @@ class Searches(Struct):
     edges: Float64s  # ascending, then infinity
     rounded_down: Float32s
     rounded: Float32s
+    planes: Int8s  # for each of the two, four tables: each byte of the items' `_sortable_bits`
 
 
 def plan_searches(columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> Searches:
@@ -63,10 +86,18 @@ def plan_searches(columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) ->
         edges=np.full(size, np.inf),
         rounded_down=np.zeros(size, np.float32),
         rounded=np.zeros(size, np.float32),
+        planes=np.zeros(8 * (size + BYTE_PAGE) if BYTEWISE_DEPTH else 0, np.int8),
     )
     given = np.ascontiguousarray(edges, np.float64), np.ascontiguousarray(counts, np.int64)
     _fill_tables(searches, *given, _REVERSED)
     return searches
+
+
+@inline
+def _sortable_bits(values: Vector) -> Vector:
+    """Int32s whose bytes, taken as signed and from the highest, are in the order of the floats."""
+    bits = reinterpret(values + 0.0, np.int32)  # the sum turns -0.0 into 0.0
+    return bits ^ (bits >> 31 & 0x7FFFFFFF) ^ 0x808080
 
 
 @kernel
@@ -89,6 +120,16 @@ def _fill_tables(
             searches.rounded[at] = searches.rounded_down[at] = edge
             # The next float32 down is one step from these bits: towards zero, if it is positive.
             down_bits[at] -= one_if(searches.rounded[at] > edge) * ((down_bits[at] >> 31) | 1)
+    if BYTEWISE_DEPTH:
+        size = len(searches.planes) >> 3
+        for table in range(2):
+            items = searches.rounded if table else searches.rounded_down
+            for at in range(0, len(items) - 7, 8):
+                optimization_barrier()
+                bits = _sortable_bits(load(items, at, 8))
+                for byte in range(4):
+                    part = convert(bits >> 8 * byte, np.int8)
+                    store(searches.planes, (4 * table + byte) * size + at, part)
 
 
 def plan_columns(columns: Sequence[int], edges: Sequence[np.ndarray]) -> Searches:
@@ -236,6 +277,84 @@ def _search_tile(
 
 
 @inline
+def _edge_bytes(planes: Int8s, size: int, at: int, way: Vector) -> tuple[Vector, ...]:
+    first, second = lookup(planes, at, way), lookup(planes, size + at, way)
+    return first, second, lookup(planes, 2 * size + at, way), lookup(planes, 3 * size + at, way)
+
+
+@inline
+def _exchanged(low: Vector, high: Vector, shift: int, kept: int) -> tuple[Vector, Vector]:
+    return low & kept | (high & kept) << shift, low >> shift & kept | high & ~kept
+
+
+@inline
+def _value_bytes(values: Float32s) -> tuple[Vector, ...]:
+    """The four `_sortable_bits` bytes of 64 values, and -1 for those that are not NaN.
+
+    Value 16 * j + i goes to lane 4 * i + j, so that no byte has to leave its four.
+    """
+    w, x, y, z = (
+        load(values, 0, 16),
+        load(values, 16, 16),
+        load(values, 32, 16),
+        load(values, 48, 16),
+    )
+    a, c = _exchanged(reinterpret(w + 0.0, np.uint32), reinterpret(y + 0.0, np.uint32), 16, 0xFFFF)
+    b, d = _exchanged(reinterpret(x + 0.0, np.uint32), reinterpret(z + 0.0, np.uint32), 16, 0xFFFF)
+    (a, b), (c, d) = _exchanged(a, b, 8, 0xFF00FF), _exchanged(c, d, 8, 0xFF00FF)
+    top, one = reinterpret(d, np.int8), splat(np.uint32(0xFF), 16)
+    flip = where(top < 0, splat(np.int8(127), 64), -128)
+    known = where(w == w, one, 0) | where(x == x, one << 8, 0)
+    known |= where(y == y, one << 16, 0) | where(z == z, one << 24, 0)
+    low, middle = reinterpret(a, np.int8) ^ flip, reinterpret(b, np.int8) ^ flip
+    return (
+        low,
+        middle,
+        reinterpret(c, np.int8) ^ flip,
+        top ^ flip & 127,
+        reinterpret(known, np.int8),
+    )
+
+
+@inline
+def _search_bytewise(
+    planes: Int8s,
+    size: int,
+    depth: int,
+    values: Float32s,
+    count: int,
+    bins: Bytes,
+    is_rounded: bool,
+) -> int:
+    """As `_search_tile`."""
+    ones, is_tied = splat(np.int8(-1), 64), splat(np.int8(0), 64)
+    for row in range(0, count, 64):
+        a, b, c, d, is_known = _value_bytes(values[row:])
+        way = below = splat(np.int8(0), 64)
+        for level in range(depth):
+            optimization_barrier()
+            e, f, g, h = _edge_bytes(planes, size, 1 << level, way)
+            for page in range(1, (1 << level) // BYTE_PAGE):
+                optimization_barrier()
+                is_reached = way > page * BYTE_PAGE - 1
+                i, j, k, m = _edge_bytes(planes, size, (1 << level) + page * BYTE_PAGE, way)
+                e, f = where(is_reached, i, e), where(is_reached, j, f)
+                g, h = where(is_reached, k, g), where(is_reached, m, h)
+            passed = where(b == f, where(a > e, ones, 0), where(b > f, ones, 0))
+            passed = where(
+                d > h, ones, where(d == h, where(c > g, ones, where(c == g, passed, 0)), 0)
+            )
+            way, below = way | passed & (1 << level), below + below - passed
+            if is_rounded:
+                optimization_barrier()
+                is_tied |= where((a ^ e | b ^ f | c ^ g | d ^ h) == 0, ones, 0)
+        fours = reinterpret(below + 1 & is_known, np.uint32)
+        for byte in range(4):
+            store(bins, row + 16 * byte, convert(fours >> 8 * byte, np.uint8))
+    return lane_bits(is_tied < 0)
+
+
+@inline
 def _settle_ties(searches: Searches, k: int, address: int, stride: int, bins: Bytes) -> None:
     edges, last = searches.edges[searches.start[k] :], (1 << searches.depth[k]) - 1
     step = (1 << searches.tie_depth[k]) >> 1
@@ -278,10 +397,15 @@ def bin_rows(
                 done, place = windowed, (address - held) // item_size
             values = window[place * TILE :]
             _read_rest(address, stride, item_size, done, values[:count])
-            tree = (searches.rounded if item_size == 8 else searches.rounded_down)[
-                searches.start[k] :
-            ]
-            if _search_tile(tree, searches.depth[k], values, count, bins, item_size == 8):
+            start, depth, is_rounded = searches.start[k], searches.depth[k], item_size == 8
+            if BYTEWISE_DEPTH and depth >= BYTEWISE_DEPTH:
+                size = len(searches.planes) >> 3
+                planes = searches.planes[4 * size * is_rounded + start :]
+                ties = _search_bytewise(planes, size, depth, values, count, bins, is_rounded)
+            else:
+                tree = (searches.rounded if is_rounded else searches.rounded_down)[start:]
+                ties = _search_tile(tree, depth, values, count, bins, is_rounded)
+            if ties and is_rounded:
                 _settle_ties(searches, k, address, stride, bins[:count])
             if count == TILE:
                 store(out, k * out_stride + row, load(bins, 0, TILE))
