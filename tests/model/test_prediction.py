@@ -5,6 +5,7 @@ import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from scipy.sparse import csr_array
 from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.predict.blocks import BlockScorer
-from quickset.model.predict.program import MOST_LEAVES, program_of
+from quickset.model.predict.layout import MOST_EXITS
+from quickset.model.predict.program import program_of
 from quickset.model.predict.slots import slots_of
+from quickset.model.predict.tails import MOST_LEAVES
 from quickset.model.prediction import add_trees, leaf_indices, raw_scores, staged_raw_scores
 from quickset.runtime.errors import DataError, ParameterError
 
@@ -26,6 +29,9 @@ SHAPES = {
     "64 leaves": {"max_depth": 6, "split_chance": 1, "n_iterations": 2},
     "256 leaves": {"max_depth": 8, "split_chance": 1, "n_iterations": 1},
     "1,024 leaves": {"max_depth": 10, "split_chance": 1, "n_iterations": 1},
+    "past 256 leaves": {"max_depth": 10, "split_chance": 0.93, "n_iterations": 2},
+    "tails": {"max_depth": 11, "split_chance": 0.99, "n_iterations": 1, "n_levels": 300},
+    "tails of numbers": {"max_depth": 11, "split_chance": 1, "n_iterations": 1, "n_categories": 0},
     "ragged": {"max_depth": 25, "split_chance": 0.6, "n_iterations": 5},
     "many thresholds": {"n_numbers": 1, "n_categories": 0, "max_depth": 9, "split_chance": 0.95},
     "formulas": {"n_encodings": 2, "n_formulas": 10, "n_iterations": 20},
@@ -68,6 +74,26 @@ def test_both_methods_equal_the_reference_to_the_last_bit(shape, seed):
         np.testing.assert_array_equal(scores, expected[many])
 
 
+@pytest.mark.parametrize("n_rows", [1, 15, 17, 127, 128, 129, 511, 513])
+@pytest.mark.parametrize("busy_share", [-1, 0.5, np.inf])
+def test_any_count_of_rows_through_tails_of_any_kind(busy_share, n_rows, monkeypatch):
+    monkeypatch.setattr("quickset.model.predict.tails.BUSY_SHARE", busy_share)
+    model, X, expected = mixed_trees()
+    for probed_share in (0, 0.5):
+        scores = block_scores(model, Matrix(X[:n_rows]), probed_share)
+        np.testing.assert_array_equal(scores, expected[:n_rows])
+
+
+@cache
+def mixed_trees():
+    shape = {"max_depth": 15, "split_chance": 0.82, "n_iterations": 8}
+    model = random_model(1, link="sorted", n_outputs=3, vector_leaves=True, **shape)
+    has_tail = np.diff(model.forest.tree_starts) > 2 * MOST_EXITS
+    assert has_tail.any() and not has_tail.all()
+    X = random_rows(model, 513, 0)
+    return model, X, reference_raw_scores(model, X)
+
+
 @pytest.mark.parametrize("n_outputs", [2, 8, 9, 26])
 def test_vector_leaves_of_any_width(n_outputs):
     model = random_model(1, link="sorted", n_outputs=n_outputs, vector_leaves=True)
@@ -93,7 +119,7 @@ def test_layout_batch_size_and_threads_change_nothing(probes, arrangement, dtype
         np.testing.assert_array_equal(leaf_indices(model, matrix, n_jobs=n_jobs), leaves[rows])
 
 
-@pytest.mark.parametrize("depth", [16, 17])
+@pytest.mark.parametrize("depth", [15, 16])
 def test_the_largest_tree_that_blocks_hold_and_the_next(depth):
     model = random_model(0, max_depth=0, n_iterations=1, n_numbers=1, n_categories=0)
     n_splits = 2**depth - 1
@@ -112,6 +138,7 @@ def test_the_largest_tree_that_blocks_hold_and_the_next(depth):
         right=np.where(is_split, 2 * node + 2, -1),
         value=np.maximum(node - n_splits, 0.0)[:, None],
         set_starts=zeros,
+        cover=2.0**-level,
     )
     X = np.arange(0.0, 2**depth, 3)[:, None]
     model = replace(model, forest=forest, intercept=np.zeros(1))

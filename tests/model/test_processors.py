@@ -37,7 +37,8 @@ def test_older_processors_give_the_same_scores_within_bounds(processor):
         FOLDER / "test_file.py",
         FOLDER.parent / "data/binning/test_search.py",
     ]
-    chosen = "(both_methods and 3]) or vector_leaves or version_1 or (searchsorted and mixed)"
+    chosen = "(both_methods and 3]) or vector_leaves or through_tails or version_1"
+    chosen += " or (searchsorted and mixed)"
     command = [
         sys.executable,
         "-m",

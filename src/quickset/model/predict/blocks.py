@@ -1,23 +1,18 @@
 """Scoring many rows a block at a time: turn it into byte columns, then run the Program on it."""
 
 from collections.abc import Callable
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 
 from quickset.data.binning.search import Searches, bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
-from quickset.model.predict.descent import (
-    DESCENT_LANES,
-    FEW_LANES,
-    BlockState,
-    Descender,
-    Descenders,
-    descender,
-)
+from quickset.model.predict.conditions import mark_probed
+from quickset.model.predict.descent import Descent, descent_for
+from quickset.model.predict.layout import PAGE_LEVELS
 from quickset.model.predict.leaf_sums import add_numbers, add_vectors
-from quickset.model.predict.program import BLOCK_ROWS, BYTE_IDS, OUTPUT_LANES, PAGE_LEVELS, Program
+from quickset.model.predict.masks import BLOCK_ROWS, FEW_ROWS, NARROW_WIDTH, WIDTH, Block
+from quickset.model.predict.program import OUTPUT_LANES, Program
 from quickset.model.predict.request import (
     ScoreRequest,
     column_source,
@@ -53,18 +48,20 @@ CODE_LANES = 16
 
 class BlockPlan(Struct):
     program: Program
-    block: BlockState  # empty; it gives the type of each thread's own
+    block: Block  # empty; it gives the type of each thread's own
     bias: Float64s
     # Sums are at row * row_step + output * output_step, from the start of the scratch.
     row_step: int
     output_step: int
     # Where the other parts of the scratch begin, in words.
     bytes_at: int
+    masks_at: int
     derived_at: int
     layout_at: int
-    descenders: Descenders
+    descent: Descent
+    narrow_descent: Descent  # for up to FEW_ROWS
     bin_rows: Callable[[Searches, Int64s, int, int, Bytes, int], None]
-    add_trees: Callable[[Program, Descenders, int, BlockState, Float64s], None]
+    add_trees: Callable[[Program, Descent, int, Block, Float64s], None]
     bin_levels: Callable[[Program, ScoreRequest, int, int, Bytes, Int64s, Float64s], None] | None
 
 
@@ -79,25 +76,25 @@ class SparseRows(Struct):
 class BlockScorer:
     def __init__(self, program: Program, bias: np.ndarray) -> None:
         slots, has_vectors = program.slots, program.leaf_width > 1
-        has_wide = bool(np.diff(program.leaf_starts).max(initial=0) > BYTE_IDS)
-        kinds = product(
-            (DESCENT_LANES, FEW_LANES), (False, has_wide), [len(program.probe_slot) > 0]
-        )
+        program.mark_probed = mark_probed if len(program.probe_gate) else None
         n_derived = slots.first_category - slots.first_derived
         width = -(-len(bias) // OUTPUT_LANES) * OUTPUT_LANES if has_vectors else len(bias)
         self.plan = plan = BlockPlan(
             program=program,
-            block=BlockState(),
+            block=Block(),
             bias=bias,
             row_step=width if has_vectors else 1,
             output_step=1 if has_vectors else BLOCK_ROWS,
             bytes_at=BLOCK_ROWS * width,
-            descenders=Descender.gather([Descender(descend=descender(*kind)) for kind in kinds]),
+            descent=descent_for(program, WIDTH),
+            narrow_descent=descent_for(program, NARROW_WIDTH),
             bin_rows=bin_rows,
             add_trees=(add_vectors if has_vectors else add_numbers),
             bin_levels=_bin_levels if n_derived or len(program.page_slot) else None,
         )
-        plan.derived_at = plan.bytes_at + program.n_byte_columns * BLOCK_ROWS // 8
+        n_columns = max(program.n_byte_columns, 2)  # which a tail reads where it tests nothing
+        plan.masks_at = plan.bytes_at + n_columns * BLOCK_ROWS // 8
+        plan.derived_at = plan.masks_at + program.n_masks * WIDTH // 8
         plan.layout_at = plan.derived_at + n_derived * BLOCK_ROWS
         self.scratch_words = plan.layout_at + 3 * len(slots.feature) + CACHE_LINE // 8
         self._run = score_blocks.raw
@@ -168,12 +165,13 @@ def score_blocks(
     program, n_outputs = plan.program, len(plan.bias)
     scratch = scratch[(-start_of(scratch) & (CACHE_LINE - 1)) >> 3 :]
     sums, derived = scratch[: plan.bytes_at], scratch[plan.derived_at : plan.layout_at]
-    columns = view(scratch[plan.bytes_at : plan.derived_at], np.uint8)
+    columns = view(scratch[plan.bytes_at : plan.masks_at], np.uint8)
     layout = view(scratch[plan.layout_at :], np.int64)
     block = stack_struct(plan.block)
-    block.columns, block.layout = view(columns, np.int8), layout
+    block.columns, block.layout = columns, layout
+    block.masks = view(scratch[plan.masks_at : plan.derived_at], np.uint8)
+    block.row_bits = stack_array(BLOCK_ROWS, np.uint8)
     clear(sums)
-    clear(columns[:BLOCK_ROWS])
     for slot in range(len(request.columns)):
         optimization_barrier()
         source = column_source(request, request.columns[slot])
@@ -187,13 +185,15 @@ def score_blocks(
             plan.bin_levels(program, request, first, count, columns, layout, derived)
         if not request.item_size:
             sparse.bin_sparse(program, sparse, first, count, columns)
-        plan.bin_rows(program.searches, layout, first, count, columns[BLOCK_ROWS:], BLOCK_ROWS)
+        plan.bin_rows(program.searches, layout, first, count, columns, BLOCK_ROWS)
         scores = request.scores[first * n_outputs :]
         start, step = (plan.bias, 0) if request.from_bias else (scores, n_outputs)
         for output in range(n_outputs):
             _copy(sums[output * plan.output_step :], plan.row_step, start[output:], step, count)
         block.first_row, block.count = first, count
-        plan.add_trees(program, plan.descenders, request.end_tree, block, sums)
+        descent = plan.descent if count > FEW_ROWS else plan.narrow_descent
+        descent.mark_cuts(program, block)
+        plan.add_trees(program, descent, request.end_tree, block, sums)
         for output in range(n_outputs):
             _copy(
                 scores[output:], n_outputs, sums[output * plan.output_step :], plan.row_step, count
@@ -225,7 +225,7 @@ def _bin_levels(
     for page in range(len(program.page_slot)):
         if not page or program.page_slot[page] != program.page_slot[page - 1]:
             read_slot(request, program.page_slot[page], first, codes[:count])
-        place = (program.probe_column + 1 + 2 * page) * BLOCK_ROWS
+        place = (len(program.searches.column) + 2 * page) * BLOCK_ROWS
         for row in range(0, count, CODE_LANES):
             optimization_barrier()
             code = load(codes, row, CODE_LANES) - program.page_level[page]
@@ -249,11 +249,11 @@ def _bin_sparse(
 ) -> None:
     searches, item_size = program.searches, sparse.item_size
     for k in range(len(searches.column)):
-        store(columns, (1 + k) * BLOCK_ROWS, splat(np.uint8(bin_of(searches, k, 0.0)), BLOCK_ROWS))
+        store(columns, k * BLOCK_ROWS, splat(np.uint8(bin_of(searches, k, 0.0)), BLOCK_ROWS))
     for row in range(count):
         for entry in range(sparse.row_starts[first + row], sparse.row_starts[first + row + 1]):
             slot = program.slots.slot_of_feature[sparse.columns[entry]]
             if slot >= 0:
                 value = read_value(start_of(sparse.values) + entry * item_size, item_size)
                 for k in range(program.search_starts[slot], program.search_starts[slot + 1]):
-                    columns[(1 + k) * BLOCK_ROWS + row] = bin_of(searches, k, value)
+                    columns[k * BLOCK_ROWS + row] = bin_of(searches, k, value)

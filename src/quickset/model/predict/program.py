@@ -1,73 +1,109 @@
-"""A forest rewritten so that a block of rows, one byte each, descends a tree level by level.
+"""A forest rewritten as operations on masks, which hold one bit for each row of a block.
 
-The block's features are first turned into byte columns. In a tree, each row then holds an *id*:
-the splits of one level are numbered from 0, and leaves are numbered downwards from the last as
-they are reached, so that the two never meet. A *step* serves up to BYTE_PAGE splits of a level:
+Mask i is that of the rows that leave a tree's crown (see `layout`) by exit i or a later one. Mask 0
+has every row, and those past the last exit have none. Any other belongs to the one split whose
+right side begins with exit i. If that split has the exits from `low` up to `high`, its *gate* is
 
-1. Each row takes the byte that its split tests. Splits are sorted by byte column, so this costs
-   one *pick* for each distinct column: "rows from this id on read that column".
-2. Table look-ups by id give the split's cut and its children's ids.
+    mask[i] = mask[high] | (mask[low] & condition)
 
-A split on a category starts from a column of zeros, and its *members* set the rows whose level
-is listed to 1. Trees with more than 256 leaves keep a second byte of the id.
+Take a root `a`, with exit 2 on its right and on its left a split `b` into exits 0 and 1:
 
-A wide model tests most of its features on few rows. Those are not turned into bytes: a step
-*probes* the input for just the rows that reach such a split, and picks the answers.
+    mask[2] = mask[3] | (mask[0] & a)
+    mask[1] = mask[2] | (mask[0] & b)
+
+A condition is the mask of the rows that would go right. The block's numbers are first turned into
+byte columns, and each distinct *cut* of those is worked out once for all trees. A split on a
+category has a *member* for each page of levels in which it lists any.
+
+A wide model tests most of its features on few rows. Those are not turned into bytes: the input is
+*probed* for just the rows that reach such a split. The gates then run in *stages*, one for each
+level, so that those rows are known. Members and probes leave their answer in the split's own mask.
 """
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 
 from quickset.data.binning.search import MOST_EDGES, Searches, plan_searches
-from quickset.model.forest import LEAF, Forest, node_depths, starts_of, trees_of_nodes
+from quickset.model.forest import Forest, starts_of
+from quickset.model.predict.layout import (
+    CONDITION,
+    GATE_WORDS,
+    MISSING_RIGHT,
+    MOST_EXITS,
+    OWN,
+    Layout,
+    LevelPages,
+    changes,
+    int32_rows,
+    layout_of,
+    places_in_runs,
+    stable_order,
+)
+from quickset.model.predict.masks import Block
 from quickset.model.predict.slots import Slots
-from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES
-from quickset.runtime.jit.memory import Bytes, Float64s, Int32s, Int64s, Struct, aligned_zeros
+from quickset.model.predict.tails import Tails, tails_of
+from quickset.runtime.jit.kernels import inline
+from quickset.runtime.jit.lookups import BYTE_PAGE, PLANE_LANES, REGISTER_BYTES
+from quickset.runtime.jit.memory import (
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    UInt16s,
+    aligned_zeros,
+)
 
-BLOCK_ROWS = 512
-PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
-BYTE_IDS, MOST_LEAVES = 256, 65_536
-USES_PLANES = BYTE_PAGE == 64
+EXIT_GROUP = 8  # the masks that are read together, and so the empty ones after a tree's last
+MOST_PAGES = 4 if BYTE_PAGE == 64 else 3  # of leaves; with more, a load for each row is quicker
 OUTPUT_LANES = REGISTER_BYTES // 8
 # Probing pays when most features, and at least so many, are tested on less than this share of rows.
 FEWEST_PROBED, RARELY_TESTED = 256, 0.25
 
-Int8s = Annotated[np.ndarray, np.int8]
-# Columns of Program.steps, whose last row only marks the ends.
-FIRST_SPLIT, FIRST_ID, FIRST_PICK, FIRST_MEMBER, FIRST_PROBED, STEP_WORDS = range(6)
+PREFETCHED_GATES = 12
+GATE_BITS = MOST_EXITS.bit_length()
 
 
 class Program(Struct):
-    """The byte columns: zeros, one for each search, the probes', then two for each level page."""
+    """The byte columns are one for each search, and then two for each level page."""
 
     slots: Slots
     searches: Searches
     search_starts: Int64s  # each slot's searches
-    probe_column: int
     page_slot: Int64s
     page_level: Int64s  # the first level of each page
     n_byte_columns: int
-    step_starts: Int64s  # each tree's steps
-    steps: Int32s
-    picks: Int32s  # (first id within the step - 1, byte column * BLOCK_ROWS)
-    members: Int32s  # (id within the step, the page's first byte column * BLOCK_ROWS)
-    member_bits: Int8s  # a page for each member
-    # By split. Right is where byte + shift > cut, which wraps a missing value's 0 to either end.
-    shift: Int8s
-    cut: Int8s
-    left: Int8s
-    right: Int8s
-    left_high: Int8s
-    right_high: Int8s
-    probe_slot: Int32s  # these two are empty if nothing is probed
+    cut_starts: Int64s  # each search's cuts
+    cuts: UInt16s  # the smallest byte that goes right
+    first_cut_mask: int
+    n_masks: int
+    stage_starts: Int64s  # each tree's stages
+    gate_starts: Int64s  # each stage's gates
+    gates: Int64s  # the numbers of its masks; see `mask_of`
+    member_starts: Int64s  # each tree's members
+    members: Int32s  # (the split's mask, the page's first byte column * BLOCK_ROWS)
+    member_bits: Bytes  # a page for each member
+    probe_starts: Int64s  # each stage's probes
+    probe_gate: Int64s
+    probe_slot: Int32s
     probe_threshold: Float64s
+    probe_missing_right: Bytes
+    mark_probed: Callable[[Self, int, Block, int], None] | None
+    tails: Tails
     leaf_starts: Int64s  # each tree's leaves
-    leaf_values: Float64s  # (leaves, leaf width) by id
+    leaf_values: Float64s  # (leaves, leaf width)
     plane_starts: Int64s  # each tree's pages of leaf values, for lookup_planes
     planes: Bytes
     tree_output: Int32s
     leaf_width: int
+
+
+@inline
+def mask_of(gate: int, part: int) -> int:
+    """The number of a gate's OWN, LOW, HIGH or CONDITION mask."""
+    return gate >> GATE_BITS * part & (-1 if part == CONDITION else (1 << GATE_BITS) - 1)
 
 
 def rarely_tested(forest: Forest, slots: Slots) -> np.ndarray:
@@ -86,159 +122,94 @@ def program_of(forest: Forest, slots: Slots, is_probed: np.ndarray) -> Program:
     """Every tree must have at most MOST_LEAVES leaves."""
     program = Program(slots=slots, leaf_width=forest.leaf_width)
     program.tree_output = np.ascontiguousarray(forest.tree_output)
-    tree, depth = trees_of_nodes(forest), node_depths(forest)
-    splits, leaves = np.flatnonzero(forest.feature != LEAF), np.flatnonzero(forest.feature == LEAF)
-    column, cut = _add_searches(program, forest, splits, is_probed)
-    n_depths = int(depth.max(initial=0)) + 1
-    level = tree[splits] * n_depths + depth[splits]
-    order = _order(level * (program.probe_column + 1) + column)
-    splits, column, cut, level = splits[order], column[order], cut[order], level[order]
-    asked = splits if is_probed.any() else splits[:0]
-    program.probe_slot = slots.slot_of_feature[forest.feature[asked]]
-    program.probe_threshold = forest.threshold[asked]
-
-    ids = np.empty(len(forest.feature), np.int32)
-    ids[splits] = _places_in_runs(level)
-    leaves = leaves[_order(tree[leaves] * n_depths - depth[leaves])]
-    ids[leaves] = _places_in_runs(tree[leaves])
+    slot = slots.slot_of_feature.take(forest.feature)
+    # Listed levels go right, and they go the other way from missing values.
+    layout = layout_of(forest, (slot >= slots.first_category) & ~forest.missing_left)
+    splits, crown = layout.splits, layout.splits[layout.in_crown]
+    binned = np.flatnonzero((slot[splits] < slots.first_category) & ~is_probed[slot[splits]])
+    search, cut = np.zeros((2, len(splits)), np.int32)
+    search[binned], cut[binned] = _add_searches(program, forest, splits[binned], slot)
+    program.first_cut_mask = int(np.diff(layout.gate_starts).max(initial=0)) + 1 + EXIT_GROUP
+    _add_cuts(program, layout.gates, search[layout.in_crown], cut[layout.in_crown])
+    pages = LevelPages(forest, slot, len(program.searches.column))
+    program.page_slot, program.page_level = pages.keys >> 32, pages.keys & (2**32 - 1)
+    program.n_byte_columns = pages.first_column + 2 * len(pages.keys)
+    owners, columns, program.member_bits = pages.members(crown)
+    program.member_starts = np.searchsorted(owners, layout.gate_starts)
+    program.members = int32_rows(layout.gates[owners, OWN], columns)
+    # A split that lists nothing reads the last mask, which stays empty.
+    lists_none = (slot[crown] >= slots.first_category) & (np.diff(forest.set_starts)[crown] == 0)
+    layout.gates[lists_none, CONDITION] = program.n_masks - 1
+    gates = layout.gates @ (1 << GATE_BITS * np.arange(GATE_WORDS))
+    program.gates = np.append(gates, np.zeros(PREFETCHED_GATES, np.int64))
+    _add_stages(program, forest, layout, slot[crown], is_probed)
+    leaves = layout.exits
+    if not layout.in_crown.all():
+        program.tails, leaves = tails_of(forest, layout, search, cut, pages, is_probed)
     _add_leaves(program, forest, leaves)
-    roots = forest.tree_starts[tree[splits]]
-    children = ids[roots + forest.left[splits]], ids[roots + forest.right[splits]]
-    _add_tables(program, column == 0, cut, forest.missing_left[splits], *children)
-    members = _add_members(program, forest, splits, ids[splits] % BYTE_PAGE)
-    _add_steps(program, ids[splits], tree[splits], column, members)
     return program
 
 
-def _add_steps(
-    program: Program,
-    split_ids: np.ndarray,
-    tree: np.ndarray,
-    column: np.ndarray,
-    members: np.ndarray,
+def _add_stages(
+    program: Program, forest: Forest, layout: Layout, slot: np.ndarray, is_probed: np.ndarray
 ) -> None:
-    """The arrays are by split, in the order of the steps; `members` gives each member's split."""
-    places = split_ids % BYTE_PAGE
-    picked = np.flatnonzero((places == 0) | _changes(column))
-    program.picks = _rows(places[picked] - 1, column[picked] * BLOCK_ROWS)
-    firsts = np.append(np.flatnonzero(places == 0), len(places))
-    n_binned = np.diff(starts_of(column != program.probe_column)[firsts])
-    program.steps = _rows(
-        firsts,
-        np.append(split_ids, 0)[firsts],
-        np.searchsorted(picked, firsts),
-        np.searchsorted(members, firsts),
-        np.append(n_binned, 0),
-    )
-    program.step_starts = np.searchsorted(
-        tree[firsts[:-1]], np.arange(len(program.tree_output) + 1)
-    )
-
-
-def _rows(*columns: np.ndarray) -> np.ndarray:
-    return np.stack(columns, axis=1, dtype=np.int32)
-
-
-def _order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of integers; sorting them with their places attached is much quicker."""
-    bits = len(keys).bit_length()
-    if int(np.abs(keys).max(initial=0)) >> (62 - bits):
-        return np.argsort(keys, kind="stable")
-    return np.sort((keys.astype(np.int64) << bits) + np.arange(len(keys))) & ((1 << bits) - 1)
-
-
-def _changes(values: np.ndarray) -> np.ndarray:
-    """Whether each item begins a run of equal ones."""
-    changes = np.ones(len(values), bool)
-    changes[1:] = values[1:] != values[:-1]
-    return changes
-
-
-def _places_in_runs(values: np.ndarray) -> np.ndarray:
-    places = np.arange(len(values), dtype=np.int32)
-    return places - np.maximum.accumulate(places * _changes(values))
+    program.probe_gate = asked = np.flatnonzero(is_probed[slot])
+    program.gate_starts, depth = layout.gate_starts, layout.depth[layout.in_crown]
+    if len(asked):
+        program.gate_starts = np.flatnonzero(np.append(changes(depth) | (depth == 0), True))
+    program.stage_starts = np.searchsorted(program.gate_starts, layout.gate_starts)
+    program.probe_starts = np.searchsorted(asked, program.gate_starts)
+    splits = layout.splits[layout.in_crown][asked]
+    program.probe_slot, program.probe_threshold = slot[asked], forest.threshold[splits]
+    program.probe_missing_right = (~forest.missing_left[splits]).view(np.uint8)
 
 
 def _add_searches(
-    program: Program, forest: Forest, splits: np.ndarray, is_probed: np.ndarray
+    program: Program, forest: Forest, splits: np.ndarray, slot: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Returns each split's byte column, and the largest byte that goes left."""
-    slot = program.slots.slot_of_feature[forest.feature[splits]]
-    probed = is_probed[slot]
-    ordered = np.flatnonzero((slot < program.slots.first_category) & ~probed)
-    ordered = ordered[np.argsort(forest.threshold[splits[ordered]])]
-    ordered = ordered[_order(slot[ordered])]
-    slot, threshold = slot[ordered], forest.threshold[splits[ordered]]
-    is_new = _changes(slot) | _changes(threshold)
+    """Returns each split's search and cut."""
+    order = np.argsort(forest.threshold[splits])
+    order = order[stable_order(slot[splits[order]])]
+    slot, missing_right = slot[splits[order]], ~forest.missing_left[splits]
+    threshold = forest.threshold[splits[order]]
+    is_new = changes(slot) | changes(threshold)
     edge_slot, edge_of_split = slot[is_new], np.cumsum(is_new) - 1
     # A feature with more thresholds than a byte can tell apart takes several searches.
-    places = _places_in_runs(edge_slot) % MOST_EDGES
+    places = places_in_runs(edge_slot) % MOST_EDGES
     firsts = np.flatnonzero(places == 0)
     counts = np.diff(firsts, append=len(places))
     program.searches = plan_searches(edge_slot[firsts], threshold[is_new], counts)
     program.search_starts = np.searchsorted(
         edge_slot[firsts], np.arange(len(program.slots.feature) + 1)
     )
-    column, cut = np.zeros((2, len(splits)), np.int32)
-    column[ordered] = np.cumsum(places == 0)[edge_of_split]
-    cut[ordered] = places[edge_of_split] + 1
-    program.probe_column = len(firsts) + 1
-    column[probed], cut[probed] = program.probe_column, 1
-    return column, cut
+    edge = np.empty(len(splits), np.int64)
+    edge[order] = edge_of_split
+    return np.cumsum(places == 0)[edge] - 1, places[edge] + 2 + MISSING_RIGHT * missing_right
 
 
-def _add_tables(
-    program: Program,
-    is_set: np.ndarray,
-    cut: np.ndarray,
-    missing_left: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-) -> None:
-    swap = (left ^ right) * (is_set & ~missing_left)  # so that listed levels go right
-    left, right, wraps = left ^ swap, right ^ swap, ~(is_set | missing_left)
-    tables = {
-        "shift": 128 - wraps.astype(np.int32),  # 128 more, since only signed bytes compare quickly
-        "cut": cut - 128 - wraps,
-        "left": left,
-        "right": right,
-        "left_high": left >> 8,
-        "right_high": right >> 8,
-    }
-    for name, table in tables.items():
-        setattr(program, name, np.append(table.astype(np.int8), np.zeros(BYTE_PAGE, np.int8)))
-
-
-def _add_members(
-    program: Program, forest: Forest, splits: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    """One member for each page in which a split lists a level. Returns their splits, in order."""
-    sizes = np.diff(forest.set_starts)[splits]
-    owner = np.repeat(np.arange(len(splits)), sizes)
-    levels = forest.set_levels[forest.set_starts[splits[owner]] + _places_in_runs(owner)]
-    is_new = _changes(owner) | _changes(levels // PAGE_LEVELS)
-    owners = owner[is_new]
-    program.member_bits = bits = aligned_zeros(len(owners) * BYTE_PAGE, np.int8)
-    bit_places = (np.cumsum(is_new) - 1) * PAGE_LEVELS + levels % PAGE_LEVELS
-    np.add.at(bits, bit_places >> 3, (1 << (bit_places & 7)).astype(np.int8))
-
-    slot = program.slots.slot_of_feature[forest.feature[splits[owners]]].astype(np.int64)
-    pages, page = np.unique((slot << 32) + (levels[is_new] & -PAGE_LEVELS), return_inverse=True)
-    program.page_slot, program.page_level = pages >> 32, pages & (2**32 - 1)
-    first_column = program.probe_column + 1
-    program.n_byte_columns = first_column + 2 * len(pages)
-    program.members = _rows(places[owners], (first_column + 2 * page) * BLOCK_ROWS)
-    return owners
+def _add_cuts(program: Program, gates: np.ndarray, search: np.ndarray, cut: np.ndarray) -> None:
+    """The arrays are by gate, and `cut` is 0 where the gate has none."""
+    asked = np.flatnonzero(cut)
+    keys = (search[asked].astype(np.int64) << 16) + cut[asked]
+    order = stable_order(keys)
+    is_new = changes(keys[order])
+    used = keys[order[is_new]]
+    program.cuts = used.astype(np.uint16)
+    program.cut_starts = np.searchsorted(used >> 16, np.arange(len(program.searches.column) + 1))
+    gates[asked[order], CONDITION] = program.first_cut_mask - 1 + np.cumsum(is_new)
+    program.n_masks = program.first_cut_mask + len(used) + 1
 
 
 def _add_leaves(program: Program, forest: Forest, leaves: np.ndarray) -> None:
     counts, values = (np.diff(forest.tree_starts) + 1) // 2, forest.value.take(leaves, axis=0)
     program.leaf_starts = starts_of(counts)
     program.leaf_values = np.append(values, np.zeros(OUTPUT_LANES))
-    has_planes = (counts <= BYTE_IDS) & (USES_PLANES and forest.leaf_width == 1)
-    program.plane_starts = starts = starts_of(has_planes * -(-counts // 64))
-    places = np.arange(len(leaves)) + np.repeat(64 * starts[:-1] - program.leaf_starts[:-1], counts)
-    paged, kept = np.zeros(64 * starts[-1]), np.repeat(has_planes, counts)
+    has_planes = (counts <= MOST_PAGES * BYTE_PAGE) & (PLANE_LANES > 0 and forest.leaf_width == 1)
+    program.plane_starts = starts = starts_of(has_planes * -(-counts // BYTE_PAGE))
+    shifts = BYTE_PAGE * starts[:-1] - program.leaf_starts[:-1]
+    places = np.arange(len(leaves)) + np.repeat(shifts, counts)
+    paged, kept = np.zeros(BYTE_PAGE * starts[-1]), np.repeat(has_planes, counts)
     paged[places[kept]] = values[kept, 0]
     program.planes = aligned_zeros(paged.nbytes, np.uint8)
-    program.planes.reshape(-1, 8, 64)[:] = paged.view(np.uint8).reshape(-1, 64, 8).swapaxes(1, 2)
+    by_number = paged.view(np.uint8).reshape(-1, BYTE_PAGE, 8)
+    program.planes.reshape(-1, 8, BYTE_PAGE)[:] = by_number.swapaxes(1, 2)

@@ -13,6 +13,7 @@ from quickset.runtime.jit.vectors import Vector
 REGISTER_BYTES = 64 if has_feature("avx512bw") else 32 if has_feature("avx2") else 16
 BYTE_PAGE = 64 if has_feature("avx512vbmi") else 16
 FLOAT_PAGE = {64: 32, 32: 8, 16: 128}[REGISTER_BYTES]  # the last by one load for each lane
+PLANE_LANES = REGISTER_BYTES if BYTE_PAGE == 64 or REGISTER_BYTES == 32 else 0
 CAN_COMPACT = has_feature("avx512vbmi2") and BYTE_PAGE == 64
 
 
@@ -26,10 +27,10 @@ def lookup(table: Any, start: int, index: Vector) -> Vector:
 
 @primitive
 def lookup_planes(planes: Any, start: int, n_pages: int, index: Vector) -> Vector:
-    """64 float64s by 64 byte indices, where BYTE_PAGE is 64.
+    """PLANE_LANES float64s by as many byte indices, where that is not 0.
 
-    Each page is stored as eight planes: the first bytes of its 64 numbers, then their second
-    bytes, and so on. Eight byte permutes and a transposition cost a quarter of 64 loads.
+    Each page is stored as eight planes: the first bytes of its BYTE_PAGE numbers, then their second
+    bytes, and so on. Eight byte permutes and a transposition cost less than a load for each lane.
     """
 
 

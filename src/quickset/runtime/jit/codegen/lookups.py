@@ -79,8 +79,9 @@ def _lookup(_: Any, table: Any, start: Any, index: Any) -> Any:
 
 
 def _unpack(builder: Any, first: Any, second: Any, bits: int) -> list[Any]:
-    """The low and the high halves of each 16 of 64 bytes, the two vectors' items alternating."""
-    count, group = 512 // bits, 128 // bits
+    """The low and the high halves of each 16 bytes, the two vectors' items alternating."""
+    item_bits = getattr(first.type.element, "width", 32)  # float32 has no width
+    count, group = first.type.count * item_bits // bits, 128 // bits
     first, second = (
         builder.bitcast(v, ir.VectorType(ir.IntType(bits), count)) for v in (first, second)
     )
@@ -109,26 +110,31 @@ def _transposed(builder: Any, rows: list[Any], bits: int) -> list[Any]:
 
 @implements(lookups.lookup_planes)
 def _lookup_planes(_: Any, planes: Any, start: Any, n_pages: Any, index: Any) -> Any:
-    numbers = VectorType(types.float64, 64)
+    lanes = index.lanes
+    numbers, groups = VectorType(types.float64, lanes), lanes // 16
 
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        # Unpacking moves byte 16 * a + 2 * b + c to number 8 * b + 2 * a + c.
-        order = [8 * b + 2 * a + c for a in range(4) for b in range(8) for c in range(2)]
+        # Unpacking moves byte 16 * a + 2 * b + c to number 2 * (groups * b + a) + c.
+        order = [
+            2 * (groups * b + a) + c for a in range(groups) for b in range(8) for c in range(2)
+        ]
         places = _shuffle(builder, args[3], args[3], order)
 
         def read(page: Any) -> list[Any]:
-            at = builder.add(args[1], builder.mul(page, WORD(8 * 64)))
+            at = builder.add(args[1], builder.mul(page, WORD(8 * BYTE_PAGE)))
             rows = [
-                _loaded(builder, planes, args[0], builder.add(at, WORD(64 * i)), 64)
+                _loaded(builder, planes, args[0], builder.add(at, WORD(BYTE_PAGE * i)), BYTE_PAGE)
                 for i in range(8)
             ]
             return [_permute_bytes(builder, row, places) for row in rows]
 
         found = [cgutils.alloca_once_value(builder, plane) for plane in read(WORD(0))]
         with cgutils.for_range(builder, args[2], start=WORD(1)) as loop:
-            first = builder.trunc(builder.mul(loop.index, WORD(64)), places.type.element)
+            first = builder.trunc(builder.mul(loop.index, WORD(BYTE_PAGE)), places.type.element)
             first = builder.insert_element(places.type(None), first, INT32(0))
-            reached = builder.icmp_unsigned(">=", places, _shuffle(builder, first, first, [0] * 64))
+            reached = builder.icmp_unsigned(
+                ">=", places, _shuffle(builder, first, first, [0] * lanes)
+            )
             for slot, plane in zip(found, read(loop.index), strict=True):
                 builder.store(builder.select(reached, plane, builder.load(slot)), slot)
         parts = _transposed(builder, [builder.load(slot) for slot in found], 8)
