@@ -149,7 +149,7 @@ def test_stopping_during_a_trial_keeps_its_trees():
         return progress.iteration == 12
 
     model = QuicksetRegressor().fit(X, y, callbacks=[stop])
-    assert model.n_estimators_ == 12 and set(stages) == {"trial 1 of 3"}
+    assert model.n_estimators_ == 12 and set(stages) == {"trial 1 of 6"}
 
 
 def test_fifty_rounds_at_the_automatic_rate_fit():

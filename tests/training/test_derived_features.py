@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from tables import in_memory
 from thread_communicator import cut, on_threads
 
@@ -106,7 +107,7 @@ def fitted_model(rows, params, communicator=None, checkpoint=None):
     return fit_model(data, settings, FitControl(checkpoint)).model
 
 
-BRIEF = {"effort": 0.5, "learning_rate": 1.0, "max_depth": 1, "early_stopping_rounds": 1}
+BRIEF = {"effort": 0.5, "learning_rate": 1.0, "max_depth": 2, "early_stopping_rounds": 1}
 
 
 @pytest.mark.parametrize("params", [BRIEF, {"n_estimators": 8, "derive_features": True}])
@@ -149,3 +150,18 @@ def test_a_file_is_reported_on_and_scored_as_its_frame(columns, tmp_path):
     Scoring(run.model_).write(Source(path, ReadOptions()), tmp_path / "scores.csv")
     scores = pd.read_csv(tmp_path / "scores.csv")["prediction"]
     np.testing.assert_allclose(scores, raw_scores(run.model_, X)[:, 0], rtol=1e-6)
+
+
+def test_stumps_stay_additive_and_sparse_rows_derive_as_dense_ones():
+    X, y = orders(400)
+    X, options = X[["a", "b", "c"]].to_numpy(), {"n_estimators": 10, "derive_features": True}
+    assert not QuicksetRegressor(max_depth=1, **options).fit(X, y).model_.derived
+    dense, sparse = (QuicksetRegressor(**options).fit(each, y) for each in (X, csr_array(X)))
+    assert dense.model_.derived
+    np.testing.assert_array_equal(sparse.predict(csr_array(X)), dense.predict(X))
+
+
+def test_train_says_when_text_goes_unread():
+    X, y = orders(100)
+    run = quickset.train(X.assign(y=y), "y", n_estimators=2)
+    assert any("derive_features" in note and "review" in note for note in run.notes)

@@ -38,7 +38,8 @@ class Pairing:
     """Which columns a derived feature may come from, without breaking a constraint."""
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
-        given = settings.interaction_cst
+        are_stumps = settings.max_depth == 1 or settings.max_leaves == 2  # an additive model
+        given = NO_INTERACTIONS if are_stumps else settings.interaction_cst
         self.is_free = monotone_directions(settings.monotonic_cst, schema, False) == 0
         self._groups = np.full((1, len(schema)), given is None)
         if given is not None and given != NO_INTERACTIONS:

@@ -27,6 +27,7 @@ from quickset.model.derived import (
     Projection,
     TextScore,
 )
+from quickset.model.derived.sources import renumbered
 from quickset.model.derived.text import Grams
 from quickset.model.forest import starts_of
 from quickset.model.predict.request import (
@@ -87,10 +88,14 @@ class Deriver:
     """Computes a model's derived features for any rows."""
 
     def __init__(self, derived: Sequence[Derived], n_columns: int) -> None:
-        self.formulas = Formulas(n_columns=n_columns, **formula_tables(derived))
         self._count = len(derived)
         self._texts = {k: each for k, each in enumerate(derived) if isinstance(each, TextScore)}
+        # Only the columns that are read, so that a wide table costs no more than a narrow one.
         self._read = sorted({i for each in derived for i in each.inputs if i < n_columns})
+        is_kept = np.arange(n_columns + len(derived)) >= n_columns
+        is_kept[self._read] = True
+        tables = formula_tables(renumbered(derived, is_kept))
+        self.formulas = Formulas(n_columns=len(self._read), **tables)
 
     def __call__(self, columns: Matrix) -> np.ndarray:
         """(derived features, rows)."""
@@ -101,11 +106,7 @@ class Deriver:
             values[place] = grams[column].scores(score.weights)
         if len(self._texts) == self._count:
             return values
-        if columns.is_sparse:
-            dense = [np.zeros(len(columns))] * columns.n_columns
-            for index in self._read:
-                dense[index] = columns.column(index)
-            columns = Matrix.of_columns(dense)
+        columns = Matrix.of_columns(columns.columns(self._read))
         extra, nothing = extra_layout(columns), np.zeros(0, np.int64)
         request = packed_request(columns.block, extra, nothing, True, range(0), False, values)
         for first in range(0, len(columns), ROWS_AT_ONCE):

@@ -13,8 +13,8 @@ HALF_WEIGHT_GAP = 0.04  # a score this much worse than the best's halves a weigh
 SMALLEST_WEIGHT = 0.12
 N_PICKS = 10
 NEAR_GAP = 0.05
-# The share of the weight that is spread evenly, and how many trials stay, picked or not, if they are
-# near the best. The fewer the rows, the less their picks can be trusted.
+# The share of the weight that is spread evenly, and how many trials stay, picked or not, if they
+# are near the best. The fewer the rows, the less their picks can be trusted.
 FEW_ROWS, WITH_FEW_ROWS, WITH_MANY_ROWS = 3000, (0.7, 5), (0.4, 3)
 
 Weighted = Sequence[tuple[Trial, float]]

@@ -85,7 +85,7 @@ def load_rows(request: Request, place: Place) -> RunRows:
         data = replace(data, sources=(data.sources[0], data.sources[1].take(kept)), targets=targets)
     copied = data.targets.target.copy()  # it may be the caller's own array
     data = replace(data, targets=replace(data.targets, target=copied))
-    _check_predictors(data, notes)
+    _check_predictors(data, request, notes)
     if held_name == VALIDATION:
         refuse_training_rows_as_validation(data)
     if weightless := int(used.sum()) - data.n_train:
@@ -295,7 +295,7 @@ def _prepared(
     return replace(data, targets=replace(data.targets, classes=classes))
 
 
-def _check_predictors(data: Dataset, notes: list[str]) -> None:
+def _check_predictors(data: Dataset, request: Request, notes: list[str]) -> None:
     def varies(index: int) -> bool:
         values = next(data.chunks()).column(index)
         is_missing = np.isnan(values)
@@ -309,6 +309,12 @@ def _check_predictors(data: Dataset, notes: list[str]) -> None:
         )
     if blank := [column.name for column in data.schema.columns if column.is_unused]:
         notes.append(f"Columns unused for being empty or all different: {listing(blank)}.")
+    texts = [column.name for column in data.schema.columns if column.is_text and column.is_blank]
+    derives, rounds = (
+        request.params.get(name, "auto") for name in ("derive_features", "n_estimators")
+    )
+    if texts and (derives is False or (derives == "auto" and rounds != "auto")):
+        notes.append(f"Free text is learnt from only with derive_features: {listing(texts)}.")
 
 
 def _report_tables(tables: list[TableRows], parts: list[TableRows], by: list[Any]) -> Any:
