@@ -8,7 +8,14 @@ import numpy as np
 from quickset.engine.rows import BLOCK_ROWS, BlockedRows, Blocks, fetch_ahead, part_of
 from quickset.engine.table import Features, KernelTable
 from quickset.engine.tree import NodeRows, Split, Tree, make_node_rows, range_index, rows_of
-from quickset.runtime.jit.intrinsics import array_at, copy_items, stack_array, view
+from quickset.runtime.jit.intrinsics import (
+    array_at,
+    copy_items,
+    prefetch,
+    prefetch_far,
+    stack_array,
+    view,
+)
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.lookups import (
     CAN_COMPACT,
@@ -29,6 +36,7 @@ MARK_WORDS = BLOCK_ROWS // 64 + 16
 WINDOW = 1024  # rows whose marks fit two vectors
 # Marking reads every code of a block, which pays when a node has this share of its rows.
 DENSE_SHARE = 24
+FEW_ROWS = 128
 BY_TABLE = -1
 # For each way to mark eight rows, the places of the marked rows' bytes, and then of the others'.
 _MARKED_FIRST = np.argsort(~np.arange(256)[:, None] >> np.arange(16) // 2 & 1, kind="stable")
@@ -238,6 +246,21 @@ def _write_table(tree: Tree, split: Split, table: Bytes) -> None:
         table[tree.levels[i]] = split.missing_left
 
 
+@inline
+def _fetch_few_rows(stage: Partition, block: int, node: int) -> None:
+    """A small node's rows and codes are scattered, and would each be waited for in turn.
+
+    This fetches its codes in one block, and its list of rows in the next.
+    """
+    feature, blocks = stage.features[stage.tree.splits[node].feature], stage.blocks
+    members = rows_of(stage.node_rows, 2 * block, node)
+    if len(members) <= FEW_ROWS and feature.code_stride == 1:
+        for i in range(len(members)):
+            prefetch_far(feature.code_address + block * blocks.size + members[i])
+    if block + stage.n_tasks < blocks.count:
+        prefetch(rows_of(stage.node_rows, 2 * (block + stage.n_tasks), node), 0)
+
+
 @kernel
 def _apply_splits(stage: Partition, task: int, thread: int) -> None:
     """To every `n_tasks`-th block."""
@@ -251,6 +274,8 @@ def _apply_splits(stage: Partition, task: int, thread: int) -> None:
     for block in range(task, blocks.count, stage.n_tasks):
         first = block * blocks.size
         for member in range(stage.n_nodes):
+            if member + 2 < stage.n_nodes:
+                _fetch_few_rows(stage, block, stage.nodes[member + 2])
             node = stage.nodes[member]
             split = tree.splits[node]
             feature = stage.features[split.feature]

@@ -14,9 +14,15 @@ from quickset.engine.partition import rule_of, threshold_sends_right
 from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead
 from quickset.engine.table import Features, KernelTable
 from quickset.engine.tree import Split, Tree
-from quickset.runtime.jit.intrinsics import array_at, optimization_barrier, stack_array
+from quickset.runtime.jit.intrinsics import (
+    array_at,
+    clear,
+    optimization_barrier,
+    prefetch_far,
+    stack_array,
+)
 from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.memory import Float64s, Int64s, Struct
+from quickset.runtime.jit.memory import Bytes, Float64s, Int64s, Struct
 from quickset.runtime.jit.steps import Step, step
 from quickset.runtime.jit.vectors import convert, load, splat, store, where
 from quickset.runtime.team import Task, share
@@ -38,6 +44,9 @@ class Descent(Struct):
     turns: Int64s  # breadth first
     n_vector_turns: int
     n_scalar_levels: int
+    columns: Int64s  # the addresses of those that the scalar levels read
+    n_columns: int
+    is_listed: Bytes  # for each feature
     descend_block: Task[Self]
 
 
@@ -55,6 +64,8 @@ def descent_step(rows: BlockedRows, table: KernelTable, tree: Tree, scores: np.n
         features=table.features,
         scores=scores,
         turns=np.zeros((len(tree.nodes), TURN_SIZE), np.int64),
+        columns=np.zeros(len(table.features), np.int64),
+        is_listed=np.zeros(len(table.features), np.uint8),
         descend_block=_descend_block,
     )
     return step(_descend, stage)
@@ -73,6 +84,8 @@ def _mark_right_codes(tree: Tree, split: Split, is_category: int, bits: Int64s) 
 @kernel
 def _descend(stage: Descent) -> None:
     tree, turns, n_queued, depth, vector_levels = stage.tree, stage.turns, 1, 0, VECTOR_LEVELS
+    stage.n_columns = 0
+    clear(stage.is_listed)
     for at in range(tree.n_nodes):
         turn = turns[TURN_SIZE * at :]
         node, split = tree.nodes[turn[NODE]], tree.splits[turn[NODE]]
@@ -88,8 +101,18 @@ def _descend(stage: Descent) -> None:
             turns[TURN_SIZE * (n_queued + 1) + NODE] = node.left + 1
             n_queued += 2
             vector_levels = min(vector_levels, depth) if feature.is_category else vector_levels
+            if depth >= vector_levels and not stage.is_listed[split.feature]:
+                stage.columns[stage.n_columns], stage.is_listed[split.feature] = turn[COLUMN], 1
+                stage.n_columns += 1
     stage.n_scalar_levels = max(0, depth - vector_levels)
     share(stage.blocks.board, stage.descend_block, stage, stage.blocks.count)
+
+
+@inline
+def _next(turns: Int64s, place: int, row: int) -> int:
+    turn = turns[place:]
+    code = np.int64(array_at(turn[COLUMN] + row, 1, np.uint8)[0])
+    return (turn[LEFT] + (turn[RIGHT_CODES + (code >> 6)] >> (code & 63) & 1)) * TURN_SIZE
 
 
 @kernel
@@ -111,13 +134,20 @@ def _descend_block(stage: Descent, block: int, thread: int) -> None:
                 store(tops, i, where(load(tops, i, 64) == at, child, load(tops, i, 64)))
         for i in range(0, count, 16):
             store(places, i, convert(load(tops, i, 16), np.int32) * TURN_SIZE)
+        columns, line = stage.columns[: stage.n_columns], 0
         for _ in range(stage.n_scalar_levels):
-            for i in range(count):
+            for i in range(0, count, 4):
                 optimization_barrier()
-                at = np.int64(places[i])
-                code = np.int64(array_at(turns[at + COLUMN] + start + i, 1, np.uint8)[0])
-                is_right = turns[at + RIGHT_CODES + (code >> 6)] >> (code & 63) & 1
-                places[i] = (turns[at + LEFT] + is_right) * TURN_SIZE
+                if line >> 4 < len(columns):  # the next rows take 16 cache lines of each
+                    prefetch_far(columns[line >> 4] + start + ROWS_TOGETHER + 64 * (line & 15))
+                    line += 1
+                a, b = (
+                    _next(turns, places[i], start + i),
+                    _next(turns, places[i + 1], start + i + 1),
+                )
+                c = _next(turns, places[i + 2], start + i + 2)
+                d = _next(turns, places[i + 3], start + i + 3)
+                places[i], places[i + 1], places[i + 2], places[i + 3] = a, b, c, d
         for output in range(width):
             scores = stage.scores[(tree.output + output) * blocks.stride + start :]
             values = tree.values[output:]
