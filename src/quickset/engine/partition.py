@@ -136,7 +136,9 @@ def _split_by_shuffles(
     """The same where no instruction compacts a vector: a table says how to shuffle eight rows."""
     count, n_right, held = len(rows) & -32, 0, stack_array(32, np.uint8)
     for start in range(0, count, 32):
-        found = gather(codes, rows, start, 32)
+        first = np.int64(rows[start])
+        is_unbroken = rows[start + 31] - first == 31
+        found = load(codes, first, 32) if is_unbroken else gather(codes, rows, start, 32)
         bits = lane_bits(threshold_sends_right(found, rule))
         if rule == BY_TABLE:
             store(held, 0, found)

@@ -15,12 +15,14 @@ from quickset.engine.table import KernelTable, Panels
 from quickset.engine.tree import NONE, Node, Tree
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
+from quickset.runtime.jit.vectors import Vector, reinterpret
 
 HISTOGRAM_BYTES = 2**28
 CACHED_BYTES = 2**23
 LOW_MEMORY_BYTES = 2**21
 SLOTS_PER_THREAD = 24
 SLOT_RANGE = 4, 8192
+SIGN_BIT = -(2**63)
 
 
 class Histograms(Struct):
@@ -101,6 +103,19 @@ def decoded(node: Node, first: Any, second: Any) -> tuple[Any, Any, Any]:
     """The gradient, hessian and count in cells of the first two planes, or in a difference."""
     form = node.format
     return first >> form.g_shift, (second & form.h_mask) >> form.h_shift, second & form.count_mask
+
+
+@inline
+def _shifted_down(bits: Vector, shift: int) -> Vector:
+    return reinterpret(reinterpret(bits, np.uint64) >> shift, np.int64)
+
+
+@inline
+def decoded_lanes(node: Node, first: Vector, second: Vector) -> tuple[Vector, Vector, Vector]:
+    """The same for vectors, by unsigned shifts, since AVX2 takes three steps for a signed one."""
+    form = node.format
+    g = _shifted_down(first + SIGN_BIT, form.g_shift) + (SIGN_BIT >> form.g_shift)
+    return g, _shifted_down(second & form.h_mask, form.h_shift), second & form.count_mask
 
 
 @inline

@@ -22,7 +22,7 @@ from quickset.engine.splits.scores import (
 )
 from quickset.engine.table import KernelTable
 from quickset.engine.tree import Node, Split
-from quickset.runtime.jit.intrinsics import clear
+from quickset.runtime.jit.intrinsics import clear, one_if
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.memory import Bytes, Int64s, Struct
 from quickset.runtime.jit.vectors import lane_numbers, reinterpret, splat, where
@@ -97,22 +97,26 @@ def _collect(
     """List the node's levels as (g, hc, w, bin), thin ones pooled last; return how many."""
     gs, hcs, ws = planes_of(node, panel, cells)
     # Where rows are few, so that every level is thin, the larger ones still stand alone.
-    thin = min(scan.smoothing, node.count / 16)
+    thin = min(scan.smoothing, node.count / 16) if scan.mode == BY_MEAN else 0.0
     n_groups = g_before = hc_before = w_before = pooled_g = pooled_hc = pooled_w = 0
+    # Neither loop branches on a level, which the processor could not foresee.
+    present, n_present, last = groups[5 * len(sides) :], 0, 0
     for level in range(len(sides)):
+        present[n_present] = level
+        n_present += one_if(hcs[level * TILE_LANES] != last)
+        last = hcs[level * TILE_LANES]
+    for index in range(n_present):
+        level = present[index]
         at = level * TILE_LANES
-        if hcs[at] == hc_before:
-            continue
         g, hc = as_sums(scan.rules.units, node, gs[at] - g_before, hcs[at] - hc_before)
         w = ws[at] - w_before
         g_before, hc_before, w_before = gs[at], hcs[at], ws[at]
-        if level and count_of(scan.rules.units, hc) < thin and scan.mode == BY_MEAN:
-            pooled_g, pooled_hc, pooled_w = pooled_g + g, pooled_hc + hc, pooled_w + w
-            sides[level] = POOLED
-        else:
-            group = groups[4 * n_groups :]
-            group[0], group[1], group[2], group[3] = g, hc, w, level
-            n_groups += 1
+        pools = one_if((level > 0) & (count_of(scan.rules.units, hc) < thin))
+        pooled_g, pooled_hc = pooled_g + g * pools, pooled_hc + hc * pools
+        pooled_w, sides[level] = pooled_w + w * pools, POOLED * pools
+        group = groups[4 * n_groups :]
+        group[0], group[1], group[2], group[3] = g, hc, w, level
+        n_groups += 1 - pools
     if pooled_hc:
         group = groups[4 * n_groups :]
         group[0], group[1], group[2], group[3] = pooled_g, pooled_hc, pooled_w, -1
@@ -143,8 +147,7 @@ def _mark_sides(sides: Bytes, groups: Int64s, keys: Int64s, first: int, last: in
         else:
             sides[level] = side
     for level in range(len(sides)):
-        if sides[level] == POOLED:
-            sides[level] = pooled_side
+        sides[level] = pooled_side if sides[level] == POOLED else sides[level]
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 from quickset.data.binning.panels import TILE_LANES
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import is_allowed
-from quickset.engine.histograms.layout import as_sums, decoded, planes_of
+from quickset.engine.histograms.layout import as_sums, decoded_lanes, planes_of
 from quickset.engine.noise import NOISE_MASK, noise_table
 from quickset.engine.panels import Panel
 from quickset.engine.splits.scores import (
@@ -133,7 +133,7 @@ def number_scanner(score_of: Score, is_noisy: bool) -> Kernel:
                 tag = splat(POSITION_MASK + 1 - (first - start) // TILE_LANES, 8)
                 top = top_score = splat(0.0, 8)
                 for i in range(first, end, TILE_LANES):
-                    g, h, count = decoded(node, load(gs, i, 8) - g0, load(hcs, i, 8) - hc0)
+                    g, h, count = decoded_lanes(node, load(gs, i, 8) - g0, load(hcs, i, 8) - hc0)
                     w = exact_float(load(ws, i, 8) - w0)
                     scores = heard = score_of(units, node, exact_float(g), exact_float(h), w, signs)
                     is_valid = leaves_enough_rows(rules, node, count)
