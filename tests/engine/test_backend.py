@@ -69,7 +69,9 @@ def test_a_backend_is_freed_without_the_cycle_collector():
     def remains_of_a_fit():
         X = np.random.default_rng(0).normal(size=(500, 3))
         given = training_rows(X, np.exp(X[:, 0]))
-        backend = CpuBackend(given, POISSON, TreeParams(), ZERO, Team(1), 0, True, (800.0, 0.0))
+        backend = CpuBackend(
+            given, POISSON, TreeParams(), ZERO, Team(1), 0, True, np.array([800.0])
+        )
         backend.grow_to(3)
         assert np.exp(backend.scores).sum() == pytest.approx(800)
         return [weakref.ref(each) for each in (backend.scores.base, given.table, given.target)]
