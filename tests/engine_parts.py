@@ -68,7 +68,8 @@ class Root:
         gradients.peaks[:2] = np.abs(g[given.roles == TRAIN]).max(), h[given.roles == TRAIN].max()
         quantizer = make_quantizer(self.rows, objective, params, gradients, self.partition)
         with self.team:
-            _run(Listed(steps=steps(drawing_step(self.rows, params, self.tree, gradients))))
+            drawing = drawing_step(self.rows, objective, params, self.tree, gradients)
+            _run(Listed(steps=steps(drawing)))
             quantize(quantizer)
         self.units, self.gradients = quantizer.units, gradients
 

@@ -89,6 +89,22 @@ def test_gradients_beat_a_uniform_sample_of_a_rare_class(table):
     assert loss("gradient") < 0.8 * loss("uniform")
 
 
+def test_shared_trees_draw_the_same_rows_whatever_a_target_is_measured_in(table):
+    X, y = table
+
+    def predicted(unit):
+        model = QuicksetRegressor(n_estimators=4, shared_trees=True, **BY_GRADIENTS)
+        assert model.fit(X, np.c_[y, X[:, 3] * unit]).model_.forest.n_trees == 4
+        return model.predict(X) / [1, unit]
+
+    np.testing.assert_allclose(predicted(1024), predicted(1), atol=1e-9)
+
+
+def test_a_tree_may_draw_no_row_at_all():
+    model = QuicksetRegressor(n_estimators=5, subsample=1e-9, sampling="gradient")
+    np.testing.assert_array_equal(model.fit(np.eye(4), [0, 1, 2, 5]).predict(np.eye(4)), [2] * 4)
+
+
 def test_the_seed_changes_nothing_when_nothing_is_sampled(table):
     X, y = table[0], table[1] > 0
     models = (QuicksetClassifier(n_estimators=5, random_state=s).fit(X, y) for s in (0, 1))

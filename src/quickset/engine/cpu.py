@@ -184,7 +184,7 @@ def _assembled(
         store=store,
         begin_round=steps(step(compute_gradients, derivatives)),
         begin_tree=steps(
-            drawing_step(rows, params, tree, gradients),
+            drawing_step(rows, objective, params, tree, gradients),
             step(project, projection) if projection else None,
             step(quantize, quantizer),
             shape_step(objective, grower),

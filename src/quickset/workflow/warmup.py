@@ -30,6 +30,7 @@ def warmup_jobs() -> dict[str, Callable[[], Any]]:
         "deep trees": partial(_fit, "monthly_fee", max_depth=12, min_samples_leaf=1),
         "best-first trees": partial(_fit, RESPONSE, max_leaves=31),
         "sampling": partial(_fit, RESPONSE, subsample=0.5, max_features=0.5),
+        "sampling by gradients": partial(_fit, RESPONSE, subsample=0.25, sampling="gradient"),
         "weights": partial(_fit, RESPONSE, weight_column="monthly_fee", balance_classes=True),
         "constraints": partial(_fit, RESPONSE, monotonic_cst={"months": -1}),
         "many bins": partial(_fit, RESPONSE, max_bins=1024, split_criterion="squared_error"),
@@ -87,7 +88,7 @@ def _arrays() -> None:
     from quickset.training.fitting import fit_model
     from quickset.training.parameters import Settings
 
-    settings = Settings("regression", n_estimators=2)
+    settings = Settings("regression", n_estimators=2, max_features_per_tree=0.5)
     for dtype in (np.float32, np.float64):
         X = np.random.default_rng(0).normal(size=(N_ROWS, 20)).astype(dtype)
         model = fit_model(prepare(InMemory(X, Targets(X[:, 0])), settings), settings).model

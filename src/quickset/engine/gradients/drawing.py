@@ -15,6 +15,7 @@ from quickset.engine.gradients.derivatives import Gradients
 from quickset.engine.rows import MOST_IMPORTANCE, ROWS_AT_ONCE, BlockedRows, Blocks
 from quickset.engine.sums import MAX, Reducer, partials_of
 from quickset.engine.tree import Tree
+from quickset.objectives.objective import Objective
 from quickset.runtime.hashing import UNIT, Purpose, mix
 from quickset.runtime.jit.intrinsics import stack_array, view
 from quickset.runtime.jit.kernels import inline, kernel
@@ -42,6 +43,7 @@ class Drawing(Struct):
     draw_block: Task[Self]
     # Only for drawing by gradients:
     given: Gradients  # reweighted in place, peaks too
+    scales: Float64s  # that make the gradients of a tree's outputs comparable
     weight: Float64s  # empty when all are 1
     tree_weight: Float64s  # written
     probe_spacing: int
@@ -53,7 +55,7 @@ class Drawing(Struct):
 
 
 def drawing_step(
-    rows: BlockedRows, params: TreeParams, tree: Tree, gradients: Gradients
+    rows: BlockedRows, objective: Objective, params: TreeParams, tree: Tree, gradients: Gradients
 ) -> Step | None:
     if params.subsample >= 1:
         return None
@@ -70,6 +72,7 @@ def drawing_step(
         return step(_draw_uniformly, stage)
     stage.given, stage.draw_block = gradients, _draw_block_by_gradients
     stage.weight, stage.tree_weight = rows.padded(rows.given.weight), rows.tree_weight
+    stage.scales = objective.output_scales if tree.leaf_width > 1 else np.ones(1)
     stage.probe_spacing = rows.n_training // PROBES + 1
     stage.n_probes = rows.total_rows // stage.probe_spacing + 1
     stage.probes = rows.reducer(MAX, 2 * stage.n_probes)
@@ -104,9 +107,10 @@ def _probe(stage: Drawing) -> Float64s:
         row = probe * spacing + ((mix(key, probe) & 0xFFFFFFFF) * spacing >> 32) - stage.first_row
         if 0 <= row < blocks.n_rows and blocks.roles[row] == TRAIN:
             g, h = 0.0, 1 / STEEPEST
-            for output in range(tree.output, tree.output + tree.leaf_width):
-                g += abs(stage.given.gradients[output * blocks.stride + row])
-                h += abs(stage.given.hessians[output * blocks.stride + row])
+            for output in range(tree.leaf_width):
+                at = (tree.output + output) * blocks.stride + row
+                g += abs(stage.given.gradients[at]) * stage.scales[output]
+                h += abs(stage.given.hessians[at])
             found[2 * probe], found[2 * probe + 1] = g, h
     stage.probes.combine(stage.probes, 2 * stage.n_probes)
     return view(stage.probes.totals, np.float64)[: 2 * stage.n_probes]
@@ -152,14 +156,15 @@ def _draw_block_by_gradients(stage: Drawing, block: int, thread: int) -> None:
     subsample, slope, least_step = stage.subsample, stage.slope, stage.least_step
     key, floor = mix(stage.tree.key, ROW_STREAM), subsample / MOST_IMPORTANCE
     peaks, end = view(partials_of(stage.maxima, thread), np.float64), (block + 1) * blocks.size
-    importance = stack_array(ROWS_AT_ONCE, np.float64)
+    importance, scales = stack_array(ROWS_AT_ONCE, np.float64), stage.scales
     index = lane_numbers(8) + (stage.first_row + block * blocks.size)
     for start in range(block * blocks.size, end, ROWS_AT_ONCE):
         stop = min(end, start + ROWS_AT_ONCE)
         for i in range(start, stop, 8):
-            g, h = abs(load(gradients, i, 8)), abs(load(hessians, i, 8))
-            for at in range(i + stride, i + width * stride, stride):
-                g, h = g + abs(load(gradients, at, 8)), h + abs(load(hessians, at, 8))
+            g, h = abs(load(gradients, i, 8)) * scales[0], abs(load(hessians, i, 8))
+            for output in range(1, width):
+                g += abs(load(gradients, output * stride + i, 8)) * scales[output]
+                h += abs(load(hessians, output * stride + i, 8))
             chance = min(max(h * least_step, g) * slope + floor, 1.0)
             is_drawn = exact_float(mix(key, index) & 0xFFFFFFFF) * UNIT < chance
             is_drawn &= load(roles, i, 8) == TRAIN
