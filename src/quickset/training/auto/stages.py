@@ -28,6 +28,7 @@ LEAST_DEPTH, FIRST_DEPTH, ROWS_PER_FIRST_LEAF = 3, 6, 100
 DEEPEN_ABOVE, SHORTEN_BELOW = 0.55, 0.15
 # The share of a stage's training gain that held-out rows should confirm, as the fit goes on.
 FIRST_CONFIRMED, LAST_CONFIRMED, SLACK = 0.97, 0.1, 0.08
+LASTING_PACE = 0.7  # gains that fade faster than this from stage to stage need no deeper trees
 SLOW_BELOW, SLOWING_DEPTH = 0.25, 4
 SLOWING, MOST_SLOWINGS = 0.6, 4
 LEAST_GAIN = 4e-6  # of the loss, for each round
@@ -61,6 +62,7 @@ class Stages:
         self._sums: list[np.ndarray] = []
         self._first = self._done = self._reviewed = self._slowings = self._stalls = 0
         self._is_last, self._is_screened = False, session.control.checkpoint is not None
+        self._pace = math.inf  # the last stage's gain for each round, as a share of the loss
         self.held_out: FoldModel | None = None  # the model before its last stage
         self.held_out_value: np.ndarray | None = None
         start = session.scores(held.start)
@@ -159,11 +161,13 @@ class Stages:
         late = progress * math.sqrt(progress)
         wanted = FIRST_CONFIRMED + (LAST_CONFIRMED - FIRST_CONFIRMED) * late
         share = float(confirmed / trained) if trained > 0 else 0.0
+        pace = confirmed / (self._done - self._reviewed) / (abs(self._losses[1]) or 1.0)
+        is_lasting, self._pace = pace > LASTING_PACE * self._pace, pace
         if share < min(wanted, SLOW_BELOW) and (depth <= SLOWING_DEPTH or share < 0):
             rate, self._slowings = rate * SLOWING, self._slowings + 1
         if share < wanted - SLACK or deepest * depth < SHORTEN_BELOW:
             depth -= 1 + (share < wanted - 3 * SLACK)
-        elif share > wanted and deepest * depth > DEEPEN_ABOVE:
+        elif is_lasting and share > wanted and deepest * depth > DEEPEN_ABOVE:
             depth += 1 + (share > (1 + wanted) / 2 and deepest * depth > 2 * DEEPEN_ABOVE)
         return Shape(min(max(depth, LEAST_DEPTH), self._budget.staged_depth), rate)
 
