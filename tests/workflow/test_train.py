@@ -35,7 +35,7 @@ def test_a_file_gives_the_estimators_model(tmp_path):
     expected = QuicksetRegressor(n_estimators=8).fit(X, y)
     np.testing.assert_array_equal(run.model.predict(X), expected.predict(X))
     assert run.model.get_params() == expected.get_params()
-    assert run.model.model_.roles == Roles("y")
+    assert run.model.model_.roles == Roles("y", ignored=("id",))
     assert run.oof_predictions is None
 
 
@@ -260,7 +260,7 @@ def test_roles_reach_the_fit_the_folds_and_the_model():
     extras = {"offset": data.o, "exposure": data.t}
     expected = QuicksetRegressor(loss="poisson", n_estimators=8).fit(X, data.y, data.w, **extras)
     np.testing.assert_array_equal(run.model.predict(X, **extras), expected.predict(X, **extras))
-    assert run.model_.roles == Roles("y", "w", "o", "t")
+    assert run.model_.roles == Roles("y", "w", "o", "t", ignored=("shop",))
     rows = run.splits[0].holdout_rows
     found = run.fold_models[0].predict(X, **extras)[rows]
     np.testing.assert_allclose(run.oof_predictions[rows], found, rtol=1e-12)

@@ -57,9 +57,9 @@ def compare(
     from quickset.workflow.references import source_of
     from quickset.workflow.review.comparing import compare_on
 
-    shelf = workspace_to_read(workspace)
-    opened = {name: model_and_file(name, shelf) for name in models}
-    source = source_of(data, read_options_from(fields), shelf)
+    store = workspace_to_read(workspace)
+    opened = {name: model_and_file(name, store) for name in models}
+    source = source_of(data, read_options_from(fields), store)
     inputs = [*(file for _, file in opened.values()), *source.files]
     path = check_report(output, "output", inputs) if output else None
     options = given_fields({name: fields[name] for name in fields if name not in READ_OPTIONS})
@@ -94,10 +94,10 @@ def drift(
     from quickset.workflow.references import source_of
     from quickset.workflow.review.drifting import drift_on
 
-    shelf, reading = workspace_to_read(workspace), read_options_from(fields)
-    opened, file = model_and_file(model, shelf)
-    source = source_of(one_or_all(data), reading, shelf)
-    before = source_of(reference, reading, shelf) if reference else None
+    store, reading = workspace_to_read(workspace), read_options_from(fields)
+    opened, file = model_and_file(model, store)
+    source = source_of(one_or_all(data), reading, store)
+    before = source_of(reference, reading, store) if reference else None
     inputs = [file, *source.files, *(before.files if before else ())]
     path = check_report(output, "output", inputs) if output else None
     _deliver(drift_on(opened, source, before, n_jobs), path, quiet)

@@ -89,9 +89,9 @@ def predict(
     from quickset.workflow.references import source_of
     from quickset.workflow.scoring.api import Scoring
 
-    shelf = workspace_to_read(workspace)
-    opened, file = model_and_file(model, shelf)
-    source = source_of(one_or_all(data), read_options_from(fields), shelf)
+    store = workspace_to_read(workspace)
+    opened, file = model_and_file(model, store)
+    source = source_of(one_or_all(data), read_options_from(fields), store)
     target = None if output == "-" else output
     path = target and check_table(target, "output", [file, *source.files])
     settings = {name: value for name, value in fields.items() if name not in READ_OPTIONS}
@@ -176,9 +176,9 @@ def report(
     from quickset.workflow.review.evaluating import report_on
     from quickset.workflow.scoring.api import Scoring
 
-    shelf, given = workspace_to_read(workspace), given_fields(fields)
-    opened, file = model_and_file(model, shelf)
-    source = source_of(one_or_all(data), read_options_from(fields), shelf) if data else None
+    store, given = workspace_to_read(workspace), given_fields(fields)
+    opened, file = model_and_file(model, store)
+    source = source_of(one_or_all(data), read_options_from(fields), store) if data else None
     path = output and check_report(output, "output", [file, *(source.files if source else ())])
     if source is not None:
         scoring = Scoring(opened, (), n_iterations, offset=offset, exposure=exposure, n_jobs=n_jobs)
@@ -189,8 +189,8 @@ def report(
         )
     elif given or importance or n_iterations or offset or exposure:
         raise ParameterError("These options need data to judge the model on.")
-    elif shelf is not None and entry_for(model, "models", shelf):
-        result = shelf.report(model)
+    elif store is not None and entry_for(model, "models", store):
+        result = store.report(model)
     else:
         raise ParameterError(
             "A model file holds no report. Give data with the response after it, or train with "

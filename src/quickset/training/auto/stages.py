@@ -38,7 +38,7 @@ ROUNDS_TO_SCREEN = 0.1  # about what that costs, as a share of the rounds so far
 LAST_STAGE_SHARE = 0.15
 HURRIED_DISTANCE = 60  # rounds times rate, that a fit under a time limit aims at
 RATES = 0.08, 0.5
-SAMPLED_ROWS, LEAST_SAMPLE = 200_000, 0.25
+SAMPLED_ROWS, LEAST_SAMPLE = 200_000, 0.4
 
 
 @dataclass(frozen=True)
