@@ -267,6 +267,10 @@ def test_bad_rows_are_named(case, column, value, problem):
 def test_what_cannot_work_is_refused_by_name():
     with pytest.raises(DataError, match="needs query"):
         QuicksetRanker().fit(ROWS[FEATURES], ROWS.grade)
+    with pytest.raises(ParameterError, match="Give query"):
+        QuicksetRanker().fit(ROWS[FEATURES], ROWS.grade, group=[900])
+    with pytest.raises(DataError, match="at least 2 queries"):
+        fitted("blend", ROWS.assign(query=1))
     with pytest.raises(DataError, match="one group"):
         QuicksetRanker().fit(**arguments("blend", ROWS), groups=ROWS.position)
     with pytest.raises(DataError, match="nothing to rank"):

@@ -43,7 +43,8 @@ def make_folds(
     if data.targets.group is not None:
         n_groups = int(data.communicator.peak(data.targets.group)) + 1
         shuffled = np.argsort(hashed(seed, Purpose.FOLDS, np.arange(n_groups)), kind="stable")
-        numbers = _equal_stretches(data, shuffled[data.targets.group[rows]], n_folds, "groups")
+        what = "groups" if data.targets.query is None else "queries, or groups of them"
+        numbers = _equal_stretches(data, shuffled[data.targets.group[rows]], n_folds, what)
     else:
         copies = copies_in(data)
         if copies is None or (parts_few_copies and not copies.are_many):

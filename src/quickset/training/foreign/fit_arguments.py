@@ -29,6 +29,7 @@ KEYWORDS = by_spelling({
     "Give early_stopping_rounds to the constructor, which keeps the best rounds": "use_best_model",
     "Read history_ after the fit": "evals_result plot",
 })  # fmt: skip
+QUERY_KEYWORDS = ("group", "qid", "group_id", "eval_group", "eval_qid")
 CALLBACKS = by_spelling({
     "Give early_stopping_rounds to the constructor": "_EarlyStoppingCallback EarlyStopping",
     "Give verbose to the constructor": "_LogEvaluationCallback EvaluationMonitor",
@@ -45,7 +46,9 @@ ANY_CALLBACK = "Give a function that takes a Progress, and returns True to stop"
 def reject_foreign_keywords(given: Iterable[str], accepted: Iterable[str]) -> None:
     """`given` are keywords that `fit` does not have."""
     for name in given:
-        if name in KEYWORDS:
+        if name in QUERY_KEYWORDS and "query" in accepted:
+            hint = " Give query, the id of each row's query; in an eval_set, as a key of its dict."
+        elif name in KEYWORDS:
             hint = f" {KEYWORDS[name]}."
         elif ours := name if name in PARAMETERS else our_name_for(name):
             hint = f" Give {ours} to the constructor."
