@@ -4,9 +4,10 @@ A few rows walk each tree from root to leaf (`walk`). Many go through the trees 
 (`blocks`). Both add the same leaves in the same order, so the choice never changes a result.
 """
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,6 +34,8 @@ WALK_LEVEL, WALK_TREE, WALK_VALUE = 3.0, 3.0, 1.0  # for a row
 BLOCK_GATE, BLOCK_MEMBER, BLOCK_TREE = 3.0, 8.0, 40.0  # for a block, and half that for a few rows
 BLOCK_COLUMN, BLOCK_VALUE, TAIL_LEVEL = 0.4, 6 / REGISTER_BYTES, 1.6  # for a row
 BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
+
+ALONE_FOR = 20  # times as long as a helper has just held a call up
 
 MOST_BYTE_COLUMNS = 2**28 // BLOCK_ROWS
 DENSE_VALUES = 2**20  # of a sparse matrix that is walked, made dense at a time
@@ -192,9 +195,10 @@ class Scorer:
                 own = None if from_bias else scores[rows]
                 scores[rows] = self.scores(part, False, n_trees, own, n_jobs)
         elif isinstance(method := self._method(n_rows, matrix.is_sparse), BlockScorer):
-            n_threads = _threads(times.block * (n_rows // BLOCK_ROWS + 1), n_jobs)
             per_call = int(LONGEST_CALL / times.block) + 1
-            method.score(matrix, derives, n_trees, from_bias, scores, n_threads, per_call)
+            work = partial(method.score, matrix, derives, n_trees, from_bias, scores)
+            nanoseconds = times.block * (n_rows // BLOCK_ROWS + 1)
+            _SHARING.run(lambda n_threads: work(n_threads, per_call), nanoseconds, n_jobs)
         else:
             self._walk(matrix, derives, range(n_trees), from_bias, scores, n_jobs)
         return scores
@@ -226,26 +230,50 @@ class Scorer:
                 packed_request(matrix.block, extra, columns, derives, trees, from_bias, out)
             )
             return
-        n_threads = _threads(n_rows * row_time, n_jobs)
-        step = (
-            int(min(n_rows / n_threads, LONGEST_CALL / row_time, DENSE_VALUES / (len(columns) + 1)))
-            + 1
-        )
+        most_rows = min(LONGEST_CALL / row_time, DENSE_VALUES / (len(columns) + 1))
 
-        def walk_part(first: int) -> None:
-            rows = slice(first, first + step)
+        def walk_part(rows: slice) -> None:
             part, places = _dense(matrix.take(rows), columns)
             extra = extra_layout(part)
             walker.walk(
                 packed_request(part.block, extra, places, derives, trees, from_bias, out[rows])
             )
 
-        map_threads(walk_part, range(0, n_rows, step), n_threads)
+        def walk_all(n_threads: int) -> None:
+            step = int(min(n_rows / n_threads, most_rows)) + 1
+            parts = (slice(first, first + step) for first in range(0, n_rows, step))
+            map_threads(walk_part, parts, n_threads)
+
+        _SHARING.run(walk_all, n_rows * row_time, n_jobs)
 
 
-def _threads(nanoseconds: float, n_jobs: int | None) -> int:
-    worth = int(nanoseconds / WORTH_A_THREAD)
-    return min(worth, thread_count(n_jobs)) if worth > 1 else 1
+class Sharing:
+    """Chooses how many threads a job gets.
+
+    On a busy machine a helper may lose its core for longer than a short job takes. After that has
+    held up a call, short jobs do without helpers for a while.
+    """
+
+    def __init__(self) -> None:
+        self._alone_until = 0
+
+    def run(self, work: Callable[[int], None], nanoseconds: float, n_jobs: int | None) -> None:
+        worth, start = int(nanoseconds / WORTH_A_THREAD), time.perf_counter_ns()
+        is_short = nanoseconds < LONGEST_CALL
+        is_alone = worth < 2 or (is_short and start < self._alone_until)
+        n_threads = 1 if is_alone else min(worth, thread_count(n_jobs))
+        if n_threads == 1 or not is_short:
+            work(n_threads)
+            return
+        used = time.thread_time_ns()
+        work(n_threads)
+        end, used = time.perf_counter_ns(), time.thread_time_ns() - used
+        # The estimate stands in where a thread's clock ticks too slowly, as on Windows.
+        lost = end - start - max(n_threads * used, int(2 * nanoseconds))
+        self._alone_until = end + ALONE_FOR * min(lost, LONGEST_CALL)
+
+
+_SHARING = Sharing()
 
 
 def _dense(matrix: Matrix, columns: np.ndarray) -> tuple[Matrix, np.ndarray]:
