@@ -19,6 +19,7 @@ _POLARS_KINDS = {"Float64": "f", "Float32": "f", "Int64": "i", "Int32": "i", "Bo
 # What pandas and R call a first column without a name, and what Arrow and Dask call an index.
 _UNNAMED = re.compile(r"|Unnamed: [0-9]+(\.[0-9]+)?|\.\.\.1")
 _INDEX = re.compile("__index_level_[0-9]+__|__null_dask_index__")
+_PYTHON_DTYPES = frozenset(map(np.dtype, "?bhiqBHIQdO"))
 _BLANKS = np.array([[""], [None]], object)
 
 
@@ -96,13 +97,34 @@ def short_frame_as_floats(
             return block if block.flags.aligned else block.copy()
         kinds = [each.kind if isinstance(each, np.dtype) else "O" for each in frame.dtypes.tolist()]
     elif library == "polars" and accepts(frame.columns):
-        kinds = [_POLARS_KINDS.get(type(each).__name__, "O") for each in frame.dtypes]
+        dtypes = list(map(type, frame.dtypes))
+        known = {each: _POLARS_KINDS.get(each.__name__, "O") for each in set(dtypes)}
+        kinds = list(map(known.__getitem__, dtypes))
     else:
         return None
     if not all(map(str.__contains__, allowed_kinds, kinds)):
         return None
     block = frame.to_numpy(np.float64) if library == "pandas" else frame.to_numpy()
     return block if block.dtype == np.float64 and block.flags.aligned else block.astype(np.float64)
+
+
+def only_row(frame: Any, names: list[str]) -> list[Any] | None:
+    """The values of a pandas frame of one row with these labels, if Python holds them."""
+    if getattr(frame, "shape", ()) != (1, len(names)) or frame.columns.tolist() != names:
+        return None
+    values = []
+    for array in _pandas_columns(frame):
+        if type(array) is np.ndarray and array.dtype in _PYTHON_DTYPES:
+            value = array.item()
+        elif type(array.dtype).__name__ == "StringDtype":
+            is_arrow = array.dtype.storage == "pyarrow"
+            value = array.__arrow_array__()[0].as_py() if is_arrow else array[0]
+        else:
+            return None
+        if value is not None and type(value) not in (str, float, int, bool):
+            return None
+        values.append(value)
+    return values
 
 
 def vector_of(values: Any, name: str) -> Vector:

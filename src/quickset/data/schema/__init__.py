@@ -105,8 +105,12 @@ class Column:
         """Those of these unknown texts that are not rare."""
         if not self.rare_hashes:
             return texts
-        pairs, rare = zip(texts, level_hashes(texts, self.rare_mask), strict=True), self._rare
-        return [text for text, found in pairs if found not in rare]
+        if not self.rare_mask:  # every text has the same hash
+            return [] if 0 in self._rare else texts
+        hashes, rare = level_hashes(texts, self.rare_mask), self._rare
+        if rare.issuperset(hashes):
+            return []
+        return [text for text, found in zip(texts, hashes, strict=True) if found not in rare]
 
     @cached_property
     def _rare(self) -> frozenset[int]:

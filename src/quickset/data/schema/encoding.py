@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from quickset.data.frames.adapters import library_of, short_frame_as_floats, vector_of
+from quickset.data.frames.adapters import library_of, only_row, short_frame_as_floats, vector_of
 from quickset.data.frames.table import Deferred, Table, as_array, as_table, is_one_value, row_of
 from quickset.data.frames.vector import EXACT_INTEGERS, Vector, of_objects
 from quickset.data.matrix import Matrix
@@ -272,6 +272,8 @@ def _encode_few_rows(schema: Schema, X: Any, unseen: Unseen | None) -> Matrix | 
             return Matrix(_without_sentinels(schema, block))
     if (row := row_of(X, takes_integers=len(schema) > 1)) is not None:
         return _encode_row(schema, [str(name) for name in row], list(row.values()), unseen)
+    if library_of(X) == "pandas" and (values := only_row(X, schema.names)) is not None:
+        return _encode_row(schema, schema.names, values, unseen)
     if library_of(X) != "polars" or getattr(X, "height", 0) != 1:
         return None
     # Python's own values would lose nanoseconds, and the digits that name a float32 level.
