@@ -99,6 +99,11 @@ def test_regression(params):
     assert_same(in_memory(X, POSITIVE, WEIGHT, OFFSET), params)
 
 
+def test_columns_sampled_for_each_tree():
+    wide = np.random.default_rng(0).normal(size=(len(POSITIVE), 40))
+    assert_same(in_memory(wide, POSITIVE + wide[:, 0]), {"max_features_per_tree": 0.3})
+
+
 def test_exposure():
     counts = RNG.poisson(POSITIVE * WEIGHT).astype(float)
     assert_same(in_memory(X, counts, exposure=WEIGHT), {"loss": "poisson"})
