@@ -82,40 +82,32 @@ TASKS: dict[str, Callable[[], Task]] = {
 SHAPES = {"1,000 x 20,000": _many_columns, "20,000 x 20, 1,000 classes": _many_classes}
 
 
+def _timed_classifier(model: Any, task: Task) -> tuple[float, float]:
+    start = time.perf_counter()
+    model.fit(task.X, task.y)
+    seconds = time.perf_counter() - start
+    return seconds, log_loss(task.test_y, model.predict_proba(task.test_X), labels=model.classes_)
+
+
 def fit_lightgbm(task: Task) -> tuple[float, float]:
     settings = {"n_jobs": THREADS, "verbose": -1} | task.lightgbm | sized({}, {"n_estimators": 3})
-    start = time.perf_counter()
     if task.exposures is None:
-        model = lightgbm.LGBMClassifier(**settings).fit(task.X, task.y)
-        seconds = time.perf_counter() - start
-        return seconds, log_loss(
-            task.test_y, model.predict_proba(task.test_X), labels=model.classes_
-        )
-    model = lightgbm.LGBMRegressor(objective="poisson", **settings)
+        return _timed_classifier(lightgbm.LGBMClassifier(**settings), task)
+    model, start = lightgbm.LGBMRegressor(objective="poisson", **settings), time.perf_counter()
     model.fit(task.X, task.y / task.exposures[0], sample_weight=task.exposures[0])
-    seconds = time.perf_counter() - start
-    return seconds, mean_poisson_deviance(
-        task.test_y, model.predict(task.test_X) * task.exposures[1]
-    )
+    seconds, claims = time.perf_counter() - start, model.predict(task.test_X) * task.exposures[1]
+    return seconds, mean_poisson_deviance(task.test_y, claims)
 
 
 def fit_quickset(task: Task, limit: float | None) -> tuple[float, float]:
-    settings, start = (
-        {"n_jobs": THREADS, "time_limit": limit, "effort": sized(1, 0.05)},
-        time.perf_counter(),
-    )
+    settings = {"n_jobs": THREADS, "time_limit": limit, "effort": sized(1, 0.05)}
     if task.exposures is None:
-        model = quickset.QuicksetClassifier(**settings).fit(task.X, task.y)
-        seconds = time.perf_counter() - start
-        return seconds, log_loss(
-            task.test_y, model.predict_proba(task.test_X), labels=model.classes_
-        )
-    model = quickset.QuicksetRegressor(loss="poisson", **settings)
+        return _timed_classifier(quickset.QuicksetClassifier(**settings), task)
+    model, start = quickset.QuicksetRegressor(loss="poisson", **settings), time.perf_counter()
     model.fit(task.X, task.y, exposure=task.exposures[0])
     seconds = time.perf_counter() - start
-    return seconds, mean_poisson_deviance(
-        task.test_y, model.predict(task.test_X, exposure=task.exposures[1])
-    )
+    claims = model.predict(task.test_X, exposure=task.exposures[1])
+    return seconds, mean_poisson_deviance(task.test_y, claims)
 
 
 def show(name: str, what: str, result: tuple[float, float]) -> None:
