@@ -21,7 +21,7 @@ from export_runners import Onnx, python_scores, raw_rows
 from random_models import random_model, random_rows
 from tables import mixed
 
-from quickset import QuicksetClassifier, QuicksetRegressor
+from quickset import QuicksetClassifier, QuicksetRanker, QuicksetRegressor, QuicksetSurvival
 
 FOLDER = Path(__file__).parent
 N_ROWS, N_RANDOM_MODELS = 2000, 60
@@ -64,6 +64,11 @@ def write_cases(folder):
             add(f"{loss} with {' and '.join(params)} {len(cases)}", case.model(**params), y=y)
         if loss in DEFAULT_FITS:
             add(f"{loss} by default", case.estimator(**case.params), y=y)
+    grades, queries = np.digitize(signal, [-1, 0, 1]), np.arange(N_ROWS) // 20
+    add("ranking", QuicksetRanker(n_estimators=8), y=grades, query=queries)
+    times = np.rec.fromarrays([rng.random(N_ROWS) < 0.7, np.exp(signal / 3)], names="event,time")
+    for loss in ("cox", "aft"):
+        add(loss, QuicksetSurvival(n_estimators=8, loss=loss), y=times)
     (folder / "cases.json").write_text(json.dumps(cases))
 
 

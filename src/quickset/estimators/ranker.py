@@ -15,7 +15,7 @@ class QuicksetRanker(InspectableEstimator):
     _task = "ranking"
     __init__ = constructor("ranking")
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         X: Any,
         y: Any,

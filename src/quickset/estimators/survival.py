@@ -22,7 +22,7 @@ class QuicksetSurvival(InspectableEstimator):
     _task = "survival"
     __init__ = constructor("survival")
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         X: Any,
         y: Any,

@@ -107,7 +107,7 @@ def evaluation_on(
     else:
         given = column(response, "response")
     if model.target_names:
-        target = target_columns(*given, model.target_names)[1]
+        target = target_columns(given[0], given[1], model.target_names)[1]
     else:
         target = numbers_of(*given) if classes is None else codes_of(classes, *given)
     if len(target) != len(table):
@@ -124,7 +124,7 @@ def evaluation_on(
         if (group < 0).any():
             raise DataError(f"The group column {group_column!r} has missing values.")
     others += (own := _task_columns(model, table, task_columns or {})).values()
-    fields = {
+    fields: dict[str, Any] = {
         field: labels_of(table[name], name)[1]
         if field == "query"
         else numbers_of(typed(table[name], name, model.schema.spelling), name)

@@ -108,7 +108,8 @@ def _check_holdout_is_unseen(rows: RunRows, checkpoint: Model) -> None:
     if objective.couples_rows:
         recorded = checkpoint.history.get("validation_loss", [math.nan])[-1]
         objective = objective.among(held.targets, rows.data.communicator)
-        found = objective.losses_at(held.targets.target, np.atleast_2d(held.predictions))[0]
+        scores = np.atleast_2d(np.asarray(held.predictions))
+        found = objective.losses_at(held.targets.target, scores)[0]
     else:
         recorded = checkpoint.history.get("validation_mse", [math.nan])[-1]
         found = metrics_of(checkpoint, held)["mse"]
