@@ -148,10 +148,12 @@ class QuicksetEstimator(BaseEstimator):
     ) -> Self:
         from quickset.estimators.fitting import fit_anywhere, validation_rows
         from quickset.training.finishing import lacking_note
-        from quickset.training.foreign.fit_arguments import reject_foreign_keywords
         from quickset.training.loop import Interrupted
 
-        reject_foreign_keywords(foreign, inspect.signature(self.fit).parameters)
+        if foreign:
+            from quickset.training.foreign.fit_arguments import reject_foreign_keywords
+
+            reject_foreign_keywords(foreign, inspect.signature(self.fit).parameters)
         training = X, self._unpacked(targets)
         held = [(rows, self._unpacked(own)) for rows, own in validation_rows(eval_set)]
         start = None if checkpoint is None else model_of(checkpoint)

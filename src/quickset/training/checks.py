@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError, suggestion
-from quickset.training.foreign import our_metric_for, our_name_for
 from quickset.training.parameters import PARAMETERS, Settings
 
 if TYPE_CHECKING:
@@ -19,6 +18,8 @@ def reject_unknown(names: Any, task: Task | None = None) -> None:
             message = "'members' describes a default fit. Pass best_params_, not chosen_params_."
             raise ParameterError(message, name)
         if name not in PARAMETERS:
+            from quickset.training.foreign import our_name_for
+
             ours = our_name_for(name)
             hint = f" Quickset calls it {ours!r}." if ours else suggestion(name, PARAMETERS)
             raise ParameterError(f"Unknown parameter {name!r}.{hint}", name)
@@ -34,8 +35,11 @@ def checked_settings(given: Mapping[str, Any], task: Task) -> Settings:
 
 def _reject_foreign_metrics(given: Any) -> None:
     for name in given if isinstance(given, list | tuple) else [given]:
-        is_unknown = isinstance(name, str) and name not in PARAMETERS["eval_metric"].choices
-        if is_unknown and (ours := our_metric_for(name)):
+        if not isinstance(name, str) or name in PARAMETERS["eval_metric"].choices:
+            continue
+        from quickset.training.foreign import our_metric_for
+
+        if ours := our_metric_for(name):
             message = f"Unknown eval_metric {name!r}. Quickset calls it {ours!r}."
             raise ParameterError(message, "eval_metric")
 

@@ -11,7 +11,6 @@ from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.model import Model
 from quickset.objectives.coupled import CoupledObjective
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.training.auto.fit import fit_automatically
 from quickset.training.calibration import calibrated, shift_to_true_shares
 from quickset.training.dataset import Dataset
 from quickset.training.fixed import fit_fixed
@@ -151,6 +150,8 @@ def _out_of_fold(
     """Scores for training rows, from new folds that are grown as `model` was."""
     data, settings = session.data, replace(session.settings, time_limit=None)
     if settings.is_automatic and settings.needing_held_out:
+        from quickset.training.auto.fit import fit_automatically
+
         held_out = fit_automatically(Session(data, settings, FitControl()), roles).held_out
         if held_out is not None:
             return held_out()

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from quickset.training.auto.fit import fit_automatically
 from quickset.training.checks import reject_unused
 from quickset.training.dataset import Dataset
 from quickset.training.finishing import check_held_out, extra_fits, finished
@@ -26,7 +25,7 @@ def fit_model(data: Dataset, settings: Settings, control: FitControl | None = No
     check_held_out(session, validates)
     try:
         if session.is_blended:
-            result = fit_automatically(session, roles)
+            result = _fit_automatically(session, roles)
             result = replace(result, model=with_profile(session, result.model))
         else:
             fixed = fit_fixed(session, [roles], profiles=True)
@@ -37,6 +36,12 @@ def fit_model(data: Dataset, settings: Settings, control: FitControl | None = No
         raise
     held_out = None if validates and settings.needing_held_out else result.held_out
     return replace(result, model=finished(session, result.model, roles, held_out))
+
+
+def _fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
+    from quickset.training.auto.fit import fit_automatically  # a fixed fit starts sooner
+
+    return fit_automatically(session, roles)
 
 
 def _session(data: Dataset, settings: Settings, control: FitControl) -> Session:
@@ -64,6 +69,6 @@ def cross_validate(
     models = []
     for roles in unseen:
         own = _session(data, settings, replace(control, time_share=control.time_share / len(folds)))
-        fitted = fit_automatically(own, roles)
+        fitted = _fit_automatically(own, roles)
         models.append(finished(own, fitted.model, roles, fitted.held_out))
     return CrossValidation(models, {}, None)

@@ -7,7 +7,6 @@ import numpy as np
 
 from quickset.model.model import Model
 from quickset.training.defaults import chosen_in, plain_settings
-from quickset.training.derived.finder import FeatureFinder
 from quickset.training.loop import Loop, Stopping
 from quickset.training.profile import with_profile
 from quickset.training.results import CrossValidation
@@ -20,6 +19,8 @@ def fit_fixed(
     settings = plain_settings(session.settings, session.objective, session.data.total_train)
     plans, patience = [session.plan(roles, settings) for roles in folds], settings.patience
     if session.derives_features:
+        from quickset.training.derived.finder import FeatureFinder
+
         plans = list(map(FeatureFinder(session, plans[0].start).as_requested, plans))
     waits = None if patience is None else lambda best: patience
     loop = session.loop(

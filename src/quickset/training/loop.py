@@ -17,7 +17,6 @@ from quickset.runtime.errors import ParameterError
 from quickset.runtime.threads import map_threads
 from quickset.training.booster import Booster
 from quickset.training.evaluation.histories import MEASURES, METRIC, improves, with_recorded
-from quickset.training.foreign.fit_arguments import reject_foreign_callback
 from quickset.training.results import HeldOut, History
 
 SECONDS_PER_LOOK = 0.1
@@ -52,6 +51,8 @@ def wishes_to_stop(callbacks: Sequence[Callback], progress: Progress) -> bool:
 def checked_callbacks(given: Any) -> list[Callback]:
     callbacks = list(given) if isinstance(given, list | tuple) else [given] * (given is not None)
     for callback in callbacks:
+        from quickset.training.foreign.fit_arguments import reject_foreign_callback
+
         reject_foreign_callback(callback)
     if not all(map(callable, callbacks)):
         raise ParameterError(f"callbacks must be functions; got {given!r}.", "callbacks")
