@@ -71,11 +71,11 @@ def cut_marker(width: int) -> Kernel:
                         found |= where(is_right, load(row_bits, row, WIDTH), 0)
                     store(masks, index * width, folded(found, bits, width, empty))
                 continue
-            for at in range(0, width, lanes):
+            for part in range(0, width, lanes):
                 optimization_barrier()
-                first_four = _four(column[at:], width, splat(np.uint8(0), lanes))
-                last_four = _four(column[at + 4 * width :], width, splat(np.uint8(0), lanes))
-                store_transposed(bits[at:], width, first_four + last_four)
+                first_four = _four(column[part:], width, splat(np.uint8(0), lanes))
+                last_four = _four(column[part + 4 * width :], width, splat(np.uint8(0), lanes))
+                store_transposed(bits[part:], width, first_four + last_four)
             _at_least(bits, low, width, empty)
             _at_least(bits[4 * width :], high, width, empty)
             store(bits, 0, empty)
@@ -83,10 +83,10 @@ def cut_marker(width: int) -> Kernel:
             for index in range(first, end):
                 optimization_barrier()
                 cut = np.int64(cuts[index])
-                at = (cut >> 4 & 15) * width
-                reached = load(high, at, empty) & load(low, (cut & 15) * width, empty)
+                upper = (cut >> 4 & 15) * width
+                reached = load(high, upper, empty) & load(low, (cut & 15) * width, empty)
                 missing = load(bits, cut // MISSING_RIGHT * width, empty)
-                store(masks, index * width, reached | load(high, at + width, empty) | missing)
+                store(masks, index * width, reached | load(high, upper + width, empty) | missing)
 
     return mark_cuts
 
