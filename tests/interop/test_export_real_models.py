@@ -93,3 +93,10 @@ def test_a_built_model(tmp_path):
     for parent, position, response in ((older, 1, 2.0), (root, 0, -1.0), (older, 0, 0.0)):
         builder.add_leaf_node(tree, parent, position, response)
     assert_exports_agree(builder.get_model().model_, towns()[2], tmp_path)
+
+
+def test_an_offset_moves_only_the_mean_of_a_distribution(tmp_path):
+    frame, signal = mixed(200)
+    fitted = QuicksetRegressor(distribution="normal", n_estimators=3)
+    fitted.fit(frame, signal, offset=signal / 2)
+    assert_exports_agree(fitted.model_, records(frame[:SCORED_ROWS]), tmp_path, offset=0.7)

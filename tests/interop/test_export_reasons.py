@@ -51,7 +51,7 @@ def test_random_models(tmp_path, seed, shape, towards):
             java.call("reasons", rows[0], *arguments)
 
 
-@pytest.mark.parametrize("task", ["default", "three classes", "counts"])
+@pytest.mark.parametrize("task", ["default", "three classes", "counts", "spread", "grades"])
 def test_trained_models_by_row_and_by_file(tmp_path, task):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(600, 3)), columns=["a", "b", "base"])
@@ -65,10 +65,16 @@ def test_trained_models_by_row_and_by_file(tmp_path, task):
             rng.poisson(np.exp(signal / 2)),
             {"loss": "poisson", "exposure_column": "years", "offset_column": "base"},
         ),
+        "spread": (
+            rng.poisson(np.exp(signal / 2)),
+            {"distribution": "negative_binomial", "n_estimators": 5}
+            | {"exposure_column": "years", "offset_column": "base"},
+        ),
+        "grades": (pd.cut(signal, 4, labels=list("zxyw")), {"loss": "ordinal", "n_estimators": 5}),
     }[task]
     model = quickset.train(frame.assign(y=y), "y", n_jobs=1, **options).model_
     java, frame = Java(model, tmp_path), frame[:50]
-    offsets = {"offset": frame.base, "exposure": frame.years} if task == "counts" else {}
+    offsets = {"offset": frame.base, "exposure": frame.years} if model.needs_offset else {}
     assert_same_reasons(java, frame.to_dict("records"), **offsets)
     frame.to_csv(tmp_path / "rows.csv", index=False)
     Scoring(model, reasons=9).write(source_of(tmp_path / "rows.csv", {}), tmp_path / "python.csv")
@@ -76,3 +82,14 @@ def test_trained_models_by_row_and_by_file(tmp_path, task):
     pd.testing.assert_frame_equal(
         pd.read_csv(io.BytesIO(printed)), pd.read_csv(tmp_path / "python.csv")
     )
+
+
+def test_several_targets_need_one_named(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 4)), columns=list("abuv"))
+    model = quickset.train(frame, ["u", "v"], n_estimators=5, shared_trees=True).model_
+    java, rows = Java(model, tmp_path), frame[:20].to_dict("records")
+    assert_same_reasons(java, rows, "v")
+    with pytest.raises(Refused, match="towards"):
+        java.call("reasons", rows[0], 4)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    assert java.main("rows.csv").stdout.startswith(b"prediction_u,prediction_v\n")

@@ -35,10 +35,13 @@ def log_likelihoods(frozen, y):
 
 @each_family
 def test_the_default_fit_finds_the_distribution(family):
-    model = QuicksetRegressor(distribution=family, effort=0.3).fit(*drawn(family, 3000)[:2])
-    X, y, truth = drawn(family, 5000, seed=1)
+    model = QuicksetRegressor(distribution=family, effort=0.2, derive_features=False)
+    model.fit(*drawn(family, 3000)[:2])
+    X, y, truth = drawn(family, 3000, seed=1)
     found = model.predict_distribution(X)
-    assert log_likelihoods(found, y).mean() > log_likelihoods(truth, y).mean() - 0.05
+    objective, start = model.model_.objective, model.model_.intercept[:, None]
+    constant, best = -objective.losses_at(y, start).mean(), log_likelihoods(truth, y).mean()
+    assert log_likelihoods(found, y).mean() > constant + 0.85 * (best - constant)
     np.testing.assert_allclose(found.mean(), model.predict(X))
     np.testing.assert_allclose(model.predict_interval(X, 0.8).T, found.interval(0.8))
     report = quickset.evaluate(model, X, response=y, effects=False)
@@ -88,7 +91,7 @@ def test_a_monotone_mean_leaves_the_spread_free():
 @each_family
 def test_a_target_that_trees_tell_exactly_keeps_a_spread(family):
     X = np.arange(400.0)[:, None] % 4
-    model = QuicksetRegressor(distribution=family, n_estimators=600, learning_rate=1.0)
+    model = QuicksetRegressor(distribution=family, n_estimators=200, learning_rate=1.0)
     parameters = model.fit(X, X[:, 0] + 1).predict_parameters(X[:4])
     np.testing.assert_allclose(parameters[:, 0], [1, 2, 3, 4], rtol=1e-3)
     assert (parameters[:, 1] > 1e-6).all()

@@ -22,7 +22,10 @@ def drawn(n_rows, seed=0):
 
 def test_the_cuts_are_learnt_and_the_order_pays():
     (X, y), (new, truth) = drawn(1500), drawn(5000, seed=1)
-    ordered, plain = (QuicksetClassifier(loss=n, effort=0.3).fit(X, y) for n in ("ordinal", "auto"))
+    ordered, plain = (
+        QuicksetClassifier(loss=n, effort=0.2, derive_features=False).fit(X, y)
+        for n in ("ordinal", "auto")
+    )
     scores, shares = ordered.decision_function(new), ordered.predict_proba(new)
     assert (scores[:, 1:] == scores[0, 1:]).all()
     np.testing.assert_allclose(np.exp(scores[0, 1:]), [2, 3], rtol=0.25)

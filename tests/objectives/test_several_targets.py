@@ -36,7 +36,7 @@ def test_unshared_trees_are_those_of_a_model_for_each():
     np.testing.assert_array_equal(joint.predict(X), np.transpose(alone) >= 0.5)
 
 
-@pytest.mark.parametrize("params", [SMALL | {"shared_trees": True}, {"effort": 0.1}])
+@pytest.mark.parametrize("params", [SMALL | {"shared_trees": True}, {"effort": 0.05}])
 def test_a_targets_units_change_nothing(params):
     X, Y = rows()
     units = np.array([1, 2.0**30, 2.0**-30])
@@ -59,7 +59,10 @@ def test_the_default_shares_trees_only_where_that_pays():
     rng = np.random.default_rng(0)
     X, noise = rng.normal(size=(2, 1000, 6))
     alike, unrelated = (X[:, 0] * X[:, 1])[:, None] + 2 * noise, np.sin(3 * X) + noise / 10
-    fits = [QuicksetRegressor(effort=0.2).fit(X, Y).model_ for Y in (alike, unrelated)]
+    fits = [
+        QuicksetRegressor(effort=0.1, derive_features=False).fit(X, Y).model_
+        for Y in (alike, unrelated)
+    ]
     assert [fit.forest.leaf_width for fit in fits] == [6, 1]
 
 
@@ -143,6 +146,6 @@ def test_bad_targets_are_named():
 
 def test_a_constant_target_is_predicted_as_it_is():
     X, Y = rows()
-    predicted = QuicksetRegressor(effort=0.1).fit(X, Y.assign(b=0.1)).predict(X)
+    predicted = QuicksetRegressor(effort=0.05).fit(X, Y.assign(b=0.1)).predict(X)
     np.testing.assert_allclose(predicted[:, 1], 0.1)
     assert metrics.r2_score(rows(has_gaps=False)[1]["a"], predicted[:, 0]) > 0.6

@@ -29,8 +29,8 @@ class Attributions:
         for place, column in enumerate(columns):
             if column.kind == "category":
                 codes[codes[:, place] >= len(column.levels), place] = np.nan
-        labels = model.objective.prediction_labels
-        if len(labels) != model.n_outputs:
+        labels = model.objective.output_labels
+        if len(labels) != model.n_outputs or len(model.objective.class_names) == 2:
             labels = [str(place) for place in range(model.n_outputs)] * (model.n_outputs > 1)
         return cls(
             columns, values[:, :-1], values[:, -1], codes, labels, model.objective.link.scale

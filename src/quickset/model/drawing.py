@@ -54,7 +54,7 @@ def draw_tree(model: Model, tree: int = 0, max_depth: int | None = None) -> Draw
         output = model.forest.tree_output[tree]
         title += (
             f", class {names[output]}"
-            if (names := model.objective.class_names)
+            if (names := model.objective.class_names) and model.objective.outputs_compete
             else f", output {output}"
         )
     title = visible(title)

@@ -253,6 +253,11 @@ class Objective:
         return []
 
     @property
+    def output_labels(self) -> list[str]:
+        """Likewise of each raw score."""
+        return self.prediction_labels[-self.n_outputs :]
+
+    @property
     def prediction_names(self) -> list[str]:
         """Their columns in a table of scores."""
         count = self.n_predictions

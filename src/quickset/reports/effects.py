@@ -83,9 +83,7 @@ def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.nda
 
 def outputs_of(model: Model) -> list[str]:
     """The name of each raw score, where it has one."""
-    if model.link == "ordinal":
-        return ["score", *(f"gap at {name}" for name in model.objective.class_names[1:-1])]
-    return labels_of(model)
+    return model.objective.output_labels
 
 
 def labels_of(model: Model) -> list[str]:

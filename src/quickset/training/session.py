@@ -115,7 +115,7 @@ class Session:
             message = f"The checkpoint's scores do not suit the {objective.name} loss"
             raise ParameterError(f"{message}; it has the {checkpoint.link} link.", "loss")
         if checkpoint.target_names != objective.target_names:
-            raise DataError("The checkpoint has one target, but y has several columns.")
+            raise DataError("The checkpoint was not fitted on several targets, but y has them.")
         if (family := checkpoint.params.get("distribution")) != self.settings.distribution:
             raise ParameterError(f"The checkpoint has distribution={family!r}.", "distribution")
         if checkpoint.needs_offset != self.data.targets.has_offset:

@@ -81,6 +81,10 @@ class OrderedClasses(OfClasses):
     def neutral_intercept(self, sample: Sample) -> np.ndarray:
         return _giving_shares(np.ones(len(self.classes)))
 
+    @property
+    def output_labels(self) -> list[str]:
+        return ["score", *(f"gap at {name}" for name in self.class_names[1:-1])]
+
     def matches_total(self, is_rebalanced: bool) -> bool:
         return False
 
