@@ -286,7 +286,7 @@ def test_rows_that_died_with_their_worker_give_an_error_and_the_checkpoint(clien
 @pytest.mark.parametrize(
     ("kind", "target", "params"),
     [
-        (QuicksetRegressor, ["y", "gappy"], {"effort": 0.05}),
+        (QuicksetRegressor, ["y", "gappy"], {"n_estimators": 4}),
         (QuicksetClassifier, ["is_high", "is_odd"], {"n_estimators": 4, "shared_trees": True}),
         (QuicksetRegressor, "y", {"n_estimators": 4, "distribution": "student_t"}),
         (QuicksetClassifier, "grade", {"n_estimators": 4, "loss": "ordinal"}),

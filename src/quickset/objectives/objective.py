@@ -14,7 +14,7 @@ import numpy as np
 from quickset.objectives.links import IDENTITY, Link
 from quickset.objectives.pointwise import LOSS_LANES, LossRows
 from quickset.objectives.tasks import Task
-from quickset.runtime.communicator import Communicator
+from quickset.runtime.communicator import ALONE, Communicator
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.jit.kernels import Kernel
 from quickset.runtime.portable_math import rising_root
@@ -56,12 +56,14 @@ class Sample:
         return self.total(values) / self.communicator.total(self.weight)
 
     def thinned(self, most_rows: int) -> "Sample":
-        """Evenly spaced among all workers' rows."""
+        """Evenly spaced among all workers' rows. Each gets them all, so sums need no meeting."""
         step = max(1, -(-self.communicator.count(len(self.target)) // most_rows))
         rows = slice(-int(self.communicator.before(np.array(len(self.target)))) % step, None, step)
-        weight = None if self.weight is None else self.weight[rows]
-        offset = None if self.offset is None else self.offset[:, rows]
-        return Sample(self.target[rows], weight, self.communicator, offset)
+        target, weight, offset = (
+            None if own is None else np.hstack(self.communicator.gather(own[..., rows]))
+            for own in (self.target, self.weight, self.offset)
+        )
+        return Sample(np.asarray(target), weight, ALONE, offset)
 
     def class_sizes(self, n_classes: int) -> np.ndarray:
         if self.weight is not None:
