@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from quickset.runtime.jit import cache
+from quickset.runtime.jit import cache, identity, target
 
 KERNEL = """
 import sys
@@ -30,7 +30,9 @@ class Install:
     def __init__(self, folder):
         self.folder, self.cache = folder, folder / "chosen"
         unwanted = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(cache.PACKAGE / "runtime", folder / "quickset" / "runtime", ignore=unwanted)
+        shutil.copytree(
+            identity.PACKAGE / "runtime", folder / "quickset" / "runtime", ignore=unwanted
+        )
         (folder / "quickset" / "__init__.py").touch()
         (folder / "script.py").write_text(KERNEL)
         self.set_step(1)
@@ -65,13 +67,75 @@ def test_other_compiler_settings_get_other_code(install, monkeypatch):
     assert [install.run(), install.run()] == ["2 0", "2 1"]
 
 
-def test_a_changed_import_and_a_damaged_entry_are_compiled_again(install):
+def test_any_changed_module_and_a_damaged_entry_are_compiled_again(install):
+    assert install.run() == "2 0"
+    (install.folder / "quickset" / "never_imported.py").touch()
     assert install.run() == "2 0"
     install.set_step(5)
     assert install.run() == "6 0"
     for entry in install.cache.rglob("add-*"):
         entry.write_bytes(entry.read_bytes()[:100])
     assert [install.run() for _ in range(2)] == ["6 0", "6 1"]
+
+
+FORMULA_KERNEL = """
+import sys
+
+from formulas import formula
+from quickset.factory import kernel_of
+{}
+print(kernel_of(formula)(1), int("numba" not in sys.modules))
+"""
+FACTORY = """
+from quickset.runtime.jit.kernels import inline, kernel
+
+def kernel_of(formula):
+    inline(formula)
+
+    @kernel
+    def apply(number: int) -> int:
+        return formula(number)
+
+    return apply
+"""
+
+
+def test_an_edited_formula_outside_the_package_is_compiled_again(install):
+    (install.folder / "quickset" / "factory.py").write_text(FACTORY)
+    (install.folder / "script.py").write_text(FORMULA_KERNEL.format(""))
+    for factor in (3, 4):
+        (install.folder / "formulas.py").write_text(f"def formula(x): return x * {factor}")
+        assert [install.run(), install.run()] == [f"{factor} 0", f"{factor} 1"]
+
+
+def test_code_compiled_while_the_package_changed_is_not_kept(install):
+    (install.folder / "quickset" / "factory.py").write_text(FACTORY)
+    (install.folder / "formulas.py").write_text("def formula(x): return x")
+    upgrade = f"open({str(install.folder / 'quickset' / 'new.py')!r}, 'w').close()"
+    (install.folder / "script.py").write_text(FORMULA_KERNEL.format(upgrade))
+    assert install.run() == "1 0"
+    assert not list(install.cache.rglob("apply-*"))
+
+
+def test_formulas_of_one_name_and_no_file_are_told_apart():
+    sources = [
+        "def formula(x): return x + 1",
+        "def formula(x): return x - 1",
+        "def formula(x): return x + 2",
+        *(f"K = {k}\ndef inner(x): return x + K\ndef formula(x): return inner(x)" for k in (1, 2)),
+        *(f"formula = (lambda k: lambda x: x + k)({k})" for k in (1, 2)),
+    ]
+    keys = set()
+    for source in sources * 2:
+        exec(source, names := {})
+        keys.add(repr(identity.described(names["formula"])))
+    assert len(keys) == len(sources)
+
+
+def test_the_key_holds_numbas_version():
+    import numba
+
+    assert numba.__version__ in target.toolchain()
 
 
 def is_caching():

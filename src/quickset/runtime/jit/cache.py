@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,19 +12,18 @@ from pathlib import Path
 from platformdirs import user_cache_dir
 
 from quickset.runtime.atomic import replacing
+from quickset.runtime.jit.identity import PACKAGE_DIGEST, package_digest
 
-PACKAGE = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from quickset\.([\w.]+) import", re.MULTILINE)
 _DIGEST_BYTES = 32
 KEPT_SECONDS = 30 * 24 * 3600
 
 
 def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gave for this identity before. A damaged entry is made again."""
+    """What `make` gave for this identity and this package. A damaged entry is made again."""
     root = cache_root()
     if root is None:
         return make()
-    path = root / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    path = root / f"{name}-{hashlib.sha256((PACKAGE_DIGEST + identity).encode()).hexdigest()[:20]}"
     with suppress(OSError):
         entry = path.read_bytes()
         if hashlib.sha256(entry[_DIGEST_BYTES:]).digest() == entry[:_DIGEST_BYTES]:
@@ -34,8 +32,10 @@ def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
             return entry[_DIGEST_BYTES:]
     _remove_unused(root)
     content = make()
-    with suppress(OSError), replacing(path) as draft:  # a full disk only costs time
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
+    with suppress(OSError):  # a full disk only costs time
+        if package_digest() == PACKAGE_DIGEST:  # or else a module imported since may be newer
+            with replacing(path) as draft:
+                draft.write_bytes(hashlib.sha256(content).digest() + content)
     return content
 
 
@@ -68,12 +68,3 @@ def cache_root() -> Path | None:
         if user is None or (status.st_uid == user and not status.st_mode & 0o022):
             return folder
     return None
-
-
-@cache
-def source_digests(path: Path) -> frozenset[str]:
-    """Of this file and of each module of the package that it imports, at any remove."""
-    text = path.read_text(encoding="utf-8")
-    imported = [PACKAGE / f"{module.replace('.', '/')}.py" for module in _IMPORT.findall(text)]
-    own = frozenset([hashlib.sha256(text.encode()).hexdigest()])
-    return own.union(*(source_digests(module) for module in imported if module.exists()))

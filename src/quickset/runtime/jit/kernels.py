@@ -14,13 +14,12 @@ import ctypes
 import threading
 from collections.abc import Callable
 from functools import cached_property, partial, wraps
-from inspect import isfunction
-from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
 
-from quickset.runtime.jit.cache import cached, source_digests
+from quickset.runtime.jit.cache import cached
+from quickset.runtime.jit.identity import described
 from quickset.runtime.jit.memory import checked_address, span_of
 from quickset.runtime.jit.signatures import Routine, Signature, item_type
 from quickset.runtime.jit.target import toolchain
@@ -31,7 +30,6 @@ FAILED = -1
 LEADING_ARGUMENTS = ctypes.c_void_p, ctypes.c_void_p
 _C_TYPES: dict[Any, Any] = {int: ctypes.c_int64, float: ctypes.c_double}
 _UNREAD = (ctypes.c_int64 * 2)()
-_CODEGEN = sorted((Path(__file__).parent / "codegen").glob("*.py"))
 _new_helpers: list[Callable[..., Any]] = []
 _compiling = threading.Lock()
 _failure = threading.local()
@@ -57,8 +55,9 @@ class Kernel(Routine):
 
     @cached_property
     def address(self) -> int:  # type: ignore[override]
+        identity = repr((described(self._function), toolchain()))
         with _compiling:
-            return _loaded(cached(self._function.__name__, self._identity(), self._compile))
+            return _loaded(cached(self._function.__name__, identity, self._compile))
 
     @cached_property
     def raw(self) -> Callable[..., None]:
@@ -86,15 +85,6 @@ class Kernel(Routine):
     @cached_property
     def _c_function(self) -> Any:
         return _c_type(self.signature)(self.address)
-
-    def _identity(self) -> str:
-        function = self._function
-        variant = [cell.cell_contents for cell in function.__closure__ or ()]
-        functions: list[Any] = [function, *filter(isfunction, variant)]
-        variant = [getattr(value, "__qualname__", value) for value in variant]
-        files = *(Path(each.__code__.co_filename) for each in functions), *_CODEGEN
-        sources = sorted(frozenset().union(*map(source_digests, files)))
-        return repr((function.__module__, function.__qualname__, variant, sources, toolchain()))
 
     def _compile(self) -> bytes:
         from quickset.runtime.jit.codegen.compiler import machine_code

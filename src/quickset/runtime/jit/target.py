@@ -2,6 +2,8 @@
 
 import os
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 from llvmlite import __version__, binding
 
@@ -17,7 +19,15 @@ def toolchain() -> str:
     settings = sorted((name, os.environ[name]) for name in names if name not in _HARMLESS_SETTINGS)
     host = binding.get_process_triple(), binding.get_host_cpu_name()
     features = binding.get_host_cpu_features().flatten()
-    return repr((__version__, object.__basicsize__, host, features, settings))
+    return repr((__version__, _numba_version(), object.__basicsize__, host, features, settings))
+
+
+def _numba_version() -> bytes:
+    """The file that states it; importing Numba, or reading its metadata, would slow start-up."""
+    spec = find_spec("numba")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("Quickset needs Numba, which is not installed.", name="numba")
+    return Path(spec.origin).with_name("_version.py").read_bytes()
 
 
 def has_feature(name: str) -> bool:
