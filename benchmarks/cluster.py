@@ -137,8 +137,8 @@ def run_traffic(n_rows: int, n_trees: int) -> None:
     from quickset.distributed.driver import run_job
     from quickset.distributed.partitions import Partitions
     from quickset.training.checks import checked_settings
-    from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
+    from quickset.training.rows.dataset import prepare
     from quickset.training.session import FitControl
 
     options = checked_settings({"n_estimators": n_trees + 1, "n_jobs": 1}, "classification")

@@ -10,9 +10,9 @@ from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.data.binning import bins as binning
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
-from quickset.training.folds import folds_from_numbers, make_folds
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import folds_from_numbers, make_folds
 
 SIZES = pytest.mark.parametrize(
     "size", [{"n_estimators": 20}, {"effort": 0.05}], ids=["20", "auto"]

@@ -21,9 +21,9 @@ from quickset.engine.backend import TRAIN, VALIDATE
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.fitting import fit_model
-from quickset.training.folds import make_folds
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import make_folds
 
 
 def table(n_rows, seed):

@@ -12,9 +12,9 @@ from quickset.data.targets import Targets
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
-from quickset.training.folds import make_folds
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import make_folds
 from quickset.training.session import FitControl
 
 N = 1200

@@ -18,9 +18,9 @@ from quickset.model.prediction import predictions, raw_scores
 from quickset.runtime.errors import DataError, ModelError, ParameterError
 from quickset.training.calibration import calibrated
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate, fit_model
-from quickset.training.folds import folds_from_numbers
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import folds_from_numbers
 
 OVERFIT = {"n_estimators": 40, "learning_rate": 0.7, "min_samples_leaf": 2}
 

@@ -7,10 +7,10 @@ from tables import in_memory
 import quickset
 from quickset.data.matrix import Matrix
 from quickset.engine.backend import VALIDATE
-from quickset.training.copies import copies_in, row_keys
-from quickset.training.dataset import prepare
-from quickset.training.folds import make_folds
 from quickset.training.parameters import Settings
+from quickset.training.rows.copies import copies_in, row_keys
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import make_folds
 
 RNG = np.random.default_rng(0)
 NOISE = pd.DataFrame(RNG.normal(size=(300, 6)), columns=list("abcdey"))

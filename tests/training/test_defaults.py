@@ -12,9 +12,9 @@ import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.validation import validate
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.derived.finder import FeatureFinder
-from quickset.training.folds import default_roles
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import default_roles
 from quickset.training.session import FitControl, Session
 
 QUICK = {"effort": 0.5}

@@ -17,9 +17,9 @@ from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection, Tex
 from quickset.model.file import model_bytes
 from quickset.model.prediction import raw_scores
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.derived.linear import product, ridge
 from quickset.training.fitting import fit_model
+from quickset.training.rows.dataset import prepare
 from quickset.training.session import FitControl
 from quickset.workflow.scoring.api import Scoring, Source
 

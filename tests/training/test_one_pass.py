@@ -14,9 +14,9 @@ from quickset.engine import cpu
 from quickset.model.file import model_bytes
 from quickset.training.auto import one_pass
 from quickset.training.auto.shortlist import shortlisted
-from quickset.training.dataset import prepare
-from quickset.training.folds import default_roles
 from quickset.training.parameters import Settings
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import default_roles
 from quickset.training.session import FitControl, Session
 
 

@@ -15,9 +15,9 @@ from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.checks import checked_settings
-from quickset.training.dataset import prepare
 from quickset.training.fitting import cross_validate
-from quickset.training.folds import make_folds
+from quickset.training.rows.dataset import prepare
+from quickset.training.rows.folds import make_folds
 
 EAGER = {"n_estimators": 300, "learning_rate": 0.5, "min_samples_leaf": 2}
 SAMPLED = {"subsample": 0.7, "max_features": 0.6, "max_features_per_tree": 0.8}

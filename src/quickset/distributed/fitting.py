@@ -13,10 +13,10 @@ from quickset.distributed.driver import run_job
 from quickset.distributed.partitions import Partitions
 from quickset.distributed.tasks import WorkerContext
 from quickset.runtime.communicator import ALONE, Communicator
-from quickset.training.dataset import Dataset, prepare
 from quickset.training.fitting import fit_model
 from quickset.training.parameters import Settings
 from quickset.training.results import FitResult
+from quickset.training.rows.dataset import Dataset, prepare
 from quickset.training.session import FitControl
 
 DatasetMaker = Callable[[WorkerContext], Dataset]

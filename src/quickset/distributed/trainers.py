@@ -21,12 +21,12 @@ from quickset.distributed.placement import Payloads, Placement, Threads
 from quickset.distributed.tasks import WorkerContext
 from quickset.engine.backend import TRAIN, UNDERSAMPLED, VALIDATE
 from quickset.runtime.threads import map_threads
-from quickset.training.dataset import Dataset
 from quickset.training.evaluation.histories import RECORDED
 from quickset.training.fitting import cross_validate
 from quickset.training.loop import Progress, wishes_to_stop
 from quickset.training.parameters import Settings
 from quickset.training.results import CrossValidation, FitResult
+from quickset.training.rows.dataset import Dataset
 from quickset.training.session import FitControl
 
 

@@ -16,11 +16,11 @@ from quickset.distributed import is_lazy
 from quickset.estimators.named_columns import ROLES, column_names, split_off
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
-from quickset.training.dataset import Dataset, prepare
 from quickset.training.evaluation.other_sets import OtherSet, with_other_sets
 from quickset.training.fitting import fit_model
 from quickset.training.loop import Callback, Interrupted, Progress, checked_callbacks
 from quickset.training.parameters import Settings
+from quickset.training.rows.dataset import Dataset, prepare
 from quickset.training.session import FitControl
 
 EVAL_KEYS = {"X", *(f.argument for f in FIELDS.values() if f.is_judged or not f.is_label)}

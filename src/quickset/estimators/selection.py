@@ -25,10 +25,10 @@ from quickset.model.model import Model
 from quickset.model.prediction import raw_scores
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import ParameterError
-from quickset.training.dataset import Dataset, prepare
 from quickset.training.fitting import cross_validate
-from quickset.training.folds import default_roles, holding_out, make_folds, training_only
 from quickset.training.parameters import Settings
+from quickset.training.rows.dataset import Dataset, prepare
+from quickset.training.rows.folds import default_roles, holding_out, make_folds, training_only
 
 N_FOLDS, JUDGING_SHARE = 3, 0.25
 

@@ -23,11 +23,11 @@ from quickset.model.model import Model
 from quickset.objectives.objective import Objective, Sample
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
-from quickset.training.balancing import Balance
 from quickset.training.constraints import constraints_of
 from quickset.training.coupled import CoupledMeter, DrawnQueries, MeasuredBackend, rows_in
-from quickset.training.dataset import Dataset
 from quickset.training.parameters import Settings
+from quickset.training.rows.balancing import Balance
+from quickset.training.rows.dataset import Dataset
 
 _CATEGORY_SPLITS: dict[Any, Any] = {True: "by_mean", False: "by_code", "one_vs_rest": "one_vs_rest"}
 

@@ -14,8 +14,8 @@ from quickset.runtime.communicator import ALONE
 from quickset.runtime.errors import DataError
 from quickset.runtime.jit.array_math import logarithms
 from quickset.runtime.portable_math import log, rising_root
-from quickset.training.dataset import Dataset
 from quickset.training.parameters import Settings
+from quickset.training.rows.dataset import Dataset
 
 FAR_SCORE = 1024.0  # probabilities have long been 0 or 1 here
 TAIL_SLOPE = 1e-3  # beyond the last isotonic knot, it keeps rows in order

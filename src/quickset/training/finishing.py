@@ -12,12 +12,12 @@ from quickset.model.model import Model
 from quickset.objectives.coupled import CoupledObjective
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.training.calibration import calibrated, shift_to_true_shares
-from quickset.training.dataset import Dataset
 from quickset.training.fixed import fit_fixed
-from quickset.training.folds import make_folds, training_only
 from quickset.training.loop import Interrupted
 from quickset.training.parameters import AUTO, Settings
 from quickset.training.results import HeldOut
+from quickset.training.rows.dataset import Dataset
+from quickset.training.rows.folds import make_folds, training_only
 from quickset.training.session import FitControl, Session
 
 HELD_OUT_FOLDS = 4

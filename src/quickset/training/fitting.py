@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from quickset.training.checks import reject_unused
-from quickset.training.dataset import Dataset
 from quickset.training.finishing import check_held_out, extra_fits, finished
 from quickset.training.fixed import fit_fixed
-from quickset.training.folds import default_roles, training_only
 from quickset.training.loop import Interrupted
 from quickset.training.parameters import Settings
 from quickset.training.profile import with_profile
 from quickset.training.results import CrossValidation, FitResult
+from quickset.training.rows.dataset import Dataset
+from quickset.training.rows.folds import default_roles, training_only
 from quickset.training.session import FitControl, Session
 
 

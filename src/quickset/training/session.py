@@ -21,16 +21,16 @@ from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
 from quickset.runtime.threads import thread_count
-from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan, booster_for
 from quickset.training.checks import reject_unsupported
 from quickset.training.constraints import check_checkpoint_obeys
-from quickset.training.dataset import Dataset
 from quickset.training.evaluation.histories import RECORDED
 from quickset.training.evaluation.metrics import following
 from quickset.training.loop import Callback, Loop, Stopping
 from quickset.training.parameters import AUTO, Settings, storable
 from quickset.training.results import History
+from quickset.training.rows.balancing import balance
+from quickset.training.rows.dataset import Dataset
 
 MOST_SET_LEVELS = 255  # beyond this, the default fit uses a category's target statistics alone
 # Below this many rows times features for each thread, threads do better on a booster each.

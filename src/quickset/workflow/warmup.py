@@ -84,9 +84,9 @@ def _explain() -> None:
 def _arrays() -> None:
     from quickset.data.rows.source import InMemory
     from quickset.data.targets import Targets
-    from quickset.training.dataset import prepare
     from quickset.training.fitting import fit_model
     from quickset.training.parameters import Settings
+    from quickset.training.rows.dataset import prepare
 
     settings = Settings("regression", n_estimators=2, max_features_per_tree=0.5)
     for dtype in (np.float32, np.float64):

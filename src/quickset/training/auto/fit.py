@@ -29,10 +29,10 @@ from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in, plain_settings
 from quickset.training.derived.finder import FeatureFinder
 from quickset.training.evaluation.histories import trial_curves
-from quickset.training.folds import training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.parameters import AUTO
 from quickset.training.results import FitResult
+from quickset.training.rows.folds import training_only
 from quickset.training.session import Session
 
 FEWEST_ROWS = 50  # with fewer, held-out rows say nothing

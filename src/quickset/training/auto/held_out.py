@@ -14,9 +14,9 @@ from quickset.model.prediction import raw_scores, staged_raw_scores
 from quickset.runtime.communicator import ALONE
 from quickset.runtime.team import Team
 from quickset.training.booster import Plan
-from quickset.training.copies import copies_in
 from quickset.training.evaluation.histories import MEASURES, between
 from quickset.training.results import History
+from quickset.training.rows.copies import copies_in
 
 CURVE_STEP = 1.4  # the curve is measured at rounds that grow by this factor
 

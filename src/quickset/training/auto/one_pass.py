@@ -12,14 +12,14 @@ from quickset.training.auto.held_out import pooled_history, pooled_scores, repla
 from quickset.training.auto.recipes import Budget
 from quickset.training.auto.shortlist import shortlist_size, shortlisted
 from quickset.training.auto.stages import FIRST_ROUNDS, Stages
-from quickset.training.balancing import balance
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in
 from quickset.training.derived.finder import FeatureFinder
 from quickset.training.evaluation.histories import stage_curve
-from quickset.training.folds import holding_out, training_only
 from quickset.training.loop import Loop, Stopping
 from quickset.training.results import FitResult
+from quickset.training.rows.balancing import balance
+from quickset.training.rows.folds import holding_out, training_only
 from quickset.training.session import Session
 
 # Rows times features and outputs, an output counting as several. Above it, trials take too long.

@@ -17,9 +17,9 @@ from quickset.runtime.team import Team
 from quickset.training.auto.held_out import FoldModel
 from quickset.training.auto.recipes import Budget
 from quickset.training.auto.screening import screened
-from quickset.training.balancing import Balance
 from quickset.training.booster import Plan, booster_for
 from quickset.training.defaults import settled
+from quickset.training.rows.balancing import Balance
 from quickset.training.session import Session
 
 FIRST_ROUNDS, SHORTEST_STAGE, STAGE_SHARE = 4, 8, 0.2  # of the rounds so far

@@ -16,14 +16,14 @@ from quickset.training.auto.recipes import Budget, Recipe, tree_cost, with_joint
 from quickset.training.auto.screening import screened
 from quickset.training.auto.sharing import tries_unshared
 from quickset.training.auto.shortlist import shortlisted
-from quickset.training.balancing import balance
 from quickset.training.booster import Plan
 from quickset.training.defaults import chosen_in, settled
 from quickset.training.derived.finder import FeatureFinder
-from quickset.training.folds import make_folds
 from quickset.training.loop import Interrupted, Stopping
 from quickset.training.parameters import Settings
 from quickset.training.results import History
+from quickset.training.rows.balancing import balance
+from quickset.training.rows.folds import make_folds
 from quickset.training.session import Session
 
 N_FOLDS = 4

@@ -23,7 +23,7 @@ from quickset.objectives.objective import Sample
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.runtime.lazy import lazy
 from quickset.training.booster import Plan
-from quickset.training.copies import copies_in
+from quickset.training.rows.copies import copies_in
 from quickset.training.session import Session
 
 MOST_BINS = 255

@@ -30,7 +30,6 @@ from quickset.model.forest import empty_forest
 from quickset.model.model import Model
 from quickset.runtime.lazy import lazy
 from quickset.runtime.team import Team
-from quickset.training.balancing import Balance
 from quickset.training.booster import Plan, booster_for
 from quickset.training.constraints import Pairing
 from quickset.training.derived.additions import Additions
@@ -42,6 +41,7 @@ from quickset.training.derived.statistics import (
     offer_counts,
 )
 from quickset.training.derived.text_scores import text_scores
+from quickset.training.rows.balancing import Balance
 from quickset.training.session import Session
 
 FEWEST_LEVELS = 33  # below this, sets of levels do as well as target statistics

@@ -12,12 +12,12 @@ from quickset.model.outputs import predictions
 from quickset.model.prediction import staged_raw_scores
 from quickset.objectives.objective import Sample
 from quickset.runtime.communicator import ALONE
-from quickset.training.dataset import Dataset
 from quickset.training.evaluation.histories import RECORDED, with_recorded
 from quickset.training.evaluation.judged import Judged
 from quickset.training.evaluation.metrics import yardsticks
 from quickset.training.parameters import Settings
 from quickset.training.results import History
+from quickset.training.rows.dataset import Dataset
 from quickset.training.session import FitControl, Session
 
 

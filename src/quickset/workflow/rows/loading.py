@@ -21,8 +21,8 @@ from quickset.model.new_levels import with_schema
 from quickset.objectives.coupled.queries import is_below_peak
 from quickset.reports.evaluation import HOLDOUT, VALIDATION, metrics_of
 from quickset.runtime.errors import DataError, ParameterError, listing
-from quickset.training.dataset import Dataset, prepare
 from quickset.training.parameters import PARAMETERS, Settings, Task
+from quickset.training.rows.dataset import Dataset, prepare
 from quickset.workflow.options import (
     MAX_FOLDS,
     SCORED_ROLES,

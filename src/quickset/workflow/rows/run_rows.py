@@ -21,11 +21,11 @@ from quickset.model.model import Model, Roles
 from quickset.model.prediction import predictions, raw_scores
 from quickset.reports.evaluation import OUT_OF_FOLD, TRAINING, Evaluation
 from quickset.runtime.threads import thread_count
-from quickset.training.dataset import Dataset
 from quickset.training.fitting import cross_validate, fit_model
-from quickset.training.folds import folds_from_numbers, make_folds
 from quickset.training.parameters import Settings
 from quickset.training.results import CrossValidation, FitResult
+from quickset.training.rows.dataset import Dataset
+from quickset.training.rows.folds import folds_from_numbers, make_folds
 from quickset.training.session import FitControl
 
 if TYPE_CHECKING:

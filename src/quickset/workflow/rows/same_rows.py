@@ -7,8 +7,8 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.runtime.errors import ParameterError
 from quickset.runtime.hashing import mix
-from quickset.training.copies import copies_in
-from quickset.training.dataset import Dataset
+from quickset.training.rows.copies import copies_in
+from quickset.training.rows.dataset import Dataset
 
 
 def refuse_training_rows_as_validation(data: Dataset) -> None:

@@ -13,7 +13,7 @@ from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores, row_offsets
 from quickset.reports.evaluation import Evaluation
 from quickset.runtime.hashing import Purpose, uniform
-from quickset.training.dataset import Dataset
+from quickset.training.rows.dataset import Dataset
 from quickset.workflow.rows.run_rows import RunRows
 
 SAMPLE_CELLS = 2**25

@@ -5,9 +5,9 @@ import numpy as np
 from quickset.engine.backend import TRAIN, UNUSED, VALIDATE
 from quickset.runtime.errors import DataError
 from quickset.runtime.hashing import Purpose, hashed, uniform
-from quickset.training.balancing import places_within
-from quickset.training.copies import Copies, copies_in
-from quickset.training.dataset import Dataset
+from quickset.training.rows.balancing import places_within
+from quickset.training.rows.copies import Copies, copies_in
+from quickset.training.rows.dataset import Dataset
 
 MANY_ROWS = 100_000  # from which chance spreads the classes evenly enough
 

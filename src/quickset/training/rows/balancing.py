@@ -13,8 +13,8 @@ from quickset.objectives.objective import Sample
 from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.hashing import Purpose, uniform
 from quickset.runtime.portable_math import log
-from quickset.training.dataset import Dataset
 from quickset.training.parameters import Settings
+from quickset.training.rows.dataset import Dataset
 
 
 @dataclass(frozen=True, eq=False)

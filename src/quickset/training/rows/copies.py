@@ -14,7 +14,7 @@ import numpy as np
 from quickset.data.matrix import Matrix
 from quickset.data.schema import level_hashes
 from quickset.runtime.hashing import Purpose, hashed
-from quickset.training.dataset import Dataset
+from quickset.training.rows.dataset import Dataset
 
 VALUES_AT_ONCE = 2**16
 SAMPLED_ROWS, SAMPLED_COLUMNS = 1000, 500

@@ -1,0 +1,1 @@
+"""The rows of a fit: prepared, divided into folds, and rebalanced."""
