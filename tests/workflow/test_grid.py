@@ -10,7 +10,7 @@ import quickset
 from quickset.model.file import model_bytes
 from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.runtime.threads import thread_count
-from quickset.training import dataset
+from quickset.training.rows import dataset
 from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.watcher import Watcher
 
