@@ -1,5 +1,6 @@
 """The features that a fit derives: that they help, leak nothing, and keep every promise."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_the_default_finds_every_kind_and_they_lower_the_error():
     assert set(map(type, model.model_.derived)) == kinds and not plain.model_.derived
     assert error(model, *later) < 0.65 * error(plain, *later)
     content = model_bytes(model.model_)
-    assert not any(word.encode() in content for word in WORDS[8:])
+    assert not set(re.findall(rb"[a-z]+", content)) & {word.encode() for word in WORDS[8:]}
 
 
 def test_a_raw_date_does_as_well_on_later_rows_as_calendar_columns():

@@ -11,6 +11,7 @@ from quickset.model.derived import (
     HIGH,
     LOW,
     MOST_KEYS,
+    WEIGHT,
     Arithmetic,
     Calendar,
     CalendarPart,
@@ -77,6 +78,10 @@ def _fault(feature: Derived, schema: Schema, n_sources: int) -> str | None:
                 return "needs finite terms, each of one column"
             if (terms[:, LOW] > terms[:, HIGH]).any():
                 return "has a term whose limits are reversed"
+            with np.errstate(over="ignore", invalid="ignore"):
+                reach = np.abs(terms[:, WEIGHT]) * (terms[:, HIGH] - terms[:, LOW])
+                if not np.isfinite(reach.sum()):
+                    return "has terms too large to add up"
     return None
 
 

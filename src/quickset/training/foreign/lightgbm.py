@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from quickset.runtime.portable_math import power
 from quickset.training.foreign import common_rules as rules
 from quickset.training.foreign.translation import Option, Translation, lacking, positive_or_none
 
@@ -136,6 +137,6 @@ def translate(options: dict[str, Any]) -> dict[str, Any]:
     params["initial_score"] = given.pick("boost_from_average", {True: "optimal", False: "even"})
     given.carry("early_stopping_round")
     rules.follow_metric(given, "metric", METRICS, 0)
-    damping = math.exp(given.number("poisson_max_delta_step", high=10))
+    damping = power(math.e, given.number("poisson_max_delta_step", high=10))
     params = given.finish()
     return rules.with_hessians_times(damping, params) if loss == "poisson" else params

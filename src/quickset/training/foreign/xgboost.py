@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from quickset.runtime.portable_math import power
 from quickset.training.foreign import common_rules as rules
 from quickset.training.foreign.translation import Option, Translation, lacking, positive_or_none
 
@@ -105,7 +106,7 @@ def translate(options: dict[str, Any]) -> dict[str, Any]:
             given.number("max_delta_step", high=10) if "max_delta_step" in given else POISSON_STEP
         )
         given["max_delta_step"] = step
-        params = rules.with_hessians_times(math.exp(step), given.finish())
+        params = rules.with_hessians_times(power(math.e, step), given.finish())
     else:
         params = given.finish()
     return params | ({"max_bins": None} if is_exact else {})
