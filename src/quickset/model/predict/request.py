@@ -4,6 +4,7 @@ Building a Struct takes longer than scoring a row, so a request is packed in one
 """
 
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from quickset.data.matrix import Matrix
 from quickset.runtime.jit.intrinsics import optimization_barrier
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, data_address
+
+MANY_COLUMNS = 1000  # of so many, the unused ones are often a single array
 
 
 class ScoreRequest(Struct):
@@ -38,7 +41,15 @@ _pack = struct.Struct(f"{ScoreRequest.dtype.itemsize // 8}q").pack
 def extra_layout(matrix: Matrix) -> np.ndarray | None:
     if not matrix.extra:
         return None
-    return np.array([(data_address(c), c.strides[0], c.itemsize) for c in matrix.extra], np.int64)
+    if len(matrix.extra) < MANY_COLUMNS:
+        return _layout_of(matrix.extra)
+    identities = np.fromiter(map(id, matrix.extra), np.int64)
+    _, firsts, places = np.unique(identities, return_index=True, return_inverse=True)
+    return _layout_of([matrix.extra[first] for first in firsts])[places]
+
+
+def _layout_of(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([(data_address(c), c.strides[0], c.itemsize) for c in columns], np.int64)
 
 
 def packed_request(

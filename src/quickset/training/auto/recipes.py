@@ -42,7 +42,7 @@ MANY_CLASSES = (
     Recipe("deep", 9, 1, 1.0, 1.0, 0.5, SplitRegularization(1, 1, 10)),
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
 )
-MOST_STAGED_ROUNDS, MOST_STAGED_DEPTH = 600, 13
+MOST_STAGED_DEPTH = 13
 MOST_TREE_VALUES = 2**16  # leaves times outputs
 LARGEST_RATE = 0.5
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
@@ -79,8 +79,8 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         validation_rows=7000 * effort,
         slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / (growth * growth)),
         scoring_cost=2000 * effort,
-        staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.3) / math.sqrt(effort)),
-        staged_rounds=max(20, int(MOST_STAGED_ROUNDS * effort)),
+        staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),
+        staged_rounds=max(20, int((600 if is_multiclass else 1000) * effort)),
         staged_depth=min(
             MOST_STAGED_DEPTH, (MOST_TREE_VALUES // objective.n_outputs).bit_length() - 1
         ),

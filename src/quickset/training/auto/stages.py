@@ -38,7 +38,7 @@ ROUNDS_TO_SCREEN = 0.1  # about what that costs, as a share of the rounds so far
 LAST_STAGE_SHARE = 0.15
 HURRIED_DISTANCE = 60  # rounds times rate, that a fit under a time limit aims at
 RATES = 0.08, 0.5
-SAMPLED_ROWS, LEAST_SAMPLE = 200_000, 0.4
+SAMPLED_ROWS, LEAST_SAMPLE, LEAST_HURRIED_SAMPLE = 200_000, 0.6, 0.4
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ class Stages:
 
     def _begin(self, shape: Shape, scores: np.ndarray) -> None:
         session, recipe = self._session, self._budget.recipes[0]
-        sample = max(LEAST_SAMPLE, min(1.0, SAMPLED_ROWS / session.data.total_train))
+        is_hurried = session.deadline is not None and shape.rate > RATES[0]
+        least = LEAST_HURRIED_SAMPLE if is_hurried else LEAST_SAMPLE
+        sample = max(least, min(1.0, SAMPLED_ROWS / session.data.total_train))
         proposed = recipe.settings() | {"max_depth": shape.depth, "subsample": round(sample, 2)}
         proposed["learning_rate"] = round(shape.rate, 3)
         proposed["sampling"] = "gradient"
