@@ -90,6 +90,7 @@ def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: b
         history = {k: v for k, v in loop.history(n_rounds).items() if k.startswith("validation")}
         last = {"shape": "staged", "weight": 1.0, "rounds": n_rounds} | chosen_in(stages.settings)
         chosen = chosen_in(stages.settings) | {"members": [last]}
+        chosen["learning_rate"] = stages.mean_rate(n_rounds)  # the last stage's is the slowest
         start = replace(held.start, held_out_value=stages.held_out_value)
         return session.extended(start, stages.forest(n_rounds), history, chosen)
 

@@ -60,6 +60,7 @@ class Stages:
         self._weights, self._most = held.measured_weights()[::2], budget.staged_rounds
         self._forests: list[Forest] = []
         self._sums: list[np.ndarray] = []
+        self._rates: dict[int, float] = {}  # by each stage's first round
         self._first = self._done = self._reviewed = self._slowings = self._stalls = 0
         self._is_last, self._is_screened = False, session.control.checkpoint is not None
         self._pace = math.inf  # the last stage's gain for each round, as a share of the loss
@@ -95,6 +96,12 @@ class Stages:
             return np.zeros((0, N_LOSS_SUMS))
         return np.concatenate([*self._sums, self._backend.loss_sums()])
 
+    def mean_rate(self, n_rounds: int) -> float:
+        """The one learning rate that goes as far in so many rounds."""
+        n_rounds = max(1, n_rounds)
+        lengths = np.diff(np.minimum([*self._rates, n_rounds], n_rounds))
+        return round(math.fsum(lengths * list(self._rates.values())) / n_rounds, 4)
+
     def rounds_left(self) -> float:
         """At this stage's pace."""
         session, now = self._session, time.monotonic()
@@ -116,6 +123,7 @@ class Stages:
         booster = booster_for(plan, scores, self._team, self._measures, self._done)
         self._backend: Backend = booster.backend
         self._shape, self._first = shape, self._done
+        self._rates[self._done] = float(self.settings.learning_rate)
 
     def _next_stage(self) -> bool:
         """Say whether there is one."""
