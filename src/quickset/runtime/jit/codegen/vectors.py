@@ -224,19 +224,19 @@ def _lane_bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), codegen
 
 
-@implements(vectors.total)
-def _total(_: Any, vector: Any) -> Any:
+def _reduction(operation: str, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        name = f"llvm.vector.reduce.add.{vector.suffix}"
+        name = f"llvm.vector.reduce.{operation}.{vector.suffix}"
         return call_llvm(builder, name, vector.llvm.element, args[0])
 
     return vector.item(vector), codegen
+
+
+@implements(vectors.total)
+def _total(_: Any, vector: Any) -> Any:
+    return _reduction("add", vector)
 
 
 @implements(vectors.largest)
 def _largest(_: Any, vector: Any) -> Any:
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        name = f"llvm.vector.reduce.{'fmax' if vector.is_float else 'smax'}.{vector.suffix}"
-        return call_llvm(builder, name, vector.llvm.element, args[0])
-
-    return vector.item(vector), codegen
+    return _reduction("fmax" if vector.is_float else "smax", vector)
