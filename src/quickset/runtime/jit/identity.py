@@ -1,7 +1,7 @@
 """All the source that a kernel's machine code depends on, as text to key the cache by.
 
 Any module of the package may hold a constant, struct or helper that a kernel uses, so the whole
-package counts.
+package counts, but for its top layers, which have no kernels and which no kernel may import.
 """
 
 import hashlib
@@ -13,21 +13,22 @@ from pathlib import Path
 from typing import Any
 
 PACKAGE = Path(__file__).parents[2]
+TOP_LAYERS = "cli", "web", "workflow", "reports"
 
 
 def package_digest() -> str:
     digest, root = hashlib.sha256(), str(PACKAGE)
-    for path in sorted(_modules(root)):
+    for path in sorted(_modules(root, *TOP_LAYERS)):
         with open(path, "rb", buffering=0) as file:
             source = file.read()
         digest.update(os.fsencode(f"{path[len(root) :]} {len(source)} ") + source)
     return digest.hexdigest()
 
 
-def _modules(folder: str) -> Iterator[str]:
+def _modules(folder: str, *left_out: str) -> Iterator[str]:
     for entry in os.scandir(folder):
         stem = entry.name.removesuffix(".py")
-        if stem.isidentifier() and stem != "__pycache__":  # unlike an editor's lock files
+        if stem.isidentifier() and stem not in ("__pycache__", *left_out):  # no lock files
             if entry.is_dir():
                 yield from _modules(entry.path)
             elif stem != entry.name:
