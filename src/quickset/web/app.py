@@ -14,7 +14,7 @@ from starlette.responses import FileResponse, Response
 from quickset import __version__
 from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
-from quickset.web import model_pages, pages
+from quickset.web import data_pages, model_pages, pages
 from quickset.web.api import data, jobs, models
 from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs.job_folders import Jobs
@@ -67,6 +67,7 @@ def create_app(
     for module in (data, jobs, models):
         app.include_router(module.router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.include_router(pages.router)
+    app.include_router(data_pages.router)
     app.include_router(model_pages.router)
     _add_assets(app)
     for kind in (QuicksetError, HTTPException, RequestValidationError, ValidationError, OSError):

@@ -1,23 +1,21 @@
 """The pages. They only read; every change goes through the API."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from starlette.responses import RedirectResponse, Response
 
-from quickset.data.read_options import COLUMN_TYPES
 from quickset.reports.rendering.figures import history_figure
 from quickset.reports.results import History
 from quickset.web.api.jobs import LISTED_JOBS
 from quickset.web.downloads import curl_line
-from quickset.web.forms import model_form, reading_form, values_from
+from quickset.web.forms import model_form, values_from
 from quickset.web.jobs.job_folders import JobView
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.options import GRID_ONLY, SCORED_ROLES, TASK_ROLES
 
 router = APIRouter(include_in_schema=False)
-COLUMNS_PER_PAGE = 50
 SHOWN_CANDIDATES = 200
 # A longer model inherits its parameters, and folds cannot judge it.
 CONTINUED = (
@@ -34,32 +32,6 @@ CONTINUED = (
 @router.get("/")
 def home(site: TheSite) -> Response:
     return RedirectResponse("/models" if site.workspace.entries("models") else "/data")
-
-
-@router.get("/data")
-def data_sets(site: TheSite) -> Response:
-    entries = site.workspace.entries("data")
-    return page("data_sets.html", entries=entries, reading=reading_form({}), limit=site.max_upload)
-
-
-@router.get("/data/{name}")
-def data_set(
-    site: TheSite, name: str, find: str = "", start: Annotated[int, Query(ge=0)] = 0
-) -> Response:
-    entry = site.workspace.entry("data", name)
-    preview = site.preview(entry)
-    columns = zip(entry.details["columns"], preview["columns"], strict=True)
-    found = [pair for pair in columns if find.casefold() in pair[0]["name"].casefold()]
-    return page(
-        "data_set.html",
-        entry=entry,
-        columns=found[start : start + COLUMNS_PER_PAGE],
-        paging={"find": find, "start": start, "size": COLUMNS_PER_PAGE, "total": len(found)},
-        notes=preview["notes"],
-        kinds=COLUMN_TYPES,
-        set_types=dict(entry.read_options.types),
-        reading=reading_form(entry.details["read_options"]),
-    )
 
 
 @router.get("/train")
