@@ -11,8 +11,8 @@ import quickset
 from quickset import Workspace
 from quickset.runtime.errors import DataError, ParameterError, QuicksetError
 from quickset.workflow.claims import NameTakenError
+from quickset.workflow.workspace.entry import UnknownNameError
 from quickset.workflow.workspace.names import is_valid_name, name_from
-from quickset.workflow.workspace.store import UnknownNameError
 
 X, Y = mixed(200)
 DATA = X.assign(y=Y)

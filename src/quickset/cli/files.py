@@ -11,7 +11,8 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError
 from quickset.workflow.claims import Claims
 from quickset.workflow.references import entry_for, open_model
-from quickset.workflow.workspace.store import Workspace, has_default_workspace
+from quickset.workflow.workspace.catalog import has_default_workspace
+from quickset.workflow.workspace.store import Workspace
 
 REPORT_SUFFIXES = (".html", ".htm", ".json", ".txt")
 

@@ -19,7 +19,7 @@ from quickset.runtime.errors import ParameterError
 from quickset.workflow.options import READ_OPTIONS
 
 if TYPE_CHECKING:
-    from quickset.workflow.workspace.store import Entry
+    from quickset.workflow.workspace.entry import Entry
 
 KINDS: dict[str, Any] = {"data": "data", "model": "models", "grid": "grids"}
 

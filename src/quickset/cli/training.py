@@ -171,12 +171,13 @@ def example(folder: Path | None) -> None:
 def _files_used(name: Command, data: Sequence[str], arguments: dict[str, Any]) -> list[Any]:
     """Also lets names stand for what is in the default workspace."""
     from quickset.workflow.request import request_from
-    from quickset.workflow.workspace.names import is_valid_name
-    from quickset.workflow.workspace.store import Workspace, has_default_workspace
+    from quickset.workflow.workspace.catalog import has_default_workspace
+    from quickset.workflow.workspace.names import is_reference
+    from quickset.workflow.workspace.store import Workspace
 
     named = [*data, arguments.get("validation"), arguments.get("checkpoint")]
     if has_default_workspace() and any(
-        is_valid_name(x) and not Path(str(x)).exists() for x in named
+        is_reference(x) and not Path(str(x)).exists() for x in named
     ):
         arguments.setdefault("workspace", Workspace())
     others = [arguments.get(each) for each in ("output", "checkpoint", "resume_file")]

@@ -22,7 +22,8 @@ from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
 from quickset.web.warning_notes import without_folders
 from quickset.workflow.claims import NameTakenError
-from quickset.workflow.workspace.store import UnknownNameError, Workspace
+from quickset.workflow.workspace.entry import UnknownNameError
+from quickset.workflow.workspace.store import Workspace
 
 DEFAULT_MAX_UPLOAD = 10**9
 # Stated, as a guess on Windows comes from the registry, where programs set .js to text/plain.

@@ -10,7 +10,7 @@ from quickset.runtime.drafts import draft_folder
 from quickset.web.guard import LOOPBACK
 from quickset.web.site import Site
 from quickset.workflow.command_lines import shell_words
-from quickset.workflow.workspace.store import MODEL_FILE, Entry
+from quickset.workflow.workspace.entry import MODEL_FILE, Entry
 
 Format = Literal["java", "c", "h", "onnx", "qs", "html"]
 

@@ -12,7 +12,7 @@ from quickset.web.downloads import content, curl_line, file_name, fold_files, sh
 from quickset.web.forms import reading_form, scoring_form
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
-from quickset.workflow.workspace.store import Entry
+from quickset.workflow.workspace.entry import Entry
 
 router = APIRouter(prefix="/models", include_in_schema=False)
 MOST_INLINE_NODES = 10_000

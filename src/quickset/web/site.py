@@ -19,7 +19,8 @@ from quickset.runtime.atomic import patiently, replacing
 from quickset.runtime.errors import DataError
 from quickset.web.jobs.job_folders import Jobs
 from quickset.web.warning_notes import warnings_as_notes
-from quickset.workflow.workspace.store import REPORT_FILE, Entry, Workspace
+from quickset.workflow.workspace.entry import REPORT_FILE, Entry
+from quickset.workflow.workspace.store import Workspace
 
 Value = TypeVar("Value")
 REMEMBERED = 32
@@ -55,10 +56,10 @@ class Site:
         return slot[1]
 
     def model(self, entry: Entry) -> Model:
-        return self.remembered(entry, "model", lambda: self.workspace.raw_model(entry.name))
+        return self.remembered(entry, "model", lambda: self.workspace.raw_model(entry.reference))
 
     def report(self, entry: Entry) -> Report:
-        return self.remembered(entry, "report", lambda: self.workspace.report(entry.name))
+        return self.remembered(entry, "report", lambda: self.workspace.report(entry.reference))
 
     def has_report(self, entry: Entry) -> bool:
         return (entry.folder / REPORT_FILE).is_file()

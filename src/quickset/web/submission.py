@@ -13,7 +13,8 @@ from quickset.workflow.options import OPTIONS, READ_OPTIONS, Command, options_fo
 from quickset.workflow.request import request_from
 from quickset.workflow.train.saving import destination_of
 from quickset.workflow.train.stages import check_early
-from quickset.workflow.workspace.store import Entry, Kind, Workspace
+from quickset.workflow.workspace.entry import Entry, Kind
+from quickset.workflow.workspace.store import Workspace
 
 STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
 # Options that name files or addresses stay with Python and the command line, and so does printing.

@@ -48,6 +48,7 @@ class Candidate:
     seconds: float = 0.0
     error: str | None = None
     name: str | None = None  # of its model in the workspace
+    model_id: str | None = None
     train: Callable[["Candidate"], Any] | None = field(default=None, repr=False)
 
     @cached_property
@@ -79,7 +80,7 @@ class Candidate:
 
     def record(self) -> dict[str, Any]:
         """As JSON values."""
-        shown = ("metrics", "fold_metrics", "n_rounds", "seconds", "error", "name")
+        shown = ("metrics", "fold_metrics", "n_rounds", "seconds", "error", "name", "model_id")
         return {"params": storable(self.params)} | {name: getattr(self, name) for name in shown}
 
     def rank(self, metric: str) -> tuple[bool, bool, float]:
@@ -103,6 +104,7 @@ class Leaderboard(Sequence[Candidate]):
         self.sort_by, self.rows, self.notes = sort_by, rows, list(notes)
         self.was_stopped = False
         self.name: str | None = None  # in the workspace
+        self.id: str | None = None
         self.python_line = self.shell_line = ""
 
     @classmethod

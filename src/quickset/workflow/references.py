@@ -11,8 +11,9 @@ from quickset.data.names import find_columns
 from quickset.data.read_options import ReadOptions
 from quickset.model.model import Model
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.workspace.names import is_valid_name
-from quickset.workflow.workspace.store import Entry, Workspace
+from quickset.workflow.workspace.entry import Entry
+from quickset.workflow.workspace.names import is_reference
+from quickset.workflow.workspace.store import Workspace
 from quickset.workflow.workspace.stored_model import model_from
 
 
@@ -22,27 +23,27 @@ class Source:
 
     data: Any
     options: ReadOptions
+    entry: Entry | None = None  # if the rows are a workspace's data set
 
     @property
     def is_on_disk(self) -> bool:
-        return all(isinstance(part, str | os.PathLike) for part in self._parts)
+        return all(isinstance(part, str | os.PathLike) for part in self.parts)
 
     @property
     def files(self) -> list[Path]:
-        return (
-            [file for part in self._parts for file in list_files(part)] if self.is_on_disk else []
-        )
+        return [file for part in self.parts for file in list_files(part)] if self.is_on_disk else []
 
     @property
-    def _parts(self) -> Sequence[Any]:
+    def parts(self) -> Sequence[Any]:
         return self.data if isinstance(self.data, list | tuple) and self.data else [self.data]
 
 
 def entry_for(given: Any, kind: Any, workspace: Workspace | None) -> Entry | None:
     """Text is a name if the workspace has it, and otherwise a path. A Path is never a name."""
     if isinstance(given, Entry):
-        return given
-    if workspace is None or not is_valid_name(given):
+        has_moved = workspace is not None and workspace.holds(given) and not given.folder.exists()
+        return workspace.entry(kind, given.reference) if workspace and has_moved else given
+    if workspace is None or not is_reference(given):
         return None
     is_file = os.path.exists(given) and not workspace.has(kind, given)
     return None if is_file else workspace.entry(kind, given)
@@ -53,14 +54,14 @@ def source_of(given: Any, read: Mapping[str, Any], workspace: Workspace | None =
     entry = entry_for(given, "data", workspace)
     if entry is None:
         return Source(given, ReadOptions(**read))
-    return Source(entry.path, replace(entry.read_options, **read))
+    return Source(entry.path, replace(entry.read_options, **read), entry)
 
 
 def open_model(given: Any, workspace: Workspace | None = None) -> Model:
     """From a file, a name, a fitted estimator, a run or a grid's candidate."""
     if (entry := entry_for(given, "models", workspace)) is not None:
         if workspace is not None and workspace.holds(entry):
-            return workspace.raw_model(entry.name)
+            return workspace.raw_model(given if isinstance(given, str) else entry.reference)
         given = entry.path
     return model_from(given)
 

@@ -4,10 +4,11 @@ import inspect
 import os
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from quickset import __version__
 from quickset.data.read_options import ReadOptions
 from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, suggestion
@@ -26,8 +27,10 @@ from quickset.workflow.options import (
     everything_for,
     options_for,
 )
-from quickset.workflow.references import Source, open_model, source_of
-from quickset.workflow.workspace.store import Entry, Workspace
+from quickset.workflow.references import Source, entry_for, open_model, source_of
+from quickset.workflow.workspace.entry import Entry, Link
+from quickset.workflow.workspace.recipe import link_to_files
+from quickset.workflow.workspace.store import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 # They belong to the fit that made a checkpoint, and to the rows that judged it.
@@ -54,6 +57,8 @@ class Request:
     workspace: Workspace | None
     checkpoint: Model | None
     input_files: list[Path]  # which no result may replace
+    stored_checkpoint: Entry | None = None
+    sources: Mapping[str, Link] = field(default_factory=dict)  # for a workspace to record
 
     def repeated(self) -> tuple[Any, dict[str, Any]]:
         """The data and keywords, as plain values, that give the same result."""
@@ -66,6 +71,18 @@ class Request:
             if repr(value) != repr(declared[name].default)
         }
         return _plain(self.data, "data"), {**changed, **self.read}
+
+    def record(self) -> dict[str, Any]:
+        """What a workspace keeps of it, as JSON values."""
+        data, arguments = self.repeated()
+        given = {"data": data, **arguments}
+        return {
+            "data": data,
+            "arguments": arguments,
+            "sources": dict(self.sources),
+            "objects": [name for name, value in given.items() if _holds_object(value)],
+            "release": __version__,
+        }
 
 
 def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Request:
@@ -81,9 +98,9 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
     workspace = options.workspace
     if not isinstance(workspace, Workspace) and (workspace or options.destination):
         workspace = Workspace(workspace)
-    checkpoint = None
+    checkpoint = stored = None
     if options.checkpoint is not None:
-        checkpoint = _checkpoint(options, workspace)
+        checkpoint, stored = _checkpoint(options, workspace)
         options = _continuing(checkpoint, options)
         params = _inherited(checkpoint, params) | params
     _check_task(options)
@@ -94,7 +111,35 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
     if options.validation is not None:
         validation = source_of(options.validation, read, workspace)
     files = [file.absolute() for each in (source, validation) if each for file in each.files]
-    return Request(data, source, validation, options, read, params, workspace, checkpoint, files)
+    sources = {}
+    if workspace is not None:
+        inputs = {"data": source, "validation": validation}
+        inputs["checkpoint"] = Source(options.checkpoint, ReadOptions(), stored)
+        sources = _links(inputs, workspace)
+    return Request(
+        data,
+        source,
+        validation,
+        options,
+        read,
+        params,
+        workspace,
+        checkpoint,
+        files,
+        stored,
+        sources,
+    )
+
+
+def _links(inputs: Mapping[str, Source | None], workspace: Workspace) -> dict[str, Link]:
+    """None for what is in memory."""
+    links = {}
+    for role, source in inputs.items():
+        if source is not None and (entry := source.entry) is not None:
+            links[role] = entry.link if workspace.holds(entry) else link_to_files([entry.path])
+        elif source is not None and source.is_on_disk:
+            links[role] = link_to_files(source.parts)
+    return links
 
 
 def with_drawn_seed(params: dict[str, Any]) -> dict[str, Any]:
@@ -165,9 +210,10 @@ def _check_task(options: RunOptions) -> None:
         raise ParameterError("position_column needs query_column.", "position_column")
 
 
-def _checkpoint(options: RunOptions, workspace: Workspace | None) -> Model:
+def _checkpoint(options: RunOptions, workspace: Workspace | None) -> tuple[Model, Entry | None]:
     try:
-        return open_model(options.checkpoint, workspace)
+        stored = entry_for(options.checkpoint, "models", workspace)
+        return open_model(stored or options.checkpoint, workspace), stored
     except ParameterError as error:
         raise type(error)(f"checkpoint: {error}", "checkpoint") from None
 
@@ -199,6 +245,12 @@ def _inherited(checkpoint: Model, given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in checkpoint.params.items()
         if name in PARAMETERS and name not in NOT_INHERITED and value != PARAMETERS[name].default
     }
+
+
+def _holds_object(value: Any) -> bool:
+    return isinstance(value, Placeholder) or (
+        isinstance(value, list) and any(map(_holds_object, value))
+    )
 
 
 def _plain(value: Any, name: str) -> Any:

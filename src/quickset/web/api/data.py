@@ -12,7 +12,7 @@ from quickset.web.submission import listed
 from quickset.web.uploads import name_of, received
 from quickset.workflow.command_lines import arguments_from, filled_in
 from quickset.workflow.options import READ_OPTIONS
-from quickset.workflow.workspace.store import Entry
+from quickset.workflow.workspace.entry import Entry
 
 router = APIRouter(prefix="/api/data", tags=["Data"])
 OPTIONS_HELP = f"How to read the file: {', '.join(READ_OPTIONS)}."

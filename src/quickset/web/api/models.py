@@ -26,7 +26,7 @@ from quickset.web.uploads import name_of, received
 from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.references import Source
 from quickset.workflow.scoring.api import Scoring
-from quickset.workflow.workspace.store import UnknownNameError
+from quickset.workflow.workspace.entry import UnknownNameError
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000

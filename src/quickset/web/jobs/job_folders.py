@@ -31,7 +31,7 @@ from filelock import FileLock, Timeout
 from quickset.runtime.atomic import SECONDS_FOR_READERS, patiently, replacing
 from quickset.runtime.errors import QuicksetError
 from quickset.workflow.claims import NameTakenError
-from quickset.workflow.workspace.store import UnknownNameError
+from quickset.workflow.workspace.entry import UnknownNameError
 
 State = Literal["queued", "running", "done", "stopped", "failed", "crashed"]
 MOST_ACTIVE_JOBS = 16

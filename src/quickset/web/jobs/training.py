@@ -16,7 +16,8 @@ from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.options import GRID_ONLY
 from quickset.workflow.train.api import train
 from quickset.workflow.watcher import Watcher
-from quickset.workflow.workspace.store import Entry, Workspace
+from quickset.workflow.workspace.entry import Entry
+from quickset.workflow.workspace.store import Workspace
 
 SECONDS_PER_SAVE = 0.25
 MOST_POINTS, MOST_CURVES, MOST_CANDIDATES = 400, 8, 50
@@ -147,6 +148,5 @@ def _train_one(
         return
     watcher.status.model = run.name
     if board is not None and board.name is not None and not run.was_stopped:
-        board.best.name = run.name
-        details = workspace.entry("grids", board.name).details | board.record()
-        workspace.add("grids", board.name, lambda _: details, overwrite=True)
+        board.best.name, board.best.model_id = run.name, run.id
+        workspace.amend(workspace.entry("grids", board.name), board.record())

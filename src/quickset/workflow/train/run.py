@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 RESULTS = (
     "report", "metrics", "metrics_rows", "fold_metrics", "oof_predictions", "splits",
     "python_line", "shell_line", "notes", "was_stopped", "was_interrupted", "name", "path",
-    "was_renamed", "folds_path", "_n_jobs", "_input_files",
+    "was_renamed", "folds_path", "_n_jobs", "_input_files", "id",
 )  # fmt: skip
 
 
@@ -51,10 +51,12 @@ class FoldSplit:
 class Run:
     """`model_` is the bare model, and `model` the estimator around it.
 
-    `name` is set once the run is in a workspace, and `path` once it is in a model file.
+    `name` and `id` are set once the run is in a workspace, and `path` once it is in a model file.
     `was_stopped` tells that a callback or Ctrl-C ended it early; `was_interrupted`, the latter.
     `was_renamed` tells that the name asked for was left to another model.
     """
+
+    id: str | None = None
 
     def __init__(self, request: Request, stages: Stages) -> None:
         self.model_ = stages.model
@@ -76,7 +78,7 @@ class Run:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.model_, *self.fold_models_ = map(model_from_bytes, state["models"])
-        vars(self).update({name: state[name] for name in RESULTS})
+        vars(self).update({name: state[name] for name in RESULTS if name in state})
 
     def __repr__(self) -> str:
         rounds, response = self.model_.forest.n_iterations, self.model_.roles.response

@@ -16,13 +16,13 @@ from quickset.model.model import Model
 from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.workflow.claims import Claims, is_same_file
 from quickset.workflow.folds_folder import folds_folder, renew_folds
-from quickset.workflow.references import entry_for
 from quickset.workflow.request import Request
 from quickset.workflow.train.fold_files import write_folds
 from quickset.workflow.train.run import Run
 from quickset.workflow.watcher import NoteWarning
-from quickset.workflow.workspace.names import check_name, name_from
-from quickset.workflow.workspace.store import MODEL_FILE, REPORT_FILE, Workspace
+from quickset.workflow.workspace.entry import MODEL_FILE, REPORT_FILE
+from quickset.workflow.workspace.names import check_name, name_from, name_key
+from quickset.workflow.workspace.store import Workspace
 from quickset.workflow.workspace.stored_model import model_details
 
 
@@ -46,16 +46,16 @@ def destination_of(request: Request) -> Destination:
     """Where the options send the model. It is not yet claimed."""
     options, workspace = request.options, request.workspace
     path, name, overwrite = options.output, options.destination, options.overwrite
-    stored = entry_for(options.checkpoint, "models", workspace)
+    stored = request.stored_checkpoint
     if stored and not (workspace and workspace.holds(stored)):
         stored = None
     if options.overwrite_checkpoint:
         path, name = _in_place_of_checkpoint(request, stored.name if stored else None)
         overwrite = True
     is_checkpoint = is_same_file(path, options.checkpoint)
-    is_checkpoint |= bool(stored and name and stored.name.lower() == name.lower())
+    is_checkpoint |= bool(stored and name and name_key(stored.name) == name_key(name))
     if workspace is not None and name is not None:
-        check_name(name, "destination")
+        name = check_name(name, "destination")
         if not overwrite:
             workspace.require_free("models", name, "destination")
     # With a file to write, a workspace that was given only to read from is left as it is.
@@ -99,13 +99,14 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
         if where.path is not None:
             _write_files(run, where.path, may_replace)
         if where.workspace is not None:
-            run.name = where.workspace.add(
+            entry = where.workspace.add(
                 "models",
                 where.name or name_from(f"{run.model_.roles.response}-model"),
                 lambda folder: _write_run(run, folder) | dict(details or {}),
                 overwrite=may_replace and where.name is not None,
                 rename=True,
-            ).name
+            )
+            run.name, run.id = entry.name, entry.id
     for wanted, found in ((where.path, run.path), (where.name, run.name)):
         if wanted is not None and found not in (None, wanted):
             run.was_renamed = True
@@ -188,14 +189,15 @@ def _write_run(run: Run, folder: Path) -> dict[str, Any]:
         report = run.make_report(effects=False)
     (folder / REPORT_FILE).write_text(report.to_json(), encoding="utf-8")
     write_folds(run, folder)
-    data, arguments = run.request.repeated()
-    return model_details(run.model_) | {
-        "data": data,
-        "arguments": arguments,
-        "rows": report.rows,
-        "main_metric": report.main_metric,
-        "metrics": report.metrics,
-        "was_stopped": run.was_stopped,
-        "python_line": run.python_line,
-        "shell_line": run.shell_line,
-    }
+    return (
+        model_details(run.model_)
+        | run.request.record()
+        | {
+            "rows": report.rows,
+            "main_metric": report.main_metric,
+            "metrics": report.metrics,
+            "was_stopped": run.was_stopped,
+            "python_line": run.python_line,
+            "shell_line": run.shell_line,
+        }
+    )

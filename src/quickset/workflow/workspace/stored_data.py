@@ -1,5 +1,6 @@
 """The files and the description of a data set in a workspace."""
 
+import hashlib
 import os
 import shutil
 from dataclasses import asdict, dataclass
@@ -33,7 +34,16 @@ def store_data(source: Any, options: ReadOptions, folder: Path) -> dict[str, Any
             shutil.copyfile(file, path / f"{number}-{_copy_name(file, suffix)}")
     else:
         write_batches(path := folder / "data.parquet", read_batches(source))
-    return described(path, options)
+    return described(path, options) | {"digest": _digest(path)}
+
+
+def _digest(path: Path) -> str:
+    """Equal for the same bytes, so that rows which are added again are known for what they are."""
+    whole = hashlib.sha256()
+    for file in list_files(path):
+        with file.open("rb") as opened:
+            whole.update(hashlib.file_digest(opened, "sha256").digest())
+    return whole.hexdigest()
 
 
 def _copy_name(file: Path, suffix: str | None = None) -> str:

@@ -1,0 +1,160 @@
+"""What each model and grid came from, and what has since become of that.
+
+A run records a link to its data, its validation rows and its checkpoint, and a grid one to each
+model that it kept. Release 0.1.0 recorded only names. Such a name stands for the entry that had it
+at the time, which is any that was created under it before the record was.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from quickset.workflow.workspace.catalog import Catalog
+from quickset.workflow.workspace.entry import NOUNS, Entry, Kind, Link
+from quickset.workflow.workspace.names import is_valid_name, name_key
+
+SOURCE_KINDS: dict[str, Kind] = {"data": "data", "validation": "data", "checkpoint": "models"}
+State = Literal["same", "reread", "replaced", "deleted"]
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Where a link leads today. `entry` is None if it was replaced or deleted."""
+
+    kind: Kind
+    link: Link
+    entry: Entry | None
+    state: State
+
+    @property
+    def name(self) -> str:
+        """Its name now, or else the one that it had."""
+        return self.link["name"] if self.entry is None else self.entry.name
+
+    @property
+    def change(self) -> str | None:
+        """A sentence, unless it is as it was."""
+        subject = f"The {NOUNS[self.kind]} {self.name!r}"
+        if self.state == "reread" and self.entry is not None:
+            changes = _reading_changes(
+                self.link["read_options"], self.entry.details["read_options"]
+            )
+            return f"{subject} is now read differently: {'; '.join(changes)}."
+        return {
+            "replaced": f"{subject} is gone, and another has its name.",
+            "deleted": f"{subject} has been deleted.",
+        }.get(self.state)
+
+    def record(self) -> dict[str, Any]:
+        """As JSON values."""
+        id = self.link.get("id") if self.entry is None else self.entry.id
+        return {"id": id, "name": self.name, "state": self.state, "change": self.change}
+
+
+def link_by_name(name: str, recorded: float) -> Link:
+    """For a record of 0.1.0, which was written at that time."""
+    return {"name": name, "recorded": recorded}
+
+
+class Lineage:
+    """It lists each kind of entry once, so make one for each page or command."""
+
+    def __init__(self, workspace: Catalog) -> None:
+        self.workspace = workspace
+        self._by_id: dict[Kind, dict[str, Entry]] = {}
+
+    def entries(self, kind: Kind) -> dict[str, Entry]:
+        """By id, newest first."""
+        if kind not in self._by_id:
+            self._by_id[kind] = {entry.id: entry for entry in self.workspace.entries(kind)}
+        return self._by_id[kind]
+
+    def trace(self, kind: Kind, link: Link) -> Trace:
+        """A data set that is gone is stood in for by another with the very same bytes."""
+        entries = self.entries(kind)
+        entry = entries.get(link.get("id", ""))
+        entry = entry or next((each for each in entries.values() if _fits(link, each)), None)
+        if entry is None:
+            is_replaced = self.workspace.has(kind, link["name"])
+            return Trace(kind, link, None, "replaced" if is_replaced else "deleted")
+        now = entry.details.get("read_options", {})
+        is_reread = _reading_changes(link.get("read_options", now), now)
+        return Trace(kind, link, entry, "reread" if is_reread else "same")
+
+    def sources(self, entry: Entry) -> dict[str, Trace]:
+        """By "data", "validation" and "checkpoint", those that were in the workspace."""
+        return {
+            role: self.trace(SOURCE_KINDS[role], link)
+            for role, link in _source_links(entry).items()
+            if "name" in link
+        }
+
+    def candidates(self, grid: Entry) -> list[dict[str, Any]]:
+        """Its candidates' records, with `name` and `model_id` as they are today, or None."""
+        records = []
+        for record in grid.details["candidates"]:
+            trace = self.kept_model(grid, record)
+            model = trace.entry if trace else None
+            records.append(record | {"name": model and model.name, "model_id": model and model.id})
+        return records
+
+    def kept_model(self, grid: Entry, candidate: dict[str, Any]) -> Trace | None:
+        """Of one of the grid's recorded candidates, if a model was kept."""
+        if (name := candidate["name"]) is None:
+            return None
+        if (id := candidate.get("model_id")) is None:
+            return self.trace("models", link_by_name(name, grid.created))
+        return self.trace("models", {"id": id, "name": name})
+
+    def kept_models(self, grid: Entry) -> list[Trace]:
+        traces = (self.kept_model(grid, each) for each in grid.details.get("candidates", ()))
+        return [trace for trace in traces if trace is not None]
+
+    def grid_of(self, model: Entry) -> Entry | None:
+        """The grid that kept it."""
+        grids = self.entries("grids").values()
+        return next((grid for grid in grids if _leads_to(self.kept_models(grid), model)), None)
+
+    def users(self, entry: Entry) -> list[Entry]:
+        """The models, and then the grids, that link to it."""
+        return [
+            user
+            for user in (*self.entries("models").values(), *self.entries("grids").values())
+            if _leads_to([*self.sources(user).values(), *self.kept_models(user)], entry)
+        ]
+
+
+def _leads_to(traces: list[Trace], entry: Entry) -> bool:
+    return any(trace.entry is not None and trace.entry.id == entry.id for trace in traces)
+
+
+def _source_links(entry: Entry) -> dict[str, Link]:
+    details = entry.details
+    if "sources" in details:
+        return details["sources"]
+    given = details.get("arguments", {}) | {"data": details.get("data")}
+    if "(data," in details.get("python_line", "").partition(" ")[0]:  # a frame, not a name
+        del given["data"]
+    names = {role: given[role] for role in SOURCE_KINDS if is_valid_name(given.get(role))}
+    # A model that was continued in place is not its own checkpoint.
+    return {role: link_by_name(name, entry.created - 1e-6) for role, name in names.items()}
+
+
+def _fits(link: Link, entry: Entry) -> bool:
+    if "recorded" in link:
+        first_name = (*entry.earlier_names, entry.name)[0]
+        return entry.created <= link["recorded"] and name_key(first_name) == name_key(link["name"])
+    return "digest" in link and link["digest"] == entry.details.get("digest")
+
+
+def _reading_changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    def settings(options: dict[str, Any]) -> dict[str, str]:
+        types = (each.rpartition("=") for each in options.get("types", ()))
+        others = {name: repr(value) for name, value in options.items() if name != "types"}
+        return {f"the type of {column!r}": kind for column, _, kind in types} | others
+
+    before, after = settings(then), settings(now)
+    return [
+        f"{name} was {before.get(name, 'automatic')}, and is {after.get(name, 'automatic')}"
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
