@@ -5,7 +5,6 @@ from io import StringIO
 
 import numpy as np
 import pytest
-from browsing import chromium_page
 from evaluations import evaluation_of
 from rich.console import Console
 from tables import classes_of, mixed, numeric
@@ -67,21 +66,20 @@ def test_a_notebook_gets_the_page_in_a_sandbox(report):
     assert html.unescape(framed[1]) == report.to_html()
 
 
-def test_the_page_draws_with_no_network_and_no_markup(report, tmp_path):
+def test_the_page_draws_with_no_network_and_no_markup(page, report, tmp_path):
     report.save(tmp_path / "report.html")
-    with chromium_page() as page:
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_selector("[data-drawn]")
-        assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 15
-        assert page.locator("h1").inner_text().startswith(f"Model of {MARKUP}")
-        assert page.locator("#x, svg a").count() == 0
-        assert "<a href=y>z</a>" in page.locator("#actual .xtick").all_text_contents()
-        assert page.locator("#confusion .right").first.inner_text() == str(
-            report.confusion_matrix[0, 0]
-        )
-        assert len(requests) == 1
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "report.html").as_uri())
+    page.wait_for_selector("[data-drawn]")
+    assert page.locator(".chart .plot-container").count() == page.locator(".chart").count() > 15
+    assert page.locator("h1").inner_text().startswith(f"Model of {MARKUP}")
+    assert page.locator("#x, svg a").count() == 0
+    assert "<a href=y>z</a>" in page.locator("#actual .xtick").all_text_contents()
+    assert page.locator("#confusion .right").first.inner_text() == str(
+        report.confusion_matrix[0, 0]
+    )
+    assert set(requests) <= {page.url}  # Firefox does not report the file itself
 
 
 def test_plots_of_dependence_and_interactions():

@@ -4,7 +4,6 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from browsing import chromium_page
 from serving import serving
 from tables import classes_of, mixed
 
@@ -16,11 +15,11 @@ FIRST_JOB_MILLISECONDS = 600_000  # it may have to compile kernels
 @pytest.mark.skipif(
     not (shutil.which("javac") and shutil.which("curl")), reason="needs javac and curl"
 )
-def test_from_an_upload_through_a_stopped_grid_to_java(tmp_path):
+def test_from_an_upload_through_a_stopped_grid_to_java(page, downloaded, tmp_path):
     frame, y = mixed(1000, n_levels=6)
     frame = frame.assign(code=np.arange(1000) % 3, outcome=np.array(list("pqr"))[classes_of(y, 3)])
     frame.round(4).to_csv(tmp_path / "rows.csv", index=False)
-    with chromium_page() as page, serving(tmp_path / "workspace") as server:
+    with serving(tmp_path / "workspace") as server:
         page.goto(server.address)
         assert "token" not in page.url
         page.set_input_files("[type=file]", tmp_path / "rows.csv")
@@ -56,9 +55,8 @@ def test_from_an_upload_through_a_stopped_grid_to_java(tmp_path):
 
         page.get_by_role("link", name="Score", exact=True).click()
         page.wait_for_load_state()
-        with page.expect_download() as scored:
-            page.set_input_files("[type=file]", tmp_path / "rows.csv")
-        from_page = pd.read_csv(scored.value.path())
+        scored = downloaded(lambda: page.set_input_files("[type=file]", tmp_path / "rows.csv"))
+        from_page = pd.read_csv(scored)
 
         page.get_by_text("Java Model").click()
         with page.expect_download() as download:
