@@ -2,7 +2,7 @@
 
 from ast import literal_eval
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import Any
@@ -12,6 +12,17 @@ from quickset.runtime.errors import DataError, listing, suggestion
 
 def positional_names(n_columns: int) -> list[str]:
     return [f"x{i}" for i in range(n_columns)]
+
+
+def distinct_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """A name that is in use gains underscores until it is free."""
+    used, result = set(taken), []
+    for name in names:
+        while name in used:
+            name += "_"
+        used.add(name)
+        result.append(name)
+    return result
 
 
 def label_position(positions: Mapping[str, int], label: Any) -> int | None:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.spelling import are_times_of_day, clock_text
 from quickset.data.frames.table import Table, as_table
 from quickset.data.frames.values import level_text, sorted_levels
 from quickset.data.frames.vector import Vector
@@ -28,6 +29,17 @@ def missing_label(column: Column, is_new: bool) -> str:
     return "(missing or unseen)" if is_new else "(missing or rare)"
 
 
+def shows_times(model: Model, name: str) -> bool:
+    """Whether a column's numbers were read from times of day.
+
+    A model of format 1 did not record that, and lets all its numbers be times.
+    """
+    numbers = [column for column in model.schema.columns if column.kind == "number"]
+    clocks = [column.name for column in numbers if column.spelling.is_clock]
+    is_known = len(clocks) < len(numbers) or (len(numbers) == 1 and model.profile is not None)
+    return is_known and name in clocks
+
+
 def readable(model: Model, table: Any) -> Table | Matrix:
     """Rows in a form from which one column is cheap to take."""
     is_matrix = isinstance(table, Matrix) or hasattr(table, "tocsr")
@@ -43,7 +55,8 @@ def actual_expected(
     if column.kind in ("category", "boolean"):
         labels, groups = _levels(column.coded(), outcomes.volume)
     else:
-        labels, groups = _bands(column, outcomes.volume, origin)
+        is_time = column.spelling.is_clock or shows_times(model, name)
+        labels, groups = _bands(column, outcomes.volume, origin, is_time)
     rates = rates_by(outcomes, np.where(groups < 0, len(labels), groups), len(labels) + 1)
     filled = np.flatnonzero(rates["weight"])
     missing = MISSING
@@ -86,7 +99,9 @@ def _levels(column: Vector, volume: np.ndarray) -> tuple[list[str], np.ndarray]:
     return [*labels, f"({len(present) - len(common):,} others)"], groups[codes]
 
 
-def _bands(column: Vector, volume: np.ndarray, origin: int) -> tuple[list[str], np.ndarray]:
+def _bands(
+    column: Vector, volume: np.ndarray, origin: int, is_time: bool
+) -> tuple[list[str], np.ndarray]:
     groups = np.full(len(column), -1)
     missing = column.is_missing()
     if missing.all():
@@ -101,13 +116,15 @@ def _bands(column: Vector, volume: np.ndarray, origin: int) -> tuple[list[str], 
     limits = np.append(starts, ends)
     if origin:
         limits = np.array([origin + round(x) if np.isfinite(x) else x for x in limits], object)
-    texts = distinct_texts(limits, len(starts))
+    texts = distinct_texts(limits, len(starts), is_time)
     ranges = zip(texts[: len(starts)], texts[len(starts) :], strict=True)
     return [low if low == high else f"{low} to {high}" for low, high in ranges], groups
 
 
-def distinct_texts(values: np.ndarray, n_distinct: int) -> list[str]:
+def distinct_texts(values: np.ndarray, n_distinct: int, is_time: bool = False) -> list[str]:
     """As short as tells the first `n_distinct` apart."""
+    if is_time and are_times_of_day(values):
+        return list(map(clock_text, values.tolist()))
     for level, unit in enumerate(("D", "s", "ms", "ns")):
         if values.dtype.kind == "M":
             texts = np.datetime_as_string(values, unit).tolist()  # type: ignore[call-overload]

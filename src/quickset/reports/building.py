@@ -99,6 +99,10 @@ def results_of(
         actual_expected=_breakdowns(model, *judged[main], by, plotted),
         grouped_by=list(dict.fromkeys(by)),
         notes=list(dict.fromkeys(notes)),
+        ignored_columns=list(model.roles.ignored),
+        roles={
+            k: v for k, v in vars(model.roles).items() if v and k not in ("response", "ignored")
+        },
         **found,
     )
 

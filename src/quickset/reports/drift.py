@@ -5,7 +5,7 @@ of (new share - old share) * log(new share / old share). Missing values have a b
 share with levels that the model lacks, since it treats those alike.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -20,7 +20,7 @@ from quickset.explain.reasons import scale_of
 from quickset.model.model import Model
 from quickset.model.prediction import tree_sums
 from quickset.model.profile import Profile
-from quickset.reports.breakdown import MISSING, distinct_texts, missing_label
+from quickset.reports.breakdown import MISSING, distinct_texts, missing_label, shows_times
 from quickset.reports.effects import outputs_of
 from quickset.reports.results import Columns, DriftResults, columns_of
 
@@ -56,8 +56,11 @@ class DriftCounter:
         for output, sums in enumerate(tree_sums(self.model, rows, self.n_jobs)):
             self._scores[output] += _decile_counts(sums, self.profile.scores.edges[output])
 
-    def results(self, unseen: Mapping[str, float], against: str = "training") -> DriftResults:
-        """`unseen` has the share of the rows at unseen levels, by column."""
+    def results(
+        self, unseen: Mapping[str, float], absent: Collection[str], against: str = "training"
+    ) -> DriftResults:
+        """`unseen` has the share of the rows at unseen levels, by column. The rows lack the
+        `absent` columns, which the model does not use."""
         model, names = self.model, np.array(self.model.schema.names, object)
         pairs = [self._column_pair(index) for index in range(len(names))]
         psi, verdicts = map(np.array, zip(*map(stability, pairs), strict=True))
@@ -68,7 +71,8 @@ class DriftCounter:
         missing = np.array([pair[:, -1] / pair.sum(axis=1) for pair in pairs])
         missing[:, 0] = self.profile.columns.missing_counts() / self.profile.columns.n_rows
         order = np.lexsort((-psi, -psi * shares))
-        order = order[[not model.schema.columns[index].is_blank for index in order]]
+        is_shown = [not each.is_blank and each.name not in absent for each in model.schema.columns]
+        order = order[np.array(is_shown)[order]]
         table = {
             "column": names, "psi": psi, "verdict": verdicts, "importance": shares,
             "missing_before": missing[:, 0], "missing": (missing[:, 1] - new_levels).clip(0),
@@ -111,7 +115,7 @@ class DriftCounter:
 
     def _column_bins(self, index: int, pair: np.ndarray) -> Columns:
         column, profile = self.model.schema.columns[index], self.profile.columns
-        names = _band_names(column, profile.edges[index])
+        names = _band_names(column, profile.edges[index], shows_times(self.model, column.name))
         if column.levels:
             found = np.unique(
                 _pooled(profile.of_levels(index), profile.n_rows),
@@ -167,13 +171,13 @@ def _pooled(counts: np.ndarray, n_rows: int) -> np.ndarray:
     return np.unique(np.where(is_rare, pools, np.arange(len(counts))), return_inverse=True)[1]
 
 
-def _band_names(column: Column, edges: np.ndarray) -> list[str]:
+def _band_names(column: Column, edges: np.ndarray, is_time: bool = False) -> list[str]:
     edges = edges[edges < np.inf]
     if not len(edges):
         return ["present"]
     if column.kind == "boolean":
         return ["false", "true"]
-    texts = distinct_texts(labels_of(column, edges), len(edges))
+    texts = distinct_texts(labels_of(column, edges), len(edges), is_time)
     return [*(f"up to {text}" for text in texts), f"over {texts[-1]}"]
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.frames.spelling import are_times_of_day
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode, take_rows
 from quickset.data.targets import Targets
@@ -18,7 +19,7 @@ from quickset.explain.dependence import (
 )
 from quickset.explain.reasons import reasons
 from quickset.model.model import Model
-from quickset.reports.breakdown import MISSING, missing_label
+from quickset.reports.breakdown import MISSING, missing_label, shows_times
 from quickset.reports.evaluation import Evaluation, offsets_of
 from quickset.reports.results import Columns, Curve, columns_of, plain
 
@@ -54,19 +55,22 @@ def effects_of(model: Model, evaluation: Evaluation, columns: Sequence[str]) -> 
     ]
     suffix = "" if len(rows) == len(evaluation.targets) else f" (a sample of {len(rows):,})"
     return {
-        "dependence": [_with_rare_named(model, curve) for curve in curves],
+        "dependence": [as_the_columns_read(model, curve) for curve in curves],
         "interactions": pairs_of(pairs, SHOWN_PAIRS),
         "reasons": _reason_rates(model, sample, evaluation.targets.take(rows), weight),
         "effect_rows": evaluation.name + suffix,
     }
 
 
-def _with_rare_named(model: Model, curve: Curve) -> Curve:
-    grids = []
-    for name, grid in zip(curve.columns, curve.grids, strict=True):
+def as_the_columns_read(model: Model, curve: Curve) -> Curve:
+    """With times of day as a kind of their own, and a name for the levels too rare to keep."""
+    grids, kinds = [], []
+    for name, kind, grid in zip(curve.columns, curve.kinds, curve.grids, strict=True):
         label = missing_label(model.schema.columns[model.schema.position(name, "columns")], False)
         grids.append([label if x is None and label != MISSING else x for x in grid])
-    return replace(curve, grids=grids)
+        is_time = shows_times(model, name) and are_times_of_day(np.array(grid, float))
+        kinds.append("time" if is_time else kind)
+    return replace(curve, grids=grids, kinds=kinds)
 
 
 def _reason_rates(model: Model, sample: Matrix, targets: Targets, weight: np.ndarray) -> Columns:

@@ -7,7 +7,7 @@ from quickset.data.frames.values import level_text
 from quickset.data.schema import Schema
 from quickset.explain.attributions import Attributions
 from quickset.explain.dependence import Dependence, Interactions
-from quickset.reports.effects import curve_of, labels_of, outputs_of, pairs_of
+from quickset.reports.effects import as_the_columns_read, curve_of, labels_of, outputs_of, pairs_of
 from quickset.reports.rendering import shap_figures
 from quickset.reports.rendering.figures import dependence_figure, interactions_figure
 from quickset.runtime.errors import ParameterError, listing
@@ -38,8 +38,11 @@ def plot(
         raise ParameterError("row, column and output are for model.attributions.", "result")
     if isinstance(result, Dependence):
         names_of = outputs_of if result.scale == "raw" else labels_of
-        outputs = [] if model is None else names_of(getattr(model, "model_", model))
-        return Figure(dependence_figure(curve_of(result, outputs)))
+        if (bare := getattr(model, "model_", model)) is None:
+            return Figure(dependence_figure(curve_of(result)))
+        return Figure(
+            dependence_figure(as_the_columns_read(bare, curve_of(result, names_of(bare))))
+        )
     if isinstance(result, Interactions):
         return Figure(interactions_figure(pairs_of(result, SHOWN_PAIRS)))
     raise ParameterError(

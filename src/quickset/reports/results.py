@@ -145,6 +145,10 @@ class Results:
     reasons: Columns = field(default_factory=dict)  # column, first, top_four: shares of effect_rows
     drift: DriftResults | None = None  # of new data
     derived: Columns = field(default_factory=dict)  # feature, in words, and its share of the gain
+    # What the "model" and its rows ("training", "validation", "new data") are called, where known.
+    names: dict[str, str] = field(default_factory=dict)
+    ignored_columns: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)  # the column of the weight, offset, ...
 
     @property
     def main(self) -> Scores:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from quickset.data.files.paths import COMPRESSIONS
+from quickset.data.files.paths import COMPRESSIONS, SIGNATURE_BYTES, refuse_other_formats
 from quickset.runtime.errors import DataError
 
 MAX_LINE_BYTES = 1 << 26
@@ -23,17 +23,18 @@ class Lines:
 
     def __init__(self, path: Path, encoding: str | None, usual: str = "utf-8") -> None:
         self._path = path
+        with stored_bytes(path) as stream:
+            refuse_other_formats(start := stream.read(SIGNATURE_BYTES))
         if encoding is None:
-            with self._stored() as stream:
-                encoding = json.detect_encoding(stream.read(4))  # by the byte-order mark
+            encoding = json.detect_encoding(start)  # by the byte-order mark
             is_legacy = not codecs.lookup(usual).name.startswith("utf")
-            if encoding == "utf-8" and is_legacy and not self._shows_utf8():
+            if encoding == "utf-8" and is_legacy and not _shows_utf8(path):
                 encoding = usual
         self.encoding = encoding.removesuffix("-sig")
 
     def blocks(self, size: int) -> Iterator[bytes]:
         """Of about `size` bytes, or one longer line. Each ends with a line end."""
-        with self._stored() as stream:
+        with stored_bytes(self._path) as stream:
             if self.encoding != "utf-8":
                 stream = pa.transcoding_input_stream(stream, self.encoding, "utf-8")
             for block in _whole_lines(stream, size):
@@ -42,16 +43,21 @@ class Lines:
                     block = block.replace(codecs.BOM_UTF8, b"")  # joined files hold several
                 yield block
 
-    def _stored(self) -> Any:
-        compression = COMPRESSIONS.get(self._path.suffix.lower())
-        return pa.input_stream(pa.OSFile(str(self._path)), compression)
 
-    def _shows_utf8(self) -> bool:
-        with self._stored() as stream:
-            for block in _whole_lines(stream, SAMPLE_BYTES):
-                if not block.isascii():
-                    return block.decode(errors="ignore").encode() == block
-        return False
+def stored_bytes(path: Path) -> Any:
+    """A stream of them, unpacked."""
+    return pa.input_stream(pa.OSFile(str(path)), COMPRESSIONS.get(path.suffix.lower()))
+
+
+def first_block_beyond_ascii(path: Path) -> bytes:
+    """Whole lines as they are stored, which show the encoding; or nothing."""
+    with stored_bytes(path) as stream:
+        return next((x for x in _whole_lines(stream, SAMPLE_BYTES) if not x.isascii()), b"")
+
+
+def _shows_utf8(path: Path) -> bool:
+    block = first_block_beyond_ascii(path)
+    return bool(block) and block.decode(errors="ignore").encode() == block
 
 
 def _whole_lines(stream: Any, size: int) -> Iterator[bytes]:

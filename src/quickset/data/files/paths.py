@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+from quickset.runtime.atomic import DEVICE_NAMES
 from quickset.runtime.errors import DataError, suggestion
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
@@ -13,6 +14,35 @@ SPREADSHEETS = (".xlsx", ".xlsm")
 TEXT = (".csv", ".tsv")
 OTHER_TEXT = (".txt", ".data", ".dat", ".part")
 UNSUPPORTED = (".xls", ".ods", ".zip", ".json", ".jsonl", ".feather", ".arrow", ".pkl", ".npy")
+# How other files start. General detectors take a column called BMI for a bitmap, and miss Parquet.
+_SAVE = "Save the table as CSV, xlsx or Parquet."
+_MARKUP = rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*"
+_OTHER_FORMATS = {
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}"
+    rb"|\0\0\0.ftyp(hei|mif|avif)|" + _MARKUP + rb"<svg[\s>]": f"a picture, not a table. {_SAVE}",
+    rb"%PDF-": f"a PDF document, not a table. {_SAVE}",
+    _MARKUP + rb"(?i:<(!doctype html|html|table)[\s>])": f"a web page. {_SAVE}",
+    _MARKUP + rb"<\?xml\s": f"XML. {_SAVE}",
+    rb'[\s\[]*\{\s*"[^"]*"\s*:': f"JSON. {_SAVE}",
+    rb"SQLite format 3\0": f"a SQLite database. {_SAVE}",
+    rb"\xd0\xcf\x11\xe0": f"an old or encrypted Office file. {_SAVE}",
+    rb"PK\x03\x04": "a zip archive. Unpack it or, if it is a workbook, end its name in .xlsx.",
+    rb"PAR1\x15": "Parquet. End its name in .parquet.",
+    rb"\x1f\x8b\x08": "compressed. End its name in .gz.",
+}
+SIGNATURE_BYTES = 1024
+MOST_NAME_BYTES, LONGEST_SUFFIX = 120, 10
+
+
+class NotATableError(DataError):
+    """A file that no read option can make a table of."""
+
+
+def refuse_other_formats(start: bytes) -> None:
+    """Given the first bytes of what should be delimited text."""
+    for signature, what in _OTHER_FORMATS.items():
+        if re.match(signature, start, re.DOTALL):
+            raise NotATableError(f"it is {what}")
 
 
 def format_suffix(path: Path) -> str:
@@ -23,6 +53,15 @@ def format_suffix(path: Path) -> str:
 
 def is_parquet(path: Path) -> bool:
     return any(suffix.lower() in PARQUET for suffix in path.suffixes[-2:])
+
+
+def portable_name(name: str) -> str:
+    """As near a file's name as every system allows, so that messages about a copy still fit."""
+    path = Path(re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name).strip(". ") or "data")
+    ending = "".join(each for each in path.suffixes[-2:] if len(each) <= LONGEST_SUFFIX)
+    ending = ending if path.name.endswith(ending) else ""
+    stem = path.name.removesuffix(ending).encode()[:MOST_NAME_BYTES].decode(errors="ignore")
+    return "_" * bool(DEVICE_NAMES.fullmatch(stem + ending)) + stem + ending
 
 
 def list_files(source: str | os.PathLike[str]) -> list[Path]:
@@ -44,7 +83,7 @@ def list_files(source: str | os.PathLike[str]) -> list[Path]:
         raise DataError(f"{source} has both Parquet and other files. Pick some, as in *.parquet.")
     for file in files:
         if format_suffix(file) in UNSUPPORTED:
-            raise DataError(f"Cannot read {file}: save it as CSV, xlsx or Parquet.")
+            raise NotATableError(f"Cannot read {file}: save it as CSV, xlsx or Parquet.")
     return sorted(files, key=_natural_order)
 
 

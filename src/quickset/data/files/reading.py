@@ -1,7 +1,7 @@
 """A source as Tables, whole or in batches. Arrow is imported only once a file is involved."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from quickset.data.frames.table import Table, as_table
 from quickset.data.layout import Layout
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema import Schema
-from quickset.runtime.errors import ParameterError
+from quickset.runtime.errors import ParameterError, listing
 from quickset.runtime.threads import thread_count
 
 DEFAULT_OPTIONS = ReadOptions()
@@ -29,14 +29,16 @@ def read_table(
     options: ReadOptions = DEFAULT_OPTIONS,
     schema: Schema | None = None,
     *,
+    optional: Collection[str] = (),
     n_jobs: int | None = None,
 ) -> Table:
     """All of a file, a folder, a glob, a list of paths or a frame.
 
-    The columns of `schema` are read as it says. A column of text whose type is in doubt raises
-    its error when it is used, so that one which is dropped does no harm.
+    The columns of `schema` are read as it says, and all but the `optional` must be there. A column
+    of text whose type is in doubt raises its error when it is used, so that one which is dropped
+    does no harm.
     """
-    (table,) = _tables(source, options, schema, lambda n_columns: None, n_jobs)
+    (table,) = _tables(source, options, schema, lambda n_columns: None, n_jobs, optional)
     return table
 
 
@@ -48,6 +50,7 @@ def read_batches(
     batch_rows: int | None = None,
     verbatim: Sequence[str] = (),
     keeps_empty_rows: bool = False,
+    optional: Collection[str] = (),
     n_jobs: int | None = None,
 ) -> Iterator[Table]:
     """`read_table` in batches, by default of two million cells. There is always at least one.
@@ -59,7 +62,21 @@ def read_batches(
         raise ParameterError(f"batch_rows must be 1 or more, not {batch_rows}.", "batch_rows")
 
     size = (lambda n_columns: batch_rows) if batch_rows else rows_per_batch
-    return _tables(source, options, schema, size, n_jobs, verbatim, keeps_empty_rows)
+    return _tables(source, options, schema, size, n_jobs, optional, verbatim, keeps_empty_rows)
+
+
+def file_names(source: Any) -> str | None:
+    """What to call a path or a list of them, without folders. A frame has no name."""
+    sources = source if isinstance(source, list | tuple) and source else [source]
+    if not all(isinstance(each, str | os.PathLike) for each in sources):
+        return None
+    others = f" and {len(sources) - 1:,} more" * (len(sources) > 1)
+    return (Path(sources[0]).name or os.fspath(sources[0])) + others
+
+
+def no_rows_in_words(source: Any, names: Sequence[str], role: str = "The data") -> str:
+    subject = f"{role} in {name}" if (name := file_names(source)) else role
+    return f"{subject} is empty: it has a header ({listing(names)}) but no rows."
 
 
 def rows_per_batch(n_columns: int) -> int:
@@ -85,6 +102,7 @@ def _tables(
     schema: Schema | None,
     size: BatchSize,
     n_jobs: int | None,
+    optional: Collection[str],
     verbatim: Sequence[str] = (),
     keeps_empty_rows: bool = False,
 ) -> Iterator[Table]:
@@ -108,7 +126,7 @@ def _tables(
     from quickset.data.files.text_table import TextTable
 
     files = text_files(paths, options, schema, keeps_empty_rows)
-    text = TextTable(files, options, schema, thread_count(n_jobs), verbatim)
+    text = TextTable(files, options, schema, thread_count(n_jobs), verbatim, optional)
     yield from text.tables(size(len(text.names)))
 
 

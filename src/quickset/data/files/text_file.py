@@ -23,7 +23,7 @@ from quickset.data.files.lines import (
     count_lines,
     first_lines,
 )
-from quickset.data.files.paths import SPREADSHEETS
+from quickset.data.files.paths import SPREADSHEETS, NotATableError
 from quickset.data.files.sample import (
     SEPARATORS,
     commonest_width,
@@ -42,6 +42,10 @@ from quickset.runtime.errors import DataError, warn
 
 BLOCK_BYTES = 1 << 21
 TOTALS = ("total", "totals", "grand total", "sum")
+
+
+class EncodingError(DataError):
+    """The bytes are not text in the encoding that was tried."""
 
 
 class TextFile:
@@ -225,12 +229,13 @@ class TextFile:
         except MemoryError:  # Arrow's is also an ArrowException
             raise
         except UnicodeError:
-            raise DataError(
+            raise EncodingError(
                 f"Cannot read {self.path}: it is not {self._encoding} text. Set encoding (cp1252 "
                 "is usual on Windows), or save it as UTF-8 CSV, xlsx or Parquet."
             ) from None
         except (DataError, pa.ArrowException, csv.Error, OSError) as error:
-            raise DataError(f"Cannot read {self.path}: {error}") from None
+            kind = NotATableError if isinstance(error, NotATableError) else DataError
+            raise kind(f"Cannot read {self.path}: {error}") from None
 
 
 def text_files(

@@ -1,7 +1,7 @@
 """Text files as typed Tables, with the same types however the rows are batched."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -47,13 +47,14 @@ class TextTable:
         schema: Schema | None,
         n_threads: int,
         verbatim: Sequence[str] = (),
+        optional: Collection[str] = (),
     ) -> None:
         self._files, self._options, self._schema = files, options, schema
         self._given, self._n_threads = Spelling.told_by(options), n_threads
         self._orders = [column_order(files[0].names, file.names, file.path) for file in files]
         self._starts: dict[int, str] = {}  # each file's name, by the number of its first row
         self.names = list(files[0].names)
-        self._columns = self._match(schema) if schema else {}
+        self._columns = self._match(schema, optional) if schema else {}
         self._kinds: dict[int, str] = dict(options.types_among(self.names))
         self._told = [self._known(schema.spelling if schema else PLAIN)] * len(self.names)
         for position, column in self._columns.items():
@@ -62,7 +63,7 @@ class TextTable:
         self.evidence = [Evidence() for _ in self.names]
         self._is_complete = False
 
-    def _match(self, schema: Schema) -> dict[int, Column]:
+    def _match(self, schema: Schema, optional: Collection[str]) -> dict[int, Column]:
         """Where the schema's columns are. Those found by position take the schema's names.
 
         One that was blank in training has no type yet, and is left out.
@@ -83,10 +84,9 @@ class TextTable:
                 f"names, so it needs exactly these {len(schema):,}: {listing(schema.names)}."
             )
         else:
-            positions = find_columns(self.names, schema.names)
-        return {
-            i: each for i, each in zip(positions, schema.columns, strict=True) if not each.is_unused
-        }
+            find_columns(self.names, [name for name in schema.names if name not in optional])
+        pairs = zip(positions, schema.columns, strict=True)
+        return {i: each for i, each in pairs if i >= 0 and not each.is_unused}
 
     def _known(self, trained: Spelling) -> Spelling:
         """What training knew and the options add. The decimal mark is weighed with the file's."""

@@ -17,6 +17,7 @@ from quickset.data.read_options import ReadOptions
 
 TRUTHS = {"true": 1, "false": 0}
 GROUP_MARKS = {".": ",", ",": ".", "": ""}  # by decimal mark
+DAY_SECONDS = 86_400
 ORNAMENTS = " '\u2019%$€£¥"
 CLOCK = (
     r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d+))?)?"
@@ -211,6 +212,18 @@ class Spelling:
 
 PLAIN = Spelling()
 OF_TIMES = Spelling(is_clock=True)
+
+
+def clock_text(seconds: float) -> str:
+    """As `Spelling.is_clock` reads it, with no more digits than it needs."""
+    whole, micro = divmod(round(seconds * 10**6), 10**6)
+    text = f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}.{micro:06}"
+    return text.rstrip("0") if micro else text[:-7].removesuffix(":00")
+
+
+def are_times_of_day(seconds: np.ndarray) -> bool:
+    """A column that `is_clock` may also hold durations of any length."""
+    return not ((seconds < 0) | (seconds > DAY_SECONDS)).any()
 
 
 def _amount(text: str, decimal: str) -> int | float | None:

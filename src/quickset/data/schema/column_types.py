@@ -27,6 +27,10 @@ _NOUNS = {"number": "number", "datetime": "date", "boolean": "boolean"}
 class AmbiguityError(DataError):
     """A value with two readings, which more of the file or an option may settle."""
 
+    text: str  # the value
+    option: str
+    choices: list[str]  # of that option
+
 
 @dataclass(frozen=True)
 class Context:
@@ -87,7 +91,8 @@ def decide(
         keeps_na = not fits_all and (evidence.has_blanks or kind is not None)
         return Reading("category", told, keeps_na=keeps_na and "NA" not in told.missing)
     if not fits_all:
-        raise _misfit_error(name, misfits, kind or found, kind is None, told, context)
+        origin = "inferred" if kind is None else "set" if trained is None else "trained"
+        raise _misfit_error(name, misfits, kind or found, origin, told, context)
     if found == "datetime":
         return _date_reading(name, evidence, best, told, context, trained)
     if kind == "boolean" and (form == CLOCK or not _are_bits(fit)):
@@ -166,12 +171,16 @@ def _are_strays(fit: Fit, present: int, misfits: Examples) -> bool:
 
 
 def _misfit_error(
-    name: str, misfits: Examples, kind: str, is_inferred: bool, told: Spelling, context: Context
+    name: str, misfits: Examples, kind: str, origin: str, told: Spelling, context: Context
 ) -> DataError:
+    """`origin` tells whether the kind was "inferred", "set" by the user, or "trained"."""
     text, row = next(iter(misfits.items()))
-    noun = _NOUNS[kind]
+    noun, is_inferred = _NOUNS[kind], origin == "inferred"
+    claim = f"is set to {kind}" if origin == "set" else f"holds {noun}s"
     manner = f" written as {told.date_format}" if kind == "datetime" and told.date_format else ""
     manner = (manner or " spelt like the others") * text[:1].isdigit()
+    if kind == "boolean":
+        manner = " (true, false, 1 or 0)"
     if context.place is None:
         remedies = "Correct it, or make it missing"
         remedies += ", or list the column in categorical_features" * is_inferred
@@ -179,22 +188,31 @@ def _misfit_error(
         remedies = "Correct it, or list it under missing"
         remedies += f", or set types to '{name}=category'" * is_inferred
         remedies += ", or set date_format" * (kind == "datetime")
+    remedies += ", or make the column a category" * (origin == "set")
     return DataError(
-        f"Column {name!r} holds {noun}s, but {context.place(row) if context.place else 'a row'} "
+        f"Column {name!r} {claim}, but {context.place(row) if context.place else 'a row'} "
         f"has {reprlib.repr(text)}, which is not a {noun}{manner}. {remedies}."
     )
 
 
 def _doubt_error(
-    name: str, doubt: tuple[str, int], context: Context, question: str, option: str
+    name: str,
+    doubt: tuple[str, int],
+    context: Context,
+    question: str,
+    option: str,
+    choices: list[str],
 ) -> AmbiguityError:
     text, row = doubt
-    place, remedy = "", f"Convert the column, or use quickset.train and set {option}"
+    setting = f"{option} to {' or '.join(x if '%' in x else repr(x) for x in choices)}"
+    place, remedy = "", f"Convert the column, or use quickset.train and set {setting}"
     if context.place is not None:
-        place, remedy = f" in {context.place(row)}", f"Set {option}"
-    return AmbiguityError(
+        place, remedy = f" in {context.place(row)}", f"Set {setting}"
+    error = AmbiguityError(
         f"Column {name!r} has {text!r}{place}, and nothing shows {question}. {remedy}."
     )
+    error.text, error.option, error.choices = text, option, choices
+    return error
 
 
 def _settle_decimal(
@@ -208,7 +226,9 @@ def _settle_decimal(
     if context.trusts_points and before != COMMA and "," not in evidence.doubts["number"][0]:
         return POINT
     question = "whether that mark starts the decimals or groups thousands"
-    raise _doubt_error(name, evidence.doubts["number"], context, question, "decimal to '.' or ','")
+    raise _doubt_error(
+        name, evidence.doubts["number"], context, question, "decimal", [POINT, COMMA]
+    )
 
 
 def _date_reading(
@@ -246,9 +266,9 @@ def _settle_order(name: str, evidence: Evidence, best: list[str], context: Conte
         re.findall(r"[-/.]", doubt[0])[0],
         "%y" if evidence.fit(best[0]).short_years else "%Y",
     )
-    choices = " or ".join(re.sub("[-/]", mark, each).replace("%Y", year) for each in best)
+    choices = [re.sub("[-/]", mark, each).replace("%Y", year) for each in best]
     question = "the order of day, month and year"
-    raise _doubt_error(name, doubt, context, question, f"date_format to {choices}")
+    raise _doubt_error(name, doubt, context, question, "date_format", choices)
 
 
 def convert(cells: Cells, reading: Reading) -> Vector:

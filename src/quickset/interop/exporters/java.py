@@ -99,6 +99,7 @@ def java_source(model: Model, file_stem: str) -> str:
     texts = [text.encode("utf-16-le", "surrogatepass") for text in strings]
     tables["text_starts"] = starts_of([len(text) // 2 for text in texts])
     tables |= reason_tables(model)
+    tables["is_needed"] = model.needed_features()[: len(model.schema)] | (not model.schema.named)
     sections = [*map(table_bytes, tables.values()), b"".join(texts)]
     check_size(sum(map(len, sections)), "Java")
     packed = b"".join(part for each in sections for part in (len(each).to_bytes(4), each))

@@ -1,7 +1,7 @@
 """A schema as the tables by which the Java and C scorers read raw values.
 
 A row's fields are its columns, then its offset and its exposure. The tables point into one list of
-texts, which begins with the fields' names and the class labels.
+texts, which begins with the fields' names, the classes or targets, and the predictions' names.
 
     columns    (columns, 4): kind, first level, number of levels, codes_unseen.
     origins    (columns, 2): the upper and lower 32 bits, each exact as a float64.
@@ -16,6 +16,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from quickset.data.frames.spelling import Spelling
+from quickset.data.names import distinct_names
 from quickset.data.schema import Column
 from quickset.interop.exporters import rules
 from quickset.model.model import Model
@@ -47,7 +48,7 @@ def schema_tables(model: Model) -> tuple[dict[str, np.ndarray], Texts]:
     columns, offsets, texts = model.schema.columns, rules.offset_columns(model), Texts()
     texts.add(model.schema.names)
     texts.extend([offsets.offset or "", offsets.exposure or "", *model.objective.class_names])
-    texts.extend(model.target_names)
+    texts.extend([*model.target_names, *distinct_names(model.objective.prediction_names)])
     described = [
         (KINDS.index(column.kind), *texts.add(column.levels), column.codes_unseen)
         for column in columns

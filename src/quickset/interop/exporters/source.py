@@ -103,6 +103,7 @@ def render(
         most_text_bytes=MOST_BYTES,
         cancelling=CANCELLING,
         n_classes=len(model.objective.class_names),
+        n_labels=len(model.objective.class_names) + len(model.target_names),
         n_predictions=model.objective.n_predictions,
         offsets=rules.offset_columns(model),
         threshold=rules.decision_threshold(model),

@@ -79,11 +79,11 @@ class Quantiles(_OfLevels):
 
     @property
     def prediction_labels(self) -> list[str]:
-        return [f"quantile {level:g}" for level in self.settings]
+        return [f"quantile_{level:g}" for level in self.settings]
 
     @property
     def prediction_names(self) -> list[str]:
-        names = [f"quantile_{level:g}" for level in self.settings]
+        names = self.prediction_labels
         return names if len(names) > 1 else super().prediction_names
 
     def reduced(

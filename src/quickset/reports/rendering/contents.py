@@ -13,17 +13,32 @@ from quickset.reports.results import Curve, Results, Scores, headline_names
 
 MOST_LISTED_ROWS = 2001
 SHOWN_ROUNDS, SHOWN_COLUMNS = 11, 15  # in the terminal
+SHOWN_IGNORED = 30
+NAMED = {
+    "model": "Model",
+    "training": "Training data",
+    "validation": "Validation data",
+    "new data": "Judged on",
+}
 
 
 def page_outline(results: Results) -> Outline:
-    return Outline(
-        results.title, summary(results), results.notes, sections(results), _tiles(results)
-    )
+    parts = sections(results), _tiles(results), _facts(results)
+    return Outline(results.title, summary(results), results.notes, *parts)
 
 
 def terminal_outline(results: Results) -> Outline:
     tables = Section("", "", None, list(_terminal_grids(results)))
-    return Outline(results.title, summary(results), results.notes, [tables])
+    return Outline(results.title, summary(results), results.notes, [tables], (), _facts(results))
+
+
+def _facts(results: Results) -> list[tuple[str, str]]:
+    facts = [(label, results.names[key]) for key, label in NAMED.items() if key in results.names]
+    facts += [(role.capitalize(), column) for role, column in results.roles.items()]
+    if ignored := results.ignored_columns:
+        rest = f" and {len(ignored) - SHOWN_IGNORED:,} more" * (len(ignored) > SHOWN_IGNORED)
+        facts.append(("Ignored", ", ".join(ignored[:SHOWN_IGNORED]) + rest))
+    return facts
 
 
 def summary(results: Results) -> str:

@@ -1,6 +1,7 @@
 """Plotly figures as plain dictionaries, so that drawing a page needs no import of Plotly."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from html import escape
 from typing import Any
 
@@ -15,6 +16,7 @@ MUTED, FAINT, INK = "#8b95a1", "rgba(139,149,161,0.18)", "#737e8c"
 HEAT = [[0, "#edf7f6"], [0.5, "#4fb3b0"], [1, "#0a4547"]]
 MOST_POINTS = 1500
 MOST_TICKS = 24
+MIDNIGHT = datetime(2000, 1, 1)  # of any day, as Plotly has no axis for times alone
 SHARE = {"tickformat": ".0%", "hoverformat": ".1%"}
 SHARE_OF_ROWS = {"overlaying": "y", "visible": False}
 CROWDED = {"tickfont": {"size": 10}, "autotickangles": [0, -50, -90], "ticklabeloverflow": "allow"}
@@ -190,6 +192,9 @@ def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], boo
     grid, kind, name = curve.grids[which], curve.kinds[which], curve.columns[which]
     if kind in ("category", "boolean") or None in grid:
         return list(range(len(grid))), named_axis(name, grid), False
+    if kind == "time":
+        moments = [(MIDNIGHT + timedelta(seconds=each)).isoformat() for each in grid]
+        return moments, axis(name, tickformat="%H:%M", hoverformat="%H:%M:%S"), True
     return grid, axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
 
 

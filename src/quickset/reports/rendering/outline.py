@@ -46,3 +46,4 @@ class Outline:
     notes: list[str]
     sections: list[Section]
     tiles: Sequence[Tile] = ()
+    facts: Sequence[tuple[str, str]] = ()  # what it is about, each with its label

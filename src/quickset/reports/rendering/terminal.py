@@ -29,6 +29,8 @@ def renderables(outline: Outline, width: int) -> Iterator[Any]:
 
     yield Text(visible(outline.title), "bold")
     yield Text(outline.summary.replace(" · ", "; "), "dim")
+    for label, text in outline.facts:
+        yield Text.assemble((f"{label}: ", "dim"), visible(text))
     blocks = (block for section in outline.sections for block in section.blocks)
     for grid in (block for block in blocks if isinstance(block, Grid) and block.rows):
         yield Text()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from quickset.data.names import distinct_names
 from quickset.model.model import Model
 from quickset.objectives.metrics.confidence import LEVEL
 from quickset.reports.comparison import Comparison, common_metric, comparison_of
@@ -12,7 +13,6 @@ from quickset.runtime.errors import ParameterError, listing
 from quickset.workflow.references import Source, open_model, source_of
 from quickset.workflow.review.evaluating import evaluation_on
 from quickset.workflow.scoring.api import Scoring
-from quickset.workflow.scoring.prediction_columns import distinct_names
 
 
 def compare(

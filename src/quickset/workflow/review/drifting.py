@@ -8,6 +8,8 @@ import numpy as np
 from quickset.data.binning.bins import SAMPLE_ROWS, count_columns
 from quickset.data.binning.deciles import score_counts
 from quickset.data.files import read_batches
+from quickset.data.files.reading import no_rows_in_words
+from quickset.data.frames.table import Table
 from quickset.data.frames.vector import CellError
 from quickset.data.matrix import Matrix
 from quickset.data.schema.encoding import encode
@@ -36,22 +38,21 @@ def drift(model: Any, data: Any, reference: Any = None, *, n_jobs: int | None = 
 
 
 def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int | None) -> Drift:
-    profile = model.profile
+    profile, reader, before = model.profile, _reader(model, n_jobs), _reader(model, n_jobs)
     if reference is not None:
-        profile = _profile_of(
-            model, _batches(_reader(model, n_jobs), reference, "reference"), n_jobs
-        )
+        profile = _profile_of(model, _batches(before, reference, "reference"), n_jobs)
     if profile is None:
         raise ParameterError(
             "The model has no record of its training rows: it was imported, built, interrupted or "
             "saved by Quickset 0.1.0. Give reference rows to compare with.",
             "reference",
         )
-    counter, reader = DriftCounter(model, profile, n_jobs), _reader(model, n_jobs)
+    counter = DriftCounter(model, profile, n_jobs)
     for rows in _batches(reader, source, "new"):
         counter.add(rows)
     unseen = {name: count / counter.n_rows for name, count in reader.unseen.items()}
-    return Drift(**fields_of(counter.results(unseen, "reference" if reference else "training")))
+    against = "reference" if reference else "training"
+    return Drift(**fields_of(counter.results(unseen, {*reader.absent, *before.absent}, against)))
 
 
 def _reader(model: Model, n_jobs: int | None) -> Scoring:
@@ -60,21 +61,23 @@ def _reader(model: Model, n_jobs: int | None) -> Scoring:
 
 
 def _batches(reader: Scoring, source: Source, name: str) -> Iterator[Matrix]:
-    schema = reader.model.schema
+    schema, n_jobs = reader.model.schema, reader.n_jobs
+    if hasattr(source.data, "tocsr"):
+        tables: Iterable[Any] = [source.data]
+    else:
+        optional = reader.optional
+        tables = read_batches(source.data, source.options, schema, optional=optional, n_jobs=n_jobs)
     try:
-        if hasattr(source.data, "tocsr"):
-            batches: Iterable[Matrix] = [encode(schema, source.data)]
-        else:
-            tables = read_batches(source.data, source.options, schema, n_jobs=reader.n_jobs)
-            batches = (reader.inputs(table)[0] for table in tables)
-        for rows in batches:
+        for table in tables:
+            rows = reader.inputs(table)[0] if isinstance(table, Table) else encode(schema, table)
+            if not len(rows):
+                names = getattr(table, "names", schema.names)
+                raise DataError(no_rows_in_words(source.data, names, f"The {name} data"))
             yield rows
             reader.n_rows += len(rows)
     except CellError as error:
         error.row += reader.n_rows
         raise
-    if not reader.n_rows:
-        raise DataError(f"The {name} data has no rows.")
 
 
 def _profile_of(model: Model, batches: Iterable[Matrix], n_jobs: int | None) -> Profile:

@@ -8,6 +8,7 @@ import numpy as np
 
 from quickset.data.binning.bins import spread_rows
 from quickset.data.files import read_table
+from quickset.data.files.reading import no_rows_in_words
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
@@ -68,7 +69,7 @@ def report_on(
     counter, n_rows = DriftCounter(model, model.profile, scoring.n_jobs), len(rows.targets)
     counter.add(encode(model.schema, take_rows(rows.table, spread_rows(n_rows, DRIFT_ROWS))))
     unseen = {name: count / n_rows for name, count in scoring.unseen.items()}
-    return replace(report, drift=counter.results(unseen))
+    return replace(report, drift=counter.results(unseen, scoring.absent))
 
 
 def evaluation_on(
@@ -86,7 +87,11 @@ def evaluation_on(
     response = list(model.target_names) or None if response is None else response
     if response is None:
         raise ParameterError("The model does not know its response; name it.", "response")
-    table = read_table(source.data, source.options, model.schema, n_jobs=scoring.n_jobs)
+    table = read_table(
+        source.data, source.options, model.schema, optional=scoring.optional, n_jobs=scoring.n_jobs
+    )
+    if not len(table):
+        raise DataError(no_rows_in_words(source.data, table.names))
     others, notes = columns_named(table.names, by, "report_by"), []
 
     def column(wanted: str | int, option: str) -> tuple[Any, str]:
@@ -141,9 +146,8 @@ def evaluation_on(
         k: np.broadcast_to(v, len(table)) for k, v in extras.items() if v is not None
     }
     targets = Targets(target, weight, group=group, **fields, **by_row)
-    return Evaluation(
-        NEW_DATA, targets, table=table if by and model.schema.named else features
-    ), notes
+    shown = scoring.completed(table) if by and model.schema.named else features
+    return Evaluation(NEW_DATA, targets, table=shown), notes
 
 
 def _task_columns(model: Model, table: Table, given: Mapping[str, str | None]) -> dict[str, str]:

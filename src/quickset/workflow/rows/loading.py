@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from quickset.data.files.reading import no_rows_in_words
 from quickset.data.frames.spelling import Spelling
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
@@ -145,7 +146,7 @@ def _read(
         table = place.table(source, schema, is_training)
     if not table.n_rows:
         which = "training" if is_training else VALIDATION
-        raise DataError(f"The {which} data is empty: it has no rows.")
+        raise DataError(no_rows_in_words(source.data, table.header.names, f"The {which} data"))
     return table
 
 

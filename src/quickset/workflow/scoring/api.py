@@ -4,15 +4,18 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from quickset.data.files import Written, read_batches, write_batches
+from quickset.data.files.reading import no_rows_in_words
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import CellError, row_in_words
 from quickset.data.matrix import Matrix
-from quickset.data.names import match_columns, positional_names
+from quickset.data.names import distinct_names, find_columns, match_columns, positional_names
 from quickset.data.schema.conversion import Unseen
 from quickset.data.schema.encoding import encode
 from quickset.data.schema.findings import unseen_in_words
@@ -21,12 +24,12 @@ from quickset.data.targets import numbers_of
 from quickset.model.intervals import prediction_interval
 from quickset.model.model import Model
 from quickset.model.prediction import predictions, raw_scores
-from quickset.runtime.errors import DataError, ParameterError
+from quickset.runtime.errors import DataError, ParameterError, warn
 from quickset.workflow.references import (
     Source,
     columns_named,
 )
-from quickset.workflow.scoring.prediction_columns import distinct_names, prediction_columns
+from quickset.workflow.scoring.prediction_columns import prediction_columns
 
 MOST_UNSEEN_LEVELS = 10_000  # of a column, carried from one batch to the next
 
@@ -52,6 +55,7 @@ class Scoring:
     n_rows: int = field(default=0, init=False)
     unseen: Counter[str] = field(default_factory=Counter, init=False)  # rows, by column
     unseen_levels: Unseen = field(default_factory=dict, init=False)  # the commonest of them
+    absent: list[str] = field(default_factory=list, init=False)  # of the optional columns
 
     def __post_init__(self) -> None:
         self.model.iteration_count(self.n_iterations)
@@ -59,6 +63,14 @@ class Scoring:
             raise ParameterError("towards needs a number of reasons to give.", "towards")
         if self.interval is not None:
             prediction_interval(self.model, np.zeros((1, self.model.n_outputs)), self.interval)
+
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The columns that no tree depends on, which rows with names need not have."""
+        schema = self.model.schema
+        if not schema.named:
+            return frozenset()
+        return frozenset(compress(schema.names, ~self.model.needed_features()))
 
     def write(self, source: Source, path: str | os.PathLike[str]) -> Written:
         """Only one batch is in memory at a time, and `path` appears only when it is complete."""
@@ -71,10 +83,14 @@ class Scoring:
             self.model.schema,
             verbatim=self.keep,
             keeps_empty_rows=True,
+            optional=self.optional,
             n_jobs=self.n_jobs,
         )
         try:
-            yield from map(self.columns, tables)
+            for table in tables:
+                if not len(table):  # which has its scores too, so a scheduled job goes on
+                    warn(no_rows_in_words(source.data, table.names))
+                yield self.columns(table)
         except CellError as error:
             error.row += self.n_rows
             raise
@@ -105,12 +121,26 @@ class Scoring:
             extras[role] = None if given is None else self._per_row(table, given, role, others)
         if -1 not in match_columns(table.names, schema.names):
             table = table.select(schema.names)
+        elif (completed := self.completed(table)) is not table:
+            table = completed.select(schema.names)
         elif not schema.named and len(table.names) > len(schema):
             table = table.drop(name for name in others if name in table)
         found: Unseen = {}
         features = encode(schema, table, found)
         self._count(found)
         return features, extras
+
+    def completed(self, table: Table) -> Table:
+        """With missing values for the optional columns that it lacks."""
+        names = self.model.schema.names
+        if not table.named or -1 not in (places := match_columns(table.names, names)):
+            return table
+        if not self.optional:
+            return table
+        find_columns(table.names, [name for name in names if name not in self.optional])
+        self.absent = [name for name, place in zip(names, places, strict=True) if place < 0]
+        blanks = [np.full(len(table), np.nan)] * len(self.absent)
+        return Table([*table.names, *self.absent], [*table.natives, *blanks], len(table))
 
     def _count(self, found: Unseen) -> None:
         columns = self.model.schema.columns if self.strict and found else ()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from quickset.data.files.paths import (
     format_suffix,
     is_parquet,
     list_files,
+    portable_name,
 )
+from quickset.data.files.reading import no_rows_in_words
 from quickset.data.frames.table import Table
 from quickset.data.read_options import ReadOptions
 from quickset.data.schema.frame_text import typed
@@ -23,15 +26,17 @@ from quickset.workflow.options import changed_options
 
 
 def store_data(source: Any, options: ReadOptions, folder: Path) -> dict[str, Any]:
-    """Text files are copied as they are, so that a model or other options can read them anew."""
+    """Text files are copied as they are, so that a model or other options can read them anew.
+
+    A copy keeps its file's name, by which the user knows it in any later message.
+    """
     files = list_files(source) if isinstance(source, str | os.PathLike) else []
     if len(files) == 1 and not Path(source).is_dir():
-        shutil.copyfile(files[0], path := folder / _copy_name(files[0]))
+        shutil.copyfile(files[0], path := folder / portable_name(files[0].name))
     elif files and not any(map(is_parquet, files)):
         (path := folder / "data").mkdir()
         for number, file in enumerate(files, 1):
-            suffix = None if format_suffix(file) in SPREADSHEETS else ".txt"  # a folder mixes these
-            shutil.copyfile(file, path / f"{number}-{_copy_name(file, suffix)}")
+            shutil.copyfile(file, path / f"{number}-{_name_in_folder(file)}")
     else:
         write_batches(path := folder / "data.parquet", read_batches(source))
     return described(path, options) | {"digest": _digest(path)}
@@ -46,28 +51,32 @@ def _digest(path: Path) -> str:
     return whole.hexdigest()
 
 
-def _copy_name(file: Path, suffix: str | None = None) -> str:
-    suffix = suffix or format_suffix(file)
-    suffix = suffix if suffix[1:].isalnum() and suffix.isascii() else ".txt"
-    compression = file.suffix.lower() if file.suffix.lower() in COMPRESSIONS else ""
-    return "data.parquet" if is_parquet(file) else f"data{suffix}{compression}"
+def _name_in_folder(file: Path) -> str:
+    """With an ending under which sheets and text are read together."""
+    name = portable_name(file.name)
+    if format_suffix(file) in SPREADSHEETS:
+        return name
+    compression = file.suffix if file.suffix.lower() in COMPRESSIONS else ""
+    return f"{Path(name.removesuffix(compression)).stem}.txt{compression}"
 
 
 def described(path: Path, options: ReadOptions) -> dict[str, Any]:
+    size = sum(file.stat().st_size for file in list_files(path))
+    stored = {"file": path.name, "bytes": size, "read_options": changed_options(options)}
+    return stored | described_rows(path, read_batches(path, options))
+
+
+def described_rows(path: Path, tables: Iterable[Table]) -> dict[str, Any]:
     """Each column's kind and missing count, or the `problem` that keeps it from being used."""
     found: dict[str, _Found] = {}
     n_rows = 0
-    for table in read_batches(path, options):
+    for table in tables:
         n_rows += len(table)
         for position, name in enumerate(table.names):
             found.setdefault(name, _Found(name)).add(table, position)
-    return {
-        "file": path.name,
-        "bytes": sum(file.stat().st_size for file in list_files(path)),
-        "read_options": changed_options(options),
-        "n_rows": n_rows,
-        "columns": list(map(asdict, found.values())),
-    }
+    if not n_rows:
+        raise DataError(no_rows_in_words(path, list(found)))
+    return {"n_rows": n_rows, "columns": list(map(asdict, found.values()))}
 
 
 @dataclass
