@@ -108,7 +108,7 @@ def errors_calling(folder: Path, shown: str) -> Iterator[None]:
         yield
     except (DataError, ParameterError) as error:
         message = str(error)
-        for copy in folder.glob("data*"):
+        for copy in folder.glob("*"):
             message = message.replace(str(copy), shown)
         error.args = (message,)
         raise
