@@ -14,10 +14,12 @@ from starlette.responses import FileResponse, Response
 from quickset import __version__
 from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
-from quickset.web import data_pages, model_pages, pages
+from quickset.web import pages
 from quickset.web.api import data, jobs, models
+from quickset.web.data import pages as data_pages
 from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs.job_folders import Jobs
+from quickset.web.models import pages as model_pages
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
 from quickset.web.warning_notes import without_folders

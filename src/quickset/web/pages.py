@@ -8,9 +8,9 @@ from starlette.responses import RedirectResponse, Response
 from quickset.reports.rendering.figures import history_figure
 from quickset.reports.results import History
 from quickset.web.api.jobs import LISTED_JOBS
-from quickset.web.downloads import curl_line
 from quickset.web.forms import model_form, values_from
 from quickset.web.jobs.job_folders import JobView
+from quickset.web.models.downloads import curl_line
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.options import GRID_ONLY, SCORED_ROLES, TASK_ROLES

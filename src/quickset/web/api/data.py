@@ -7,9 +7,9 @@ from fastapi import APIRouter, Form, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, Json
 
 from quickset.runtime.errors import ParameterError, suggestion
+from quickset.web.data.uploads import name_of, received
 from quickset.web.site import Site, TheSite
 from quickset.web.submission import listed
-from quickset.web.uploads import name_of, received
 from quickset.workflow.command_lines import arguments_from, filled_in
 from quickset.workflow.options import READ_OPTIONS
 from quickset.workflow.workspace.entry import Entry

@@ -18,11 +18,11 @@ from quickset.reports.results import plain
 from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
 from quickset.web.api.data import OPTIONS_HELP, HowToRead, read_options
-from quickset.web.downloads import Format, content, file_name, fold_files
+from quickset.web.data.uploads import name_of, received
 from quickset.web.forms import SCORING
+from quickset.web.models.downloads import Format, content, file_name, fold_files
 from quickset.web.site import TheSite
 from quickset.web.submission import listed
-from quickset.web.uploads import name_of, received
 from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.references import Source
 from quickset.workflow.scoring.api import Scoring

@@ -8,8 +8,8 @@ from starlette.responses import Response
 
 from quickset.model.model import Model
 from quickset.reports.rendering.contents import page_outline
-from quickset.web.downloads import content, curl_line, file_name, fold_files, shell_lines
 from quickset.web.forms import reading_form, scoring_form
+from quickset.web.models.downloads import content, curl_line, file_name, fold_files, shell_lines
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.workspace.entry import Entry
@@ -35,7 +35,9 @@ def _page(site: Site, template: str, entry: Entry, **values: Any) -> Response:
 @router.get("")
 def models(site: TheSite) -> Response:
     workspace = site.workspace
-    return page("models.html", models=workspace.entries("models"), grids=workspace.entries("grids"))
+    return page(
+        "models/models.html", models=workspace.entries("models"), grids=workspace.entries("grids")
+    )
 
 
 @router.get("/{name}")
@@ -47,7 +49,7 @@ def report(site: TheSite, name: str) -> Response:
         contents = site.remembered(
             entry, "page", lambda: parts.contents(page_outline(site.report(entry)))
         )
-    return _page(site, "model.html", entry, contents=contents)
+    return _page(site, "models/model.html", entry, contents=contents)
 
 
 @router.get("/{name}/java")
@@ -63,7 +65,7 @@ def java_model(site: TheSite, name: str, request: Request) -> Response:
     source = site.remembered(entry, "java", small_source)
     lines = shell_lines(site, entry, request.url)
     files = {"file_name": file_name, "fold_files": fold_files(entry)}
-    return _page(site, "java.html", entry, source=source, lines=lines, **files)
+    return _page(site, "models/java.html", entry, source=source, lines=lines, **files)
 
 
 @router.get("/{name}/score")
@@ -82,7 +84,7 @@ def score_form(site: TheSite, name: str, request: Request) -> Response:
         ]
         lines.append(curl_line(site, request.url, f"{path}/predict", *body))
     form = {"fields": scoring_form(model), "reading": reading_form({}), "limit": site.max_upload}
-    return _page(site, "score.html", entry, lines=lines, **form)
+    return _page(site, "models/score.html", entry, lines=lines, **form)
 
 
 def _example(model: Model) -> dict[str, Any]:

@@ -17,7 +17,9 @@ COLUMNS_PER_PAGE = 50
 @router.get("/data")
 def data_sets(site: TheSite) -> Response:
     entries = site.workspace.entries("data")
-    return page("data_sets.html", entries=entries, reading=reading_form({}), limit=site.max_upload)
+    return page(
+        "data/data_sets.html", entries=entries, reading=reading_form({}), limit=site.max_upload
+    )
 
 
 @router.get("/data/{name}")
@@ -29,7 +31,7 @@ def data_set(
     columns = zip(entry.details["columns"], preview["columns"], strict=True)
     found = [pair for pair in columns if find.casefold() in pair[0]["name"].casefold()]
     return page(
-        "data_set.html",
+        "data/data_set.html",
         entry=entry,
         columns=found[start : start + COLUMNS_PER_PAGE],
         paging={"find": find, "start": start, "size": COLUMNS_PER_PAGE, "total": len(found)},
