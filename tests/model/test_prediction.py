@@ -16,6 +16,7 @@ from quickset.data.matrix import Matrix
 from quickset.data.schema import Schema
 from quickset.model.predict.blocks import BlockScorer
 from quickset.model.predict.layout import MOST_EXITS
+from quickset.model.predict.masks import FEW_ROWS, NARROW_WIDTH, WIDTH
 from quickset.model.predict.program import program_of
 from quickset.model.predict.slots import slots_of
 from quickset.model.predict.tails import MOST_LEAVES
@@ -56,7 +57,8 @@ def block_scores(model, matrix, probed_share=0.0):
     is_probed[slots.first_category :] = False
     program = program_of(model.forest, slots, is_probed)
     scores = np.empty((len(matrix), model.n_outputs))
-    BlockScorer(program, model.bias).score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
+    scorer = BlockScorer(program, model.bias, NARROW_WIDTH if len(matrix) <= FEW_ROWS else WIDTH)
+    scorer.score(matrix, True, model.forest.n_trees, True, scores, 2, 1)
     return scores
 
 

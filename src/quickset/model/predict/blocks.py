@@ -11,7 +11,7 @@ from quickset.model.predict.conditions import mark_probed
 from quickset.model.predict.descent import Descent, descent_for
 from quickset.model.predict.layout import PAGE_LEVELS
 from quickset.model.predict.leaf_sums import add_numbers, add_vectors
-from quickset.model.predict.masks import BLOCK_ROWS, FEW_ROWS, NARROW_WIDTH, WIDTH, Block
+from quickset.model.predict.masks import BLOCK_ROWS, Block
 from quickset.model.predict.program import OUTPUT_LANES, Program
 from quickset.model.predict.request import (
     ScoreRequest,
@@ -59,7 +59,6 @@ class BlockPlan(Struct):
     derived_at: int
     layout_at: int
     descent: Descent
-    narrow_descent: Descent  # for up to FEW_ROWS
     bin_rows: Callable[[Searches, Int64s, int, int, Bytes, int], None]
     add_trees: Callable[[Program, Descent, int, Block, Float64s], None]
     bin_levels: Callable[[Program, ScoreRequest, int, int, Bytes, Int64s, Float64s], None] | None
@@ -74,7 +73,8 @@ class SparseRows(Struct):
 
 
 class BlockScorer:
-    def __init__(self, program: Program, bias: np.ndarray) -> None:
+    def __init__(self, program: Program, bias: np.ndarray, mask_width: int) -> None:
+        """A call may have more rows than a mask has bits only if that is of the full WIDTH."""
         slots, has_vectors = program.slots, program.leaf_width > 1
         program.mark_probed = mark_probed if len(program.probe_gate) else None
         n_derived = slots.first_category - slots.first_derived
@@ -86,15 +86,14 @@ class BlockScorer:
             row_step=width if has_vectors else 1,
             output_step=1 if has_vectors else BLOCK_ROWS,
             bytes_at=BLOCK_ROWS * width,
-            descent=descent_for(program, WIDTH),
-            narrow_descent=descent_for(program, NARROW_WIDTH),
+            descent=descent_for(program, mask_width),
             bin_rows=bin_rows,
             add_trees=(add_vectors if has_vectors else add_numbers),
             bin_levels=_bin_levels if n_derived or len(program.page_slot) else None,
         )
         n_columns = max(program.n_byte_columns, 2)  # which a tail reads where it tests nothing
         plan.masks_at = plan.bytes_at + n_columns * BLOCK_ROWS // 8
-        plan.derived_at = plan.masks_at + program.n_masks * WIDTH // 8
+        plan.derived_at = plan.masks_at + program.n_masks * mask_width // 8
         plan.layout_at = plan.derived_at + n_derived * BLOCK_ROWS
         self.scratch_words = plan.layout_at + 3 * len(slots.feature) + CACHE_LINE // 8
         self._run = score_blocks.raw
@@ -191,9 +190,8 @@ def score_blocks(
         for output in range(n_outputs):
             _copy(sums[output * plan.output_step :], plan.row_step, start[output:], step, count)
         block.first_row, block.count = first, count
-        descent = plan.descent if count > FEW_ROWS else plan.narrow_descent
-        descent.mark_cuts(program, block)
-        plan.add_trees(program, descent, request.end_tree, block, sums)
+        plan.descent.mark_cuts(program, block)
+        plan.add_trees(program, plan.descent, request.end_tree, block, sums)
         for output in range(n_outputs):
             _copy(
                 scores[output:], n_outputs, sums[output * plan.output_step :], plan.row_step, count

@@ -4,6 +4,7 @@ A few rows walk each tree from root to leaf (`walk`). Many go through the trees 
 (`blocks`). Both add the same leaves in the same order, so the choice never changes a result.
 """
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,9 +20,9 @@ from quickset.model.derived.formulas import Deriver
 from quickset.model.model import Model
 from quickset.model.predict.blocks import BlockScorer
 from quickset.model.predict.layout import MOST_EXITS, PAGE_LEVELS, crown_sizes
-from quickset.model.predict.masks import BLOCK_ROWS
+from quickset.model.predict.masks import BLOCK_ROWS, FEW_ROWS, NARROW_WIDTH, WIDTH
 from quickset.model.predict.one_call import MOST_SCORES, OneCall, one_call
-from quickset.model.predict.program import program_of, rarely_tested
+from quickset.model.predict.program import Program, program_of, rarely_tested
 from quickset.model.predict.request import ScoreRequest, extra_layout, packed_request
 from quickset.model.predict.slots import Slots, slots_of
 from quickset.model.predict.tails import MOST_LEAVES, MOST_TAIL_COLUMNS
@@ -111,6 +112,7 @@ class Scorer:
         self._objective, self._n_columns = model.objective, len(model.schema)
         self._most_rows_in_one_call = _most_rows_in_one_call(model, self.slots)
         self._one_calls: dict[int, OneCall] = {}
+        self._blocks: dict[tuple[bool, int], BlockScorer] = {}
         self._derived, self._reads_text = model.derived, bool(self.slots.reads_text)
 
     @cached_property
@@ -118,16 +120,15 @@ class Scorer:
         return Walker(self._forest, self.slots, self._bias)
 
     @cached_property
-    def blocks(self) -> BlockScorer:
-        return BlockScorer(program_of(self._forest, self.slots, self._is_probed), self._bias)
+    def _program(self) -> Program:
+        return program_of(self._forest, self.slots, self._is_probed)
 
     @cached_property
-    def _sparse_blocks(self) -> BlockScorer:
+    def _sparse_program(self) -> Program:
         """Sparse rows cannot be probed."""
         if not self._is_probed.any():
-            return self.blocks
-        none = np.zeros_like(self._is_probed)
-        return BlockScorer(program_of(self._forest, self.slots, none), self._bias)
+            return self._program
+        return program_of(self._forest, self.slots, np.zeros_like(self._is_probed))
 
     @cached_property
     def _deriver(self) -> Deriver:
@@ -175,9 +176,13 @@ class Scorer:
         )
 
     def _method(self, n_rows: int, is_sparse: bool = False) -> Walker | BlockScorer:
-        if is_sparse:
-            return self._sparse_blocks if self.times.most_walked_rows < np.inf else self.walker
-        return self.blocks if n_rows > self.times.most_walked_rows else self.walker
+        if (sys.maxsize if is_sparse else n_rows) <= self.times.most_walked_rows:
+            return self.walker
+        key = is_sparse, NARROW_WIDTH if n_rows <= FEW_ROWS else WIDTH
+        if key not in self._blocks:
+            program = self._sparse_program if is_sparse else self._program
+            self._blocks.setdefault(key, BlockScorer(program, self._bias, key[1]))
+        return self._blocks[key]
 
     def scores(
         self,

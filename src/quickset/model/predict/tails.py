@@ -156,6 +156,24 @@ def _probed(tails: Tails, node: int, block: Block, row: int, missing_right: int)
 
 @cache
 def _follower(has_members: bool, has_probes: bool) -> Kernel:
+    @inline
+    def step(
+        tails: Tails,
+        first: int,
+        nodes: UInt16s,
+        block: Block,
+        columns: Bytes,
+        row: int,
+        leaves: UInt16s,
+    ) -> None:
+        node = leaves[row]
+        side = _passes_cut(nodes, node, columns[row:])
+        if has_members:
+            side |= _is_listed(tails, first + node, columns[row:])
+        if has_probes and tails.probe_slot[first + node] >= 0:
+            side = _probed(tails, first + node, block, row, nodes[NODE_WORDS * node + CUT] >> 8)
+        leaves[row] = nodes[NODE_WORDS * node + LEFT + side]
+
     @kernel
     def follow(tails: Tails, tree: int, block: Block, exits: Bytes, leaves: UInt16s) -> None:
         columns, count, n_leaves = block.columns, block.count, tails.n_leaves[tree]
@@ -168,22 +186,13 @@ def _follower(has_members: bool, has_probes: bool) -> Kernel:
             optimization_barrier()
             leaves[row] = entries[exits[row]]
 
-        def step(row: int) -> None:
-            node = leaves[row]
-            side = _passes_cut(nodes, node, columns[row:])
-            if has_members:
-                side |= _is_listed(tails, first + node, columns[row:])
-            if has_probes and tails.probe_slot[first + node] >= 0:
-                side = _probed(tails, first + node, block, row, nodes[NODE_WORDS * node + CUT] >> 8)
-            leaves[row] = nodes[NODE_WORDS * node + LEFT + side]
-
         for _ in range(tails.busy_levels[tree]):
             for row in range(0, count & -2, 2):
                 optimization_barrier()
-                step(row)
-                step(row + 1)
+                step(tails, first, nodes, block, columns, row, leaves)
+                step(tails, first, nodes, block, columns, row + 1, leaves)
             if count & 1:
-                step(count - 1)
+                step(tails, first, nodes, block, columns, count - 1, leaves)
         if not tails.has_more_levels[tree]:
             return
         rows, kept = stack_array(BLOCK_ROWS, np.uint16), 0
@@ -196,7 +205,7 @@ def _follower(has_members: bool, has_probes: bool) -> Kernel:
             for index in range(count):
                 optimization_barrier()
                 rows[kept] = walking = rows[index]
-                step(walking)
+                step(tails, first, nodes, block, columns, walking, leaves)
                 kept += leaves[walking] >= n_leaves
 
     return follow
