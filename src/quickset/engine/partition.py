@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from quickset.engine.rows import BLOCK_ROWS, BlockedRows, Blocks, fetch_ahead, part_of
+from quickset.engine.rows import BLOCK_ROWS, BlockedRows, Blocks, claim_ahead, fetch_ahead, part_of
 from quickset.engine.table import Features, KernelTable
 from quickset.engine.tree import NodeRows, Split, Tree, make_node_rows, range_index, rows_of
 from quickset.runtime.jit.intrinsics import (
@@ -115,7 +115,7 @@ def _split_by_vectors(
         marks[word] = lane_bits(_goes_right(load(codes, word << 6, 64), rule, table))
     short_marks = view(marks, np.uint16)
     for start in range(0, count, 32):
-        fetch_ahead(rows, start)
+        claim_ahead(rows, start)
         group, first = load(rows, start, 32), np.int64(rows[start]) >> 4
         if is_dense and np.int64(rows[start + 31]) - (first << 4) < WINDOW:
             low, high = load(short_marks, first, 32), load(short_marks, first + 32, 32)
@@ -136,6 +136,7 @@ def _split_by_shuffles(
     """The same where no instruction compacts a vector: a table says how to shuffle eight rows."""
     count, n_right, held = len(rows) & -32, 0, stack_array(32, np.uint8)
     for start in range(0, count, 32):
+        claim_ahead(rows, start)
         first = np.int64(rows[start])
         is_unbroken = rows[start + 31] - first == 31
         found = load(codes, first, 32) if is_unbroken else gather(codes, rows, start, 32)

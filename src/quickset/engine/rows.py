@@ -14,7 +14,7 @@ from quickset.engine.backend import TRAIN, TrainingRows, TreeParams
 from quickset.engine.sums import Reducer, make_reducer
 from quickset.objectives.objective import Objective
 from quickset.objectives.pointwise import LossRows
-from quickset.runtime.jit.intrinsics import prefetch, view
+from quickset.runtime.jit.intrinsics import prefetch, prefetch_to_write, view
 from quickset.runtime.jit.kernels import inline
 from quickset.runtime.jit.memory import Bytes, Struct, aligned_zeros, owning
 from quickset.runtime.lazy import lazy
@@ -116,6 +116,12 @@ class BlockedRows:
 def fetch_ahead(array: Any, index: int) -> None:
     """For a loop that reads in order, but too briefly for the processor to notice."""
     prefetch(view(array[index:], np.uint8), FETCH_BYTES)
+
+
+@inline
+def claim_ahead(array: Any, index: int) -> None:
+    """For a loop that overwrites what another thread has read. Stores wait for lines one by one."""
+    prefetch_to_write(view(array[index:], np.uint8), FETCH_BYTES)
 
 
 @inline

@@ -1,8 +1,9 @@
 """Sharing a kernel's tasks between threads in well under a microsecond.
 
-The calling thread posts tasks on a board and works through them; helpers that spin on the board
-take some. Nothing waits for a helper to arrive, so a busy machine slows a team but cannot stall
-it. A task is a kernel `(context, task, thread)`.
+The calling thread posts tasks on a board, on which helpers spin. Tasks are dealt round the threads,
+so that a block of rows stays in one core's cache from stage to stage. A thread that has done its
+own takes the others'. Nothing waits for a helper to arrive, so a busy machine slows a team but
+cannot stall it. A task is a kernel `(context, task, thread)`.
 """
 
 import ctypes
@@ -26,8 +27,12 @@ from quickset.runtime.jit.memory import Int64s, Struct, aligned_zeros
 from quickset.runtime.jit.signatures import Routine, Signature
 from quickset.runtime.threads import Helpers
 
-# Places in Board.counters. The first three only ever grow.
-TAKEN, POSTED, FINISHED, CLOSED = 0, 1, 8, 2
+# Places in Board.counters, which different threads write. Processors fetch cache lines in pairs.
+APART = 16
+POSTED, CLOSED, FINISHED, TAKEN = 0, 1, APART, 2 * APART
+# POSTED, and each thread's TAKEN, hold the number of a posting above a count of tasks.
+COUNT_BITS = 28
+COUNT_MASK = 2**COUNT_BITS - 1
 SPINS_PER_YIELD = 128
 SPINS_BEFORE_NAP = 50_000
 NAP_SECONDS = 1e-4
@@ -42,26 +47,37 @@ Context = TypeVar("Context")
 Task = Callable[[Context, int, int], None]
 
 
-class Board(Struct):
-    counters: Int64s
+class Posting(Struct):
+    """Apart from the board, which every task reads, since this changes all the time."""
+
     function: Task[int]  # of the address of any struct
     context: int
-    first_task: int
+
+
+class Board(Struct):
+    counters: Int64s
+    posting: Posting
     n_threads: int
     post: Callable[[Self, Task[int], int, int], None]
     yield_core: Callable[[], None]
 
 
 @inline
-def _take_task(board: Board, thread: int) -> bool:
-    counters = board.counters
-    task = atomic_read(counters, TAKEN)
-    if task >= atomic_read(counters, POSTED):
-        return False
-    if atomic_replace(counters, TAKEN, task, task + 1):
-        board.function(board.context, task - board.first_task, thread)
-        atomic_add(counters, FINISHED, 1)
-    return True
+def _run_tasks(board: Board, posted: int, thread: int) -> int:
+    """Until none is left to take. Returns how many this thread ran."""
+    counters, first, n_run = board.counters, posted & ~COUNT_MASK, 0
+    for turn in range(board.n_threads):
+        owner = (thread + turn) % board.n_threads
+        while True:
+            taken = atomic_read(counters, TAKEN + owner * APART)
+            turns = max(taken, first) - first  # past every task if the posting is an old one
+            task = owner + min(turns, COUNT_MASK) * board.n_threads
+            if task >= posted & COUNT_MASK:
+                break
+            if atomic_replace(counters, TAKEN + owner * APART, taken, first + turns + 1):
+                board.posting.function(board.posting.context, task, thread)
+                n_run += 1
+    return n_run
 
 
 @inline
@@ -79,20 +95,26 @@ def _post(board: Board, function: Task[int], context: int, n_tasks: int) -> None
         for task in range(n_tasks):
             function(context, task, 0)
         return
-    board.function, board.context = function, context
-    board.first_task = board.counters[POSTED]
-    last = atomic_add(board.counters, POSTED, n_tasks)
-    spins = 0
-    while atomic_read(board.counters, FINISHED) < last:
-        if not _take_task(board, 0):
-            spins = wait_a_moment(board, spins)
+    counters, spins = board.counters, 0
+    board.posting.function, board.posting.context = function, context
+    last = counters[FINISHED] + n_tasks
+    posted = atomic_add(counters, POSTED, (~counters[POSTED] & COUNT_MASK) + 1 + n_tasks)
+    last -= _run_tasks(board, posted, 0)
+    while atomic_read(counters, FINISHED) < last:
+        spins = wait_a_moment(board, spins)
 
 
 @kernel
 def _assist(board: Board, thread: int) -> None:
-    spins = 0
-    while spins < SPINS_BEFORE_NAP and not atomic_read(board.counters, CLOSED):
-        spins = 0 if _take_task(board, thread) else wait_a_moment(board, spins)
+    counters, seen, spins = board.counters, 0, 0
+    while spins < SPINS_BEFORE_NAP and not atomic_read(counters, CLOSED):
+        posted = atomic_read(counters, POSTED)
+        if posted == seen:
+            spins = wait_a_moment(board, spins)
+            continue
+        n_run, seen, spins = _run_tasks(board, posted, thread), posted, 0
+        if n_run:
+            atomic_add(counters, FINISHED, n_run)
 
 
 @inline
@@ -107,7 +129,8 @@ class Team:
     def __init__(self, n_threads: int) -> None:
         self._depth = 0
         self.board = Board(
-            counters=aligned_zeros(16, np.int64),
+            counters=aligned_zeros(TAKEN + n_threads * APART, np.int64),
+            posting=Posting(),
             n_threads=n_threads,
             post=_post,
             yield_core=_YIELD_CORE,

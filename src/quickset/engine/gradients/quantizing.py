@@ -14,7 +14,7 @@ from quickset.engine.backend import PLAIN, TRAIN, TreeParams
 from quickset.engine.gradients.derivatives import Gradients
 from quickset.engine.partition import Partition, fill_root, row_flags
 from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Format, Quantization
-from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead
+from quickset.engine.rows import BlockedRows, Blocks, claim_ahead, fetch_ahead
 from quickset.engine.sums import FULL_BITS, SUM, Reducer, bits_for, partials_of, scale_for
 from quickset.engine.tree import Tree
 from quickset.objectives.objective import Objective
@@ -121,7 +121,8 @@ def _quantize_block(stage: Quantizer, block: int, thread: int) -> None:
     g_sum = h_sum = n_sum = w_sum = magnitude = n_faint = spread = splat(0, 8)
     for i in range(first, first + size, 8):
         fetch_ahead(gradients, i)
-        fetch_ahead(words, i)
+        claim_ahead(words, i)
+        claim_ahead(order, i)
         drawn = load(roles, i, 8) == TRAIN
         dither = exact_float(phase >> 32) * dither_size
         gradient = where(drawn, load(gradients, i, 8), 0.0)

@@ -1,6 +1,6 @@
 """Summing nodes' rows into histograms.
 
-A task takes one job, one panel and a run of blocks. It adds packed words in the thread's own
+A task takes one job, one panel and every so many blocks. It adds packed words in the thread's own
 cells, which stay in cache, and flushes them into cumulative planes before a field can
 overflow.
 """
@@ -16,7 +16,7 @@ from quickset.engine.batch import Batch, Job
 from quickset.engine.histograms.layout import Histograms, histogram_of, own_histogram
 from quickset.engine.panels import LOOK_AHEAD, Panel
 from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Quantization
-from quickset.engine.rows import FETCH_BYTES, BlockedRows, Blocks, fetch_ahead, part_of
+from quickset.engine.rows import FETCH_BYTES, BlockedRows, Blocks, claim_ahead, fetch_ahead, part_of
 from quickset.engine.tree import NONE, NodeRows, Tree, range_index, rows_of
 from quickset.runtime.jit.intrinsics import (
     atomic_add,
@@ -102,10 +102,16 @@ def plan_tasks(stage: HistogramBuilder) -> int:
                 continue
             parts = int(count / n_rows * wanted / n_panels + 0.7) if n_threads > 1 else 1
             job.n_parts = max(1, min(parts, min(stage.blocks.count, count // ROWS_PER_PART)))
+            if job.n_parts > n_threads:
+                job.n_parts -= job.n_parts % n_threads
             is_last = nodes[job.built].depth + 1 == stage.tree.max_depth
             job.skips_store = is_last and job.n_parts == 1 and stage.may_skip_store != 0
-            for part in range(job.n_parts):
-                stage.parts[2 * n_parts], stage.parts[2 * n_parts + 1] = index, part
+            for _ in range(job.n_parts):
+                # In this order, a part tends to fall to the thread whose blocks it has.
+                stage.parts[2 * n_parts], stage.parts[2 * n_parts + 1] = (
+                    index,
+                    n_parts % job.n_parts,
+                )
                 n_parts += 1
     return n_parts * n_panels
 
@@ -117,6 +123,7 @@ def _flush_packed(panel: Panel, cells: Int64s, out: Int64s) -> None:
         for i in range(panel.tile_starts[tile], panel.tile_starts[tile + 1], TILE_LANES):
             running += load(cells, i, 8)
             store(cells, i, splat(0, 8))
+            claim_ahead(out, i)
             store(out, i, running)
 
 
@@ -137,11 +144,11 @@ def _flush(
             running += load(cells, i, 8)
             store(cells, i, splat(0, 8))
             if has_high:
-                fetch_ahead(high, i)
+                claim_ahead(high, i)
                 g = running >> g_shift
                 store(high, i, g + load(high, i, 8) if adds else g)
             if has_low:
-                fetch_ahead(low, i)
+                claim_ahead(low, i)
                 n = running & WORD_ROWS
                 h = ((running & low_mask) >> WORD_COUNT_BITS) + (n & h_per_row)
                 hc = (h << count_bits) + n
@@ -171,12 +178,12 @@ def _sum_part(
     """List the part's rows across blocks, so that prefetching never has to start afresh."""
     blocks, rows = stage.blocks, stage.node_rows
     listed = view(part_of(stage.listed_rows, thread, stage.blocks.board.n_threads), np.uint32)
-    first_block, count, adds = part * blocks.count // job.n_parts, 0, 0
-    for block in range(first_block, (part + 1) * blocks.count // job.n_parts):
+    count, adds = 0, 0
+    for block in range(part, blocks.count, job.n_parts):
         at, first = range_index(rows, 2 * block, job.built), block * blocks.size
         start, stop = first + rows.ranges[at], first + rows.ranges[at + 1]
-        if block + 1 < blocks.count:
-            following = rows_of(rows, 2 * block + 2, job.built)
+        if block + job.n_parts < blocks.count:
+            following = rows_of(rows, 2 * (block + job.n_parts), job.built)
             for i in range(0, min(stop - start, FETCH_BYTES // 2), 32):
                 prefetch(following, i)
         while start < stop:

@@ -8,7 +8,7 @@ from quickset.engine.batch import Batch, found_at
 from quickset.engine.histograms.building import HistogramBuilder, make_builder, plan_tasks
 from quickset.engine.histograms.layout import Histograms, decoded, histogram_of, own_histogram
 from quickset.engine.panels import Panel
-from quickset.engine.rows import BlockedRows, fetch_ahead
+from quickset.engine.rows import BlockedRows, claim_ahead
 from quickset.engine.splits.categories import CategoryScan, category_scanner, make_category_scan
 from quickset.engine.splits.numbers import NumberScan, make_number_scan, number_scanner
 from quickset.engine.splits.scores import SplitRules, score_function
@@ -93,7 +93,7 @@ def _subtract(search: PanelSearch, node: Node, panel: Panel, sibling: Int64s, ou
     kept, parent = histogram_of(search.histograms, node, panel), search.tree.nodes[node.parent]
     if parent.format.n_planes == node.format.n_planes:
         for i in range(0, node.format.n_planes * panel.n_cells, 8):
-            fetch_ahead(kept, i)
+            claim_ahead(kept, i)
             store(out, i, load(kept, i, 8) - load(sibling, i, 8))
         return
     g_shift, h_shift = node.format.g_shift, node.format.h_shift

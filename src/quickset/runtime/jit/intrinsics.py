@@ -81,6 +81,11 @@ def prefetch(array: Any, index: int) -> None:
 
 
 @primitive
+def prefetch_to_write(array: Any, index: int) -> None:
+    """`prefetch`, and take the line from any other core that has it."""
+
+
+@primitive
 def prefetch_far(address: int) -> None:
     """`prefetch` only as far as the second cache, which can wait for more lines at once."""
 

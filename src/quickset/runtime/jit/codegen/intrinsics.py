@@ -86,18 +86,27 @@ def _copy_items(_: Any, target: Any, source: Any) -> Any:
     return (types.void(target, source), codegen) if target == source else None
 
 
-def _fetch(builder: Any, pointer: Any, nearness: int) -> None:
-    read, data = INT32(0), INT32(1)
-    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, INT32(nearness), data)
+def _fetch(builder: Any, pointer: Any, nearness: int, writes: bool = False) -> None:
+    hints = INT32(int(writes)), INT32(nearness), INT32(1)  # the last says data, not code
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, *hints)
+
+
+def _item_fetch(array: Any, writes: bool) -> Any:
+    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        offset = builder.mul(args[1], WORD(item_size(array)))
+        _fetch(builder, builder.gep(builder.extract_value(args[0], 0), [offset]), 3, writes)
+
+    return types.void(array, types.int64), codegen
 
 
 @implements(intrinsics.prefetch)
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    def codegen(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        offset = builder.mul(args[1], WORD(item_size(array)))
-        _fetch(builder, builder.gep(builder.extract_value(args[0], 0), [offset]), 3)
+    return _item_fetch(array, writes=False)
 
-    return types.void(array, types.int64), codegen
+
+@implements(intrinsics.prefetch_to_write)
+def _prefetch_to_write(_: Any, array: Any, index: Any) -> Any:
+    return _item_fetch(array, writes=True)
 
 
 @implements(intrinsics.prefetch_far)
