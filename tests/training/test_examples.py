@@ -1,4 +1,4 @@
-"""The scripts of docs/jobs.md, on samples of their data."""
+"""The scripts of docs/worked-examples.md, on samples of their data."""
 
 import re
 import runpy

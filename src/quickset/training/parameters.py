@@ -58,7 +58,7 @@ class Parameter:
             nouns = {bool: "True or False", list: "a list", dict: "a mapping or a list"}
             options.insert(0, nouns[self.kind])
         options += ["a function"] * self.accepts_function + ["a list"] * self.accepts_several
-        return ", or ".join(options)
+        return ", or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]]))
 
     def check(self, value: Any) -> Any:
         """The value as a plain Python object, or an error."""
