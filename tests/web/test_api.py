@@ -54,18 +54,18 @@ def test_a_data_set_is_described_and_corrected(server):
         ("number", 1),
     ]
     assert columns[1]["first_values"] == [1.5, None, "inf"]
-    assert server.upload("My towns.csv", content).json()["name"] == "My_towns-2"
-    assert server.upload("a.csv", content, name="My_towns").status_code == 409
+    assert server.upload("My towns.csv", content).json()["name"] == "My towns-2"
+    assert server.upload("a.csv", content, name="My towns").status_code == 409
 
     def corrected(**types):
-        return server.patch("/api/data/My_towns", json={"types": types}).json()["columns"]
+        return server.patch("/api/data/My towns", json={"types": types}).json()["columns"]
 
     assert corrected(zip="category")[0]["first_values"] == ["1000", "2000", "1000"]
     assert "'when'" in corrected(when="number")[2]["problem"]
-    assert server.get("/data/My_towns").status_code == 200
+    assert server.get("/data/My towns").status_code == 200
     assert [each["kind"] for each in corrected(when=None)] == ["category", "number", "category"]
-    assert server.delete("/api/data/My_towns").status_code == 204
-    assert server.get("/api/data/My_towns").status_code == 404
+    assert server.delete("/api/data/My towns").status_code == 204
+    assert server.get("/api/data/My towns").status_code == 404
 
 
 @pytest.mark.parametrize(

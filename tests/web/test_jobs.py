@@ -35,7 +35,9 @@ def test_stopping_keeps_the_trees_and_training_continues_from_them(workspace):
     with serving(workspace.folder) as server:
         first = server.start("rows", response="y", destination="part", **ENDLESS)
         waiting = server.start("rows", response="y")
-        wrong = server.start("rows", response="y", classification=True)
+        workspace.add_data("passing", FRAME[:99])
+        wrong = server.start("passing", response="y")
+        workspace.remove("data", "passing")
         curve = server.wait(first, has_curves)["curves"]["training"]
         assert server.get(f"/api/jobs/{waiting}").json()["status"]["state"] == "queued"
         server.post(f"/api/jobs/{waiting}/stop")
@@ -110,7 +112,8 @@ def test_a_job_whose_status_is_held_by_a_reader_still_ends_well(workspace, monke
     monkeypatch.setattr("tempfile.tempdir", None)
     (job := JobFolder(workspace.folder / "jobs" / ("0" * 20))).path.mkdir(parents=True)
     options = {"response": "y", "n_estimators": "2", "random_state": str(seed)}
-    job.write("request.json", {"command": "train", "data": "rows", "options": options})
+    sources = {"data": workspace.entry("data", "rows").link}
+    job.write("request.json", {"command": "train", "options": options, "sources": sources})
     worker.main(job)
     assert job.status().state == "done" and workspace.model("y-model").random_state == seed
 
@@ -121,13 +124,3 @@ def test_assets_have_their_types_whatever_the_system_says(workspace, monkeypatch
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost")
     for name, kind in {"app.js": "javascript", "app.css": "css", "icon.svg": "svg"}.items():
         assert kind in asyncio.run(client.get(f"/static/{name}")).headers["content-type"]
-
-
-def test_the_form_trains_ranking_and_survival_models(workspace):
-    rows = np.arange(len(FRAME))
-    workspace.add_data("more", FRAME.assign(y=rows % 5, kind=rows // 10 % 2))
-    with serving(workspace.folder) as server:
-        for option, figure in (("query_column", "NDCG"), ("event_column", "Concordance")):
-            assert option in server.get("/train?data=more").text
-            job = server.start("more", response="y", n_estimators=3, **{option: "kind"})
-            assert figure in server.get(f"/models/{server.wait(job)['model']}").text

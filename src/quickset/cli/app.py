@@ -34,7 +34,7 @@ class _Commands(click.Group):
         *(training.train, scoring.predict, training.grid, scoring.report),
         *(review.compare, review.drift),
         *(converting.import_, converting.export, ui.ui),
-        *(housekeeping.list_, housekeeping.add, housekeeping.remove),
+        *(housekeeping.list_, housekeeping.add, housekeeping.rename, housekeeping.remove),
         *(training.example, housekeeping.warmup),
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

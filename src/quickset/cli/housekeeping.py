@@ -1,6 +1,8 @@
-"""`quickset list`, `add` and `remove`, which tend a workspace, and `quickset warmup`."""
+"""`quickset list`, `add`, `rename` and `remove`, which tend a workspace, and `quickset warmup`."""
 
 import time
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +17,12 @@ from quickset.cli.flags import (
     with_flags,
     workspace_flag,
 )
-from quickset.runtime.errors import ParameterError
+from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.workflow.options import READ_OPTIONS
 
 if TYPE_CHECKING:
-    from quickset.workflow.workspace.entry import Entry
+    from quickset.workflow.workspace.entry import Entry, Kind
+    from quickset.workflow.workspace.lineage import Lineage
 
 KINDS: dict[str, Any] = {"data": "data", "model": "models", "grid": "grids"}
 
@@ -32,15 +35,22 @@ def list_(grid: str | None, workspace: str | None) -> None:
 
     With GRID, show that grid's leaderboard instead.
     """
+    from quickset.workflow.workspace.lineage import Lineage
     from quickset.workflow.workspace.store import Workspace
 
     opened = Workspace(workspace, create=False)
+    lineage = Lineage(opened)
     if grid is not None:
         return show_leaderboard(opened.leaderboard(grid), [])
     tables: list[tuple[Any, str, list[str], Any]] = [
         ("data", "Data sets", ["Rows", "Columns"], _data_cells),
-        ("models", "Models", ["Response", "Rounds", "Score"], _model_cells),
-        ("grids", "Grids", ["Candidates", "Best model"], _grid_cells),
+        (
+            "models",
+            "Models",
+            ["Data", "Response", "Rounds", "Score"],
+            partial(_model_cells, lineage),
+        ),
+        ("grids", "Grids", ["Data", "Candidates", "Best model"], partial(_grid_cells, lineage)),
     ]
     say(f"Workspace {opened.folder}")
     say()
@@ -57,16 +67,22 @@ def _data_cells(entry: "Entry") -> list[Any]:
     return [f"{entry.details['n_rows']:,}", f"{len(entry.details['columns']):,}"]
 
 
-def _model_cells(entry: "Entry") -> list[Any]:
+def _model_cells(lineage: "Lineage", entry: "Entry") -> list[Any]:
     details, metric = entry.details, entry.details.get("main_metric")
     value = details.get("metrics", {}).get(metric)
     score = "" if value is None else f"{metric} {value:.5g} ({details['rows']})"
-    return [details["response"], f"{details['n_iterations']:,}", score]
+    return [_data_name(lineage, entry), details["response"], f"{details['n_iterations']:,}", score]
 
 
-def _grid_cells(entry: "Entry") -> list[Any]:
+def _grid_cells(lineage: "Lineage", entry: "Entry") -> list[Any]:
     candidates = entry.details["candidates"]
-    return [f"{len(candidates):,}", candidates[0]["name"]]
+    best = lineage.kept_model(entry, candidates[0])
+    return [_data_name(lineage, entry), f"{len(candidates):,}", best.label if best else ""]
+
+
+def _data_name(lineage: "Lineage", entry: "Entry") -> str:
+    trace = lineage.sources(entry).get("data")
+    return "" if trace is None else trace.label
 
 
 @command()
@@ -104,12 +120,38 @@ def remove(kind: str, name: str, workspace: str | None) -> None:
 
     KIND is data, model or grid.
     """
+    from quickset.workflow.workspace.lineage import loss_warning
     from quickset.workflow.workspace.store import Workspace
 
-    if kind not in KINDS:
-        raise ParameterError(f"KIND must be data, model or grid, not {kind!r}.")
-    Workspace(workspace, create=False).remove(KINDS[kind], name)
+    which, opened, warning = _kind(kind), Workspace(workspace, create=False), None
+    with suppress(QuicksetError):  # a damaged entry can be removed too
+        warning = loss_warning(opened.users(which, name))
+    opened.remove(which, name)
     say(f"Removed {kind} {name}.")
+    if warning:
+        complain("Note", warning)
+
+
+@command()
+@click.argument("kind")
+@click.argument("name")
+@click.argument("new_name")
+@workspace_flag
+def rename(kind: str, name: str, new_name: str, workspace: str | None) -> None:
+    """Rename a data set, a model or a grid. What came from it stays linked to it.
+
+    KIND is data, model or grid.
+    """
+    from quickset.workflow.workspace.store import Workspace
+
+    entry = Workspace(workspace, create=False).rename(_kind(kind), name, new_name)
+    say(f"Renamed {kind} {name} to {entry.name}.")
+
+
+def _kind(word: str) -> "Kind":
+    if word not in KINDS:
+        raise ParameterError(f"KIND must be data, model or grid, not {word!r}.")
+    return KINDS[word]
 
 
 @command(no_args_is_help=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from quickset.objectives.registry import LOSSES, Task
 from quickset.runtime.errors import ParameterError, suggestion
-from quickset.training.parameters import PARAMETERS, Settings
+from quickset.training.parameters import AUTO, PARAMETERS, Settings
 
 if TYPE_CHECKING:
     from quickset.objectives.objective import Objective
@@ -44,13 +44,15 @@ def _reject_foreign_metrics(given: Any) -> None:
             raise ParameterError(message, "eval_metric")
 
 
-def reject_unused(settings: Settings, n_classes: int, validates: bool) -> None:
+def reject_unused(settings: Settings, objective: "Objective", validates: bool) -> None:
     """Whoever sets an option expects it to act. `validates`: there are validation rows or folds."""
+    n_classes = len(objective.class_names)
+    chosen_loss = objective.name if settings.loss == AUTO else settings.loss
     is_judged = validates or settings.is_automatic
     with_rows = "validation rows or folds, or n_estimators='auto'"
     two_classes = f"two classes, not {n_classes}"
     needs = {
-        name: (settings.loss == loss, f"loss={loss!r}")
+        name: (chosen_loss == loss, f"loss={loss!r}")
         for loss, registered in LOSSES.items()
         for name in registered.parameters
     } | {

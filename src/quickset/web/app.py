@@ -7,22 +7,24 @@ from typing import Any
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
-from starlette.responses import FileResponse, Response
+from starlette.responses import FileResponse, JSONResponse, Response
 
 from quickset import __version__
 from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
-from quickset.web import pages
-from quickset.web.api import data, jobs, models
+from quickset.runtime.visibility import visible
+from quickset.web import pages, train_page
+from quickset.web.api import data, jobs, models, users
 from quickset.web.data import pages as data_pages
 from quickset.web.guard import LOOPBACK, Guard
-from quickset.web.jobs.job_folders import Jobs
+from quickset.web.jobs.checking import FormError
+from quickset.web.jobs.queue import Jobs
 from quickset.web.models import pages as model_pages
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
-from quickset.web.warning_notes import without_folders
+from quickset.web.warning_notes import disk_problem, without_folders
 from quickset.workflow.claims import NameTakenError
 from quickset.workflow.workspace.entry import UnknownNameError
 from quickset.workflow.workspace.store import Workspace
@@ -38,6 +40,7 @@ class Refusal(BaseModel):
 
     error: str
     field: str | None
+    problems: dict[str, str] = Field({}, description="Of a job: every error, by its option.")
 
 
 def create_app(
@@ -48,7 +51,7 @@ def create_app(
     max_upload: int = DEFAULT_MAX_UPLOAD,
 ) -> FastAPI:
     """`hosts` are the names that it answers to, besides the loopback's."""
-    site = Site(workspace, token, max_upload, Jobs(workspace.folder))
+    site = Site(workspace, token, max_upload, Jobs(workspace))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -67,9 +70,10 @@ def create_app(
         responses={"4XX": {"model": Refusal}},
     )
     app.state.site = site
-    for module in (data, jobs, models):
+    for module in (data, jobs, models, users):
         app.include_router(module.router, dependencies=[Depends(HTTPBearer(auto_error=False))])
     app.include_router(pages.router)
+    app.include_router(train_page.router)
     app.include_router(data_pages.router)
     app.include_router(model_pages.router)
     _add_assets(app)
@@ -100,8 +104,20 @@ def _refusal(request: Request, error: Any) -> Response:
         field = str(first["loc"][-1])
         return error_response(request, 422, f"{field}: {first['msg']}.", field)
     if isinstance(error, OSError):
-        return error_response(request, 500, f"The workspace cannot be used: {error}")
-    message = without_folders(str(error), request.app.state.site.workspace.folder)
+        return error_response(request, 500, disk_problem(error))
+    folder = request.app.state.site.workspace.folder
+    if isinstance(error, FormError):
+        told = {
+            visible(name): visible(without_folders(str(each), folder))
+            for name, each in error.problems.items()
+        }
+        refusal = {
+            "error": told[visible(error.name)],
+            "field": visible(error.name),
+            "problems": told,
+        }
+        return JSONResponse(refusal, STATUSES.get(type(error.problems[error.name]), 422))
+    message = without_folders(str(error), folder)
     return error_response(
         request, STATUSES.get(type(error), 422), message, getattr(error, "name", None)
     )

@@ -1,17 +1,23 @@
 """The fields of the model form, derived from the declared options and parameters."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quickset.model.model import Model
-from quickset.training.parameters import PARAMETERS, Parameter
+from quickset.runtime.errors import ParameterError
+from quickset.training.defaults import CHOSEN
+from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 from quickset.web.submission import HIDDEN, listed
 from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS
 from quickset.workflow.option_text import text_of
-from quickset.workflow.options import OPTIONS, READ_OPTIONS
+from quickset.workflow.options import OPTIONS, READ_OPTIONS, Option
+from quickset.workflow.references import column_named
+from quickset.workflow.request import inherited_params
 
 ALGORITHM = Parameter("algorithm", ALGORITHMS[0], None, ALGORITHM_HELP, "", choices=ALGORITHMS)
+DATA = Option("data", None, None, "", "", meaning="table")
 DECLARED: dict[str, Parameter] = {
     name: each
     for name, each in {"algorithm": ALGORITHM, **PARAMETERS, **OPTIONS}.items()
@@ -19,7 +25,7 @@ DECLARED: dict[str, Parameter] = {
 }
 COMMON = {
     "What to predict": (
-        "response", "classification", "destination", "ignored_columns", "keep_row_counters",
+        "data", "response", "classification", "destination", "ignored_columns", "keep_row_counters",
     ),
     "How to judge it": ("validation", "n_folds", "holdout_fraction"),
     "Trees": (
@@ -69,6 +75,9 @@ class Field:
     value: Any
     placeholder: str
     choices: Sequence[str]
+    absent: Mapping[str, str] = field(default_factory=dict)  # chosen but not on offer, and labels
+    remark: str = ""
+    names_columns: bool = False
 
 
 def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]]) -> Field:
@@ -81,14 +90,36 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
         widget, choices = "ticks", list(names["column"])
     elif meaning in names:
         widget, choices = "select", list(names[meaning])
-        placeholder = "Choose a column" if name == "response" else "none"
+        placeholder = {"response": "Choose a column", "data": "Choose a data set"}.get(name, "none")
     elif parameter.kind is bool or parameter is ALGORITHM:
         widget, choices = "select", ["true", "false"] * (parameter.kind is bool) + choices
         placeholder = f"default ({placeholder})" if placeholder else "automatic"
-    if widget == "select" and value and value not in choices:
-        choices.append(value)
+    if names_columns := meaning in ("column", "columns"):
+        value = _as_offered(value, choices)
+    chosen = sorted(value) if widget == "ticks" else [value] * (widget == "select" and value != "")
+    absent = {each: f"{each} (not found)" for each in chosen if each not in choices}
     label = LABELS.get(name, name.replace("_", " ").capitalize())
-    return Field(name, label, _help(parameter), widget, value, placeholder, choices)
+    return Field(
+        name,
+        label,
+        _help(parameter),
+        widget,
+        value,
+        placeholder,
+        choices,
+        absent,
+        "",
+        names_columns,
+    )
+
+
+def _as_offered(value: Any, columns: Sequence[str]) -> Any:
+    """Python may have given a column by position, or in another case."""
+    if isinstance(value, set):
+        return {_as_offered(each, columns) for each in value}
+    with suppress(ParameterError):
+        return value and column_named(columns, value, "")
+    return value
 
 
 def _help(parameter: Parameter) -> str:
@@ -112,20 +143,48 @@ def _text(parameter: Parameter, given: Any) -> Any:
 
 
 def values_from(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored run's arguments as a form's values. There, None was given, and is not blank."""
-    return {k: "none" if v is None else v for k, v in arguments.items() if k in DECLARED}
+    """A stored run's arguments as a form's values. A list is one value, and None is not blank."""
+    return {
+        name: text_of(PARAMETERS[name], value) if name in PARAMETERS else value
+        for name, value in arguments.items()
+        if name in DECLARED
+    }
+
+
+def inherited_texts(checkpoint: Model) -> dict[str, str]:
+    """What each blank field means when this model is continued, where that is not the default."""
+    params = inherited_params(checkpoint)
+    texts = {name: text_of(PARAMETERS[name], value) for name, value in params.items()}
+    for name in () if checkpoint.members else CHOSEN:
+        if name not in texts and name in checkpoint.chosen:
+            texts[name] = f"{AUTO} ({text_of(PARAMETERS[name], checkpoint.chosen[name])})"
+    return texts
 
 
 def model_form(
-    values: Mapping[str, Any], names: Mapping[Any, Sequence[str]]
+    values: Mapping[str, Any],
+    names: Mapping[Any, Sequence[str]],
+    inherited: Mapping[str, str],
+    remarks: Mapping[str, str],
+    labels: Mapping[str, str],
 ) -> tuple[dict[str, list[Field]], dict[str, list[Field]]]:
-    """The common fields and the rest, each by the title of its group."""
-    fields = {name: field_of(each, values.get(name), names) for name, each in DECLARED.items()}
+    """The common fields and the rest, each by the title of its group.
+
+    `labels` say what values stand for that are not on offer.
+    """
+    fields = {}
+    for name, parameter in {"data": DATA, **DECLARED}.items():
+        plain = field_of(parameter, values.get(name), names)
+        absent = {value: labels.get(value, label) for value, label in plain.absent.items()}
+        fields[name] = replace(plain, absent=absent, remark=remarks.get(name, ""))
+        if name in inherited:
+            text = f"as before ({inherited[name]})" if plain.widget == "select" else inherited[name]
+            fields[name] = replace(fields[name], placeholder=text)
     common = {title: [fields.pop(name) for name in group] for title, group in COMMON.items()}
     rest: dict[str, list[Field]] = {}
-    for name, field in fields.items():
+    for name, each in fields.items():
         group = DECLARED[name].group
-        rest.setdefault(GROUP_TITLES.get(group, group), []).append(field)
+        rest.setdefault(GROUP_TITLES.get(group, group), []).append(each)
     return common, rest
 
 

@@ -7,26 +7,16 @@ from starlette.responses import RedirectResponse, Response
 
 from quickset.reports.rendering.figures import history_figure
 from quickset.reports.results import History
-from quickset.web.api.jobs import LISTED_JOBS
-from quickset.web.forms import model_form, values_from
-from quickset.web.jobs.job_folders import JobView
+from quickset.web.api.jobs import LISTED_JOBS, Start
+from quickset.web.jobs.queue import JobView
 from quickset.web.models.downloads import curl_line
 from quickset.web.rendering import page, templates
-from quickset.web.site import Site, TheSite
-from quickset.workflow.options import GRID_ONLY, SCORED_ROLES, TASK_ROLES
+from quickset.web.site import TheSite
+from quickset.workflow.workspace.lineage import Lineage
+from quickset.workflow.workspace.recipe import recipe_of
 
 router = APIRouter(include_in_schema=False)
 SHOWN_CANDIDATES = 200
-# A longer model inherits its parameters, and folds cannot judge it.
-CONTINUED = (
-    *SCORED_ROLES,
-    *TASK_ROLES,
-    "group_column",
-    "time_column",
-    "ignored_columns",
-    "validation",
-    "holdout_fraction",
-)
 
 
 @router.get("/")
@@ -34,52 +24,12 @@ def home(site: TheSite) -> Response:
     return RedirectResponse("/models" if site.workspace.entries("models") else "/data")
 
 
-@router.get("/train")
-def train_form(
-    site: TheSite,
-    data: str = "",
-    job: str = "",
-    checkpoint: str = "",
-    grid: str = "",
-    rank: int = 1,
-) -> Response:
-    """Blank, or filled in from a job, a model to continue or a grid's candidate."""
-    workspace, error = site.workspace, None
-    source, values = "", dict[str, Any]()
-    if job:
-        earlier = site.jobs.get(job)
-        source, values = earlier.data, earlier.options
-        error = earlier.status if earlier.status.state == "failed" else None
-    elif checkpoint:
-        details = workspace.entry("models", checkpoint).details
-        arguments = {"response": details["response"]} | details.get("arguments", {})
-        source, values = details.get("data", ""), {k: arguments.get(k) for k in CONTINUED}
-        if fold_column := arguments.get("fold_column"):  # which a model of 0.1.0 does not record
-            values["ignored_columns"] = [*(values["ignored_columns"] or ()), fold_column]
-        values |= {"checkpoint": checkpoint, "n_estimators": 50}
-    elif grid:
-        source, values = _candidate_values(site, grid, rank)
-    sets = [entry.name for entry in workspace.entries("data")]
-    if not sets:
-        return RedirectResponse("/data")
-    entry = workspace.entry("data", data or (source if workspace.has("data", source) else sets[0]))
-    columns = [column["name"] for column in entry.details["columns"]]
-    names = {"column": columns, "table": sets, "model": workspace.names("models")}
-    common, rest = model_form(values, names)
-    shown = {"entry": entry, "sets": sets, "error": error, "checkpoint": checkpoint}
-    return page("train.html", common=common, rest=rest, **shown)
-
-
-def _candidate_values(site: Site, grid: str, rank: int) -> tuple[Any, dict[str, Any]]:
-    details = site.workspace.entry("grids", grid).details
-    candidate = details["candidates"][(rank - 1) % len(details["candidates"])]
-    arguments = {k: v for k, v in details["arguments"].items() if k not in GRID_ONLY}
-    return details["data"], values_from(arguments | candidate["params"])
-
-
 @router.get("/jobs")
-def jobs(site: TheSite) -> Response:
-    return page("jobs.html", jobs=site.jobs.latest(LISTED_JOBS))
+def jobs(site: TheSite, start: Start = 0) -> Response:
+    ids = site.jobs.ids()
+    start = min(start, max(0, len(ids) - 1) // LISTED_JOBS * LISTED_JOBS)
+    shown = site.jobs.views(ids[start : start + LISTED_JOBS])
+    return page("jobs.html", jobs=shown, start=start, size=LISTED_JOBS, total=len(ids))
 
 
 @router.get("/jobs/{job_id}")
@@ -101,8 +51,9 @@ def job_progress(site: TheSite, job_id: str) -> dict[str, Any]:
 
 
 def _result_address(job: JobView) -> str | None:
+    """A job that did not run to its end stays on its own page, which explains."""
     status = job.status
-    if status.grid or status.model:
+    if status.state == "done" and (status.grid or status.model):
         return f"/grids/{status.grid}" if status.grid else f"/models/{status.model}"
     return None
 
@@ -118,7 +69,7 @@ def _live_figure(job: JobView) -> dict[str, Any] | None:
 @router.get("/grids/{name}")
 def leaderboard(site: TheSite, name: str, sort: str = "rank", down: bool = False) -> Response:
     entry = site.workspace.entry("grids", name)
-    board = site.workspace.leaderboard(name)
+    board = site.workspace.leaderboard(entry.reference)
     columns = site.remembered(entry, "columns", lambda: board.columns(brief=True))
     keys = columns.get(sort, columns["rank"])
     known = sorted(
@@ -126,8 +77,10 @@ def leaderboard(site: TheSite, name: str, sort: str = "rank", down: bool = False
     )
     order = [*known, *(i for i, key in enumerate(keys) if key is None)][:SHOWN_CANDIDATES]
     shown = {key: values for key, values in columns.items() if key not in ("model", "failure")}
-    models = set(site.workspace.names("models"))
-    values = {"entry": entry, "board": board, "columns": shown, "order": order, "models": models}
+    values = {"entry": entry, "board": board, "columns": shown, "order": order}
+    lineage = Lineage(site.workspace)
+    values |= {"recipe": recipe_of(entry, lineage), "sources": lineage.sources(entry)}
+    values["lost"] = [each.change for each in lineage.kept_models(entry) if each.change]
     return page("grid.html", sort=sort, down=down, **values)
 
 

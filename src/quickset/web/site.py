@@ -17,7 +17,7 @@ from quickset.model.model import Model
 from quickset.reports.report import Report
 from quickset.runtime.atomic import patiently, replacing
 from quickset.runtime.errors import DataError
-from quickset.web.jobs.job_folders import Jobs
+from quickset.web.jobs.queue import Jobs
 from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.workspace.entry import REPORT_FILE, Entry
 from quickset.workflow.workspace.store import Workspace

@@ -2,21 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from quickset.runtime.errors import ParameterError
+from quickset.runtime.errors import ParameterError, QuicksetError
 from quickset.training.parameters import PARAMETERS
 from quickset.workflow.command_lines import arguments_from, is_grid
-from quickset.workflow.grid.space import Space
-from quickset.workflow.option_text import value_from_text
+from quickset.workflow.option_text import grid_values, value_from_text
 from quickset.workflow.options import OPTIONS, READ_OPTIONS, Command, options_for
-from quickset.workflow.request import request_from
-from quickset.workflow.train.saving import destination_of
-from quickset.workflow.train.stages import check_early
-from quickset.workflow.workspace.entry import Entry, Kind
+from quickset.workflow.workspace.entry import Entry, Link
+from quickset.workflow.workspace.lineage import SOURCE_KINDS, Lineage
 from quickset.workflow.workspace.store import Workspace
 
-STORED: dict[Any, Kind] = {"table": "data", "model": "models"}
 # Options that name files or addresses stay with Python and the command line, and so does printing.
 HIDDEN = {name for name, option in OPTIONS.items() if option.meaning == "path"} | {
     "save_every",
@@ -34,49 +31,62 @@ def listed(value: Any, name: str) -> list[str]:
 
 
 def command_for(fields: Mapping[str, Any]) -> Command:
-    return "grid" if is_grid(fields) else "train"
+    """A list that cannot be read was still meant for a grid."""
+
+    def is_list(name: str, value: Any) -> bool:
+        try:
+            return is_grid({name: value})
+        except ParameterError:
+            return any(sign in str(value) for sign in ",:") and PARAMETERS[name].kind in (
+                int,
+                float,
+            )
+
+    return "grid" if any(is_list(*pair) for pair in fields.items()) else "train"
+
+
+def check_field(command: Command, name: str, value: Any) -> None:
+    """What can be refused of one field without a look at any other."""
+    if name in HIDDEN:
+        raise ParameterError(f"{name} cannot be set through the server.", name)
+    if name in READ_OPTIONS:
+        raise ParameterError(f"{name} belongs to the data set; set it there.", name)
+    if name in OPTIONS and name not in options_for(command):
+        needs = "several values" if command == "train" else "one value of each parameter"
+        raise ParameterError(f"{name} applies only to a run with {needs}.", name)
+    try:
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except ValueError:
+        raise ParameterError(f"{name} must be valid JSON, not {value!r}.", name) from None
+    argument = arguments_from(command, {name: value}).get(name)
+    if name in OPTIONS:
+        OPTIONS[name].check(argument)
+    for each in grid_values(PARAMETERS[name], value) if name in PARAMETERS else ():
+        PARAMETERS[name].check(each)
+
+
+def entry_named(workspace: Workspace, role: str, name: Any) -> Entry:
+    """Names become the workspace's entries here, so that nothing later takes one for a path."""
+    try:
+        return workspace.entry(SOURCE_KINDS[role], name)
+    except QuicksetError as error:
+        raise ParameterError(str(error), role) from None
+
+
+def entries_linked(workspace: Workspace, links: Mapping[str, Link]) -> dict[str, Entry]:
+    """A job that has waited gets what it was given, read as it was then, or else fails."""
+    entries, lineage = {}, Lineage(workspace)
+    for role, link in links.items():
+        trace = lineage.trace(SOURCE_KINDS[role], link)
+        if trace.entry is None:
+            raise ParameterError(f"{trace.change} That happened while this job waited.", role)
+        reading = {key: link[key] for key in link.keys() & {"read_options"}}
+        entries[role] = replace(trace.entry, details=trace.entry.details | reading)
+    return entries
 
 
 def arguments_for(
-    workspace: Workspace, command: Command, data: str, fields: Mapping[str, Any]
-) -> tuple[Entry, dict[str, Any]]:
-    """Names become the workspace's entries here, so that nothing later takes one for a path."""
-    for name in fields.keys() & HIDDEN:
-        raise ParameterError(f"{name} cannot be set through the server.", name)
-    for name in fields.keys() & OPTIONS.keys() - options_for(command).keys():
-        needs = "several values" if command == "train" else "one value of each parameter"
-        raise ParameterError(f"{name} applies only to a run with {needs}.", name)
-    for name in fields.keys() & READ_OPTIONS.keys():
-        raise ParameterError(f"{name} belongs to the data set; set it there.", name)
-    arguments = arguments_from(command, fields)
-    for name in arguments.keys() & OPTIONS.keys():
-        if kind := STORED.get(OPTIONS[name].meaning):
-            arguments[name] = _entry(workspace, kind, arguments[name], name)
-    return _entry(workspace, "data", data, "data"), arguments | {"workspace": workspace}
-
-
-def _entry(workspace: Workspace, kind: Kind, name: Any, field: str) -> Entry:
-    try:
-        return workspace.entry(kind, name)
-    except ParameterError as error:
-        raise ParameterError(str(error), field) from None
-
-
-def check_submission(
-    workspace: Workspace, command: Command, data: str, fields: Mapping[str, Any]
-) -> None:
-    """Everything that can be refused without reading the rows."""
-    for name, value in fields.items():
-        try:
-            json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise ParameterError(f"{name} must be valid JSON, not {value!r}.", name) from None
-    entry, arguments = arguments_for(workspace, command, data, fields)
-    request = request_from(command, entry, arguments)
-    destination_of(request)
-    if command == "train":
-        return check_early(request.params)
-    space = Space.of(request.params)
-    for name, values in space.axes.items():
-        for value in values:
-            PARAMETERS[name].check(value)
+    workspace: Workspace, command: Command, fields: Mapping[str, Any], entries: Mapping[str, Entry]
+) -> dict[str, Any]:
+    """From checked fields, and the `entries` that they name. The data is among them."""
+    return arguments_from(command, fields) | dict(entries) | {"workspace": workspace}

@@ -1,8 +1,9 @@
-"""Warnings as notes for whoever asked for the work, who does not see the server's terminal.
+"""Warnings and errors for whoever asked for the work, who does not see the server's terminal.
 
 `warnings.catch_warnings` changes the whole process, so it would mix up concurrent requests.
 """
 
+import errno
 import re
 import warnings
 from collections.abc import Iterator
@@ -46,3 +47,9 @@ def without_folders(message: str, workspace_folder: Path) -> str:
     """Where an upload was put means nothing to whoever sent it."""
     folder, separator = re.escape(str(workspace_folder)), re.escape(sep)
     return re.sub(rf"{folder}({separator}[\w.-]+)*{separator}", "", message)
+
+
+def disk_problem(error: OSError) -> str:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"The workspace's disk is full. Free some room, and try again. ({error})"
+    return f"The workspace cannot be used: {error}"

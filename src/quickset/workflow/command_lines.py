@@ -10,7 +10,7 @@ from quickset.runtime.errors import ParameterError, suggestion
 from quickset.runtime.visibility import visible
 from quickset.training.foreign import params_from
 from quickset.training.parameters import PARAMETERS, Parameter
-from quickset.workflow.option_text import grid_values, text_of, value_from_text
+from quickset.workflow.option_text import grid_values, list_text, text_of, value_from_text
 from quickset.workflow.options import Command, everything_for
 
 ALGORITHMS = ("quickset", "h2o", "onedal")
@@ -53,7 +53,8 @@ def arguments_from(command: Command, fields: Mapping[str, Any]) -> dict[str, Any
             raise ParameterError(f"Unknown option {name!r}.{suggestion(name, declared)}", name)
         if command == "grid" and name in PARAMETERS:
             values = grid_values(declared[name], value)
-            value = values if len(values) > 1 else values[0]
+            is_list = declared[name].accepts_several and isinstance(values[0], list)
+            value = values if len(values) > 1 or is_list else values[0]
         elif isinstance(value, str):
             value = value_from_text(declared[name], value)
         given[name] = value
@@ -88,13 +89,18 @@ def shell_line(command: Command, data: Any, arguments: Mapping[str, Any]) -> str
             continue
         if getattr(parameter, "meaning", None) in ("texts", "table"):
             texts = value if isinstance(value, list) else [value]
-        elif name in PARAMETERS and parameter.kind not in (list, dict) and isinstance(value, list):
-            texts = [",".join(text_of(parameter, each) for each in value)]
+        elif _is_axis(command, parameter, value):
+            texts = [list_text(parameter, value)]
         else:
             texts = [text_of(parameter, value)]
         for text in texts:
             words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]
     return shell_words(["quickset", command, *words])
+
+
+def _is_axis(command: Command, parameter: Parameter, value: Any) -> bool:
+    is_plain = parameter.name in PARAMETERS and parameter.kind not in (list, dict)
+    return command == "grid" and is_plain and isinstance(value, list)
 
 
 def shell_words(words: Iterable[str]) -> str:

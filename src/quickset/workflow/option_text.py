@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal, DecimalException
 from typing import Any, NoReturn
 
@@ -56,7 +56,10 @@ def grid_values(parameter: Parameter, given: Any) -> list[Any]:
         given = given.tolist()
     if parameter.kind in (list, dict) or parameter.name in FIXED_IN_GRID:
         values = _structured_values(parameter, given)
+    elif isinstance(given, str) and parameter.accepts_several and "[" in given:
+        values = [value_from_text(parameter, given)]
     elif isinstance(given, str):
+        _refuse_grouped_digits(parameter, given)
         values = []
         for item in given.split(","):
             values += _range(parameter, item) if ":" in item else [_item(parameter, item)]
@@ -70,6 +73,30 @@ def grid_values(parameter: Parameter, given: Any) -> list[Any]:
     if not values:
         raise ParameterError(f"{parameter.name} is an empty list.", parameter.name)
     return list({repr(value): value for value in values}.values())
+
+
+def list_text(parameter: Parameter, values: Sequence[Any]) -> str:
+    """What `grid_values` reads back as these values."""
+    text = ",".join(text_of(parameter, each) for each in values)
+    return text.replace(",", ", ") if _could_be_one_number(parameter, text) else text
+
+
+def _could_be_one_number(parameter: Parameter, text: str) -> bool:
+    """Nobody lists 000 or 05, or tries 2 trees against 500. 50,100 is a list."""
+    is_thousands = parameter.name == "n_estimators" and re.search(
+        r"(?<![\d,:])\d,\d{3}(?![\d:]|,\d)", text
+    )
+    return bool(is_thousands or re.search(r"\d,0\d", text))
+
+
+def _refuse_grouped_digits(parameter: Parameter, text: str) -> None:
+    if _could_be_one_number(parameter, text):
+        raise ParameterError(
+            f"{parameter.name} {text.strip()!r} could be one number, or the list "
+            f"{', '.join(part.strip() for part in text.split(','))}. Write a number without "
+            "commas, as 2500 or 0.05, and a list with a space after each comma.",
+            parameter.name,
+        )
 
 
 def _word(parameter: Parameter, text: str) -> Any:

@@ -102,7 +102,11 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
     if options.checkpoint is not None:
         checkpoint, stored = _checkpoint(options, workspace)
         options = _continuing(checkpoint, options)
-        params = _inherited(checkpoint, params) | params
+        if checkpoint.params.get("loss") == CUSTOM and "loss" not in params:
+            raise ParameterError(
+                "A model file cannot hold a function: give the loss again.", "loss"
+            )
+        params = inherited_params(checkpoint) | params
     _check_task(options)
     params = with_drawn_seed(params)
     if options.response is None:
@@ -237,9 +241,7 @@ def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
     return replace(options, classification=is_classifier, **remembered)
 
 
-def _inherited(checkpoint: Model, given: Mapping[str, Any]) -> dict[str, Any]:
-    if checkpoint.params.get("loss") == CUSTOM and "loss" not in given:
-        raise ParameterError("A model file cannot hold a function: give the loss again.", "loss")
+def inherited_params(checkpoint: Model) -> dict[str, Any]:
     return {
         name: value
         for name, value in checkpoint.params.items()

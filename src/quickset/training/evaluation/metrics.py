@@ -34,7 +34,7 @@ def following(
     if first == "loss" and plan.objective.function and stopping.patience:
         follows, change = METRIC, _change_in_custom_loss()
         measures.append(lambda: {METRIC: float(np.mean(list(map(change, boosters))))})
-    _check_names(settings, plan.objective)
+    check_metric_names(settings, plan.objective)
     if any(_is_worked_out(each) for each in settings.metrics):
         views = [_view(model, booster) for booster in boosters]
         samples = [view() for view in views]
@@ -88,7 +88,7 @@ def _named(name: str, rows: Judged) -> float:
     return math.nan if value is None else value
 
 
-def _check_names(settings: Settings, objective: Objective) -> None:
+def check_metric_names(settings: Settings, objective: Objective) -> None:
     names = {*objective.metric_names} - {"brier"}  # which needs curves, made only after boosting
     names |= {"mape"} if "mae" in names else {"auc"} if objective.outputs_compete else set()
     usable = ["loss", *(name for name in FOLLOWABLE if name in names)]

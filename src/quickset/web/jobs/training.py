@@ -4,24 +4,26 @@ import math
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from quickset.reports.rendering.wording import setting
 from quickset.runtime.atomic import patiently
+from quickset.runtime.errors import QuicksetError
 from quickset.training.loop import Progress
 from quickset.web.jobs.job_folders import JobFolder, Status
-from quickset.web.submission import arguments_for
-from quickset.workflow.grid.api import DEFAULT_FOLDS, grid
-from quickset.workflow.leaderboard import Candidate, Leaderboard
+from quickset.web.submission import arguments_for, entries_linked
+from quickset.workflow.grid.api import grid, judged_as_in_grid
+from quickset.workflow.grid.saving import NO_MODEL
+from quickset.workflow.leaderboard import Candidate
 from quickset.workflow.options import GRID_ONLY
 from quickset.workflow.train.api import train
+from quickset.workflow.train.run import Run
 from quickset.workflow.watcher import Watcher
-from quickset.workflow.workspace.entry import Entry
 from quickset.workflow.workspace.store import Workspace
 
 SECONDS_PER_SAVE = 0.25
 MOST_POINTS, MOST_CURVES, MOST_CANDIDATES = 400, 8, 50
-WAYS_TO_JUDGE = ("validation", "holdout_fraction", "n_folds", "fold_column")
 
 
 class JobWatcher(Watcher):
@@ -96,57 +98,61 @@ class JobWatcher(Watcher):
 def run_job(folder: JobFolder, status: Status) -> None:
     request, watcher = folder.request(), JobWatcher(folder, status)
     workspace, command = Workspace(folder.path.parents[1], create=False), request["command"]
-    data, arguments = arguments_for(workspace, command, request["data"], request["options"])
+    entries = entries_linked(workspace, request["sources"])
+    arguments = arguments_for(workspace, command, request["options"], entries)
     if command == "train":
-        run = train(data, watcher=watcher, **arguments)
-        status.model, status.notes, was_stopped = run.name, run.notes, run.was_stopped
+        run = train(watcher=watcher, **arguments)
+        status.model, status.model_id = run.name, run.id
+        status.notes, was_stopped = run.notes, run.was_stopped
     else:
-        was_stopped = _run_grid(data, arguments, watcher)
+        was_stopped = _run_grid(arguments, watcher)
     watcher.save()
     status.state = "stopped" if was_stopped else "done"
 
 
-def _run_grid(data: Entry, arguments: dict[str, Any], watcher: JobWatcher) -> bool:
-    """A stopped grid still ends in a model: its best so far, or else the rounds it had reached."""
-    status = watcher.status
+def _run_grid(arguments: dict[str, Any], watcher: JobWatcher) -> bool:
+    """After the Stop button, a grid still ends in a model: its best so far, or else the rounds
+    that it had reached."""
+    status, workspace = watcher.status, arguments["workspace"]
     try:
-        board = grid(data, watcher=watcher, **arguments)
+        board = grid(watcher=watcher, **arguments)
     except KeyboardInterrupt:
         n_rounds, params = watcher.furthest
         if not n_rounds:
             raise
-        status.notes.append(
-            "The grid was stopped before any candidate was ranked. The furthest is trained again, "
-            f"with the {n_rounds:,} rounds that it had reached."
-        )
-        _train_one(data, {**arguments, **params, "n_estimators": n_rounds}, watcher, None)
+        status.notes.append("The grid was stopped before any candidate was ranked.")
+        own = {**arguments, **params, "n_estimators": n_rounds, "destination": None}
+        _train_one(own, f"the furthest, to the {n_rounds:,} rounds that it had reached", watcher)
         return True
-    status.grid, status.model, status.notes = board.name, board.best.name, list(board.notes)
+    status.grid, status.grid_id, status.notes = board.name, board.id, list(board.notes)
+    status.model, status.model_id = board.best.name, board.best.model_id
     if board.was_stopped and board.best.name is None and arguments.get("keep_models") != 0:
-        status.notes.append("The best so far is trained on all rows; a second stop cuts it short.")
-        _train_one(data, arguments | board.best.params, watcher, board)
+        own = arguments | board.best.params
+        own["destination"] = workspace.free_name("models", board.name)
+        run = _train_one(own, "the best candidate so far", watcher)
+        if run is not None and not run.was_stopped:
+            board.best.name, board.best.model_id = run.name, run.id
+            board.notes = [note for note in board.notes if note != NO_MODEL]
+            with suppress(QuicksetError):  # it has been deleted meanwhile
+                workspace.amend(workspace.entry("grids", f"@{board.id}"), board.record())
     return board.was_stopped
 
 
-def _train_one(
-    data: Entry, arguments: dict[str, Any], watcher: JobWatcher, board: Leaderboard | None
-) -> None:
-    """A second stop keeps its trees so far. The grid's own name stays free for a full run."""
-    stop_file, workspace = watcher.folder.stop_file, arguments["workspace"]
-    if not stop_file.exists() or stop_file.stat().st_size:  # a shutdown, not the Stop button
-        return
-    patiently(stop_file.unlink)
-    unused = {*GRID_ONLY, "destination", "overwrite"}
-    own = {name: value for name, value in arguments.items() if name not in unused}
-    if not any(own.get(way) for way in WAYS_TO_JUDGE):
-        own["n_folds"] = DEFAULT_FOLDS
-    if board is not None and board.name is not None:
-        own["destination"] = workspace.free_name("models", board.name)
-    try:
-        run = train(data, watcher=watcher, **own)
-    except KeyboardInterrupt:
-        return
-    watcher.status.model = run.name
-    if board is not None and board.name is not None and not run.was_stopped:
-        board.best.name, board.best.model_id = run.name, run.id
-        workspace.amend(workspace.entry("grids", board.name), board.record())
+def _train_one(arguments: dict[str, Any], which: str, watcher: JobWatcher) -> Run | None:
+    """The notes tell what came of it. The grid's own name stays free for a full run."""
+    stop_file, status = watcher.folder.stop_file, watcher.status
+    others = [note for note in status.notes if note != NO_MODEL]
+    run = None
+    if stop_file.exists() and not stop_file.stat().st_size:  # the Stop button, not a shutdown
+        patiently(stop_file.unlink)
+        own = {k: v for k, v in arguments.items() if k not in (*GRID_ONLY, "overwrite")}
+        status.notes = [*others, f"Now training {which}. A second Stop cuts it short."]
+        with suppress(KeyboardInterrupt):
+            run = train(watcher=watcher, **judged_as_in_grid(own))
+    if run is None:
+        status.notes = [*others, NO_MODEL]
+    else:
+        status.model, status.model_id = run.name, run.id
+        outcome = "A second Stop cut short the model, which" if run.was_stopped else "The model"
+        status.notes = [*others, f"{outcome} is {which}."]
+    return run

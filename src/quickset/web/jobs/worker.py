@@ -6,12 +6,18 @@ import sys
 import tempfile
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from quickset.runtime.atomic import patiently
-from quickset.runtime.errors import QuicksetError
-from quickset.web.jobs.job_folders import JobFolder, Jobs, Status
-from quickset.web.warning_notes import route_warnings, warnings_as_notes
+from quickset.runtime.errors import ParameterError, QuicksetError
+from quickset.web.jobs.job_folders import MEMORY_ADVICE, JobFolder, Status, job_ids
+from quickset.web.warning_notes import (
+    disk_problem,
+    route_warnings,
+    warnings_as_notes,
+    without_folders,
+)
 
 NICENESS = 5  # pages come before training
 SECONDS_PER_LOOK = 0.2
@@ -33,25 +39,32 @@ def main(folder: JobFolder) -> None:
         except KeyboardInterrupt:
             status.state = "stopped"
             status.notes.append("The job was stopped before it had any trees to keep.")
-        except QuicksetError as error:
-            status.state, status.error = "failed", _with_notes(error)
-            status.error_field = getattr(error, "name", None)
         except Exception as error:
-            traceback.print_exc()
-            status.state, status.error = "failed", f"{type(error).__name__}: {_with_notes(error)}"
+            status.state, status.error = "failed", _explained(error, folder.path.parents[1])
+            status.error_field = error.name if isinstance(error, ParameterError) else None
         if folder.stop_file.exists() and (reason := patiently(folder.stop_file.read_bytes)):
             status.notes.append(reason.decode())
         folder.save_result(status)
 
 
-def _with_notes(error: Exception) -> str:
-    return " ".join([str(error), *getattr(error, "__notes__", ())])
+def _explained(error: Exception, workspace_folder: Path) -> str:
+    if isinstance(error, QuicksetError):
+        message = without_folders(str(error), workspace_folder)
+    elif isinstance(error, MemoryError):
+        message = f"Memory ran out. {MEMORY_ADVICE}."
+    elif isinstance(error, OSError):
+        message = disk_problem(error)
+    else:
+        with suppress(OSError):
+            traceback.print_exc()
+        message = f"{type(error).__name__}: {error}"
+    return " ".join([message, *getattr(error, "__notes__", ())])
 
 
 def _wait_for_earlier_jobs(folder: JobFolder, status: Status) -> None:
     """Each job uses every core, so they run one at a time."""
-    jobs = Jobs(folder.path.parents[1])
-    earlier = [JobFolder(jobs.folder / each) for each in jobs.ids() if each < folder.path.name]
+    home = folder.path.parent
+    earlier = [JobFolder(home / each) for each in job_ids(home) if each < folder.path.name]
     status.stage = "Waiting for an earlier job"
     if earlier := [each for each in earlier if each.is_alive()]:
         folder.save_status(status)

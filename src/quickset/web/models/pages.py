@@ -96,4 +96,7 @@ def _example(model: Model) -> dict[str, Any]:
 
 @router.get("/{name}/reproduce")
 def reproduce(site: TheSite, name: str) -> Response:
-    return _page(site, "reproduce.html", site.workspace.entry("models", name))
+    entry = site.workspace.entry("models", name)
+    return _page(
+        site, "reproduce.html", entry, recipe=site.workspace.recipe("models", entry.reference)
+    )

@@ -1,9 +1,11 @@
 // The buttons that many pages have: Delete and Copy.
 
-import { on, send, toast } from "./page.js";
+import { json, on, send, toast } from "./page.js";
 
-on("[data-delete]", "click", ({ dataset }) => {
-  if (!confirm(`Delete ${dataset.name}? This cannot be undone.`)) return;
+on("[data-delete]", "click", async ({ dataset }) => {
+  const users = await send("GET", `${dataset.delete}/users`).then(json, toast);
+  const question = [`Delete ${dataset.name}?`, users?.warning, "This cannot be undone."];
+  if (!users || !confirm(question.filter(Boolean).join(" "))) return;
   send("DELETE", dataset.delete).then(() => (location.href = dataset.then), toast);
 });
 

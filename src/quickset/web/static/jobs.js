@@ -24,6 +24,7 @@ async function follow(job) {
         document.getElementById("curves").hidden = false;
         await drawChart(job.querySelector(".chart"), live.figure);
       }
+      // Only a job that ran to its end has a `result`. Any other stays, to say what happened.
       if (!live.is_active) return wasActive && location.replace(live.result ?? location.pathname);
     }
     await new Promise((resume) => setTimeout(resume, POLL_MILLISECONDS));

@@ -1,6 +1,8 @@
 """`quickset.grid`: train on many combinations of parameters, and rank them."""
 
+import random
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,12 +12,14 @@ import numpy as np
 from quickset.objectives.metrics.registry import METRICS
 from quickset.objectives.registry import LOSSES, objective_for
 from quickset.reports.evaluation import OUT_OF_FOLD
-from quickset.runtime.errors import ParameterError, listing, suggestion
+from quickset.runtime.errors import ParameterError, QuicksetError, listing, suggestion
+from quickset.training.fitting import check_fit
 from quickset.training.parameters import PARAMETERS, storable
+from quickset.training.session import FitControl
 from quickset.workflow.claims import Claims
 from quickset.workflow.command_lines import python_line, shell_line
 from quickset.workflow.grid.journal import Journal
-from quickset.workflow.grid.saving import keep_best
+from quickset.workflow.grid.saving import claim_grid, keep_best
 from quickset.workflow.grid.search import Search
 from quickset.workflow.grid.space import Space
 from quickset.workflow.leaderboard import Candidate, Leaderboard
@@ -26,14 +30,16 @@ from quickset.workflow.rows.run_rows import RunRows
 from quickset.workflow.rows.storage import Place
 from quickset.workflow.train.resume_file import ResumePlace, remove_resume_file, work_id
 from quickset.workflow.train.run import Run
-from quickset.workflow.train.saving import Destination, claim_destination
+from quickset.workflow.train.saving import Destination
 from quickset.workflow.train.stages import Stages, relevant_settings
 from quickset.workflow.watcher import Watcher
 
 SEARCHING = "Searching"
 DEFAULT_FOLDS = 5
+MOST_CHECKED = 50
 # From here, one fold's held-out rows rank candidates steadily enough.
 ROWS_FOR_ONE_FOLD = 50_000
+SIZED_BY_FOLDS = ("early_stopping_rounds", "eval_metric", "time_limit")
 SHAPES_OF_LOSS = {
     "loss",
     "distribution",
@@ -51,20 +57,39 @@ def grid(
     otherwise. After Ctrl-C, the leaderboard holds those that were finished.
     """
     started, watcher = time.monotonic(), watcher or Watcher()
-    request = request_from("grid", data, options | {"response": response})
-    space = Space.of(request.params)
-    seed, budget = space.fixed.get("random_state", 0), request.options.time_budget
-    indexes = space.chosen(request.options.max_candidates, budget is not None, seed)
-    request = replace(request, params=space.fixed | space.axes)
+    request, space, indexes = grid_request(data, options | {"response": response})
+    budget = request.options.time_budget
     with Claims() as claims:
-        destination = claim_destination(request, claims)
-        if destination.workspace and destination.name:
-            destination.workspace.claim(claims, "grids", destination.name, destination.overwrite)
+        destination = claim_grid(request, claims)
         given = request.options.resume_file or request.workspace
         resume_place = ResumePlace(given, request, destination.path, claims) if given else None
         rows = load_rows(request, claims.enter_context(Place(request)))
         deadline = None if budget is None else started + budget
         return _grid(request, rows, space, indexes, destination, resume_place, watcher, deadline)
+
+
+def grid_request(data: Any, options: Mapping[str, Any]) -> tuple[Request, Space, list[int]]:
+    """With its combinations, and the indexes of those to try."""
+    request = request_from("grid", data, options)
+    space = Space.of(request.params)
+    is_shuffled = request.options.time_budget is not None
+    indexes = space.chosen(request.options.max_candidates, is_shuffled, space.seed)
+    return replace(request, params=space.fixed | space.axes), space, indexes
+
+
+def check_search(request: Request, rows: RunRows, space: Space, indexes: list[int]) -> None:
+    """Raise what the grid would once it had its rows. It bears with all but every candidate's
+    failing, which in a large grid is known only of a parameter that does not vary."""
+    _ranking_metric(request.options.sort_by, rows, space)
+    has_folds, errors = bool(_folds(request, rows, space.seed, [])), []
+    for index in random.Random(0).sample(indexes, min(len(indexes), MOST_CHECKED)):
+        try:
+            settings = relevant_settings(space.fixed | space.combination(index), rows.data.task)
+            return check_fit(rows.data, settings, FitControl(request.checkpoint), has_folds)
+        except QuicksetError as error:
+            errors.append(error)
+    if len(errors) == len(indexes) or getattr(errors[0], "name", None) not in space.axes:
+        raise errors[0]
 
 
 def _grid(
@@ -77,9 +102,9 @@ def _grid(
     watcher: Watcher,
     deadline: float | None,
 ) -> Leaderboard:
-    options, seed = request.options, space.fixed.get("random_state", 0)
+    options = request.options
     sort_by, notes = _ranking_metric(options.sort_by, rows, space), list(rows.notes)
-    folds = _folds(request, rows, seed, notes)
+    folds = _folds(request, rows, space.seed, notes)
     journal = _journal(request, rows, space, len(folds), resume_place)
     watcher.loaded(rows.data.schema, rows.data.total_train, notes)
     watcher.started(SEARCHING, len(indexes))
@@ -136,6 +161,12 @@ def _folds(request: Request, rows: RunRows, seed: int, notes: list[str]) -> list
     return folds[-1:]
 
 
+def judged_as_in_grid(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """For `train`, which makes no folds unless it is asked to."""
+    ways = ("validation", "holdout_fraction", "n_folds", "fold_column")
+    return dict(arguments) | ({} if any(map(arguments.get, ways)) else {"n_folds": DEFAULT_FOLDS})
+
+
 def _journal(
     request: Request, rows: RunRows, space: Space, n_folds: int, place: ResumePlace | None
 ) -> Journal | None:
@@ -187,4 +218,9 @@ def _train(request: Request, search: Search, watcher: Watcher, candidate: Candid
     stages.run()
     if stages.was_interrupted:
         raise KeyboardInterrupt  # part of a model is not the one that was ranked
+    has_other_folds = len(folds) == 1 or "random_state" in space.axes  # than `train` would make
+    if folds and has_other_folds and not settings.is_automatic:
+        size = {"n_estimators": stages.model.forest.n_iterations}
+        kept = {name: value for name, value in own.params.items() if name not in SIZED_BY_FOLDS}
+        own = replace(own, params=kept | size)
     return Run(own, stages)

@@ -9,11 +9,21 @@ from quickset.workflow.claims import Claims
 from quickset.workflow.leaderboard import Candidate, Leaderboard
 from quickset.workflow.request import Request
 from quickset.workflow.train.run import Run
-from quickset.workflow.train.saving import Destination, deliver
+from quickset.workflow.train.saving import Destination, claim_destination, deliver
 from quickset.workflow.workspace.entry import Entry, UnknownNameError
 from quickset.workflow.workspace.lineage import Lineage
 from quickset.workflow.workspace.names import LONGEST_NAME, name_from, name_key
 from quickset.workflow.workspace.store import Workspace
+
+NO_MODEL = "No model was trained."
+
+
+def claim_grid(request: Request, claims: Claims) -> Destination:
+    """The leaderboard takes the same name as its best model."""
+    where = claim_destination(request, claims)
+    if where.workspace and where.name:
+        where.workspace.claim(claims, "grids", where.name, where.overwrite)
+    return where
 
 
 def keep_best(
@@ -44,6 +54,9 @@ def keep_best(
         except KeyboardInterrupt:
             board.was_stopped = True
             board.notes.append("The grid was stopped while it trained its best candidates.")
+        is_wanted = n_stored or where.path is not None
+        if is_wanted and board.was_stopped and "run" not in vars(board.best):
+            board.notes.append(NO_MODEL)
         if workspace is not None:
             _store(board, workspace, name, request, replaces)
     if workspace is not None and not board.was_stopped:

@@ -28,6 +28,11 @@ class Space:
         return cls(with_drawn_seed(fixed), axes)
 
     @property
+    def seed(self) -> int:
+        """Of the folds, and of the order in which candidates are tried."""
+        return self.fixed.get("random_state", 0)
+
+    @property
     def size(self) -> int:
         return math.prod(map(len, self.axes.values()))
 
@@ -45,7 +50,8 @@ class Space:
             if size > MAX_GRID_SIZE:
                 raise ParameterError(
                     f"The grid has {size:,} combinations; the limit is {MAX_GRID_SIZE:,}. Try a "
-                    "random subset with max_candidates or time_budget."
+                    "random subset with max_candidates or time_budget.",
+                    "max_candidates",
                 )
             return list(range(size))
         draw, wanted = random.Random(seed), min(size, most or MAX_GRID_SIZE)

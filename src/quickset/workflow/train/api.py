@@ -1,11 +1,15 @@
 """`quickset.train`: from a file or a frame to a judged model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from quickset.distributed.errors import ClusterError
+from quickset.training.fitting import check_fit
 from quickset.training.loop import Callback, checked_callbacks
 from quickset.training.parameters import Settings, storable
+from quickset.training.session import FitControl
 from quickset.workflow.claims import Claims
 from quickset.workflow.request import Request, documented, request_from
 from quickset.workflow.rows.loading import load_rows
@@ -39,8 +43,7 @@ def train(
     receives a `Progress` after every round, and may return True to stop.
     After that or Ctrl-C, the run is returned with the trees so far and `was_stopped`.
     """
-    request = request_from("train", data, options | {"response": response})
-    check_early(request.params)
+    request = train_request(data, options | {"response": response})
     callbacks, watcher = checked_callbacks(callbacks), watcher or Watcher()
     with Claims() as claims:
         destination = claim_destination(request, claims)
@@ -53,6 +56,23 @@ def train(
     return run
 
 
+def train_request(data: Any, options: Mapping[str, Any]) -> Request:
+    request = request_from("train", data, options)
+    check_early(request.params)
+    return request
+
+
+def check_run(request: Request, rows: RunRows) -> None:
+    """Raise what the run would between reading its rows and growing its first tree."""
+    settings, folds = _settings_and_folds(request, rows)
+    check_fit(rows.data, settings, FitControl(request.checkpoint), has_folds=bool(folds))
+
+
+def _settings_and_folds(request: Request, rows: RunRows) -> tuple[Settings, list[np.ndarray]]:
+    settings = relevant_settings(request.params, rows.data.task)
+    return settings, rows.folds(request.options.n_folds, settings.seed)
+
+
 def _train(
     request: Request,
     rows: RunRows,
@@ -61,8 +81,7 @@ def _train(
     callbacks: Sequence[Callback],
     watcher: Watcher,
 ) -> Run:
-    settings = relevant_settings(request.params, rows.data.task)
-    folds = rows.folds(request.options.n_folds, settings.seed)
+    settings, folds = _settings_and_folds(request, rows)
     resume = _resume_file(request, rows, settings, resume_place)
     watcher.loaded(rows.data.schema, rows.data.total_train, rows.notes)
     stages = Stages(rows, settings, folds, request.checkpoint, callbacks, watcher, resume)

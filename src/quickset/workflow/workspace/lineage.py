@@ -5,9 +5,12 @@ model that it kept. Release 0.1.0 recorded only names. Such a name stands for th
 at the time, which is any that was created under it before the record was.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any, Literal
 
+from quickset.runtime.errors import QuicksetError, listing
 from quickset.workflow.workspace.catalog import Catalog
 from quickset.workflow.workspace.entry import NOUNS, Entry, Kind, Link
 from quickset.workflow.workspace.names import is_valid_name, name_key
@@ -29,6 +32,10 @@ class Trace:
     def name(self) -> str:
         """Its name now, or else the one that it had."""
         return self.link["name"] if self.entry is None else self.entry.name
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.state})" if self.entry is None else self.name
 
     @property
     def change(self) -> str | None:
@@ -56,11 +63,12 @@ def link_by_name(name: str, recorded: float) -> Link:
 
 
 class Lineage:
-    """It lists each kind of entry once, so make one for each page or command."""
+    """It remembers what it has read, so make one for each page or command."""
 
     def __init__(self, workspace: Catalog) -> None:
         self.workspace = workspace
         self._by_id: dict[Kind, dict[str, Entry]] = {}
+        self._named = cache(partial(_entry_if_any, workspace))
 
     def entries(self, kind: Kind) -> dict[str, Entry]:
         """By id, newest first."""
@@ -70,9 +78,11 @@ class Lineage:
 
     def trace(self, kind: Kind, link: Link) -> Trace:
         """A data set that is gone is stood in for by another with the very same bytes."""
-        entries = self.entries(kind)
-        entry = entries.get(link.get("id", ""))
-        entry = entry or next((each for each in entries.values() if _fits(link, each)), None)
+        entry = self._named(kind, link["name"])
+        if entry is None or entry.id != link.get("id"):
+            entries = self.entries(kind)
+            entry = entries.get(link.get("id", ""))
+            entry = entry or next((each for each in entries.values() if _fits(link, each)), None)
         if entry is None:
             is_replaced = self.workspace.has(kind, link["name"])
             return Trace(kind, link, None, "replaced" if is_replaced else "deleted")
@@ -121,6 +131,22 @@ class Lineage:
             for user in (*self.entries("models").values(), *self.entries("grids").values())
             if _leads_to([*self.sources(user).values(), *self.kept_models(user)], entry)
         ]
+
+
+def loss_warning(users: list[Entry]) -> str | None:
+    """What deleting or replacing an entry means for those that link to it."""
+    kinds = [
+        f"the {NOUNS[kind]}{'s' * (len(names) > 1)} {listing(names)}"
+        for kind in NOUNS
+        if (names := [user.name for user in users if user.kind == kind])
+    ]
+    return f"Linked to it, and kept without it: {' and '.join(kinds)}." if kinds else None
+
+
+def _entry_if_any(workspace: Catalog, kind: Kind, name: str) -> Entry | None:
+    with suppress(QuicksetError):
+        return workspace.entry(kind, name) if workspace.has(kind, name) else None
+    return None
 
 
 def _leads_to(traces: list[Trace], entry: Entry) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from quickset import __version__
@@ -56,6 +56,13 @@ def recipe_of(entry: Entry, lineage: Lineage) -> Recipe:
             given[role] = paths if paths[1:] else paths[0]
     data, given["workspace"] = given.pop("data"), str(lineage.workspace.folder)
     return Recipe(python_line(command, data, given), shell_line(command, data, given), changes)
+
+
+def lineage_record(entry: Entry, lineage: Lineage) -> dict[str, Any]:
+    """As JSON values, to go over an entry's details: its sources and its recipe as of today."""
+    sources = {role: trace.record() for role, trace in lineage.sources(entry).items()}
+    recipe = recipe_of(entry, lineage)
+    return {"sources": sources} | (asdict(recipe) if recipe.python_line else {})
 
 
 def _changes_of_sources(entry: Entry, sources: dict[str, Trace]) -> Iterator[str]:
