@@ -12,9 +12,9 @@ from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 from quickset.web.submission import HIDDEN, listed
 from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS
 from quickset.workflow.option_text import text_of
-from quickset.workflow.options import OPTIONS, READ_OPTIONS, Option
+from quickset.workflow.options import OPTIONS, READ_OPTIONS, Option, RunOptions
 from quickset.workflow.references import column_named
-from quickset.workflow.request import inherited_params
+from quickset.workflow.request import inherited_options, inherited_params
 
 ALGORITHM = Parameter("algorithm", ALGORITHMS[0], None, ALGORITHM_HELP, "", choices=ALGORITHMS)
 DATA = Option("data", None, None, "", "", meaning="table")
@@ -48,6 +48,17 @@ LABELS = {
     "n_classes": "Number of classes",
     "monotonic_cst": "Monotone constraints",
     "interaction_cst": "Interaction constraints",
+}
+# How to type what is more than a word or a number.
+EXAMPLES = {
+    "categorical_features": "zip, store",
+    "monotonic_cst": "age=1, price=-1",
+    "interaction_cst": "(age, price), (zip, store)",
+    "quantile": "0.1, 0.5, 0.9",
+    "class_weight": "yes=5, no=1",
+    "class_sampling_factors": "1, 4",
+    "class_order": "low, medium, high",
+    "eval_metric": "[auc, error]",
 }
 GROUP_TITLES = {
     "Data": "More responses, weights and offsets",
@@ -97,7 +108,7 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
     if names_columns := meaning in ("column", "columns"):
         value = _as_offered(value, choices)
     chosen = sorted(value) if widget == "ticks" else [value] * (widget == "select" and value != "")
-    absent = {each: f"{each} (not found)" for each in chosen if each not in choices}
+    absent = {each: each + " (not found)" * bool(choices) for each in chosen if each not in choices}
     label = LABELS.get(name, name.replace("_", " ").capitalize())
     return Field(
         name,
@@ -126,7 +137,8 @@ def _help(parameter: Parameter) -> str:
     """Less what a form has no use for: columns are ticked, and functions cannot be given."""
     if getattr(parameter, "meaning", None) == "texts":
         return f"{parameter.help} A comma list, in which double quotes protect a comma."
-    return parameter.help.replace(": names, or positions from 0", "").partition(" A function ")[0]
+    help = parameter.help.replace(": names, or positions from 0", "").partition(" A function ")[0]
+    return f"{help} For example: {EXAMPLES[parameter.name]}" if parameter.name in EXAMPLES else help
 
 
 def _text(parameter: Parameter, given: Any) -> Any:
@@ -155,6 +167,9 @@ def inherited_texts(checkpoint: Model) -> dict[str, str]:
     """What each blank field means when this model is continued, where that is not the default."""
     params = inherited_params(checkpoint)
     texts = {name: text_of(PARAMETERS[name], value) for name, value in params.items()}
+    for name, value in vars(inherited_options(checkpoint, RunOptions())).items():
+        if value != OPTIONS[name].default:
+            texts[name] = text_of(OPTIONS[name], value)
     for name in () if checkpoint.members else CHOSEN:
         if name not in texts and name in checkpoint.chosen:
             texts[name] = f"{AUTO} ({text_of(PARAMETERS[name], checkpoint.chosen[name])})"

@@ -12,6 +12,7 @@ from quickset.workflow.option_text import grid_values, value_from_text
 from quickset.workflow.options import OPTIONS, READ_OPTIONS, Command, options_for
 from quickset.workflow.workspace.entry import Entry, Link
 from quickset.workflow.workspace.lineage import SOURCE_KINDS, Lineage
+from quickset.workflow.workspace.names import is_id
 from quickset.workflow.workspace.store import Workspace
 
 # Options that name files or addresses stay with Python and the command line, and so does printing.
@@ -70,7 +71,8 @@ def entry_named(workspace: Workspace, role: str, name: Any) -> Entry:
     try:
         return workspace.entry(SOURCE_KINDS[role], name)
     except QuicksetError as error:
-        raise ParameterError(str(error), role) from None
+        gone = "It was deleted or replaced. Choose what to use instead."
+        raise ParameterError(gone if is_id(name) else str(error), role) from None
 
 
 def entries_linked(workspace: Workspace, links: Mapping[str, Link]) -> dict[str, Entry]:

@@ -101,7 +101,7 @@ def request_from(command: Command, data: Any, given: Mapping[str, Any]) -> Reque
     checkpoint = stored = None
     if options.checkpoint is not None:
         checkpoint, stored = _checkpoint(options, workspace)
-        options = _continuing(checkpoint, options)
+        options = inherited_options(checkpoint, options)
         if checkpoint.params.get("loss") == CUSTOM and "loss" not in params:
             raise ParameterError(
                 "A model file cannot hold a function: give the loss again.", "loss"
@@ -222,7 +222,7 @@ def _checkpoint(options: RunOptions, workspace: Workspace | None) -> tuple[Model
         raise type(error)(f"checkpoint: {error}", "checkpoint") from None
 
 
-def _continuing(checkpoint: Model, options: RunOptions) -> RunOptions:
+def inherited_options(checkpoint: Model, options: RunOptions) -> RunOptions:
     """With the task that the checkpoint remembers, and its columns where none were given."""
     is_classifier = checkpoint.objective.task == "classification"
     if options.classification not in (None, is_classifier):

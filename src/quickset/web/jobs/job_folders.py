@@ -90,9 +90,9 @@ class JobFolder:
         (self.path / "reserve").write_bytes(os.urandom(RESERVED_BYTES))  # which cannot be packed
 
     def ended(self) -> float:
-        """The time of its result, if it has one."""
+        """Of a job of 0.1.0, whose last status was its result. File times may lag the clock."""
         with suppress(FileNotFoundError):
-            return (self.path / "result.json").stat().st_mtime
+            return (self.path / "status.json").stat().st_mtime + 0.05
         return math.inf
 
     def lock(self) -> FileLock:

@@ -60,6 +60,7 @@ function trainingForm(form) {
     if (!target.name) return;
     remember();
     clearProblem(target.closest(".field"));
+    form.querySelector("[data-general]").textContent = "";
     clearTimeout(typing);
     typing = setTimeout(showLists, TYPING_MILLISECONDS);
   });

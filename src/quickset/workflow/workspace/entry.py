@@ -47,6 +47,10 @@ class Entry:
         return f"@{self.id}"
 
     @property
+    def first_name(self) -> str:
+        return (*self.earlier_names, self.name)[0]
+
+    @property
     def link(self) -> Link:
         known = {
             key: self.details[key] for key in ("read_options", "digest") if key in self.details

@@ -77,7 +77,7 @@ class Lineage:
         return self._by_id[kind]
 
     def trace(self, kind: Kind, link: Link) -> Trace:
-        """A data set that is gone is stood in for by another with the very same bytes."""
+        """The very same bytes, added again under the same name, stand in for a data set."""
         entry = self._named(kind, link["name"])
         if entry is None or entry.id != link.get("id"):
             entries = self.entries(kind)
@@ -92,11 +92,9 @@ class Lineage:
 
     def sources(self, entry: Entry) -> dict[str, Trace]:
         """By "data", "validation" and "checkpoint", those that were in the workspace."""
-        return {
-            role: self.trace(SOURCE_KINDS[role], link)
-            for role, link in _source_links(entry).items()
-            if "name" in link
-        }
+        links = {role: link for role, link in _source_links(entry).items() if "name" in link}
+        traces = {role: self.trace(SOURCE_KINDS[role], link) for role, link in links.items()}
+        return {role: trace for role, trace in traces.items() if not _was_file(trace)}
 
     def candidates(self, grid: Entry) -> list[dict[str, Any]]:
         """Its candidates' records, with `name` and `model_id` as they are today, or None."""
@@ -158,17 +156,32 @@ def _source_links(entry: Entry) -> dict[str, Link]:
     if "sources" in details:
         return details["sources"]
     given = details.get("arguments", {}) | {"data": details.get("data")}
-    if "(data," in details.get("python_line", "").partition(" ")[0]:  # a frame, not a name
-        del given["data"]
-    names = {role: given[role] for role in SOURCE_KINDS if is_valid_name(given.get(role))}
+    objects = objects_given(entry)
+    names = {x: given[x] for x in SOURCE_KINDS if x not in objects and is_valid_name(given.get(x))}
     # A model that was continued in place is not its own checkpoint.
     return {role: link_by_name(name, entry.created - 1e-6) for role, name in names.items()}
 
 
+def objects_given(entry: Entry) -> list[str]:
+    """The options for which Python gave what no record can hold, such as a frame or a function."""
+    details = entry.details
+    if "objects" in details:
+        return details["objects"]
+    given = details.get("arguments", {}) | {"data": details.get("data")}
+    # 0.1.0 put the option's own name in its place, and wrote that without quotes.
+    return [x for x, value in given.items() if value == x and repr(x) not in details["python_line"]]
+
+
+def _was_file(trace: Trace) -> bool:
+    """0.1.0 recorded a file such as rows.csv just as it did a name."""
+    return trace.entry is None and "recorded" in trace.link and "." in trace.name
+
+
 def _fits(link: Link, entry: Entry) -> bool:
+    if name_key(entry.first_name) != name_key(link["name"]):
+        return False
     if "recorded" in link:
-        first_name = (*entry.earlier_names, entry.name)[0]
-        return entry.created <= link["recorded"] and name_key(first_name) == name_key(link["name"])
+        return entry.created <= link["recorded"]
     return "digest" in link and link["digest"] == entry.details.get("digest")
 
 

@@ -10,9 +10,10 @@ from quickset import __version__
 from quickset.data.files.paths import list_files
 from quickset.runtime.errors import QuicksetError, listing
 from quickset.workflow.command_lines import Placeholder, python_line, shell_line
-from quickset.workflow.options import Command, everything_for
-from quickset.workflow.workspace.entry import NOUNS, Entry, Link
-from quickset.workflow.workspace.lineage import Lineage, Trace
+from quickset.workflow.options import Command
+from quickset.workflow.workspace.entry import Entry, Link
+from quickset.workflow.workspace.lineage import Lineage, Trace, objects_given
+from quickset.workflow.workspace.names import name_key
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,10 @@ def recipe_of(entry: Entry, lineage: Lineage) -> Recipe:
         return Recipe()
     changes = [*_changes_of_sources(entry, sources), *_changes_of_run(entry)]
     command: Command = "grid" if entry.kind == "grids" else "train"
-    known = details["arguments"].keys() <= everything_for(command).keys()
-    if "sources" not in details or not known:
-        changes += [
-            f"The {NOUNS[trace.kind]} {trace.link['name']!r} is now named {trace.name!r}."
-            for trace in sources.values()
-            if trace.name.casefold() != trace.link["name"].casefold()
-        ]
-        return Recipe(details["python_line"], details["shell_line"], changes)
     given = {"data": details["data"], **details["arguments"]}
-    given |= {name: Placeholder(name) for name in details["objects"]}
+    given |= {name: Placeholder(name) for name in objects_given(entry)}
     given |= {role: trace.name for role, trace in sources.items()}
-    for role, link in details["sources"].items():
+    for role, link in details.get("sources", {}).items():
         if paths := link.get("paths"):
             given[role] = paths if paths[1:] else paths[0]
     data, given["workspace"] = given.pop("data"), str(lineage.workspace.folder)
@@ -69,13 +62,10 @@ def _changes_of_sources(entry: Entry, sources: dict[str, Trace]) -> Iterator[str
     details = entry.details
     for role, trace in sources.items():
         is_in_place = role == "checkpoint" and trace.entry is None and entry.kind == "models"
-        if (
-            is_in_place
-            and trace.name.casefold() == (*entry.earlier_names, entry.name)[0].casefold()
-        ):
+        if is_in_place and name_key(trace.name) == name_key(entry.first_name):
             yield (
                 f"This model took the place of the model {trace.name!r} that it continued. The "
-                "lines would add their rounds to whatever has that name now."
+                "lines would add their rounds to whichever model has that name now."
             )
         elif trace.change is not None:
             yield trace.change
@@ -85,14 +75,14 @@ def _changes_of_sources(entry: Entry, sources: dict[str, Trace]) -> Iterator[str
                 yield f"{listing(link['paths'])} has been modified."
         except (QuicksetError, OSError):
             yield f"{listing(link['paths'])} can no longer be read."
-    if objects := details.get("objects"):
+    if objects := objects_given(entry):
         yield f"The workspace does not keep what Python gave as {listing(objects)}."
 
 
 def _changes_of_run(entry: Entry) -> Iterator[str]:
     details = entry.details
     if details["was_stopped"]:
-        how_far = f" after {details['n_iterations']:,} rounds" if entry.kind == "models" else ""
+        how_far = f" in round {details['n_iterations']:,}" if entry.kind == "models" else ""
         yield f"The run was stopped{how_far}. The lines run to the end."
     for limit in ("time_limit", "time_budget"):
         if details["arguments"].get(limit) is not None:
