@@ -1,11 +1,15 @@
 """Ways to do less work that must leave the trees and the scores as they are."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from engine_parts import POISSON, SQUARED, softmax_of, training_rows
 
 from quickset.engine import cpu, growing
 from quickset.engine.backend import TreeParams
+from quickset.engine.splits import numbers, search
+from quickset.runtime.jit.kernels import inline
 from quickset.runtime.team import Team
 
 N_ROWS = 9001
@@ -62,3 +66,36 @@ def test_narrowed_panels_give_the_trees_of_whole_ones(monkeypatch, n_columns, n_
     params = TreeParams(max_features_per_tree=per_tree, max_features=0.8)
     given = training_rows(X, y, n_levels=n_levels)
     assert_same_without(monkeypatch, growing, "narrowing_step", given, POISSON, params)
+
+
+@pytest.mark.parametrize("max_bins", [255, 2000])
+@pytest.mark.parametrize("kind", ["far apart", "counts", "weights", "few rows", "least hessian"])
+def test_bounds_on_scores_never_hide_the_best_cut(monkeypatch, kind, max_bins):
+    rng, n_rows = np.random.default_rng(1), 700 if kind == "few rows" else 20_000
+    X = rng.normal(size=(n_rows, 11))
+    y = rng.poisson(np.exp(np.sin(2 * X).sum(axis=1) / 3)) * 1.0
+    y += 1e9 * (X[:, 0] > 0) * (kind == "far apart")
+    X[:, 3:7][rng.random((n_rows, 4)) < 0.2] = np.nan
+    weight = rng.lognormal(sigma=4, size=n_rows) if kind == "weights" else None
+    given = training_rows(X, y, max_bins, weight=weight)
+    params = TreeParams(max_depth=9, min_hessian_leaf=30.0 * (kind == "least hessian"))
+    objective = SQUARED if kind == "far apart" else POISSON
+
+    def grown():
+        backend = cpu.CpuBackend(given, objective, params, np.zeros((1, 1)), Team(1))
+        return backend.forest(backend.grow_to(3)).arrays()
+
+    quick = grown()
+    monkeypatch.setattr(search, "number_scanner", unbounded_scanner)
+    np.testing.assert_equal(quick, grown())
+
+
+@cache
+def unbounded_scanner(score_of, is_noisy):
+    """Only the scores that the scanner knows get bounds."""
+
+    @inline
+    def same_score(units, node, g, h, w, sign):
+        return score_of(units, node, g, h, w, sign)
+
+    return numbers.number_scanner(same_score, is_noisy)

@@ -32,6 +32,7 @@ class Quantization(Struct):
     n_passes: int
     g_shift: int  # where the gradient starts in the first pass's word
     count_bits: int
+    g_bits: int  # that hold any sum of gradients, but for its sign
     h_is_count: int  # every hessian is 1, so words hold none
     g_scale: float
     h_scale: float

@@ -167,6 +167,7 @@ def _set_penalties(stage: Quantizer) -> None:
     root.g, root.hc, root.w = totals[G], totals[HC], totals[W]
     units.packed.g_shift, units.packed.h_mask = units.g_shift, ~(-1 << units.g_shift)
     units.packed.h_shift = 0 if units.h_is_count else WORD_COUNT_BITS
+    units.g_bits = bits_for(totals[MAGNITUDE] | 1)
     units.l1 = stage.l1 * units.g_scale
     # A floor keeps every denominator positive.
     units.l2 = max(stage.l2 * units.h_scale, 2.0**-40 if units.h_is_count else 0.5)

@@ -34,6 +34,7 @@ class SplitRules(Struct):
     features: Features
     directions: Int64s  # monotone, for each feature: 1, -1 or 0
     is_constrained: int  # whether splits need the slower, general score
+    is_limited: int  # whether leaves have a minimum hessian or weight
     has_weights: int
     midway: int
 
@@ -47,21 +48,23 @@ def make_split_rules(
     units: Quantization,
 ) -> SplitRules:
     directions = table.directions(params.constraints)
-    limits = params.l1_regularization, params.min_hessian_leaf, params.min_weight_leaf
     return SplitRules(
         tree=tree,
         batch=batch,
         units=units,
         features=table.features,
         directions=directions,
-        is_constrained=any(limits) or directions.any(),
+        is_constrained=params.l1_regularization > 0 or directions.any(),
+        is_limited=params.min_hessian_leaf > 0 or params.min_weight_leaf > 0,
         has_weights=rows.has_weights,
         midway=params.midway,
     )
 
 
 def score_function(rules: SplitRules) -> Score:
-    return constrained_score if rules.is_constrained else plain_score
+    if rules.is_constrained:
+        return constrained_score
+    return limited_score if rules.is_limited else plain_score
 
 
 @inline
@@ -72,6 +75,19 @@ def plain_score(
     left = h + units.l2
     excess = g - left * (node.g / node.curvature)
     return excess * excess / (left * (node.curvature - left))
+
+
+@inline
+def _meets_minimums(units: Quantization, node: Node, h: Vector, w: Vector) -> Vector:
+    is_heavy = (w >= units.min_w) & (node.w - w >= units.min_w)
+    return is_heavy & (h >= units.min_h) & (float(node.hc >> units.count_bits) - h >= units.min_h)
+
+
+@inline
+def limited_score(
+    units: Quantization, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
+) -> Vector:
+    return where(_meets_minimums(units, node, h, w), plain_score(units, node, g, h, w, sign), 0.0)
 
 
 @inline
@@ -89,14 +105,13 @@ def loss_saved(units: Quantization, g: Any, h: Any, value: Any) -> Any:
 def constrained_score(
     units: Quantization, node: Node, g: Vector, h: Vector, w: Vector, sign: Vector
 ) -> Vector:
-    """With L1, a minimum weight or hessian, or a monotone direction `sign` and its bounds."""
+    """Also with L1, or a monotone direction `sign` and its bounds."""
     node_g, node_h = float(node.g), float(node.hc >> units.count_bits)
     left = bounded_value(units, node, g, h)
     right = bounded_value(units, node, node_g - g, node_h - h)
     before = loss_saved(units, node_g, node_h, bounded_value(units, node, node_g, node_h))
     gain = loss_saved(units, g, h, left) + loss_saved(units, node_g - g, node_h - h, right) - before
-    is_valid = (sign * (right - left) >= 0.0) & (w >= units.min_w) & (node.w - w >= units.min_w)
-    is_valid &= (h >= units.min_h) & (node_h - h >= units.min_h)
+    is_valid = (sign * (right - left) >= 0.0) & _meets_minimums(units, node, h, w)
     return where(is_valid & (gain > abs(before) * 2.0**-44), gain * (1.0 / node.curvature), 0.0)
 
 

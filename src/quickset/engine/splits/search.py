@@ -10,8 +10,9 @@ from quickset.engine.histograms.layout import Histograms, decoded, histogram_of,
 from quickset.engine.panels import Panel
 from quickset.engine.rows import BlockedRows, claim_ahead
 from quickset.engine.splits.categories import CategoryScan, category_scanner, make_category_scan
-from quickset.engine.splits.numbers import NumberScan, make_number_scan, number_scanner
+from quickset.engine.splits.numbers import number_scanner
 from quickset.engine.splits.scores import SplitRules, score_function
+from quickset.engine.splits.sweep import NumberScan, make_number_scan
 from quickset.engine.table import KernelTable
 from quickset.engine.tree import NONE, Node, NodeRows, Split, Tree, can_split
 from quickset.runtime.jit.kernels import inline, kernel
