@@ -88,6 +88,8 @@ MISTAKES = [
     ({"response": "kind", "class_weight": "nope=2"}, "class_weight"),
     ({"response": "kind", "threshold": "0.3"}, "threshold"),
     ({"response": "kind", "class_order": "low, top"}, "class_order"),
+    ({"response": "kind", "class_order": "[[1]]"}, "class_order"),
+    ({"event_column": "flag"}, "response"),
     ({"report_by": ["nope"]}, "report_by"),
     ({"checkpoint": "taken", "loss": "log_loss"}, "loss"),
     ({"checkpoint": "taken", "ignored_columns": ["x"]}, "checkpoint"),

@@ -37,9 +37,10 @@ DEPEND_ON_TASK = {
 DEPEND_ON_EVERY_ROW = {*DEPEND_ON_TASK, "fold_column", "holdout_fraction"}
 # What messages call an option, besides its name.
 SYNONYMS = {
-    "response": "target",
+    "response": "targets?|relevances?|time is|lower bound",
     "other_responses": "responses",
     "weight_column": "sample_weight",
+    "n_classes": "its classes",
     "n_folds": "folds",
     "fold_column": "folds",
     "holdout_fraction": "holdout|validation",
@@ -119,7 +120,8 @@ def _blamed(error: QuicksetError, given: Mapping[str, Any]) -> str:
     """The option that an error names or speaks of, or whose column it does, or else "data"."""
     if isinstance(error, ParameterError) and error.name:
         return error.name
-    found = {name: match.start() for name in given if (match := _mentions(error, name))}
+    names = (*given, "n_folds", "query_column")  # which may be needed without being given
+    found = {name: match.start() for name in names if (match := _mentions(error, name))}
     roles = (name for name in ROLE_OPTIONS if name in given and repr(given[name]) in str(error))
     return min(found, key=found.__getitem__) if found else next(roles, "data")
 

@@ -129,6 +129,8 @@ def in_order(classes: np.ndarray, order: Any, is_needed: bool) -> np.ndarray:
             )
         return classes
     given = order if isinstance(order, list | tuple) else [order]
+    if any(isinstance(label, list | dict) for label in given):
+        raise ParameterError(f"class_order must list classes; got {order!r}.", "class_order")
     places = {level_text(label): place for place, label in enumerate(given)}
     if len(places) < len(given):
         raise ParameterError("class_order names a class twice.", "class_order")
