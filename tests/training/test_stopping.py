@@ -183,6 +183,18 @@ def test_five_rounds_then_three_are_eight(case, n_rows, tmp_path):
     assert model_bytes(replace(resumed.model_, params=whole.params)) == model_bytes(whole)
 
 
+@each_loss()
+@pytest.mark.parametrize("sampling", [{}, {"subsample": 0.5, "sampling": "gradient"}])
+def test_an_eval_set_that_stops_nothing_changes_no_bit(case, sampling):
+    rows, signal = mixed(1400)  # with it, the count of rows takes two more bits
+    rows, y = rows.assign(a=rows.a * np.repeat([1, 9], [500, 900])), case.target(signal)
+    if case in (CASES["binary"], CASES["multiclass"]):
+        sampling = sampling | {"balance_classes": True, "max_after_balance_size": 0.8}
+    alone = case.model(**sampling).fit(rows[:500], y[:500])
+    judged = case.model(**sampling).fit(rows[:500], y[:500], eval_set=(rows[500:], y[500:]))
+    np.testing.assert_array_equal(raw_of(judged, rows), raw_of(alone, rows))
+
+
 def test_after_continuation_the_log_agrees_and_counts_from_the_first_tree():
     first = QuicksetRegressor(n_estimators=5).fit(X, Y, eval_set=(NEW, TRUTH))
     model = QuicksetRegressor(early_stopping_rounds=5, **EAGER)

@@ -55,6 +55,9 @@ def total_step(
 ) -> Step | None:
     if totals is None:
         return None
+    # Validation rows are not summed, and counting them would change how the sums round.
+    roles = rows.given.roles
+    n_summed = rows.communicator.count(np.count_nonzero((roles == TRAIN) | (roles == UNDERSAMPLED)))
     matcher = TotalMatcher(
         blocks=rows.blocks,
         tree=tree,
@@ -66,7 +69,7 @@ def total_step(
         rare_side=0.0 if len(totals) == 1 else 1.0 if totals[1] <= totals[0] else -1.0,
         max_step=params.max_leaf_step or np.inf,
         learning_rate=params.learning_rate,
-        bits=FULL_BITS - rows.total_rows.bit_length(),
+        bits=FULL_BITS - n_summed.bit_length(),
         means=rows.per_thread(rows.blocks.size, np.float64),
         maxima=rows.reducer(MAX, 1),
         sums=rows.reducer(SUM, len(tree.nodes)),
