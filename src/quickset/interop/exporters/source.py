@@ -42,11 +42,17 @@ def scorer_tables(model: Model) -> tuple[dict[str, np.ndarray], Texts]:
         **walk_tables(model),
         **derived_tables(model),
         **reading,
+        **{f"curve_{name}": values for name, values in model.learnt.items() if _curve(model)},
         "bias": model.bias,
         "knots": calibration.scores if calibration else np.empty(0),
         "calibrated": calibration.calibrated if calibration else np.empty(0),
         "label_weights": np.ones(model.objective.n_predictions) if weights is None else weights,
     }, texts
+
+
+def _curve(model: Model) -> str | None:
+    """The kind of survival curve. An imported model, or one cut short, has learnt none."""
+    return getattr(model.objective, "curve", None) if model.learnt else None
 
 
 def derived_tables(model: Model) -> dict[str, np.ndarray]:
@@ -97,6 +103,7 @@ def render(
     return environment.get_template(template).render(
         model=model,
         link=model.objective.link,
+        curve=_curve(model),
         n_columns=len(model.schema),
         n_text_scores=len(_text_scores(model)),
         operations=OPERATIONS,

@@ -61,6 +61,7 @@ class Cox(Survival):
     fallback: Survival | None = None  # for other censoring than on the right, if no loss was named
 
     learnt_names = ("times", "log_hazard")
+    curve = "cox"
 
     def fitted_to(self, rows: FitRows) -> Any:
         upper = rows.targets.upper_bounds
@@ -92,6 +93,10 @@ class AcceleratedFailure(Survival):
     scale: float | None = None  # None is fitted
 
     learnt_names = ("scale",)
+
+    @property
+    def curve(self) -> str:
+        return self.noise
 
     def fitted_to(self, rows: FitRows) -> Any:
         problem = "The aft loss needs events after time 0, which 'cox' does not; they are at 0"
