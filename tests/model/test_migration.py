@@ -1,7 +1,8 @@
 """What release 0.1.0 saved still opens, and gains what its files recorded.
 
 That release made the fixtures from rows.csv, with missing=["-999", "none"] and
-date_format="%d/%m/%Y". scores.csv is what its `quickset predict` gave.
+date_format="%d/%m/%Y". scores.csv is what its `quickset predict` gave. run.pickle and
+leaderboard.pickle hold runs of two folds, the first with keep_splits.
 """
 
 import pickle
@@ -58,3 +59,19 @@ def test_a_headerless_model_knows_the_width_of_its_file(tmp_path):
     path.write_text("9.5,31,2,7\n" * 3)
     with pytest.raises(quickset.QuicksetError, match="needs the 3 of the training data"):
         scored(model, path)
+
+
+def test_its_pickled_run_and_leaderboard_hold_all_that_they_did():
+    frame = pd.read_csv(SAVED / "rows.csv", na_values="none")
+    board = pickle.loads((SAVED / "leaderboard.pickle").read_bytes())
+    assert [each.params["n_estimators"] for each in board] == [6, 2]
+    assert board.id is None and len(board.to_frame()) == 2
+    saved = pickle.loads((SAVED / "run.pickle").read_bytes())
+    again = pickle.dumps(saved)
+    assert b"workflow.run" not in again
+    for run in (saved, pickle.loads(again), board.best.run):
+        assert_array_equal(run.model.predict(frame), np.loadtxt(SAVED / "run_scores.csv"))
+        assert run.metrics == run.report.metrics and not run.was_renamed
+        assert "RMSE" in str(run.report) and run.report.to_html() and run.report.to_json()
+    for split, model in zip(saved.splits, saved.fold_models, strict=True):
+        assert_array_equal(model.predict(split.holdout), saved.oof_predictions[split.holdout_rows])

@@ -15,6 +15,13 @@ from quickset.objectives.metrics.registry import Metrics
 Columns = dict[str, list[Any]]
 
 
+class Growing:
+    """A result that gains fields from release to release. An older pickle gets their defaults."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        type(self).__init__(self, **state)
+
+
 @dataclass(frozen=True)
 class ConfusionMatrix:
     """Rows are actual classes and columns predicted ones. numpy.asarray gives the counts.
@@ -62,7 +69,7 @@ class ConfusionMatrix:
 
 
 @dataclass(frozen=True)
-class Scores:
+class Scores(Growing):
     """The figures of one set of rows. `tables` holds those of its curves that apply:
 
     roc, precision_recall, thresholds, gains, calibration, lorenz, residuals, residual_sample,
@@ -117,7 +124,7 @@ class DriftResults:
 
 
 @dataclass(frozen=True, repr=False)
-class Results:
+class Results(Growing):
     """`rows` names the evaluation that the shortcuts below read: the most honest one."""
 
     title: str

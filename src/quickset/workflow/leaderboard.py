@@ -97,6 +97,8 @@ class Candidate:
 class Leaderboard(Sequence[Candidate]):
     """Ranked by `sort_by` on the rows that `rows` names. Failed candidates come last."""
 
+    id: str | None = None  # in the workspace
+
     def __init__(
         self, candidates: Sequence[Candidate], sort_by: str, rows: str, notes: Sequence[str] = ()
     ) -> None:
@@ -104,7 +106,6 @@ class Leaderboard(Sequence[Candidate]):
         self.sort_by, self.rows, self.notes = sort_by, rows, list(notes)
         self.was_stopped = False
         self.name: str | None = None  # in the workspace
-        self.id: str | None = None
         self.python_line = self.shell_line = ""
 
     @classmethod
