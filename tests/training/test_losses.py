@@ -176,7 +176,7 @@ def test_claims_without_exposure_are_named_and_idle_policies_dropped():
     np.testing.assert_array_equal(found, expected)
     assert (found[~kept] == 0).all()
     y[5], exposure[5] = 1, 0
-    with pytest.raises(DataError, match="exposure is in rows 5 "):
+    with pytest.raises(DataError, match="but the target is not, in rows 5 "):
         model.fit(X, y, exposure=exposure)
 
 

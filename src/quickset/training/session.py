@@ -103,7 +103,10 @@ class Session:
         ):
             raise DataError(f"The offset must have 1 or {objective.n_outputs} columns.")
         if data.targets.exposure is not None and not objective.link.is_multiplicative:
-            message = "Exposure needs the poisson, gamma or tweedie loss; otherwise give an offset."
+            message = (
+                "Exposure needs the poisson, gamma or tweedie loss, or a distribution of amounts "
+                "or counts; otherwise give an offset."
+            )
             raise ParameterError(message, "loss")
 
     def _check_checkpoint(self, checkpoint: Model) -> None:

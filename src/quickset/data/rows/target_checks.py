@@ -181,7 +181,7 @@ def _check_values(
     if "exposure" in columns and not has_classes and columns["target"].ndim == 1:
         counts = columns.get("weight", 1.0) > 0
         is_impossible = (columns["exposure"] == 0) & (columns["target"] != 0) & counts
-        reject(is_impossible, "target is not zero although the exposure is")
+        reject(is_impossible, "exposure is zero, but the target is not,")
 
 
 def check_times(targets: Targets, reject: Callable[[np.ndarray, str], None]) -> None:

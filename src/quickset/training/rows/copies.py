@@ -34,25 +34,31 @@ class Copies:
         return self.originals[data.first_row : data.first_row + data.n_train]
 
 
-def row_keys(rows: Matrix) -> np.ndarray:
-    """A 64-bit hash of each row's values, whether they are dense or sparse."""
+def row_keys(rows: Matrix, precision: type = np.float64) -> np.ndarray:
+    """A 64-bit hash of each row's values at that precision, whether they are dense or sparse."""
     factors = hashed(0, Purpose.COPIES, np.arange(rows.n_columns)) | 1
     if rows.is_sparse and not rows.extra:
         sparse: Any = rows.block
-        sums = np.append(0, np.cumsum(_bits(sparse.data) * factors[sparse.indices]))
+        sums = np.append(0, np.cumsum(_bits(sparse.data, precision) * factors[sparse.indices]))
         return np.diff(sums[sparse.indptr])
     step, keys = max(256, VALUES_AT_ONCE // rows.n_columns), np.empty(len(rows), np.int64)
     for first in range(0, len(rows), step):
         part = slice(first, first + step)
-        keys[part] = (_bits(rows.take(part).dense()) * factors).sum(axis=1)
+        keys[part] = _bits(rows.take(part).dense(), precision) @ factors
     for index, texts in rows.texts.items():
         hashes = level_hashes([text or "" for text in texts.tolist()], 2**32 - 1)
         keys += np.array(hashes, np.int64) * factors[index]
     return keys
 
 
-def _bits(values: np.ndarray) -> np.ndarray:
-    bits = np.where(np.isnan(values), np.nan, values + np.float64(0)).view(np.int64)
+def _bits(values: np.ndarray, precision: type) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        values = values.astype(precision)  # a copy
+    values += 0  # -0 is 0
+    values[np.isnan(values)] = np.nan
+    if precision is np.float32:
+        return values.view(np.int32)
+    bits = values.view(np.int64)
     return bits ^ (bits >> 32) ^ (bits >> 52)  # whole numbers differ only in their high bits
 
 

@@ -43,8 +43,8 @@ def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int
         profile = _profile_of(model, _batches(before, reference, "reference"), n_jobs)
     if profile is None:
         raise ParameterError(
-            "The model has no record of its training rows: it was imported, built, interrupted or "
-            "saved by Quickset 0.1.0. Give reference rows to compare with.",
+            "The model has no record of its training rows: it was imported, built, interrupted, "
+            "fitted on a fold or saved by Quickset 0.1.0. Give reference rows to compare with.",
             "reference",
         )
     counter = DriftCounter(model, profile, n_jobs)

@@ -45,7 +45,7 @@ from quickset.workflow.rows.response import (
     without_missing_class,
 )
 from quickset.workflow.rows.run_rows import RunRows
-from quickset.workflow.rows.same_rows import held_out_copies, refuse_training_rows_as_validation
+from quickset.workflow.rows.same_rows import copies_in_holdout, copies_in_validation
 from quickset.workflow.rows.storage import Place
 
 
@@ -79,16 +79,16 @@ def load_rows(request: Request, place: Place) -> RunRows:
     pairs = zip((source, other), own_targets, strict=False)
     parts = [replace(rows.select(features), targets=given) for rows, given in pairs]
     data = _prepared(parts, task, request, held_name, notes)
-    if held_name == HOLDOUT and (is_copy := held_out_copies(data)).any():
-        notes.append(f"Holdout rows skipped for being copies of training rows: {is_copy.sum():,}.")
+    copies_in = copies_in_holdout if held_name == HOLDOUT else copies_in_validation
+    if held_name is not None and (is_copy := copies_in(data)).any():
+        skipped = f"{held_name.capitalize()} rows skipped for being copies of training rows"
+        notes.append(f"{skipped}: {is_copy.sum():,}.")
         parts[1], kept = _without(parts[1], is_copy), np.flatnonzero(~is_copy)
         targets = data.targets.take(np.append(np.ones(data.n_train, bool), ~is_copy))
         data = replace(data, sources=(data.sources[0], data.sources[1].take(kept)), targets=targets)
     copied = data.targets.target.copy()  # it may be the caller's own array
     data = replace(data, targets=replace(data.targets, target=copied))
     _check_predictors(data, request, notes)
-    if held_name == VALIDATION:
-        refuse_training_rows_as_validation(data)
     if weightless := int(used.sum()) - data.n_train:
         notes.append(f"Training rows skipped for a weight or exposure of zero: {weightless:,}.")
     tables = ()
@@ -259,10 +259,10 @@ def _targets(table: Table, columns: Columns, used: np.ndarray) -> Targets:
 
 
 def _without(part: TableRows, is_left_out: np.ndarray) -> TableRows:
-    """`is_left_out` is a mask of the rows that count, which are not all of them."""
-    weight = part.targets.weight.copy()
-    counts: Any = part.targets.rows_that_count()
-    weight[np.flatnonzero(counts)[is_left_out]] = 0
+    """`is_left_out` is a mask of the rows that count."""
+    given, counts = part.targets.weight, part.targets.rows_that_count()
+    weight = np.ones(len(part.targets)) if given is None else given.copy()
+    weight[is_left_out if counts is None else np.flatnonzero(counts)[is_left_out]] = 0
     return replace(part, targets=replace(part.targets, weight=weight))
 
 
