@@ -2,7 +2,6 @@
 
 import html
 import re
-import tempfile
 import warnings
 
 from quickset.web.app import create_app
@@ -31,9 +30,7 @@ class InlineSite(TestClient):
         return answer.json()["id"]
 
     def finish(self, job):
-        before = tempfile.tempdir
         worker.main(self.queued.pop(job))
-        tempfile.tempdir = before
         return self.get(f"/api/jobs/{job}").json()["status"]
 
     def train(self, data, **options):

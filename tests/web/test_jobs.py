@@ -109,7 +109,6 @@ def test_a_job_whose_status_is_held_by_a_reader_still_ends_well(workspace, monke
         return replace(draft, target)
 
     monkeypatch.setattr(Path, "replace", held)
-    monkeypatch.setattr("tempfile.tempdir", None)
     (job := JobFolder(workspace.folder / "jobs" / ("0" * 20))).path.mkdir(parents=True)
     options = {"response": "y", "n_estimators": "2", "random_state": str(seed)}
     sources = {"data": workspace.entry("data", "rows").link}

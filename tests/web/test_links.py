@@ -125,6 +125,18 @@ def test_a_full_disk_refuses_a_job_and_leaves_nothing_of_it(site, workspace, mon
     assert list((workspace.folder / "jobs").iterdir()) == []
 
 
+def test_a_model_that_finds_the_disk_full_is_kept_on_another(site, tmp_path_factory, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tempfile.tempdir", str(elsewhere := tmp_path_factory.mktemp("temporary")))
+    monkeypatch.setattr(quickset.Workspace, "add", full)
+    error = site.finish(site.start("rows", **QUICK))["error"]
+    (kept,) = elsewhere.glob("*/model.qs")
+    assert "disk is full" in error and str(kept) in error
+    assert quickset.load(kept).n_estimators_ == 2
+
+
 def test_a_job_that_is_refused_memory_says_what_needs_less(site, monkeypatch):
     monkeypatch.setattr(JobWatcher, "advanced", lambda *_: bytearray(2**60))
     assert "Memory ran out. Low memory" in site.finish(site.start("rows", **QUICK))["error"]

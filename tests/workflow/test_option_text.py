@@ -1,8 +1,10 @@
+import shlex
+
 import pytest
 
 from quickset.runtime.errors import ParameterError
 from quickset.training.parameters import PARAMETERS
-from quickset.workflow.command_lines import arguments_from, is_grid
+from quickset.workflow.command_lines import arguments_from, is_grid, shell_line
 from quickset.workflow.option_text import grid_values, text_of, value_from_text
 from quickset.workflow.options import everything_for
 
@@ -78,3 +80,34 @@ def test_a_form_becomes_arguments():
     assert arguments_from("train", fields) == expected and not is_grid(fields)
     plain = arguments_from("grid", {"algorithm": "h2o", "max_depth": "2:3"})
     assert (plain["n_estimators"], plain["max_depth"]) == (50, [2, 3]) and is_grid(plain)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("n_estimators", "2,500"),
+        ("n_estimators", "100, 1,500"),
+        ("max_leaves", "10,000"),
+        ("subsample", "0,05"),
+    ],
+)
+def test_a_number_with_a_comma_is_not_taken_for_a_list(name, text):
+    with pytest.raises(ParameterError, match="could be one number"):
+        grid_values(PARAMETERS[name], text)
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "value"),
+    [
+        ("grid", "n_estimators", [2, 500]),
+        ("grid", "n_estimators", [50, 100]),
+        ("grid", "learning_rate", [0.1, 0.05]),
+        ("grid", "eval_metric", ["auc", "error"]),
+        ("grid", "eval_metric", [["auc", "error"]]),
+        ("train", "eval_metric", ["auc", "error"]),
+    ],
+)
+def test_a_shell_line_gives_its_lists_back(command, name, value):
+    fields = {name: shlex.split(shell_line(command, "rows", {name: value}))[-1]}
+    assert arguments_from(command, fields) == {name: value}
+    assert command == "grid" or not is_grid(fields)

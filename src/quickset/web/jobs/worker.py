@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import tempfile
 import time
 import traceback
 from contextlib import suppress
@@ -25,7 +24,6 @@ SECONDS_PER_LOOK = 0.2
 
 def main(folder: JobFolder) -> None:
     status = Status()
-    tempfile.tempdir = str(folder.path)  # a model that cannot be stored is also kept here
     with folder.lock():
         try:
             _wait_for_earlier_jobs(folder, status)

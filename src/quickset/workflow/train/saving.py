@@ -132,7 +132,10 @@ def keep_despite(error: Exception, model: Model, where: Destination) -> None:
 
 def _spare_copy(model: Model) -> Path | None:
     with suppress(OSError):
-        return _saved(model, Path(tempfile.mkdtemp(prefix="quickset-model-"), MODEL_FILE), False)
+        folder = Path(tempfile.mkdtemp(prefix="quickset-model-"))
+        with suppress(OSError):
+            return _saved(model, folder / MODEL_FILE, False)
+        folder.rmdir()
     return None
 
 
