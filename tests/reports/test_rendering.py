@@ -4,6 +4,7 @@ from dataclasses import replace
 from io import StringIO
 
 import numpy as np
+import pandas as pd
 import pytest
 from evaluations import evaluation_of
 from rich.console import Console
@@ -12,6 +13,7 @@ from tables import classes_of, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.model import Roles
+from quickset.reports.rendering.wording import told_apart
 from quickset.reports.report import build_report
 
 MARKUP = "</script><b id=x>'\"&"
@@ -96,3 +98,27 @@ def test_plots_of_dependence_and_interactions():
     assert [line.name for line in lines] == list("pqr")
     with pytest.raises(quickset.QuicksetError, match="not a DataFrame"):
         quickset.plot(frame)
+
+
+def test_long_names_are_never_shortened_to_the_same_text():
+    names = [f"Department of long names and {word} affairs at large" for word in ("east", "west")]
+    assert told_apart([*names, "other", names[0]], 24) == ["…east…", "…west…", "other", "…east…"]
+    assert len(set(told_apart([f"{'a' * 30}{i}{'b' * 30}" for i in range(3)], 20))) == 3
+
+
+def test_times_of_day_are_shown_as_times(tmp_path):
+    minutes = np.arange(600) * 2
+    rows = pd.DataFrame({"start": [f"{m // 60}:{m % 60:02}" for m in minutes], "y": minutes / 7})
+    rows.assign(other=minutes % 7).to_csv(path := tmp_path / "rows.csv", index=False)
+    run = quickset.train(path, "y", n_estimators=3, output=tmp_path / "times.qs")
+    assert re.fullmatch(r"00:00 to 01:\d\d", run.report.actual_expected["start"]["group"][0])
+    assert run.report.dependence[0].kinds == ["time"]
+    assert quickset.drift(run, path).bins["start"]["bin"][0].startswith("up to 01:5")
+    assert "Model: times.qs\nTraining data: rows.csv" in str(run.report)
+    assert quickset.evaluate(run.path, path).names == {"model": "times.qs", "new data": "rows.csv"}
+
+
+def test_a_target_in_large_units_does_not_take_all_the_importance():
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    shares = QuicksetRegressor(n_estimators=5).fit(X, X * [1, 1000]).feature_importances_
+    assert shares == pytest.approx([0.5, 0.5], abs=0.05)

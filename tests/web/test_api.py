@@ -54,7 +54,8 @@ def test_a_data_set_is_described_and_corrected(server):
         ("number", 1),
     ]
     assert columns[1]["first_values"] == [1.5, None, "inf"]
-    assert server.upload("My towns.csv", content).json()["name"] == "My towns-2"
+    again = server.upload("My towns.csv", content).json()
+    assert again["name"] == "My towns-2" and "'My towns' was taken" in again["notes"][0]
     assert server.upload("a.csv", content, name="My towns").status_code == 409
 
     def corrected(**types):
@@ -220,3 +221,13 @@ def test_the_shown_lines_reproduce_the_run(server, model, tmp_path, monkeypatch)
     assert main(shlex.split(code(server, "/models/first/reproduce", "shell-line"))[1:]) == 0
     again = quickset.Workspace(server.workspace).raw_model(f"{names['result'].name}-2")
     assert model_bytes(again) == model_bytes(model.model_)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_shown_line_that_is_refused_says_why_and_writes_nothing(server, tmp_path):
+    (tmp_path / "rows.csv").write_text("größe,other\n1,2\n", encoding="utf-8")
+    (tmp_path / "scores.csv").write_text("earlier")
+    line = code(server, "/models/first/score", "file-line")
+    result = subprocess.run(["sh", "-c", line], cwd=tmp_path, capture_output=True, encoding="utf-8")
+    assert result.returncode and "The columns are 'größe', 'other'." in result.stderr
+    assert (tmp_path / "scores.csv").read_text() == "earlier"

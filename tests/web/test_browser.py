@@ -55,7 +55,8 @@ def test_from_an_upload_through_a_stopped_grid_to_java(page, downloaded, tmp_pat
 
         page.get_by_role("link", name="Score", exact=True).click()
         page.wait_for_load_state()
-        scored = downloaded(lambda: page.set_input_files("[type=file]", tmp_path / "rows.csv"))
+        page.set_input_files("[type=file]", tmp_path / "rows.csv")
+        scored = downloaded(page.get_by_text("Score the file").click)
         from_page = pd.read_csv(scored)
 
         page.get_by_text("Java Model").click()

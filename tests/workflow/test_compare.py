@@ -94,3 +94,26 @@ def test_the_command_gives_what_python_does(tmp_path, monkeypatch, capsys):
     expected = quickset.compare(["a.qs", "b.qs"], "new.csv", level=0.9, group_column="w")
     assert Comparison.from_json((tmp_path / "c.json").read_text()) == expected
     assert expected.best == "b.qs" and "90% interval" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("most_rows", [100_000, 150])
+def test_runs_are_compared_on_the_rows_that_all_held_out(monkeypatch, most_rows):
+    monkeypatch.setattr("quickset.workflow.review.held_out.MOST_ROWS", most_rows)
+    rows = OLD.assign(y=OLD.y.where(OLD.index % 10 > 0))
+    options = {"weight_column": "w", "max_depth": 3}
+    folds = quickset.train(rows, "y", n_estimators=20, n_folds=3, **options)
+    holdout = quickset.train(rows, "y", n_estimators=3, holdout_fraction=0.5, **options)
+    found = quickset.compare({"folds": folds, "holdout": holdout}, metric="mae")
+    shared = rows.iloc[np.intersect1d(folds.held_out.places, holdout.held_out.places)]
+    assert found.n_rows == len(shared) > 50 and len(folds.held_out.places) <= most_rows + 1
+    predicted = folds.oof_predictions[shared.index], holdout.model.predict(shared)
+    errors = [np.average(abs(each - shared.y), weights=shared.w) for each in predicted]
+    assert found.models["value"] == pytest.approx(errors)
+
+
+def test_held_out_rows_must_be_there_and_of_one_table():
+    first, second = (quickset.train(each, "y", n_estimators=2, n_folds=2) for each in (OLD, NEW))
+    with pytest.raises(quickset.QuicksetError, match="'model 2' held out other rows"):
+        quickset.compare([first, second])
+    with pytest.raises(quickset.QuicksetError, match="'model 2' has no held-out predictions"):
+        quickset.compare([first, quickset.train(OLD, "y", n_estimators=2)])

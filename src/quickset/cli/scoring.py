@@ -186,7 +186,7 @@ def report(
         by = given.get("report_by", ())
         result = report_on(
             scoring, source, by=by, effects=bool(path), importance=importance, **columns
-        )
+        ).naming({"model": Path(model).name})
     elif given or importance or n_iterations or offset or exposure:
         raise ParameterError("These options need data to judge the model on.")
     elif store is not None and entry_for(model, "models", store):

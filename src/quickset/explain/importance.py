@@ -47,9 +47,18 @@ def importance(model: Model, kind: str = "total_gain") -> np.ndarray:
     if kind == "weight":
         return counts
     reaching = forest.rows if forest.rows.any() else forest.cover
-    amounts = forest.gain if kind.endswith("gain") else reaching
+    amounts = split_gains(model) if kind.endswith("gain") else reaching
     totals = model.by_column(amounts)
     return totals if kind.startswith("total") else totals / np.where(counts > 0, counts, 1)
+
+
+def split_gains(model: Model) -> np.ndarray:
+    """Each node's. A target's own trees gain in its units, so they are weighed as in the loss."""
+    forest = model.forest
+    if not model.target_names or forest.leaf_width > 1:
+        return forest.gain
+    weights = np.square(model.objective.output_scales)[forest.tree_output]
+    return forest.gain * np.repeat(weights, np.diff(forest.tree_starts))
 
 
 def gain_shares(model: Model) -> np.ndarray:

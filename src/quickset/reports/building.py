@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from quickset.explain.importance import GAIN, PERMUTATION, SHAP, ImportanceTable, importance_table
+from quickset.explain.importance import (
+    GAIN,
+    PERMUTATION,
+    SHAP,
+    ImportanceTable,
+    importance_table,
+    split_gains,
+)
 from quickset.explain.on_rows import mean_shap, permutation_importance
 from quickset.model.derived.sources import feature_names
 from quickset.model.forest import node_depths
@@ -138,7 +145,9 @@ def _measured(model: Model, rows: Evaluation, measure: str | None) -> tuple[str,
 def _derived_columns(model: Model) -> Columns:
     """The members and outputs each have their own version of a feature; here they are one."""
     forest, gains = model.forest, Counter[str]()
-    totals = np.bincount(forest.feature + 1, forest.gain.clip(0), len(model.is_category) + 1)[1:]
+    totals = np.bincount(
+        forest.feature + 1, split_gains(model).clip(0), len(model.is_category) + 1
+    )[1:]
     names = feature_names(model.derived, model.schema)
     for feature in np.flatnonzero(totals):
         if feature >= len(model.schema):

@@ -77,7 +77,16 @@ def _columns(rows: list[dict[str, Any]]) -> Columns:
 
 
 def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
-    """One that means the same for all: by default their loss or, if those differ, the RMSE."""
+    usable = common_metrics(models)
+    if wanted is None or wanted in usable:
+        return wanted or usable[0]
+    hint = " The models' losses differ." if wanted in OF_THE_LOSS else suggestion(wanted, usable)
+    message = f"metric must be one of {', '.join(usable)}, not {wanted!r}.{hint}"
+    raise ParameterError(message, "metric")
+
+
+def common_metrics(models: Mapping[str, Model]) -> list[str]:
+    """Those that mean the same for all. The first is their loss or, if those differ, the RMSE."""
     objectives = {name: model.objective for name, model in models.items()}
     (first_name, first), *_ = objectives.items()
     for name, objective in objectives.items():
@@ -111,14 +120,8 @@ def common_metric(models: Mapping[str, Model], wanted: str | None) -> str:
         and all(name in each.metric_names for each in objectives.values())
         and (same_loss or name not in OF_THE_LOSS)
     ]
-    if wanted is None:
-        return first.main_metric if same_loss else "crps" if "crps" in usable else usable[0]
-    if wanted not in usable:
-        is_of_loss = wanted in OF_THE_LOSS
-        hint = " The models' losses differ." if is_of_loss else suggestion(wanted, usable)
-        message = f"metric must be one of {', '.join(usable)}, not {wanted!r}.{hint}"
-        raise ParameterError(message, "metric")
-    return wanted
+    usual = first.main_metric if same_loss else "crps" if "crps" in usable else usable[0]
+    return list(dict.fromkeys([usual, *usable]))
 
 
 def _loss_of(objective: Objective) -> tuple[Any, ...]:

@@ -31,6 +31,7 @@ class Evaluation:
     targets: Targets  # arrays; for classes, `target` has positions among them, and -1 is missing
     predictions: np.ndarray | None = None  # as model.prediction.predictions returns them
     table: Any = None  # the rows' columns: a Table, a frame, an array or an encoded Matrix
+    places: np.ndarray | None = None  # of the rows, in the table that they were held out from
 
     def part(self, name: str, rows: slice | np.ndarray) -> "Evaluation":
         """Some of the rows, such as one fold, without the table."""

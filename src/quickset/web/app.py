@@ -16,11 +16,12 @@ from quickset.reports.rendering.page import STATIC, plotly_script
 from quickset.runtime.errors import QuicksetError
 from quickset.runtime.visibility import visible
 from quickset.web import pages, train_page
-from quickset.web.api import data, jobs, models, users
+from quickset.web.api import comparisons, data, jobs, models, users
 from quickset.web.data import pages as data_pages
 from quickset.web.guard import LOOPBACK, Guard
 from quickset.web.jobs.checking import FormError
 from quickset.web.jobs.queue import Jobs
+from quickset.web.models import list_page, score_page
 from quickset.web.models import pages as model_pages
 from quickset.web.rendering import HOME, error_response, templates
 from quickset.web.site import Site
@@ -59,6 +60,7 @@ def create_app(
             templates().get_template(name)
         yield
         site.jobs.shut_down()
+        site.uploads.tidy(0)
 
     # The usual documentation pages load scripts from other sites, so /api is our own.
     app = FastAPI(
@@ -70,12 +72,10 @@ def create_app(
         responses={"4XX": {"model": Refusal}},
     )
     app.state.site = site
-    for module in (data, jobs, models, users):
+    for module in (data, jobs, models, comparisons, users):
         app.include_router(module.router, dependencies=[Depends(HTTPBearer(auto_error=False))])
-    app.include_router(pages.router)
-    app.include_router(train_page.router)
-    app.include_router(data_pages.router)
-    app.include_router(model_pages.router)
+    for module in (pages, train_page, data_pages, list_page, model_pages, score_page):
+        app.include_router(module.router)
     _add_assets(app)
     for kind in (QuicksetError, HTTPException, RequestValidationError, ValidationError, OSError):
         app.add_exception_handler(kind, _refusal)

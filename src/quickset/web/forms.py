@@ -12,7 +12,7 @@ from quickset.training.parameters import AUTO, PARAMETERS, Parameter
 from quickset.web.submission import HIDDEN, listed
 from quickset.workflow.command_lines import ALGORITHM_HELP, ALGORITHMS
 from quickset.workflow.option_text import text_of
-from quickset.workflow.options import OPTIONS, READ_OPTIONS, Option, RunOptions
+from quickset.workflow.options import OPTIONS, Option, RunOptions
 from quickset.workflow.references import column_named
 from quickset.workflow.request import inherited_options, inherited_params
 
@@ -64,14 +64,6 @@ GROUP_TITLES = {
     "Data": "More responses, weights and offsets",
     "Validation": "Folds and splits",
     "Trees": "Leaves",
-}
-SCORING = {
-    "keep": "Columns to copy beside the predictions, such as an identifier: a comma list.",
-    "reasons": "How many of the columns that most raise each row's score to add.",
-    "towards": "What the reasons explain: a class or target, predicted, higher or lower.",
-    "interval": "The coverage of a prediction interval, such as 0.9.",
-    "offset": "A column, or one number for all rows; by default the column used in training.",
-    "exposure": "A column, or one number for all rows; 1 gives the rate.",
 }
 
 
@@ -201,23 +193,3 @@ def model_form(
         group = DECLARED[name].group
         rest.setdefault(GROUP_TITLES.get(group, group), []).append(each)
     return common, rest
-
-
-def scoring_form(model: Model) -> list[Field]:
-    applies = {
-        "interval": model.residual_quantiles is not None or model.params.get("distribution"),
-        "offset": model.needs_offset,
-        "exposure": model.needs_offset and model.objective.link.is_multiplicative,
-    }
-    return [
-        Field(name, name.capitalize(), help, "text", "", getattr(model.roles, name, "") or "", ())
-        for name, help in SCORING.items()
-        if applies.get(name, True)
-    ]
-
-
-def reading_form(values: Mapping[str, Any]) -> list[Field]:
-    """Types are set beside each column instead."""
-    return [
-        field_of(o, values.get(name), {}) for name, o in READ_OPTIONS.items() if name != "types"
-    ]

@@ -49,7 +49,7 @@ class Guard:
         request, answer = Request(scope), self.app
         try:
             self._check_source(request)
-            if request.method == "GET" and self._is_token(request.query_params.get("token")):
+            if request.method == "GET" and self._is_token(_typed_token(request)):
                 answer = self._welcome(request)
             elif not _is_asset(scope):
                 self._check_token(request)
@@ -74,12 +74,14 @@ class Guard:
         scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and self._is_token(given):
             return
-        if not self._is_token(request.cookies.get(_cookie_name(request))):
-            raise HTTPException(
-                401,
-                "This needs the token that Quickset printed when it started. Open the printed "
-                "address, or send the header 'Authorization: Bearer TOKEN'.",
-            )
+        if not self._is_token(cookie := request.cookies.get(_cookie_name(request))):
+            problem = "This needs the token that Quickset printed when it started."
+            if given or (request.method == "GET" and _typed_token(request)):
+                problem = "That token is wrong. Quickset prints the right one each time it starts."
+            elif cookie:
+                problem = "Quickset has been started again, and has printed a new token."
+            remedy = "Open the printed address, or send the header 'Authorization: Bearer TOKEN'."
+            raise HTTPException(401, f"{problem} {remedy}")
         if request.method not in READ_ONLY_METHODS and "origin" not in request.headers:
             raise HTTPException(403, "A change needs an Origin header or a bearer token.")
 
@@ -109,6 +111,11 @@ class Guard:
             return message
 
         return counting
+
+
+def _typed_token(request: Request) -> str:
+    """It may be pasted with spaces, or with the whole address."""
+    return request.query_params.get("token", "").rpartition("=")[2].strip()
 
 
 def _is_asset(scope: Scope) -> bool:

@@ -11,11 +11,12 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering.page import environment
-from quickset.reports.rendering.wording import counted
+from quickset.reports.rendering.wording import between, counted
 from quickset.runtime.visibility import visible
 from quickset.workflow.leaderboard import BRIEF_METRICS
 
 HOME = Path(__file__).parent
+REASON_HEADER, LONGEST_REASON = "X-Error", 700
 
 
 def size_text(n_bytes: float) -> str:
@@ -42,6 +43,7 @@ def templates() -> Environment:
     loaded = environment(HOME / "templates")
     loaded.filters |= {"size": size_text, "duration": duration_text, "age": age_text}
     loaded.globals |= {"METRICS": METRICS, "BRIEF_METRICS": BRIEF_METRICS}
+    loaded.globals |= {"zip": zip, "between": between}
     return loaded
 
 
@@ -54,7 +56,12 @@ def error_response(
 ) -> Response:
     if "text/html" in request.headers.get("accept", ""):
         return page("error.html", status, status=status, message=message)
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    if request.headers.get("user-agent", "").startswith("curl/"):
+        # It prints these bytes as they are, so they are UTF-8, which stricter clients refuse.
+        headers[REASON_HEADER] = (
+            visible(message)[:LONGEST_REASON].strip().encode().decode("latin-1")
+        )
     return JSONResponse(
         {"error": visible(message), "field": field and visible(field)}, status, headers
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from quickset.data.files.paths import list_files
+from quickset.data.files.reading import file_names
 from quickset.data.names import find_columns
 from quickset.data.read_options import ReadOptions
 from quickset.model.model import Model
@@ -24,6 +25,11 @@ class Source:
     data: Any
     options: ReadOptions
     entry: Entry | None = None  # if the rows are a workspace's data set
+
+    @property
+    def name(self) -> str | None:
+        """A frame has none."""
+        return file_names(self.data) if self.entry is None else self.entry.name
 
     @property
     def is_on_disk(self) -> bool:

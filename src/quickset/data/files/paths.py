@@ -34,15 +34,11 @@ SIGNATURE_BYTES = 1024
 MOST_NAME_BYTES, LONGEST_SUFFIX = 120, 10
 
 
-class NotATableError(DataError):
-    """A file that no read option can make a table of."""
-
-
 def refuse_other_formats(start: bytes) -> None:
     """Given the first bytes of what should be delimited text."""
     for signature, what in _OTHER_FORMATS.items():
         if re.match(signature, start, re.DOTALL):
-            raise NotATableError(f"it is {what}")
+            raise DataError(f"it is {what}")
 
 
 def format_suffix(path: Path) -> str:
@@ -53,6 +49,10 @@ def format_suffix(path: Path) -> str:
 
 def is_parquet(path: Path) -> bool:
     return any(suffix.lower() in PARQUET for suffix in path.suffixes[-2:])
+
+
+def is_text(path: Path) -> bool:
+    return not is_parquet(path) and format_suffix(path) not in SPREADSHEETS
 
 
 def portable_name(name: str) -> str:
@@ -83,7 +83,7 @@ def list_files(source: str | os.PathLike[str]) -> list[Path]:
         raise DataError(f"{source} has both Parquet and other files. Pick some, as in *.parquet.")
     for file in files:
         if format_suffix(file) in UNSUPPORTED:
-            raise NotATableError(f"Cannot read {file}: save it as CSV, xlsx or Parquet.")
+            raise DataError(f"Cannot read {file}: save it as CSV, xlsx or Parquet.")
     return sorted(files, key=_natural_order)
 
 

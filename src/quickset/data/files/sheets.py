@@ -6,10 +6,12 @@ import pickle
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+from quickset.data.files.header import MOST_TITLE_ROWS
 from quickset.runtime.errors import DataError, listing, suggestion, warn
 
 # Empty rows and columns that part a table from a note in a far corner.
@@ -62,28 +64,20 @@ class Sheet:
         return text.replace(".", ",") if column in self._comma_columns else text
 
     def _read(self, path: Path, usual: str | None) -> Iterator[tuple[int, dict[int, Any]]]:
-        import openpyxl
-
-        try:
-            with path.open("rb") as file:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                if self.name is None and usual in book.sheetnames:
-                    self.name = usual
-                if self.name is not None and self.name not in book.sheetnames:
-                    raise DataError(
-                        f"it has no sheet {self.name!r}.{suggestion(self.name, book.sheetnames)} "
-                        f"Its sheets are {listing(book.sheetnames)}."
-                    )
-                page = book.worksheets[0] if self.name is None else book[self.name]
-                page.reset_dimensions()  # or every row is as wide as the widest
-                for number, row in enumerate(page.iter_rows(values_only=True)):
-                    if row and (count := len(row) - row.count(None)):
-                        filled = ((i, cell) for i, cell in enumerate(row) if cell is not None)
-                        yield number, dict(islice(filled, count))
-        except (DataError, MemoryError):
-            raise
-        except Exception as error:  # zip, XML and openpyxl's own errors share no base class
-            raise DataError(f"it is damaged or not an xlsx file ({error}).") from None
+        with _workbook(path) as book:
+            if self.name is None and usual in book.sheetnames:
+                self.name = usual
+            if self.name is not None and self.name not in book.sheetnames:
+                raise DataError(
+                    f"it has no sheet {self.name!r}.{suggestion(self.name, book.sheetnames)} "
+                    f"Its sheets are {listing(book.sheetnames)}."
+                )
+            page = book.worksheets[0] if self.name is None else book[self.name]
+            page.reset_dimensions()  # or every row is as wide as the widest
+            for number, row in enumerate(page.iter_rows(values_only=True)):
+                if row and (count := len(row) - row.count(None)):
+                    filled = ((i, cell) for i, cell in enumerate(row) if cell is not None)
+                    yield number, dict(islice(filled, count))
 
     def _drop_notes(self, path: Path, rows: set[int], columns: set[int]) -> None:
         from openpyxl.utils import get_column_letter
@@ -97,6 +91,31 @@ class Sheet:
                 del self._rows[number]
         message = f"In {path}, cells far from the table were left out: {listing(places)}."
         warn(message)
+
+
+def first_rows_by_sheet(path: Path) -> dict[str, list[str]]:
+    """What each sheet starts with, to tell them apart."""
+    with _workbook(path) as book:
+        starts = {}
+        for page in book.worksheets:
+            page.reset_dimensions()
+            rows = page.iter_rows(max_row=MOST_TITLE_ROWS, values_only=True)
+            filled = ([str(cell) for cell in row if cell is not None] for row in rows)
+            starts[page.title] = next(filter(None, filled), [])
+        return starts
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    import openpyxl
+
+    try:
+        with path.open("rb") as file:
+            yield openpyxl.load_workbook(file, read_only=True, data_only=True)
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # zip, XML and openpyxl's own errors share no base class
+        raise DataError(f"it is damaged or not an xlsx file ({error}).") from None
 
 
 def _far(counts: Counter[int], gap: int) -> set[int]:

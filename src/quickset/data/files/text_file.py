@@ -23,7 +23,7 @@ from quickset.data.files.lines import (
     count_lines,
     first_lines,
 )
-from quickset.data.files.paths import SPREADSHEETS, NotATableError
+from quickset.data.files.paths import SPREADSHEETS
 from quickset.data.files.sample import (
     SEPARATORS,
     commonest_width,
@@ -234,8 +234,7 @@ class TextFile:
                 "is usual on Windows), or save it as UTF-8 CSV, xlsx or Parquet."
             ) from None
         except (DataError, pa.ArrowException, csv.Error, OSError) as error:
-            kind = NotATableError if isinstance(error, NotATableError) else DataError
-            raise kind(f"Cannot read {self.path}: {error}") from None
+            raise DataError(f"Cannot read {self.path}: {error}") from None
 
 
 def text_files(

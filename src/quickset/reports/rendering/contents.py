@@ -14,6 +14,8 @@ from quickset.reports.results import Curve, Results, Scores, headline_names
 MOST_LISTED_ROWS = 2001
 SHOWN_ROUNDS, SHOWN_COLUMNS = 11, 15  # in the terminal
 SHOWN_IGNORED = 30
+COLUMNS_BY_TARGET = 3
+PREDICTED = {"ranking": "score", "survival": "risk"}
 NAMED = {
     "model": "Model",
     "training": "Training data",
@@ -48,6 +50,8 @@ def summary(results: Results) -> str:
     rounds, trees = results.trees["n_iterations"], results.trees["n_trees"]
     size = counted(trees, "tree") + ("" if trees == rounds else f" in {counted(rounds, 'round')}")
     columns = counted(results.n_columns, "column")
+    if targets := results.tables.get("targets"):
+        task += f", {counted(len(targets['target']), 'target')}"
     return " · ".join([task, results.loss.replace("_", " "), size, columns])
 
 
@@ -136,7 +140,10 @@ def _scores(results: Results) -> Section:
         blocks.append(Chart("MSE by round", figures.history_figure(results.histories), caption))
     if results.main_metric != "rmse" and results.histories[0].loss:
         figure = figures.history_figure(results.histories, "loss")
-        blocks.append(Chart("Loss by round", figure, "What training minimised."))
+        caption = "What training minimised."
+        if results.task == "survival" and results.loss == "cox":
+            caption += " It rises with the number of rows, so compare the curves' shapes."
+        blocks.append(Chart("Loss by round", figure, caption))
     every_round = grids.history_grid(results, MOST_LISTED_ROWS)
     return Section("scores", "Scores", None, blocks, len(blocks), (every_round,))
 
@@ -146,6 +153,9 @@ def _confusion(results: Results) -> Section:
     if main.confusion_matrix is None:
         return Section("confusion", title, None, [])
     blocks: list[Chart | Grid] = [*grids.confusion_grids(main.confusion_matrix, title)]
+    is_wide = grids.MOST_PLAIN_CLASSES < len(main.confusion_matrix) <= grids.MOST_MATRIX_CLASSES
+    if is_wide:
+        blocks.append(grids.commonest_errors(main.confusion_matrix, grids.MOST_PLAIN_CLASSES))
     if main.max_f1_matrix is not None:
         blocks += grids.confusion_grids(main.max_f1_matrix, "At the threshold with the best F1")
     others = tuple(
@@ -153,7 +163,7 @@ def _confusion(results: Results) -> Section:
         for name, scores in results.evaluations.items()
         if scores is not main and scores.confusion_matrix is not None
     )
-    return Section("confusion", title, main.name, blocks, len(blocks), others)
+    return Section("confusion", title, main.name, blocks, 1 if is_wide else len(blocks), others)
 
 
 def _probabilities(scores: Scores, classes: list[str]) -> Section:
@@ -241,10 +251,10 @@ def _actual_expected(results: Results) -> Section:
     return Section("actual", "Actual against expected", results.rows, charts, 3, folded, remark)
 
 
-def _dependence_chart(curve: Curve) -> Chart:
-    is_named = len(curve.columns) == 2 and "prediction" not in curve.series
-    caption = f"For {next(iter(curve.series))!r}." if is_named else ""
-    return Chart(" and ".join(curve.columns), figures.dependence_figure(curve, False), caption)
+def _dependence_chart(results: Results, curve: Curve, caption: str = "") -> Chart:
+    predicted = PREDICTED.get(results.task, "probability" if results.classes else "prediction")
+    figure = figures.dependence_figure(curve, False, predicted)
+    return Chart(" and ".join(curve.columns), figure, caption)
 
 
 def _dependence(results: Results) -> Section:
@@ -252,7 +262,14 @@ def _dependence(results: Results) -> Section:
     remark = "The mean prediction when every row is given each value, without offset or exposure."
     if curves and results.classes and len(results.classes) > max(2, len(curves[0].series)):
         remark += " Each plot shows the classes that move most."
-    charts: list[Chart | Grid] = [_dependence_chart(curve) for curve in curves]
+    charts: list[Chart | Grid] = [_dependence_chart(results, curve) for curve in curves]
+    if "targets" in results.tables and "rmse" in results.metrics:  # each has units of its own
+        charts = [
+            _dependence_chart(results, replace(curve, series={name: values}), f"For {name!r}.")
+            for name in results.tables["targets"]["target"]
+            for curve in curves[:COLUMNS_BY_TARGET]
+            if (values := curve.series.get(name))
+        ]
     return Section("dependence", "Partial dependence", results.effect_rows, charts, 3, (), remark)
 
 
@@ -262,5 +279,7 @@ def _interactions(results: Results) -> Section:
         caption = "Among the most important columns. Hover for Friedman's H."
         figure = figures.interactions_figure(results.interactions)
         charts.append(Chart("Strongest pairs", figure, caption))
-    charts += [_dependence_chart(c) for c in results.dependence if len(c.columns) == 2]
+    for curve in (each for each in results.dependence if len(each.columns) == 2):
+        caption = "" if "prediction" in curve.series else f"For {next(iter(curve.series))!r}."
+        charts.append(_dependence_chart(results, curve, caption))
     return Section("interactions", "Interactions", results.effect_rows, charts)

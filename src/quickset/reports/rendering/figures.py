@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from html import escape
 from typing import Any
 
-from quickset.reports.rendering.wording import shortened
+from quickset.reports.rendering.wording import shortened, told_apart
 from quickset.reports.results import Columns, Curve, History
 
 Figure = dict[str, Any]
@@ -15,10 +15,20 @@ COLOURS = ["#0f8b8d", "#e8833a", "#6b6fd6", "#d1497b", "#7fa62e", "#9a7b5b", "#3
 MUTED, FAINT, INK = "#8b95a1", "rgba(139,149,161,0.18)", "#737e8c"
 HEAT = [[0, "#edf7f6"], [0.5, "#4fb3b0"], [1, "#0a4547"]]
 MOST_POINTS = 1500
-MOST_TICKS = 24
+MOST_TICKS, MOST_TICKS_ACROSS, LONGEST_TICK = 72, 13, 24
+SURFACE_ROWS = 13
+ROW_PIXELS = 17  # of a name on the vertical axis
 MIDNIGHT = datetime(2000, 1, 1)  # of any day, as Plotly has no axis for times alone
 SHARE = {"tickformat": ".0%", "hoverformat": ".1%"}
 SHARE_OF_ROWS = {"overlaying": "y", "visible": False}
+LEGEND = {
+    "orientation": "h",
+    "x": 0,
+    "y": 1,
+    "yanchor": "top",
+    "xref": "container",
+    "yref": "container",
+}
 CROWDED = {"tickfont": {"size": 10}, "autotickangles": [0, -50, -90], "ticklabeloverflow": "allow"}
 
 
@@ -27,9 +37,14 @@ def label(text: Any, length: int = 40) -> str:
     return escape(shortened("(missing)" if text is None else str(text), length), quote=False)
 
 
+def labels(texts: Sequence[Any], length: int) -> list[str]:
+    named = ["(missing)" if text is None else str(text) for text in texts]
+    return [escape(text, quote=False) for text in told_apart(named, length)]
+
+
 def axis(title: str, **more: Any) -> dict[str, Any]:
     return {
-        "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
+        "title": {"text": label(title, 60), "standoff": 8, "font": {"size": 12}},
         "ticklabelstandoff": 4,
         "nticks": 7,
         "gridcolor": FAINT,
@@ -40,10 +55,10 @@ def axis(title: str, **more: Any) -> dict[str, Any]:
     }
 
 
-def named_axis(title: str, names: Sequence[Any], length: int = 20) -> dict[str, Any]:
+def named_axis(title: str, names: Sequence[Any], length: int = LONGEST_TICK) -> dict[str, Any]:
     """Names stand at positions 0, 1, ...: Plotly would merge equal ones and parse numeric ones."""
     places = list(range(0, len(names), -(-len(names) // MOST_TICKS) or 1))
-    texts = [label(names[place], length) for place in places]
+    texts = labels([names[place] for place in places], length)
     return axis(title, tickvals=places, ticktext=texts, showgrid=False, **CROWDED)
 
 
@@ -59,10 +74,39 @@ def figure(traces: list[Any], x: dict[str, Any], y: dict[str, Any], **layout: An
             "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
             "margin": {"l": 8, "r": 12, "t": 8, "b": 8},
             "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
-            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+            "legend": LEGEND,
             **layout,
         },
     }
+
+
+def rows_of(count: int, pixels: int = ROW_PIXELS) -> dict[str, Any]:
+    """Layout that asks the page for the height that this many names need."""
+    return {"meta": {"least_pixels": max(4, min(count, MOST_TICKS)) * pixels}}
+
+
+def readably(drawn: Figure, names: Sequence[Any]) -> Figure:
+    """A figure with names along the bottom, turned so that they run down the side if crowded."""
+    longest = max((len(str(name)) for name in names), default=0)
+    if len(names) <= MOST_TICKS_ACROSS and longest <= LONGEST_TICK:
+        return drawn
+    layout = dict(drawn["layout"])
+    side = layout["xaxis"] | {"range": [len(names) - 0.5, -0.5], "showgrid": True}
+    layout |= {"xaxis": layout["yaxis"] | {"nticks": 4}, "yaxis": side}
+    if backdrop := layout.pop("yaxis2", None):
+        layout["xaxis2"] = backdrop | {"overlaying": "x"}
+    height = rows_of(max(len(names), MOST_TICKS_ACROSS))
+    return {"data": list(map(_turned, drawn["data"])), "layout": layout | height}
+
+
+def _turned(trace: dict[str, Any]) -> dict[str, Any]:
+    turned = trace | {"x": trace["y"], "y": trace["x"], "orientation": "h"}
+    turned["hoverinfo"] = trace["hoverinfo"].replace("+y", "+x")
+    if turned.pop("yaxis", None):
+        turned["xaxis"] = "x2"
+    if trace["marker"].get("symbol") == "line-ew":
+        turned["marker"] = trace["marker"] | {"symbol": "line-ns"}
+    return turned
 
 
 def _line(x: Any, y: Any, name: str, colour: int = 0, **more: Any) -> dict[str, Any]:
@@ -176,7 +220,7 @@ def actual_expected_figure(table: Columns) -> Figure:
     places = list(range(len(table["group"])))
     bars, bar_axis = _backdrop(places, table["weight"])
     hover: dict[str, Any] = {
-        "text": [label(group) for group in table["group"]],
+        "text": labels(table["group"], 80),
         "hoverinfo": "text+y+name",
     }
     actual = _line(places, table["actual"], "actual", 1, mode="markers") | hover
@@ -184,7 +228,7 @@ def actual_expected_figure(table: Columns) -> Figure:
     actual["marker"] = {"size": 7, "color": COLOURS[1]}
     expected["marker"] = {"size": 14, "symbol": "line-ew", "line": expected["line"] | {"width": 3}}
     x = named_axis("", table["group"])
-    return figure([bars, expected, actual], x, axis(""), yaxis2=bar_axis)
+    return readably(figure([bars, expected, actual], x, axis(""), yaxis2=bar_axis), table["group"])
 
 
 def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], bool]:
@@ -195,11 +239,13 @@ def _grid_axis(curve: Curve, which: int) -> tuple[list[Any], dict[str, Any], boo
     if kind == "time":
         moments = [(MIDNIGHT + timedelta(seconds=each)).isoformat() for each in grid]
         return moments, axis(name, tickformat="%H:%M", hoverformat="%H:%M:%S"), True
-    return grid, axis(name, **{"hoverformat": ""} if kind == "datetime" else {}), True
+    return grid, axis(name, **{"hoverformat": "", "nticks": 4} if kind == "datetime" else {}), True
 
 
-def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
-    scale = "raw score" if curve.scale == "raw" else "mean prediction"
+def dependence_figure(
+    curve: Curve, names_column: bool = True, predicted: str = "prediction"
+) -> Figure:
+    scale = "raw score" if curve.scale == "raw" else f"mean {predicted}"
     places, x, is_ordered = _grid_axis(curve, 0)
     if len(curve.columns) == 2:
         heights, y, _ = _grid_axis(curve, 1)
@@ -207,26 +253,32 @@ def dependence_figure(curve: Curve, names_column: bool = True) -> Figure:
         surface = {"type": "heatmap", "x": places, "y": heights, "z": values, "transpose": True}
         bar = {"thickness": 10, "outlinewidth": 0, "title": {"text": scale, "side": "right"}}
         style = {"colorscale": HEAT, "colorbar": bar, "name": label(name), "zhoverformat": ".4~g"}
-        return figure([surface | style], x | {"showgrid": False}, y | {"showgrid": False})
+        for each, name in zip((x, y), curve.columns, strict=True):
+            each |= {"showgrid": False, "title": each["title"] | {"text": label(name, 30)}}
+        return figure([surface | style], x, y, **rows_of(SURFACE_ROWS))
+    named = zip(told_apart(list(curve.series), 32), curve.series.values(), strict=True)
     mode = "lines" if is_ordered and len(places) > 1 else "markers"
     lines = [
         _line(places, values, name, i, mode=mode, marker={"size": 8, "color": COLOURS[i]})
-        for i, (name, values) in enumerate(curve.series.items())
+        for i, (name, values) in enumerate(named)
     ]
     rows, row_axis = _backdrop(places, curve.shares[0])
     if is_ordered:
         rug = {"symbol": "line-ns-open", "color": MUTED, "size": 12}
         rows |= {"type": "scatter", "mode": "markers", "y": [0] * len(places), "marker": rug}
     else:
-        names = [label(value) for value in curve.grids[0]]
+        names = labels(curve.grids[0], 80)
         lines = [line | {"text": names, "hoverinfo": "text+y+name"} for line in lines]
     x["title"]["text"] = x["title"]["text"] if names_column else ""
-    return figure([rows, *lines], x, axis(scale), yaxis2=row_axis)
+    drawn = figure([rows, *lines], x, axis(scale), yaxis2=row_axis)
+    return drawn if is_ordered else readably(drawn, curve.grids[0])
 
 
 def interactions_figure(pairs: Columns) -> Figure:
     both = zip(pairs["first"], pairs["second"], strict=True)
-    names = [f"{shortened(a, 20)} \N{MULTIPLICATION SIGN} {shortened(b, 20)}" for a, b in both]
+    columns = list(dict.fromkeys(pairs["first"] + pairs["second"]))
+    short = dict(zip(columns, told_apart(columns, 20), strict=True))
+    names = [f"{short[a]} \N{MULTIPLICATION SIGN} {short[b]}" for a, b in both]
     bars = {
         "type": "bar",
         "orientation": "h",
@@ -252,14 +304,15 @@ def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
     points |= {"marker": {"size": 9, "color": COLOURS[0]}, "hoverinfo": "x"}
     ends = [len(names) - 0.5, -0.5]
     x = axis(f"{metric} less that of {shortened(best, 18)}")
-    return figure([_guide([0, 0], ends), points], x, named_axis("", names, 30) | {"range": ends})
+    y = named_axis("", names, 30) | {"range": ends}
+    return figure([_guide([0, 0], ends), points], x, y, **rows_of(len(names), 22))
 
 
 def shares_figure(bins: Columns, before: str) -> Figure:
     shared = {"type": "bar", "x": list(range(len(bins["bin"]))), "hoverinfo": "text+y+name"}
-    shared["hovertext"] = [label(name) for name in bins["bin"]]
+    shared["hovertext"] = labels(bins["bin"], 80)
     traces = [
         shared | {"y": bins[key], "name": name, "marker": {"color": colour}}
         for key, name, colour in (("before", before, MUTED), ("now", "new", COLOURS[0]))
     ]
-    return figure(traces, named_axis("", bins["bin"]), axis("rows", **SHARE))
+    return readably(figure(traces, named_axis("", bins["bin"]), axis("rows", **SHARE)), bins["bin"])

@@ -7,10 +7,19 @@ import numpy as np
 
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering.figures import thinned
-from quickset.reports.rendering.wording import ABSENT, amount, between, number, percent, setting
+from quickset.reports.rendering.wording import (
+    ABSENT,
+    amount,
+    between,
+    number,
+    percent,
+    setting,
+    told_apart,
+)
 from quickset.reports.results import Columns, ConfusionMatrix, Results
 
-MOST_MATRIX_CLASSES = 50
+MOST_PLAIN_CLASSES, MOST_MATRIX_CLASSES = 10, 50
+MATRIX_CHARACTERS = 130  # that fit across a card, between the names and the errors
 LISTED_CLASSES = 20
 FOLD_METRICS = ("auc", "average_precision", "error", "mae", "r2", "mse", "gini", "mrr", "brier")
 MEASURES = {  # the heading and the meaning of each measure of importance
@@ -33,6 +42,30 @@ class Grid:
     has_totals: bool = False  # in the last row
     shades: dict[tuple[int, int], float] = field(default_factory=dict)  # by row and column, 0 to 1
     hints: list[str] = field(default_factory=list)  # for each row
+
+    def shortened(self, heading: int, name: int, cell: int) -> list[list[str]]:
+        """The header and the rows, within these lengths and yet told apart."""
+        columns = zip(*self.rows, strict=True)
+        short = [told_apart(each, cell if at else name) for at, each in enumerate(columns)]
+        return [told_apart(self.header, heading), *map(list, zip(*short, strict=True))]
+
+    @property
+    def style(self) -> str:
+        """Of a matrix on a page: its headings stand "upright" if they would not fit side by side,
+        and it has "colours" alone if its counts would not."""
+        names = self.header[1:-1]
+        if self.kind != "matrix":
+            return ""
+        widest = max(len(cell) for row in self.rows[:-1] for cell in row[1:-1])
+        widest_total = max(map(len, self.rows[-1][1:-1]))
+        styles = {
+            "dense": len(names) > MOST_PLAIN_CLASSES,
+            "upright": len(names) > 4
+            and (max(map(len, names)) + 1) * len(names) > MATRIX_CHARACTERS - 30,
+            "colours": (widest + 0.4) * len(names) > MATRIX_CHARACTERS,
+            "upright-totals": (widest_total + 0.6) * len(names) > MATRIX_CHARACTERS,
+        }
+        return " ".join(style for style, holds in styles.items() if holds)
 
 
 def scores_grid(results: Results, with_intervals: bool = False) -> Grid:
@@ -110,7 +143,7 @@ def confusion_grids(matrix: ConfusionMatrix, title: str) -> list[Grid]:
         rows = [*([labels[i], errors[i]] for i in worst), [f"All {len(labels):,} classes", overall]]
         caption = "The classes with most errors. report.confusion_matrix holds every cell."
         by_class = Grid(title, ["Actual", "Error"], rows, caption, has_totals=True)
-        return [by_class, _commonest_errors(matrix)]
+        return [by_class, commonest_errors(matrix)]
     lines = zip([*labels, "Totals"], [*counts, counts.sum(0)], [*errors, overall], strict=True)
     rows = [[name, *map(amount, cells.tolist()), error] for name, cells, error in lines]
     cells = zip(*matrix.cells.values(), strict=True)
@@ -121,10 +154,10 @@ def confusion_grids(matrix: ConfusionMatrix, title: str) -> list[Grid]:
     return [Grid(title, ["Actual", *labels, "Error"], rows, caption, "matrix", True, shades)]
 
 
-def _commonest_errors(matrix: ConfusionMatrix) -> Grid:
+def commonest_errors(matrix: ConfusionMatrix, count: int = LISTED_CLASSES) -> Grid:
     cells = [cell for cell in zip(*matrix.cells.values(), strict=True) if cell[0] != cell[1]]
-    worst = sorted(cells, key=lambda cell: -cell[2])[:LISTED_CLASSES]
-    rows = [[matrix.labels[a], matrix.labels[p], amount(count)] for a, p, count in worst]
+    worst = sorted(cells, key=lambda cell: -cell[2])[:count]
+    rows = [[matrix.labels[a], matrix.labels[p], amount(size)] for a, p, size in worst]
     return Grid("Commonest errors", ["Actual", "Predicted", "Rows"], rows)
 
 
@@ -165,7 +198,9 @@ def reasons_grid(results: Results) -> Grid:
     table, classes = results.reasons, results.classes or []
     rows = [[name, *map(percent, shares)] for name, *shares in zip(*table.values(), strict=True)]
     goal = repr(classes[1]) if len(classes) == 2 else "its predicted class"
-    caption = f"How often each column pushes a row towards {goal if classes else 'a higher value'}."
+    higher = {"ranking": "score", "survival": "risk"}.get(results.task, "value")
+    goal = goal if classes else f"a higher {higher}"
+    caption = f"How often each column pushes a row towards {goal}."
     header = ["Column", "First reason", "Among the first four"]
     return Grid("Reasons", header, rows, caption, "bars", shades=bars(table["first"]))
 

@@ -7,12 +7,19 @@ from typing import NamedTuple
 from quickset.reports.rendering import figures
 from quickset.reports.rendering.grids import Grid
 
+TALL_PIXELS = 330
+
 
 @dataclass(frozen=True)
 class Chart:
     title: str
     figure: figures.Figure
     caption: str = ""
+
+    @property
+    def is_tall(self) -> bool:
+        """Whether it takes the height of two."""
+        return bool(self.figure["layout"].get("meta", {}).get("least_pixels", 0) > TALL_PIXELS)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from quickset.reports.rendering.figures import (
     figure,
     label,
     named_axis,
+    readably,
     thinned,
 )
 
@@ -76,8 +77,9 @@ def shap_dependence_figure(found: Attributions, place: int, output: int) -> Figu
     if column.kind == "category":
         levels, x = np.unique(cells, return_inverse=True)
         spread = x + (np.arange(len(x)) % 11 - 5) / 25
-        dots = _dots(spread, y, cells, "y+text", {"color": COLOURS[0]})
-        return figure([dots], named_axis(column.name, levels.tolist()), _shap_axis(found))
+        dots = _dots(spread, y, cells, "text+y", {"color": COLOURS[0]})
+        names = levels.tolist()
+        return readably(figure([dots], named_axis(column.name, names), _shap_axis(found)), names)
     gaps = np.isnan(found.codes[rows, place])
     traces = [_dots(cells[~gaps], y[~gaps], cells[~gaps], "y+text", {"color": COLOURS[0]})]
     if not gaps.any():

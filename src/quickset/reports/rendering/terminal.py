@@ -6,7 +6,6 @@ from typing import Any
 
 from quickset.reports.rendering.grids import Grid
 from quickset.reports.rendering.outline import Outline
-from quickset.reports.rendering.wording import shortened
 from quickset.runtime.visibility import visible
 
 PLAIN_WIDTH = 120
@@ -48,7 +47,7 @@ def grid_renderables(grid: Grid, width: int) -> Iterator[Any]:
     yield Text(visible(grid.title), "bold cyan")
     if grid.caption:
         yield Text(visible(grid.caption), "dim")
-    lines = [[shortened(cell, LONGEST_CELL) for cell in row] for row in (grid.header, *grid.rows)]
+    lines = grid.shortened(LONGEST_CELL, LONGEST_CELL, LONGEST_CELL)
     widths = [max(map(cell_len, column)) + GAP for column in zip(*lines, strict=True)]
     panels = [[0]]
     for column in range(1, len(widths)):

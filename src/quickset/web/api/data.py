@@ -1,101 +1,111 @@
-"""The API's data sets."""
+"""The API's data sets, and the uploads that wait to become one or to be scored."""
 
-import re
+from contextlib import nullcontext
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Form, UploadFile
-from pydantic import BaseModel, ConfigDict, Field, Json
+from pydantic import Field, Json
 
-from quickset.runtime.errors import ParameterError, suggestion
+from quickset.runtime.errors import ParameterError
+from quickset.web.data.choices import sheets_of
+from quickset.web.data.options import OPTIONS_HELP, HowToRead, given_options
+from quickset.web.data.preview import stored_preview
 from quickset.web.data.uploads import name_of, received
 from quickset.web.site import Site, TheSite
-from quickset.web.submission import listed
-from quickset.workflow.command_lines import arguments_from, filled_in
-from quickset.workflow.options import READ_OPTIONS
+from quickset.workflow.claims import NameTakenError
 from quickset.workflow.workspace.entry import Entry
 
-router = APIRouter(prefix="/api/data", tags=["Data"])
-OPTIONS_HELP = f"How to read the file: {', '.join(READ_OPTIONS)}."
+router = APIRouter(prefix="/api", tags=["Data"])
+Options = Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")]
 
 
-class HowToRead(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    options: dict[str, Any] = Field(
-        default={}, description=f"{OPTIONS_HELP} Null restores a default."
-    )
-    types: dict[str, str | None] = Field(
-        default={},
-        description="By column: number, category, boolean or datetime, or null to infer it.",
-    )
+class Correction(HowToRead):
+    name: str | None = Field(None, description="A new name. Its models follow it.")
 
 
 def summary(entry: Entry) -> dict[str, Any]:
     details = entry.details
     sizes = {"n_rows": details["n_rows"], "n_columns": len(details["columns"])}
-    return {"name": entry.name, "created": entry.created, "bytes": details["bytes"]} | sizes
+    known = {"id": entry.id, "name": entry.name, "created": entry.created}
+    return known | {"bytes": details["bytes"]} | sizes
 
 
 def _description(site: Site, entry: Entry) -> dict[str, Any]:
-    preview = site.preview(entry)
-    pairs = zip(entry.details["columns"], preview["columns"], strict=True)
-    columns = [column | {"first_values": values} for column, values in pairs]
-    reading = {"read_options": entry.details["read_options"], "notes": preview["notes"]}
-    return summary(entry) | reading | {"columns": columns}
+    preview = stored_preview(entry, site.workspace.folder)
+    reading = {"read_options": preview.options, "notes": preview.notes}
+    return summary(entry) | reading | {"columns": preview.columns}
 
 
-def _keeping_decimals(value: Any) -> Any:
-    """In a comma list, -200,0 is one number with a decimal comma, and -200, 0 is two."""
-    if not isinstance(value, str):
-        return value
-    return re.sub(r"(^|, )(-?\d+,0+)(?=$|, )", r'\1"\2"', value.strip())
-
-
-def read_options(fields: dict[str, Any]) -> dict[str, Any]:
-    for name in fields.keys() - READ_OPTIONS.keys():
-        raise ParameterError(f"Unknown option {name!r}.{suggestion(name, READ_OPTIONS)}", name)
-    given = arguments_from("train", fields)
-    for name, value in given.items():
-        if READ_OPTIONS[name].meaning == "texts":
-            given[name] = listed(_keeping_decimals(value), name)
-    return {name: READ_OPTIONS[name].check(given.get(name)) for name in fields}
-
-
-@router.get("")
+@router.get("/data")
 def list_data(site: TheSite) -> list[dict[str, Any]]:
     """Every data set, newest first."""
     return [summary(entry) for entry in site.workspace.entries("data")]
 
 
-@router.post("", status_code=201)
-def upload_data(
+@router.post("/data", status_code=201)
+def add_data(
     site: TheSite,
-    file: UploadFile,
+    file: UploadFile | None = None,
+    upload: Annotated[str, Form(description="The id of an upload, in place of a file.")] = "",
     name: Annotated[str, Form(description="By default a free one, after the file's.")] = "",
-    options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
+    replace: Annotated[bool, Form(description="Replace a data set of that name.")] = False,
+    options: Options = None,
 ) -> dict[str, Any]:
     """Keep a CSV, xlsx or Parquet file as a data set."""
-    read = read_options(HowToRead(options=options or {}).options)
-    with received(file, site.scratch, site.max_upload) as path:
-        entry = site.workspace.add_data(name or name_of(file), path, rename=not name, **read)
-    return _description(site, entry)
+    read = given_options(options)
+    if (file is None) == (not upload):
+        raise ParameterError("Send a file, or else the id of an upload.", "file")
+    with (
+        nullcontext(site.uploads.get(upload).path)
+        if file is None
+        else received(file, site.scratch, site.max_upload)
+    ) as path:
+        wish, may_number = name.strip() or name_of(path), not name.strip() and not replace
+        if not (replace or may_number) and site.workspace.has("data", wish):
+            remedy = "Give another name, or ask to replace it."
+            raise NameTakenError(f"There is already a data set named {wish!r}. {remedy}", "name")
+        entry = site.workspace.add_data(
+            wish, path, overwrite=replace, rename=may_number, **vars(read)
+        )
+    site.uploads.remove(upload)
+    answer = _description(site, entry)
+    if may_number and entry.name != wish:
+        note = f"{wish!r} was taken, so this is {entry.name!r}. Send a name, or replace, to choose."
+        answer["notes"] = [note, *answer["notes"]]
+    return answer
 
 
-@router.get("/{name}")
+@router.get("/data/{name}")
 def describe_data(site: TheSite, name: str) -> dict[str, Any]:
     """Each column's type, missing count and first values."""
     return _description(site, site.workspace.entry("data", name))
 
 
-@router.patch("/{name}")
-def correct_data(site: TheSite, name: str, reading: HowToRead) -> dict[str, Any]:
-    """Correct columns' types, or how the file is read."""
-    types = dict(site.workspace.entry("data", name).read_options.types) | reading.types
-    changes = {"types": filled_in(types)} | read_options(reading.options)
-    return _description(site, site.workspace.set_read_options(name, **changes))
+@router.patch("/data/{name}")
+def correct_data(site: TheSite, name: str, correction: Correction) -> dict[str, Any]:
+    """Correct columns' types or how the file is read, or rename it."""
+    workspace, entry = site.workspace, site.workspace.entry("data", name)
+    if (options := correction.applied_to(entry.read_options)) != entry.read_options:
+        entry = workspace.set_read_options(entry.reference, **vars(options))
+    if correction.name is not None:
+        entry = workspace.rename("data", entry.reference, correction.name.strip())
+    return _description(site, entry)
 
 
-@router.delete("/{name}", status_code=204)
+@router.delete("/data/{name}", status_code=204)
 def delete_data(site: TheSite, name: str) -> None:
     """Delete a data set. Models that were trained on it stay."""
     site.workspace.remove("data", name)
+
+
+@router.post("/uploads", status_code=201)
+def add_upload(site: TheSite, file: UploadFile) -> dict[str, Any]:
+    """Hold a file for an hour, so that it is sent only once while its options are corrected."""
+    upload = site.uploads.add(file, site.scratch, site.max_upload)
+    return {"id": upload.id, "name": name_of(upload.path), "sheets": list(sheets_of(upload.path))}
+
+
+@router.delete("/uploads/{id}", status_code=204)
+def delete_upload(site: TheSite, id: str) -> None:
+    """Discard an upload."""
+    site.uploads.remove(id)

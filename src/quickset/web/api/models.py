@@ -5,28 +5,28 @@ from contextlib import ExitStack
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Form, UploadFile
+from fastapi import APIRouter, File, UploadFile
 from pydantic import BaseModel, ConfigDict, Field, Json
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, JSONResponse, Response
 
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import as_table
-from quickset.data.read_options import ReadOptions
 from quickset.data.schema.findings import by_level
 from quickset.reports.results import plain
 from quickset.runtime.drafts import draft_folder
 from quickset.runtime.errors import ParameterError
-from quickset.web.api.data import OPTIONS_HELP, HowToRead, read_options
-from quickset.web.data.uploads import name_of, received
-from quickset.web.forms import SCORING
-from quickset.web.models.downloads import Format, content, file_name, fold_files
+from quickset.web.api.data import Options
+from quickset.web.data.options import OPTIONS_HELP, given_options
+from quickset.web.data.uploads import received
+from quickset.web.models.downloads import Format, attachment, content, file_name, fold_files
+from quickset.web.models.scoring import SCORING, ScoringFields, drift_of, score_file, scores_name
 from quickset.web.site import TheSite
-from quickset.web.submission import listed
-from quickset.web.warning_notes import warnings_as_notes
 from quickset.workflow.references import Source
 from quickset.workflow.scoring.api import Scoring
-from quickset.workflow.workspace.entry import UnknownNameError
+from quickset.workflow.workspace.entry import Entry, UnknownNameError
+from quickset.workflow.workspace.lineage import Lineage
+from quickset.workflow.workspace.recipe import lineage_record
 
 router = APIRouter(prefix="/api/models", tags=["Models"])
 MOST_JSON_VALUES = 5_000_000
@@ -58,8 +58,13 @@ class Predictions(BaseModel):
 @router.get("")
 def list_models(site: TheSite) -> list[dict[str, Any]]:
     """Every model, newest first."""
-    entries = site.workspace.entries("models")
-    return [{"name": entry.name, "created": entry.created} | entry.details for entry in entries]
+    lineage = Lineage(site.workspace)
+    return [_summary(entry, lineage) for entry in lineage.entries("models").values()]
+
+
+def _summary(entry: Entry, lineage: Lineage) -> dict[str, Any]:
+    known = {"id": entry.id, "name": entry.name, "created": entry.created}
+    return known | entry.details | lineage_record(entry, lineage)
 
 
 @router.get("/{name}")
@@ -70,7 +75,19 @@ def describe_model(site: TheSite, name: str) -> dict[str, Any]:
     columns = [{"name": column.name, "kind": column.kind} for column in model.schema.columns]
     inputs: dict[str, Any] = {"columns": columns, "classes": model.objective.class_names or None}
     inputs["fold_files"] = fold_files(entry)
-    return {"name": entry.name, "created": entry.created} | entry.details | inputs
+    return _summary(entry, Lineage(site.workspace)) | inputs
+
+
+class NewName(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(description="Its jobs and leaderboards follow it.")
+
+
+@router.patch("/{name}")
+def rename_model(site: TheSite, name: str, new: NewName) -> dict[str, Any]:
+    """Rename a model."""
+    return describe_model(site, site.workspace.rename("models", name, new.name.strip()).reference)
 
 
 @router.delete("/{name}", status_code=204)
@@ -82,7 +99,7 @@ def delete_model(site: TheSite, name: str) -> None:
 @router.get("/{name}/report")
 def model_report(site: TheSite, name: str) -> Response:
     """The whole report."""
-    report = site.report(site.workspace.entry("models", name))
+    report = site.workspace.report(name)
     return Response(report.to_json(), media_type="application/json")
 
 
@@ -90,7 +107,7 @@ def model_report(site: TheSite, name: str) -> Response:
 def download_model(site: TheSite, name: str, format: Format) -> Response:
     """As java, c (with its header, h), onnx, the model file (qs), or its report (html)."""
     entry = site.workspace.entry("models", name)
-    headers = {"Content-Disposition": f'attachment; filename="{file_name(entry, format)}"'}
+    headers = {"Content-Disposition": attachment(file_name(entry, format))}
     return Response(content(site, entry, format), 200, headers, BYTES)
 
 
@@ -122,48 +139,39 @@ def predict_rows(site: TheSite, name: str, request: RowsToScore) -> Response:
     return JSONResponse({"columns": columns, **unseen})
 
 
+class FileToScore(ScoringFields):
+    file: UploadFile
+    options: Json[Any] = Field(None, description=f"A JSON object. {OPTIONS_HELP}")
+
+
 @router.post("/{name}/score", response_class=FileResponse)
-def score_file(
-    site: TheSite,
-    name: str,
-    file: UploadFile,
-    keep: Annotated[str, Form(description=SCORING["keep"])] = "",
-    reasons: Annotated[int, Form(ge=0, description=SCORING["reasons"])] = 0,
-    towards: Annotated[str | None, Form(description=SCORING["towards"])] = None,
-    interval: Annotated[float | None, Form(description=SCORING["interval"])] = None,
-    offset: Annotated[str | None, Form(description=SCORING["offset"])] = None,
-    exposure: Annotated[str | None, Form(description=SCORING["exposure"])] = None,
-    options: Annotated[Json[Any], Form(description=f"A JSON object. {OPTIONS_HELP}")] = None,
-) -> Response:
+def score_rows(site: TheSite, name: str, given: Annotated[FileToScore, File()]) -> Response:
     """Score a file, and answer with CSV. Headers count its rows, its unseen levels and the cells
     that were guarded from running as formulas; X-Notes is a JSON list of warnings."""
-    model = site.model(site.workspace.entry("models", name))
-    read = ReadOptions(**read_options(HowToRead(options=options or {}).options))
-    scoring = Scoring(
-        model,
-        listed(keep, "keep"),
-        reasons=reasons,
-        towards=towards,
-        interval=interval,
-        offset=offset,
-        exposure=exposure,
-    )
-    with ExitStack() as stack, received(file, site.scratch, site.max_upload) as path:
+    entry, options = site.workspace.entry("models", name), given_options(given.options)
+    with ExitStack() as stack, received(given.file, site.scratch, site.max_upload) as path:
         scores = stack.enter_context(draft_folder(site.scratch)) / "scores.csv"
-        with warnings_as_notes(site.workspace.folder) as notes:
-            written = scoring.write(Source(path, read), scores)
+        scored = score_file(site, entry, given, Source(path, options), scores)
         until_sent = stack.pop_all()
-    notes[:0] = filter(None, [scoring.unseen_note])
+    notes = [*filter(None, [scored.scoring.unseen_note]), *scored.notes]
     told = {
-        "X-Rows": scoring.n_rows,
-        "X-Unseen-Values": sum(scoring.unseen.values()),
-        "X-Guarded-Cells": written.n_guarded,
+        "X-Rows": scored.scoring.n_rows,
+        "X-Unseen-Values": sum(scored.scoring.unseen.values()),
+        "X-Guarded-Cells": scored.n_guarded,
         "X-Notes": [note[:LONGEST_NOTE] for note in notes[:MOST_NOTES_IN_HEADER]],
     }
     return FileResponse(
         scores,
         headers={header: json.dumps(value) for header, value in told.items()},
-        filename=f"{name_of(file)}-scores.csv",
+        filename=scores_name(path),
         media_type="text/csv",
         background=BackgroundTask(until_sent.close),
     )
+
+
+@router.post("/{name}/drift")
+def measure_drift(site: TheSite, name: str, file: UploadFile, options: Options = None) -> Response:
+    """How far a file is from the model's training rows, as quickset.drift gives it."""
+    entry, read = site.workspace.entry("models", name), given_options(options)
+    with received(file, site.scratch, site.max_upload) as path:
+        return Response(drift_of(site, entry, path, read).to_json(), media_type="application/json")

@@ -1,55 +1,40 @@
-"""The list of models, and each model's pages."""
+"""A model's report, downloads and recipe."""
 
-import json
 from typing import Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from quickset.model.model import Model
 from quickset.reports.rendering.contents import page_outline
-from quickset.web.forms import reading_form, scoring_form
-from quickset.web.models.downloads import content, curl_line, file_name, fold_files, shell_lines
+from quickset.web.models.downloads import content, file_name, fold_files, shell_lines
 from quickset.web.rendering import page, templates
 from quickset.web.site import Site, TheSite
 from quickset.workflow.workspace.entry import Entry
+from quickset.workflow.workspace.lineage import Lineage
 
 router = APIRouter(prefix="/models", include_in_schema=False)
 MOST_INLINE_NODES = 10_000
 MOST_INLINE_BYTES = 400_000
-MOST_EXAMPLE_COLUMNS = 40
 
 
-def _page(site: Site, template: str, entry: Entry, **values: Any) -> Response:
-    links = {
-        kind: name
-        for kind, name in (
-            ("data", entry.details.get("data")),
-            ("grids", entry.details.get("grid")),
-        )
-        if site.workspace.has(kind, name)  # type: ignore[arg-type]
-    }
-    return page(template, entry=entry, links=links, **values)
-
-
-@router.get("")
-def models(site: TheSite) -> Response:
-    workspace = site.workspace
-    return page(
-        "models/models.html", models=workspace.entries("models"), grids=workspace.entries("grids")
-    )
+def model_page(site: Site, template: str, entry: Entry, **values: Any) -> Response:
+    lineage = Lineage(site.workspace)
+    links = {"sources": lineage.sources(entry), "grid": lineage.grid_of(entry)}
+    return page(template, entry=entry, **links, **values)
 
 
 @router.get("/{name}")
 def report(site: TheSite, name: str) -> Response:
     entry = site.workspace.entry("models", name)
-    parts: Any = templates().get_template("report.html").module
-    contents = None
-    if site.has_report(entry):
-        contents = site.remembered(
-            entry, "page", lambda: parts.contents(page_outline(site.report(entry)))
-        )
-    return _page(site, "models/model.html", entry, contents=contents)
+    if not site.has_report(entry):
+        return model_page(site, "models/model.html", entry, contents=None)
+
+    def drawn() -> str:
+        parts: Any = templates().get_template("report.html").module
+        return parts.contents(page_outline(site.workspace.report(entry.reference)))
+
+    contents = site.remembered(entry, ("page", *site.workspace.report_names(entry).values()), drawn)
+    return model_page(site, "models/model.html", entry, contents=contents)
 
 
 @router.get("/{name}/java")
@@ -65,38 +50,12 @@ def java_model(site: TheSite, name: str, request: Request) -> Response:
     source = site.remembered(entry, "java", small_source)
     lines = shell_lines(site, entry, request.url)
     files = {"file_name": file_name, "fold_files": fold_files(entry)}
-    return _page(site, "models/java.html", entry, source=source, lines=lines, **files)
-
-
-@router.get("/{name}/score")
-def score_form(site: TheSite, name: str, request: Request) -> Response:
-    entry = site.workspace.entry("models", name)
-    model, path = site.model(entry), f"/api/models/{entry.name}"
-    lines = [
-        curl_line(site, request.url, f"{path}/score", "-F", "file=@rows.csv", "-o", "scores.csv")
-    ]
-    if len(model.schema) <= MOST_EXAMPLE_COLUMNS:
-        body = [
-            "-H",
-            "Content-Type: application/json",
-            "-d",
-            json.dumps({"rows": [_example(model)]}),
-        ]
-        lines.append(curl_line(site, request.url, f"{path}/predict", *body))
-    form = {"fields": scoring_form(model), "reading": reading_form({}), "limit": site.max_upload}
-    return _page(site, "models/score.html", entry, lines=lines, **form)
-
-
-def _example(model: Model) -> dict[str, Any]:
-    usual = {"number": 0, "boolean": False}
-    row = {c.name: c.levels[0] if c.levels else usual.get(c.kind) for c in model.schema.columns}
-    roles = ((model.roles.offset, 0), (model.roles.exposure, 1))
-    return row | {name: value for name, value in roles if name is not None}
+    return model_page(site, "models/java.html", entry, source=source, lines=lines, **files)
 
 
 @router.get("/{name}/reproduce")
 def reproduce(site: TheSite, name: str) -> Response:
     entry = site.workspace.entry("models", name)
-    return _page(
+    return model_page(
         site, "reproduce.html", entry, recipe=site.workspace.recipe("models", entry.reference)
     )

@@ -1,5 +1,6 @@
-// The buttons that many pages have: Delete and Copy.
+// The buttons that many pages have: Delete, Copy and Rename.
 
+import { attempt, valuesOf } from "./forms.js";
 import { json, on, send, toast } from "./page.js";
 
 on("[data-delete]", "click", async ({ dataset }) => {
@@ -13,4 +14,15 @@ on("[data-copy]", "click", async (button) => {
   getSelection().selectAllChildren(button.previousElementSibling);
   await navigator.clipboard?.writeText(button.previousElementSibling.textContent);
   button.textContent = navigator.clipboard ? "Copied" : "Selected";
+});
+
+on("[data-opens]", "click", ({ dataset }) => document.getElementById(dataset.opens).showModal());
+on("[data-closes]", "click", (button) => button.closest("dialog").close());
+
+on("#rename form", "submit", (form, event) => {
+  event.preventDefault();
+  attempt(form, async () => {
+    const { name } = await json(await send("PATCH", form.dataset.address, valuesOf(form)));
+    location.replace(form.dataset.then + encodeURIComponent(name));
+  });
 });

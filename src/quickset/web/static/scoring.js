@@ -1,15 +1,60 @@
-// A model's Score page.
+// A model's Score page. The file is sent once, and can then be scored with other options.
 
-import { valuesOf } from "./forms.js";
-import { onFile } from "./upload.js";
+import { attempt, valuesOf } from "./forms.js";
+import { each, send } from "./page.js";
+import { onChoice } from "./reading.js";
+import { takenFrom, uploaded } from "./upload.js";
 
-onFile("#score", null, (form) => valuesOf(form.querySelector(".fields")), (request) => {
-  const rows = Number(request.getResponseHeader("X-Rows"));
-  const link = document.createElement("a"), outcome = document.getElementById("scored");
-  link.href = URL.createObjectURL(request.response);
-  link.textContent = link.download = request.getResponseHeader("Content-Disposition").split('"')[1];
-  outcome.replaceChildren(`Rows scored: ${rows.toLocaleString()}. Saved as `, link);
-  for (const note of JSON.parse(request.getResponseHeader("X-Notes"))) outcome.append(document.createElement("br"), note);
-  outcome.hidden = false;
-  link.click();
+each("#score", (form) => {
+  const [outcome, drift, fields, options] = ["outcome", "drift-report", "scoring", "options"].map((id) => document.getElementById(id));
+  let file, upload, latest;
+
+  // Whatever is shown is of the latest request. The server's templates have escaped it.
+  async function show(part, place, request) {
+    const html = await (await send("POST", `${form.dataset.address}/${part}`, request)).response.text();
+    if (request === latest) place.innerHTML = html;
+    return request === latest;
+  }
+
+  function clear() {
+    outcome.replaceChildren();
+    drift.replaceChildren();
+    latest = null;
+  }
+
+  async function score() {
+    clear();
+    if (!file) throw { error: "Choose a file to score." };
+    const request = (latest = { ...valuesOf(fields), options: valuesOf(options) });
+    const sending = (upload ??= uploaded(form, file));
+    try {
+      request.upload = (await sending).id;
+      outcome.ariaBusy = true;
+      if (!(await show("score", outcome, request))) return;
+    } catch (refusal) {
+      if (upload === sending && (!request.upload || refusal.field === "upload")) upload = null;
+      throw refusal;
+    } finally {
+      outcome.ariaBusy = false;
+    }
+    outcome.scrollIntoView({ block: "nearest" });
+    const link = outcome.querySelector("#scored a");
+    link?.click();
+    if (link && (await show("drift", drift, request))) await drawCharts(drift);
+  }
+
+  form.elements.file.addEventListener("change", ({ target }) => {
+    if (!target.files.length) return;
+    upload?.then(({ id }) => send("DELETE", `/api/uploads/${id}`)).catch(() => {});
+    [file, upload] = [takenFrom(target), null];
+    form.querySelector(".drop strong").textContent = file.name;
+    form.querySelector(".drop .caption").textContent = "Ready to score. Drop another file, or click, to change it.";
+    form.querySelector("[data-general]").textContent = "";
+    clear();
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(form, score);
+  });
+  onChoice(form, () => form.requestSubmit());
 });

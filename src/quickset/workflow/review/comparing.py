@@ -12,24 +12,70 @@ from quickset.reports.comparison import Comparison, common_metric, comparison_of
 from quickset.runtime.errors import ParameterError, listing
 from quickset.workflow.references import Source, open_model, source_of
 from quickset.workflow.review.evaluating import evaluation_on
+from quickset.workflow.review.held_out import HeldOut, on_shared_rows, shared_places
 from quickset.workflow.scoring.api import Scoring
+from quickset.workflow.workspace.entry import Entry
 
 
 def compare(
-    models: Sequence[Any] | Mapping[str, Any], data: Any, response: Any = None, **options: Any
+    models: Sequence[Any] | Mapping[str, Any],
+    data: Any = None,
+    response: Any = None,
+    **options: Any,
 ) -> Comparison:
     """Judge two or more models on the same rows, which none of them should have learnt from.
 
     `models` are estimators, runs or model files, in a list or by name. `response` is a column or
     the targets themselves. The options are `metric`, `level` (0.95), `weight_column`,
     `group_column` (for rows that are not independent), `offset`, `exposure` and `n_jobs`.
+
+    Without `data`, runs or a workspace's entries are judged on the rows that they all held out.
     """
     if not isinstance(models, Mapping):
         given = models if isinstance(models, list | tuple) else [models]
         names = distinct_names(_name_of(model, place) for place, model in enumerate(given, 1))
         models = dict(zip(names, given, strict=True))
     opened = {str(name): open_model(model) for name, model in models.items()}
-    return compare_on(opened, source_of(data, {}), response=response, **options)
+    if data is not None:
+        return compare_on(opened, source_of(data, {}), response=response, **options)
+    for option in {*options, *["response"] * (response is not None)} - {"metric", "level"}:
+        raise ParameterError(f"{option} needs data to judge the models on.", option)
+    held = {str(name): held_out_of(model) for name, model in models.items()}
+    return compare_held_out(opened, held, **options)
+
+
+def held_out_of(model: Any) -> HeldOut | None:
+    return (
+        HeldOut.read(model.folder) if isinstance(model, Entry) else getattr(model, "held_out", None)
+    )
+
+
+def compare_held_out(
+    models: Mapping[str, Model],
+    held: Mapping[str, HeldOut | None],
+    metric: str | None = None,
+    level: float = LEVEL,
+) -> Comparison:
+    metric, kept = _checked_metric(models, metric, level), list[HeldOut]()
+    _shared([model.roles.weight for model in models.values()], "weight_column")
+    for name, rows in held.items():
+        if rows is None:
+            raise ParameterError(f"{name!r} has no held-out predictions. Give data.", "data")
+        if len(shared_places([*kept, rows])) < 2 or not rows.shares_rows_with([*kept, rows][0]):
+            raise ParameterError(f"{name!r} held out other rows than the rest. Give data.", "data")
+        kept.append(rows)
+    judged = dict(zip(models, zip(models.values(), on_shared_rows(kept), strict=True), strict=True))
+    return comparison_of(judged, metric, float(level), [])
+
+
+def _checked_metric(models: Mapping[str, Model], metric: str | None, level: float) -> str:
+    if len(models) < 2:
+        raise ParameterError(f"Give two or more models to compare, not {len(models)}.", "models")
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ParameterError(
+            f"level must lie between 0 and 1, as 0.95 does, not {level!r}.", "level"
+        )
+    return common_metric(models, metric)
 
 
 def compare_on(
@@ -48,13 +94,7 @@ def compare_on(
     event_column: str | None = None,
     upper_column: str | None = None,
 ) -> Comparison:
-    if len(models) < 2:
-        raise ParameterError(f"Give two or more models to compare, not {len(models)}.", "models")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise ParameterError(
-            f"level must lie between 0 and 1, as 0.95 does, not {level!r}.", "level"
-        )
-    metric = common_metric(models, metric)
+    metric = _checked_metric(models, metric, level)
     if response is None:
         response = _shared([model.roles.response for model in models.values()], "response")
     weights = [model.roles.weight for model in models.values()]

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.binning.bins import spread_rows
 from quickset.data.files import read_table
-from quickset.data.files.reading import no_rows_in_words
+from quickset.data.files.reading import file_names, no_rows_in_words
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
@@ -40,7 +40,8 @@ def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **column
     """
     extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
     scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
-    return report_on(scoring, source_of(data, {}), **columns)
+    report = report_on(scoring, source_of(data, {}), **columns)
+    return report.naming({"model": file_names(model) or getattr(model, "name", None)})
 
 
 def report_on(
@@ -64,6 +65,7 @@ def report_on(
     )
     by = columns_named(getattr(rows.table, "names", model.schema.names), by, "report_by")
     report = build_report(model, [rows], by=by, effects=effects, notes=notes, importance=importance)
+    report = report.naming({NEW_DATA: source.name})
     if model.profile is None:
         return report
     counter, n_rows = DriftCounter(model, model.profile, scoring.n_jobs), len(rows.targets)

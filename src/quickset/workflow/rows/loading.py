@@ -97,6 +97,8 @@ def load_rows(request: Request, place: Place) -> RunRows:
     numbers = _fold_numbers(table, columns, data, options.n_folds)
     whole = source.loaded() if options.keep_splits else None
     rows = RunRows(data, roles, len(table), held_name, numbers, tables, notes, whole)
+    if held and (counts := parts[1].targets.rows_that_count()) is not None:
+        rows = replace(rows, held_kept=np.flatnonzero(counts))
     rows = place.placed(rows)
     if checkpoint is not None and held_name == HOLDOUT:
         _check_holdout_is_unseen(rows, with_schema(checkpoint, data.schema))

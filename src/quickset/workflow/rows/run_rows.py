@@ -47,6 +47,7 @@ class RunRows:
     notes: list[str] = field(default_factory=list)
     whole_table: Table | None = None  # as read, if the splits are to be kept
     remote: "ClusterTrainer | None" = None
+    held_kept: np.ndarray | None = None  # each validation row's place in its table, if not all are
 
     @property
     def spreads_fits(self) -> bool:
@@ -87,15 +88,20 @@ class RunRows:
         return self._input_rows(fold == TRAIN), self._input_rows(fold == VALIDATE)
 
     def _input_rows(self, mask: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(mask[: self.data.n_train])
-        return rows if self.data.kept is None else self.data.kept[rows]
+        return self._places(0, np.flatnonzero(mask[: self.data.n_train]))
+
+    def _places(self, part: int, rows: np.ndarray) -> np.ndarray:
+        """Of some training or validation rows, in the table that they were read from."""
+        kept = self.held_kept if part else self.data.kept
+        return rows if kept is None else kept[rows]
 
     def training(self, model: Model, n_jobs: int | None) -> Evaluation:
         return self._scored(TRAINING, 0, model, n_jobs)
 
     def held_out(self, model: Model, n_jobs: int | None) -> Evaluation:
         assert self.held_name is not None
-        return self._scored(self.held_name, 1, model, n_jobs)
+        scored = self._scored(self.held_name, 1, model, n_jobs)
+        return replace(scored, places=self._places(1, np.arange(len(scored.targets))))
 
     def out_of_fold(
         self, models: Sequence[Model], folds: Sequence[np.ndarray], n_jobs: int | None
@@ -112,8 +118,9 @@ class RunRows:
             pooled[rows] = predicted
             weight[rows] = 1.0 if whole.targets.weight is None else whole.targets.weight[rows]
             parts.append(replace(whole.part(f"fold {number}", rows), predictions=predicted))
+        targets, places = replace(whole.targets, weight=weight), np.arange(self.data.n_train)
         return replace(
-            whole, predictions=pooled, targets=replace(whole.targets, weight=weight)
+            whole, predictions=pooled, targets=targets, places=self._places(0, places)
         ), parts
 
     def scored_by_trials(self, model: Model, rows: np.ndarray, raw: np.ndarray) -> Evaluation:
@@ -122,7 +129,9 @@ class RunRows:
         whole, rows = self._part(OUT_OF_FOLD, 0), rows[order]
         if len(rows) < self.data.n_train:
             whole = replace(whole.part(OUT_OF_FOLD, rows), table=whole.table.take(rows))
-        return replace(whole, predictions=predictions(model, raw[order]))
+        return replace(
+            whole, predictions=predictions(model, raw[order]), places=self._places(0, rows)
+        )
 
     def every_prediction(
         self, pooled: np.ndarray, models: Sequence[Model], folds: Sequence[np.ndarray]

@@ -84,9 +84,13 @@ class StreamedRows(RunRows):
             weight = 1.0 if targets.weight is None else targets.weight
             targets = replace(targets, weight=factors * weight)
         sources = tuple(each.ready(data.schema) for each in features)
-        sample = Dataset(data.schema, sources, targets, len(places[0]))
+        sample = Dataset(
+            data.schema, sources, targets, len(places[0]), self._places(0, drawn[0][0])
+        )
         reported = tables if self.tables else ()
-        return RunRows(sample, self.roles, len(rows), self.held_name, tables=reported), rows
+        held = self._places(1, drawn[1][0]) if drawn[1:] else None
+        sampled = RunRows(sample, self.roles, len(rows), self.held_name, tables=reported)
+        return replace(sampled, held_kept=held), rows
 
 
 def _raw_scores(model: Model, tables: Iterable[Any]) -> np.ndarray:

@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from quickset.data.files.reading import file_names
 from quickset.data.frames.table import Table
 from quickset.model.file import model_bytes, model_from_bytes, save_model
 from quickset.objectives.metrics.registry import Metrics
-from quickset.reports.evaluation import Evaluation, metrics_of
+from quickset.reports.evaluation import TRAINING, VALIDATION, Evaluation, metrics_of
 from quickset.workflow.claims import Claims, is_same_file
 from quickset.workflow.command_lines import python_line, shell_line
 from quickset.workflow.folds_folder import folds_folder, renew_folds
 from quickset.workflow.references import columns_named
 from quickset.workflow.request import Request
+from quickset.workflow.review.held_out import HeldOut
 from quickset.workflow.train.stages import Stages
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 RESULTS = (
     "report", "metrics", "metrics_rows", "fold_metrics", "oof_predictions", "splits",
     "python_line", "shell_line", "notes", "was_stopped", "was_interrupted", "name", "path",
-    "was_renamed", "folds_path", "_n_jobs", "_input_files", "id",
+    "was_renamed", "folds_path", "_n_jobs", "_input_files", "id", "held_out",
 )  # fmt: skip
 
 
@@ -120,10 +122,26 @@ class Run:
             by=by,
             effects=effects,
             notes=self.notes,
-        )
+        ).naming(self._names)
         if options.importance:
             return report
         return replace(report, importance={name: [] for name in report.importance})
+
+    def name_report(self) -> None:
+        """A report that was made before the model was saved does not know its name."""
+        if "report" in vars(self):
+            self.report = self.report.naming({"model": self.name or file_names(self.path)})
+
+    @property
+    def _names(self) -> dict[str, str | None]:
+        source, validation = self.request.source, self.request.validation
+        names = {"model": self.name or file_names(self.path), TRAINING: source.name}
+        return names | ({VALIDATION: validation.name or "a frame"} if validation else {})
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        """What `compare` needs to judge it without new data."""
+        return None if self._judged is None else HeldOut.of(self.model_, self._judged)
 
     @cached_property
     def metrics(self) -> Metrics:
@@ -171,6 +189,7 @@ class Run:
             if not (self.folds_path and is_same_file(self.folds_path, folds_folder(target))):
                 self.notes += renew_folds(target, has_replaced, self._input_files)
         self.path = target
+        self.name_report()
 
     def score_rows(self) -> None:
         """Do now what reads the caller's frame or cluster, which may change after `train`."""

@@ -107,6 +107,7 @@ def deliver(run: Run, where: Destination, details: Mapping[str, Any] | None = No
                 rename=True,
             )
             run.name, run.id = entry.name, entry.id
+            run.name_report()
     for wanted, found in ((where.path, run.path), (where.name, run.name)):
         if wanted is not None and found not in (None, wanted):
             run.was_renamed = True
@@ -192,6 +193,8 @@ def _write_run(run: Run, folder: Path) -> dict[str, Any]:
         report = run.make_report(effects=False)
     (folder / REPORT_FILE).write_text(report.to_json(), encoding="utf-8")
     write_folds(run, folder)
+    if run.held_out is not None:
+        run.held_out.write(folder)
     return (
         model_details(run.model_)
         | run.request.record()

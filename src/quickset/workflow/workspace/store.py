@@ -84,10 +84,22 @@ class Workspace(Catalog):
         from quickset.reports.report import Report
 
         try:
-            return Report.from_json(self.read("models", name, REPORT_FILE))
+            report = Report.from_json(self.read("models", name, REPORT_FILE))
         except FileNotFoundError:
             message = f"The model {name!r} was not trained here, so it needs data for a report."
             raise QuicksetError(message) from None
+        entry = self.entry("models", name)
+        ignored = (
+            entry.details.get("arguments", {}).get("ignored_columns") or ()
+        )  # as 0.1.0 has them
+        report = replace(report, ignored_columns=report.ignored_columns or list(map(str, ignored)))
+        return report.naming(self.report_names(entry))
+
+    def report_names(self, model: Entry) -> dict[str, str]:
+        """What a model and its data sets are called today."""
+        sources = Lineage(self).sources(model)
+        names = {"training": sources.get("data"), "validation": sources.get("validation")}
+        return {"model": model.name} | {k: trace.name for k, trace in names.items() if trace}
 
     def leaderboard(self, name: str) -> "Leaderboard":
         """A candidate has a `name` only while the workspace has its model."""
