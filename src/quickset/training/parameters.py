@@ -56,7 +56,8 @@ class Parameter:
             options.insert(0, start + (f" to {self.high:,}" if self.high < math.inf else ""))
         elif self.kind is not None:
             nouns = {bool: "True or False", list: "a list", dict: "a mapping or a list"}
-            options.insert(0, nouns[self.kind])
+            is_one_or_more = self.kind is list and isinstance(self.default, float)
+            options.insert(0, "a number or a list" if is_one_or_more else nouns[self.kind])
         options += ["a function"] * self.accepts_function + ["a list"] * self.accepts_several
         return ", or ".join(filter(None, [", ".join(options[:-1]), *options[-1:]]))
 
