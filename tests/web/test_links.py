@@ -116,6 +116,21 @@ def test_a_stopped_grid_tells_truly_whether_it_has_a_model(site, workspace, monk
         assert ("No model was trained" in words) == bool(reason) != ("Open the" in words)
 
 
+def test_a_grid_of_default_fits_that_is_stopped_at_once_still_has_a_model(site, monkeypatch):
+    tried = JobWatcher.tried
+
+    def stop_then(watcher, *news):
+        watcher.folder.stop_file.touch()
+        watcher.save()
+        tried(watcher, *news)
+
+    monkeypatch.setattr(JobWatcher, "tried", stop_then)
+    options = QUICK | {"n_estimators": "auto", "effort": "0.05, 0.1", "n_folds": "2"}
+    status = site.finish(site.start("rows", **options))
+    assert status["state"] == "stopped" and status["model"], status["error"]
+    assert "The model is the furthest" in status["notes"][-1]
+
+
 def test_a_full_disk_refuses_a_job_and_leaves_nothing_of_it(site, workspace, monkeypatch):
     def full(_):
         raise OSError(errno.ENOSPC, "No space left on device")

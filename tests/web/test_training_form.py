@@ -238,6 +238,7 @@ def test_each_task_goes_from_the_form_to_its_report_and_on(site, workspace, opti
     status = site.finish(job)
     assert (status["state"], status["grid"]) == ("done", None), status["error"]
     assert heading.lower() in site.words(f"/models/{status['model']}").lower()
+    assert site.get(f"/jobs/{job}/live").json()["result"] == f"/models/{status['model']}"
     form = site.form(f"/train?checkpoint={status['model']}")
     longer = site.train(**form | {"n_estimators": "1", "importance": "false"})["model"]
     before, after = (workspace.raw_model(name) for name in (status["model"], longer))

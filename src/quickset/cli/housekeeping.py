@@ -55,8 +55,12 @@ def list_(grid: str | None, workspace: str | None) -> None:
     say(f"Workspace {opened.folder}")
     say()
     for kind, title, header, cells in tables:
-        rows = [[each.name, *cells(each), _when(each)] for each in opened.entries(kind)]
-        show_table(title, ["Name", *header, "Created"], rows) if rows else say(f"{title}: none")
+        rows = [
+            [each.name, *cells(each), _when(each), each.reference] for each in opened.entries(kind)
+        ]
+        show_table(title, ["Name", *header, "Created", "Id"], rows) if rows else say(
+            f"{title}: none"
+        )
 
 
 def _when(entry: "Entry") -> str:

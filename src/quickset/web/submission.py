@@ -68,6 +68,8 @@ def check_field(command: Command, name: str, value: Any) -> None:
 
 def entry_named(workspace: Workspace, role: str, name: Any) -> Entry:
     """Names become the workspace's entries here, so that nothing later takes one for a path."""
+    if name == "":
+        raise ParameterError("Choose a data set.", role)
     try:
         return workspace.entry(SOURCE_KINDS[role], name)
     except QuicksetError as error:

@@ -122,6 +122,7 @@ def _run_grid(arguments: dict[str, Any], watcher: JobWatcher) -> bool:
             raise
         status.notes.append("The grid was stopped before any candidate was ranked.")
         own = {**arguments, **params, "n_estimators": n_rounds, "destination": None}
+        own.pop("effort", None)  # which only a fit that sizes itself can take
         _train_one(own, f"the furthest, to the {n_rounds:,} rounds that it had reached", watcher)
         return True
     status.grid, status.grid_id, status.notes = board.name, board.id, list(board.notes)

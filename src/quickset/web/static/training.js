@@ -81,7 +81,10 @@ function trainingForm(form) {
     if (isStarting) return;
     isStarting = true;
     remember();
+    const button = form.querySelector(".submit button"), label = button.textContent;
+    button.textContent = "Checking…";
     await attempt(form, start);
+    button.textContent = label;
     isStarting = false;
   });
 

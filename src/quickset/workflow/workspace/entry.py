@@ -106,13 +106,12 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def errors_calling(folder: Path, shown: str) -> Iterator[None]:
+def errors_calling(folder: Path, shown: object) -> Iterator[None]:
     """An error about the copy in `folder`, which the user never sees, calls it `shown`."""
     try:
         yield
     except (DataError, ParameterError) as error:
-        message = str(error)
-        for copy in folder.glob("*"):
-            message = message.replace(str(copy), shown)
-        error.args = (message,)
+        for copy in map(str, folder.glob("*")):
+            if copy in str(error):
+                error.args = (str(error).replace(copy, str(shown)),)
         raise

@@ -38,7 +38,7 @@ class Workspace(Catalog):
         options = ReadOptions(**read_options)
 
         def write(folder: Path) -> dict[str, Any]:
-            with errors_calling(folder, str(source)):
+            with errors_calling(folder, source):
                 return store_data(source, options, folder) | _source_file(source)
 
         return self.add("data", name, write, overwrite=overwrite, rename=rename)
