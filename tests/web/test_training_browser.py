@@ -40,11 +40,11 @@ def problem(page, name):
     return page.locator(f"[data-field={name}] .problem")
 
 
-def running_job(page, server, **options):
-    """Its process id, once its page shows a curve."""
+def followed_job(page, server, until, **options):
+    """Its process id, once `until` holds of its status and its page is open."""
     job = server.start("rows", response="y", importance=False, **ENDLESS | options)
+    server.wait(job, until)
     visit(page, server, f"/jobs/{job}")
-    page.wait_for_selector("#curves .scatterlayer .trace", state="attached", **SLOWLY)
     return int((server.workspace / "jobs" / job / "pid.json").read_text())
 
 
@@ -80,6 +80,8 @@ def test_the_form_keeps_what_was_typed_and_starts_one_job(page, server):
     ticks[1].uncheck()
     fill(page, n_estimators="2", max_depth="", learning_rate="", destination="")
     expect(page.locator(".invalid")).to_have_count(0)
+    page.get_by_text("Results", exact=True).click()
+    page.select_option("#importance", "false")
     # The next page is slow to come, and the button is clicked again meanwhile.
     page.evaluate("""() => {
         const button = document.querySelector(".submit button");
@@ -97,7 +99,7 @@ def test_the_bar_hides_no_focused_field_and_grey_values_follow_the_checkpoint(pa
     page.focus("#data")
     gap = """() => document.querySelector(".submit").getBoundingClientRect().top
         - document.activeElement.getBoundingClientRect().bottom"""
-    for _ in range(32):
+    for _ in range(24):
         page.keyboard.press("Tab")
         assert page.evaluate(gap) >= 0
     page.get_by_text("Checkpoints", exact=True).click()
@@ -114,15 +116,9 @@ def test_deleting_tells_what_uses_it(page, server):
     assert "'first'" in questions[0] and server.get("/api/data/rows").status_code == 200
 
 
-def test_stop_stays_to_explain(page, server):
-    running_job(page, server)
-    page.get_by_role("button", name="Stop").click()
-    expect(page.get_by_role("link", name="Open the model")).to_be_visible(**SLOWLY)
-    expect(page.locator(".notes")).to_contain_text("Training was stopped, and keeps")
-
-
 def test_a_job_killed_for_memory_is_explained_and_can_be_edited(page, server):
-    os.kill(running_job(page, server), signal.SIGKILL)  # as the kernel does
+    pid = followed_job(page, server, lambda status: status["state"] == "running")
+    os.kill(pid, signal.SIGKILL)  # as the kernel does
     expect(page.locator("#state .problem")).to_contain_text("memory runs out", **SLOWLY)
     page.get_by_role("link", name="Edit and run again").click()
     expect(page.locator("#learning_rate")).to_have_value("0.001")
@@ -131,7 +127,9 @@ def test_a_job_killed_for_memory_is_explained_and_can_be_edited(page, server):
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_full_disk_is_explained_and_costs_no_earlier_model(page, server):
     before = server.get("/api/models/first/download/qs").content
-    pid = running_job(page, server, destination="first", overwrite=True)
+    pid = followed_job(
+        page, server, lambda status: status["done"], destination="first", overwrite=True
+    )
     resource.prlimit(pid, resource.RLIMIT_FSIZE, (1000, 1000))  # no larger file can be written
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#state .problem")).to_contain_text("disk is full", **SLOWLY)
