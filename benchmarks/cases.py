@@ -99,6 +99,7 @@ WIDER: dict[str, Callable[[], Case]] = {
     "200,000 x 30, sampling": lambda: synthetic(200_000, 30, subsample=0.5, features=0.5),
     "100,000 x 150, 30% a tree": lambda: synthetic(100_000, 150, tree_features=0.3),
     "200,000 x 60, 25% a node": lambda: synthetic(200_000, 60, features=0.25),
+    "200,000 x 30, 16 bins": lambda: synthetic(200_000, 30, bins=16),
     "200,000 x 30, float64": lambda: synthetic(200_000, 30, form=np.float64),
     "200,000 x 30, column-major": lambda: synthetic(200_000, 30, form=np.asfortranarray),
     "200,000 x 30, pandas": lambda: synthetic(200_000, 30, form=_pandas),

@@ -23,6 +23,7 @@ class Settings:
     subsample: float = 1.0
     features: float = 1.0  # of the columns, for each node
     tree_features: float = 1.0
+    bins: int = 256
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def fit_quickset(job: Job) -> Predict:
     s = job.settings
     model = getattr(quickset, f"Quickset{job.role}")(
         n_estimators=s.trees, max_depth=s.depth, max_leaves=s.leaves, learning_rate=s.rate,
-        max_bins=256, min_samples_leaf=20, l2_regularization=1.0, subsample=s.subsample,
+        max_bins=s.bins, min_samples_leaf=20, l2_regularization=1.0, subsample=s.subsample,
         max_features=s.features, max_features_per_tree=s.tree_features, n_jobs=THREADS,
     )  # fmt: skip
     return _predictor(model.fit(job.X, job.y, job.weight), job)
@@ -74,7 +75,7 @@ def fit_xgboost(job: Job) -> Predict:
     s, convert = job.settings, _as_categories(job)
     model = getattr(xgboost, f"XGB{job.role}")(
         n_estimators=s.trees, max_depth=s.depth or 0, max_leaves=s.leaves or 0,
-        grow_policy="lossguide" if s.leaves else "depthwise", learning_rate=s.rate, max_bin=256,
+        grow_policy="lossguide" if s.leaves else "depthwise", learning_rate=s.rate, max_bin=s.bins,
         min_child_weight=1 if job.n_classes else 20, subsample=s.subsample,
         colsample_bynode=s.features, colsample_bytree=s.tree_features, enable_categorical=True,
         n_jobs=THREADS,
@@ -88,7 +89,7 @@ def fit_lightgbm(job: Job, quantized: bool = False) -> Predict:
     s, convert = job.settings, _as_categories(job)
     model = getattr(lightgbm, f"LGBM{job.role}")(
         n_estimators=s.trees, max_depth=s.depth or -1, num_leaves=s.leaves or 2 ** (s.depth or 0),
-        learning_rate=s.rate, max_bin=255, reg_lambda=1.0, subsample=s.subsample,
+        learning_rate=s.rate, max_bin=min(s.bins, 255), reg_lambda=1.0, subsample=s.subsample,
         subsample_freq=int(s.subsample < 1), feature_fraction_bynode=s.features,
         colsample_bytree=s.tree_features, use_quantized_grad=quantized, n_jobs=THREADS, verbose=-1,
     )  # fmt: skip
@@ -102,9 +103,9 @@ def fit_catboost(job: Job) -> Predict:
     shape = {"grow_policy": "Lossguide", "max_leaves": s.leaves} if s.leaves else {}
     sampling = {"bootstrap_type": "Bernoulli", "subsample": s.subsample}
     model = getattr(catboost, f"CatBoost{job.role}")(
-        iterations=s.trees, depth=s.depth or 16, learning_rate=s.rate, border_count=254,
-        l2_leaf_reg=1.0, rsm=s.features * s.tree_features, thread_count=THREADS, verbose=0,
-        allow_writing_files=False, **shape,
+        iterations=s.trees, depth=s.depth or 16, learning_rate=s.rate, l2_leaf_reg=1.0,
+        border_count=min(s.bins, 255) - 1, rsm=s.features * s.tree_features, thread_count=THREADS,
+        verbose=0, allow_writing_files=False, **shape,
         **(sampling if s.subsample < 1 else {"bootstrap_type": "No"}),
     )  # fmt: skip
 
@@ -123,7 +124,7 @@ def fit_onedal(job: Job) -> Predict:
     precision = "float" if getattr(job.X, "dtype", None) == np.float32 else "double"
     options = {
         "fptype": precision, "maxIterations": s.trees, "maxTreeDepth": s.depth,
-        "shrinkage": s.rate, "maxBins": 256, "minObservationsInLeafNode": 20,
+        "shrinkage": s.rate, "maxBins": s.bins, "minObservationsInLeafNode": 20,
         "observationsPerTreeFraction": s.subsample,
         "featuresPerNode": int(s.features * job.X.shape[1]) if s.features < 1 else 0,
     }  # fmt: skip

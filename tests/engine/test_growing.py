@@ -164,7 +164,15 @@ def test_storage_never_changes_the_model(options, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"min_weight_leaf": 30.0}, {"max_bins": None}])
 @pytest.mark.parametrize(
     "n_values",
-    [[2] * 32, [3] * 43, [15] * 32, [200] * 3 + [5] * 22, list(range(2, 40)), [127] * 8 + [1]],
+    [
+        [2] * 32,
+        [3] * 43,
+        [15] * 32,
+        [16] * 30,
+        [200] * 3 + [5] * 22,
+        list(range(2, 40)),
+        [127] * 8 + [1],
+    ],
     ids=lambda n_values: f"{len(n_values)} columns",
 )
 def test_bundles_never_change_the_model(n_values, options, monkeypatch):

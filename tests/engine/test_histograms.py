@@ -14,6 +14,8 @@ from quickset.engine.tree import NONE
 TABLES = {
     "dense": lambda rng, n: (rng.normal(size=(n, 37)), {}),
     "bundled": lambda rng, n: (rng.integers(3, size=(n, 27)) * 1.0, {}),
+    "two-byte bundles": lambda rng, n: (rng.integers(19, size=(n, 27)) * 1.0, {}),
+    "sparse, padded": lambda rng, n: (np.eye(90)[rng.integers(90, size=n)], {}),
     "two bytes": lambda rng, n: (rng.normal(size=(n, 3)), {"max_bins": 700}),
     "sparse": lambda rng, n: (rng.normal(size=(n, 30)) * (rng.random((n, 30)) < 0.05), {}),
 }
@@ -50,9 +52,10 @@ def built(root, n_parts):
 def test_cells_hold_the_sums_up_to_their_bin(layout, setting, n_rows, n_parts):
     rng = np.random.default_rng(0)
     X, storage = TABLES[layout](rng, n_rows)
-    X[rng.random(X.shape) < 0.01] = np.nan
+    X[rng.random(X.shape) < (1e-4 if "padded" in layout else 0.01)] = np.nan
     given = training_rows(X, size_weight=rng.uniform(1, 2, n_rows), **storage)
-    assert given.table.panels[0].is_sparse == (layout == "sparse")
+    assert given.table.panels[0].is_sparse == layout.startswith("sparse")
+    assert (len(given.table.panels[0].row_starts) > 0) == (layout == "sparse")
     root = Root(given, *SETTINGS[setting], rng.normal(size=n_rows), rng.random(n_rows))
     codes = dict(zip(given.table.features, codes_of(given, X), strict=True))
     integers = root.integers()

@@ -56,14 +56,19 @@ def test_rows_that_descend_reach_the_leaves_of_partitioned_ones(monkeypatch, kin
     assert_same_without(monkeypatch, cpu, "descent_pays", given, objective, params)
 
 
-@pytest.mark.parametrize("per_tree", [1, 0.3, 0.9])
+@pytest.mark.parametrize(
+    ("per_tree", "per_node"), [(1, 0.8), (0.3, 0.8), (0.9, 0.8), (1.0, 1), (0.9, 0.15), (1.0, 0.6)]
+)
 @pytest.mark.parametrize(("n_columns", "n_levels"), [(11, 0), (75, 0), (27, 40)])
-def test_narrowed_panels_give_the_trees_of_whole_ones(monkeypatch, n_columns, n_levels, per_tree):
+def test_narrowed_panels_give_the_trees_of_whole_ones(
+    monkeypatch, n_columns, n_levels, per_tree, per_node
+):
     rng = np.random.default_rng(0)
     X = rng.integers(rng.integers(20, n_levels or 250, n_columns), size=(N_ROWS, n_columns)) * 1.0
     y = rng.poisson(X.mean(axis=1) / 10) * 1.0
     X[rng.random(X.shape) < 0.05] = np.nan
-    params = TreeParams(max_features_per_tree=per_tree, max_features=0.8)
+    params = TreeParams(max_features_per_tree=per_tree, max_features=per_node)
+    monkeypatch.setattr(growing, "narrows_nodes", lambda *_: per_node != 0.8)
     given = training_rows(X, y, n_levels=n_levels)
     assert_same_without(monkeypatch, growing, "narrowing_step", given, POISSON, params)
 

@@ -12,7 +12,7 @@ import numpy as np
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import LEFT, RIGHT, Batch, found_at, make_batch, node_at
 from quickset.engine.histograms.layout import Histograms, make_histograms, release_slot, take_slot
-from quickset.engine.histograms.narrowing import narrowing_step
+from quickset.engine.histograms.narrowing import narrowing_step, narrows_nodes
 from quickset.engine.partition import Partition
 from quickset.engine.quantization import WORD_ROWS, Format, Quantization
 from quickset.engine.rows import BlockedRows
@@ -88,7 +88,7 @@ def make_grower(
         partition=partition,
         search=steps(
             sampling_step(table, params, tree, batch),
-            narrowing_step(table, batch, histograms),
+            narrowing_step(table, batch, histograms, narrows_nodes(rows, table, params, tree)),
             *histogram_steps(rows, table, params, rules, node_rows, histograms),
             exact_step(rows, table, rules, node_rows),
         ),
@@ -163,10 +163,11 @@ def _find_splits(grower: Grower) -> None:
         )
         split.gain = gain / units.g_scale * (units.h_scale / units.g_scale)
         is_worth_it = gain > 0 and split.gain * GAIN_TOLERANCE >= grower.min_gain
-        if is_worth_it and _list_levels(grower, split, position):
+        is_open = is_worth_it and _list_levels(grower, split, position)
+        if is_open:
             grower.open_nodes[grower.n_open] = index
             grower.n_open += 1
-        else:
+        if not is_open or grower.histograms.by_node:
             release_slot(grower.histograms, node)
 
 
@@ -204,12 +205,13 @@ def _plan_histograms(grower: Grower, node: Node) -> None:
     if not can_split(tree, nodes[large]) or tree.n_nodes == len(nodes):
         release_slot(grower.histograms, node)
         return
-    nodes[small].slot = take_slot(grower.histograms)
     if node.slot == NONE:
-        nodes[large].slot = take_slot(grower.histograms)
-        _add_job(grower.batch, large, NONE)
-        _add_job(grower.batch, small, NONE)
+        for child in (large, small):
+            if can_split(tree, nodes[child]):
+                nodes[child].slot = take_slot(grower.histograms)
+                _add_job(grower.batch, child, NONE)
     else:
+        nodes[small].slot = take_slot(grower.histograms)
         nodes[large].slot, node.slot = node.slot, NONE
         _add_job(grower.batch, small, large)
 

@@ -6,12 +6,13 @@ everything else out of its way. `rows` runs on for LOOK_AHEAD items, which are o
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from quickset.data.binning.panels import TILE_LANES, BinnedPanel
+from quickset.data.binning.panels import MOST_PADDED, TILE_LANES, BinnedPanel
 from quickset.runtime.jit.intrinsics import (
+    clear,
     optimization_barrier,
     prefetch,
     prefetch_far,
@@ -22,7 +23,7 @@ from quickset.runtime.jit.intrinsics import (
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.lookups import shuffled
 from quickset.runtime.jit.memory import Bytes, Int64s, Struct, UInt32s
-from quickset.runtime.jit.vectors import Vector, load, splat, store, where
+from quickset.runtime.jit.vectors import Vector, load, reinterpret, splat, store, where
 
 LEAD = 32  # rows between a prefetch and its use, in a full panel
 LOOK_AHEAD = 2 * LEAD
@@ -30,6 +31,10 @@ CACHED_CELLS = 2**12  # that fit the L1 cache
 COPIED_ROWS = 1024
 COPY_WORDS = 5  # a row's word, and 32 codes
 COPIES_SIZE = COPIED_ROWS * COPY_WORDS + 8
+
+
+Owner = TypeVar("Owner")
+Accumulate = Callable[[Owner, UInt32s, Int64s, Int64s], None]
 
 
 class Panel(Struct):
@@ -47,16 +52,16 @@ class Panel(Struct):
     lanes: Bytes  # where a row has each lane's code; empty unless the panel is narrowed
     code_starts: Int64s  # each bundle's cells: its one tile's, or else past the panel's own
     bundle_starts: Int64s  # each bundle's tiles
-    row_starts: Int64s  # empty unless sparse, like the next
-    common_cells: Int64s  # by lane
-    accumulate: Callable[[Self, UInt32s, Int64s, Int64s], None]
+    row_starts: Int64s  # empty unless sparse and not padded
+    common_cells: Int64s  # by lane, if sparse
+    accumulate: Accumulate[Self]
     finish: Callable[[Self, Int64s], None] | None  # completes the tiles' cells after that
 
 
 def panel_kernels(panel: BinnedPanel) -> tuple[Kernel, Kernel | None]:
     """`Panel.accumulate` and `Panel.finish`."""
     if panel.is_sparse:
-        return accumulate_sparse, fill_common_bins
+        return accumulate_sparse if len(panel.row_starts) else accumulate_padded, fill_common_bins
     has_bundles = len(panel.bundles) < len(panel.heights)
     overflows = len(panel.bundles) > 2 and panel.tile_starts[-1] > CACHED_CELLS
     accumulate = accumulate_by_tiles if overflows else dense_accumulator(panel.codes.itemsize)
@@ -172,6 +177,33 @@ def accumulate_by_tiles(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64
 
 
 @kernel
+def accumulate_chosen(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
+    """For a panel that is narrowed to one or two tiles, which need no copying."""
+    codes, width, n_lanes, places = (
+        panel.codes,
+        panel.width,
+        panel.n_codes,
+        load(panel.lanes, 0, 16),
+    )
+    second = cells[panel.tile_starts[1] :]
+    for i in range(min(LEAD, len(rows) - LOOK_AHEAD)):
+        optimization_barrier()
+        prefetch(codes, rows[i] * width)
+        prefetch(words, rows[i])
+    while len(rows) > LOOK_AHEAD:
+        prefetch(codes, rows[LEAD] * width)
+        prefetch(words, rows[LEAD])
+        word, row, rows = words[rows[0]], codes[rows[0] * width :], rows[1:]
+        chosen = reinterpret(_chosen(load(row, 0, 16), load(row, width - 16, 16), places), np.int64)
+        if n_lanes < TILE_LANES:
+            _add_packed(cells, chosen[0], n_lanes, word)
+            continue
+        _add_packed(cells, chosen[0], TILE_LANES, word)
+        if n_lanes > TILE_LANES:
+            _add_packed(second, chosen[1], n_lanes - TILE_LANES, word)
+
+
+@kernel
 def unbundle(panel: Panel, cells: Int64s) -> None:
     """Move each bundle's sums to its tiles, by summing out one digit after another."""
     zeros, tile_starts = splat(0, 8), panel.tile_starts
@@ -212,6 +244,23 @@ def accumulate_sparse(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s)
         for entry in range(starts[row], starts[row + 1]):
             optimization_barrier()
             cells[entries[entry]] += word
+    cells[panel.n_cells] = whole
+
+
+@kernel
+def accumulate_padded(panel: Panel, rows: UInt32s, words: Int64s, cells: Int64s) -> None:
+    """The same, where every row has as many entries."""
+    entries, width, whole = view(panel.codes, np.uint16), panel.width, 0
+    for i in range(len(rows) - LOOK_AHEAD):
+        prefetch(entries, rows[i + LEAD] * width)
+        prefetch(words, rows[i + LEAD])
+        word, row = words[rows[i]], entries[rows[i] * width :]
+        whole += word
+        for entry in range(MOST_PADDED):
+            cells[row[entry]] += word
+            if width == entry + 1:
+                break
+    clear(cells[panel.n_cells : panel.n_cells + width + 1])
     cells[panel.n_cells] = whole
 
 

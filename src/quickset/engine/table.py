@@ -1,13 +1,14 @@
 """A binned table as kernels see it. It is described once, for all the boosters that use it."""
 
 import itertools
+import sys
 from dataclasses import dataclass
 from typing import Annotated
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from quickset.data.binning.bins import BYTE_CODES
+from quickset.data.binning.bundles import MOST_CODES, plan_bundles
 from quickset.data.binning.panels import TILE_LANES, BinnedFeature, BinnedPanel, BinnedRows
 from quickset.engine.backend import Constraints
 from quickset.engine.panels import Panel, panel_kernels
@@ -110,12 +111,12 @@ def _features(given: list[BinnedFeature]) -> np.ndarray:
 def _can_narrow(panel: BinnedPanel) -> bool:
     """Not if it might hold bundles, which depends on a worker's rows: layouts must agree."""
     heights = panel.heights
-    return not panel.is_sparse and len(heights) > 1 and heights[-2] * heights[-1] > BYTE_CODES
+    return not panel.is_sparse and 1 < len(heights) == len(plan_bundles(heights, sys.maxsize))
 
 
 def _panel(panel: BinnedPanel, first_cell: int, features: list[int]) -> Panel:
     tile_starts, bundle_starts = panel.tile_starts, [tiles.start for tiles in panel.bundles]
-    free = itertools.count(tile_starts[-1], BYTE_CODES * TILE_LANES)
+    free = itertools.count(tile_starts[-1], MOST_CODES * TILE_LANES)
     code_starts = [next(free) if tiles[1:] else tile_starts[tiles[0]] for tiles in panel.bundles]
     accumulate, finish = panel_kernels(panel)
     return Panel(

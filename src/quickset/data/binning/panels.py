@@ -10,6 +10,7 @@ model, since sums are integers.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ SPARSE_DENSITY = 0.3
 SPARSE_SAVING = 12  # dense updates per row that a sparse panel must save to pay for its loop
 SPARSE_PANEL_CELLS = 2**13, 2**17
 SPARSE_PANEL_ENTRIES = 12
+MOST_PADDED = 32  # entries in a row
 COLUMN_DENSITY = 1 / 64  # below this, sparse input gets no dense column of codes
 PIECE_VALUES = 2**21
 FEWEST_PIECE_ROWS = 2048
@@ -48,7 +50,7 @@ class BinnedFeature:
 class BinnedPanel:
     features: list[BinnedFeature]
     is_sparse: bool = False
-    codes: np.ndarray = field(init=False)  # (rows, lanes), or a sparse panel's uint32 cells
+    codes: np.ndarray = field(init=False)  # (rows, lanes), unless there are row starts
     row_starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     bundles: list[range] = field(default_factory=list)  # of a dense panel's tiles
 
@@ -71,8 +73,10 @@ class BinnedPanel:
     def allocate(self, n_rows: int, may_bundle: bool) -> None:
         self.bundles = plan_bundles(self.heights, n_rows * may_bundle)
         lanes = 1 << (self.n_codes - 1).bit_length()  # no row straddles a line
-        size = self.features[0].bins.code_size
-        self.codes = aligned_zeros(n_rows * lanes, f"u{size}").reshape(-1, lanes)
+        n_values = max(prod(self.heights[tile] for tile in tiles) for tiles in self.bundles)
+        self.codes = aligned_zeros(n_rows * lanes, np.min_scalar_type(n_values - 1)).reshape(
+            -1, lanes
+        )
 
     def write(self, rows: slice, bins: np.ndarray) -> None:
         """Of a dense panel. `bins` is (features, rows)."""
@@ -80,8 +84,24 @@ class BinnedPanel:
         if len(self.bundles) < len(heights):
             tiles = [bins[first : first + TILE_LANES] for first in range(0, len(bins), TILE_LANES)]
             parts = [slice(bundle.start, bundle.stop) for bundle in self.bundles]
-            bins = np.concatenate([bundled(tiles[part], heights[part]) for part in parts])
+            bins = np.concatenate(
+                [bundled(tiles[part], heights[part], self.codes.dtype) for part in parts]
+            )
         self.codes[rows, : len(bins)] = bins.T
+
+    def list_cells(self, cells: np.ndarray, row_starts: np.ndarray) -> None:
+        """Of a sparse panel. Rows of nearly equal length, as from one-hot columns, are padded.
+
+        They then need no starts, and no branch that the processor cannot foresee. The padding is
+        the cells that follow the panel's own and the sum of all rows.
+        """
+        lengths, spare = np.diff(row_starts), self.tile_starts[-1] + 1
+        width = int(lengths.max(initial=1))
+        if width > min(MOST_PADDED, 1.5 * len(cells) / max(1, len(lengths)) + 2) or spare > 2**15:
+            self.codes, self.row_starts = cells, row_starts
+            return
+        self.codes = np.tile(np.arange(spare, spare + width, dtype=np.uint16), (len(lengths), 1))
+        self.codes[np.arange(width) < lengths[:, None]] = cells
 
     @property
     def common_cells(self) -> np.ndarray:
@@ -219,7 +239,7 @@ class _Writer:
         for panel in self.panels:
             if not panel.is_sparse:
                 first, count = self.place[panel.features[0]], len(panel.features)
-                panel.write(rows, codes[panel.codes.itemsize][first : first + count])
+                panel.write(rows, codes[panel.features[0].bins.code_size][first : first + count])
         for size, (first, columns) in self.columns.items():
             columns[:, rows] = codes[size][first:]
         for feature in self.listed:
@@ -273,7 +293,7 @@ class _Writer:
         starts = np.cumsum([0] + [len(rows) for rows in all_rows])
         parts = [np.concatenate(all_cells), np.concatenate(all_rows), starts]
         by_row = csc_array(tuple(parts), shape=(self.storage.n_rows, len(all_rows))).tocsr()
-        panel.codes, panel.row_starts = by_row.data, by_row.indptr.astype(np.int64)
+        panel.list_cells(by_row.data, by_row.indptr.astype(np.int64))
 
 
 def _is_scarce(bins: Bins) -> bool:

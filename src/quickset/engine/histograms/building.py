@@ -10,10 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from quickset.data.binning.bins import BYTE_CODES
+from quickset.data.binning.bundles import MOST_CODES
 from quickset.data.binning.panels import TILE_LANES
 from quickset.engine.batch import Batch, Job
-from quickset.engine.histograms.layout import Histograms, histogram_of, own_histogram
+from quickset.engine.histograms.layout import Histograms, histogram_of, own_histogram, panel_of
 from quickset.engine.panels import LOOK_AHEAD, Panel
 from quickset.engine.quantization import WORD_COUNT_BITS, WORD_ROWS, Quantization
 from quickset.engine.rows import FETCH_BYTES, BlockedRows, Blocks, claim_ahead, fetch_ahead, part_of
@@ -32,7 +32,7 @@ from quickset.runtime.jit.vectors import convert, load, splat, store
 from quickset.runtime.team import wait_a_moment
 
 LISTED_ROWS = WORD_ROWS + 1 + LOOK_AHEAD
-BUNDLE_CELLS = 2 * BYTE_CODES * TILE_LANES  # a panel has room for two bundles of several tiles
+BUNDLE_CELLS = 2 * MOST_CODES * TILE_LANES  # a panel has room for two bundles of several tiles
 ROWS_PER_PART = 1500  # with fewer, handing work to another thread costs more than it saves
 PARTS_PER_THREAD = 4
 ROWS_TO_BALANCE = 50_000
@@ -74,7 +74,7 @@ def make_builder(
         histograms=histograms,
         may_skip_store=may_skip_store,
         parts=np.zeros(4 * (most_jobs + PARTS_PER_THREAD * rows.n_threads), np.int64),
-        gates=np.zeros(2 * most_jobs * len(panels), np.int64),
+        gates=np.zeros(2 * most_jobs * histograms.n_panels, np.int64),
         listed_rows=rows.per_thread(LISTED_ROWS // 2),
         cells=rows.per_thread(int(panels["n_cells"].max()) + BUNDLE_CELLS),
         build=_build,
@@ -89,7 +89,7 @@ def plan_tasks(stage: HistogramBuilder) -> int:
     Returns the number of tasks.
     """
     batch, nodes, n_threads = stage.batch, stage.tree.nodes, stage.blocks.board.n_threads
-    n_rows, n_panels = 1, len(stage.histograms.panels)
+    n_rows, n_panels = 1, stage.histograms.n_panels
     for index in range(batch.n_jobs):
         n_rows += nodes[batch.jobs[index].built].count
     wanted = n_threads * (PARTS_PER_THREAD if n_rows > ROWS_TO_BALANCE else 1)
@@ -104,7 +104,9 @@ def plan_tasks(stage: HistogramBuilder) -> int:
             job.n_parts = max(1, min(parts, min(stage.blocks.count, count // ROWS_PER_PART)))
             if job.n_parts > n_threads:
                 job.n_parts -= job.n_parts % n_threads
-            is_last = nodes[job.built].depth + 1 == stage.tree.max_depth
+            is_last = (
+                stage.histograms.by_node != 0 or nodes[job.built].depth + 1 == stage.tree.max_depth
+            )
             job.skips_store = is_last and job.n_parts == 1 and stage.may_skip_store != 0
             for _ in range(job.n_parts):
                 # In this order, a part tends to fall to the thread whose blocks it has.
@@ -205,16 +207,17 @@ def _sum_part(
 def _build(stage: HistogramBuilder, task: int, thread: int) -> int:
     """Returns `job * panels + panel` if that part of a histogram is now complete, or else NONE."""
     histograms = stage.histograms
-    piece, panel_index = task // len(histograms.panels), task % len(histograms.panels)
+    piece, panel_index = task // histograms.n_panels, task % histograms.n_panels
     job_index, part = stage.parts[2 * piece], stage.parts[2 * piece + 1]
-    job, panel = stage.batch.jobs[job_index], histograms.panels[panel_index]
+    job, panel = stage.batch.jobs[job_index], panel_of(histograms, job_index, panel_index)
     node = stage.tree.nodes[job.built]
     histogram = histogram_of(histograms, node, panel)
     out = own_histogram(histograms, thread) if job.n_parts > 1 or job.skips_store else histogram
     out = out[: node.format.n_planes * panel.n_cells]
-    _sum_part(stage, job, part, panel, out, thread)
+    if panel.n_cells:
+        _sum_part(stage, job, part, panel, out, thread)
 
-    pair, turn = job_index * len(histograms.panels) + panel_index, 1
+    pair, turn = job_index * histograms.n_panels + panel_index, 1
     if job.n_parts > 1:
         turn, spins = atomic_add(stage.gates, 2 * pair, 1), 0
         while atomic_read(stage.gates, 2 * pair + 1) < turn - 1:

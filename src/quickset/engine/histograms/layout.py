@@ -26,7 +26,9 @@ SIGN_BIT = -(2**63)
 
 
 class Histograms(Struct):
-    panels: Panels
+    panels: Panels  # see `panel_of`
+    n_panels: int
+    by_node: int  # each node has panels of its own, so none is derived by subtraction
     n_planes: int
     n_cells: int  # in one plane of all panels
     slots: Int64s  # (slots, n_planes * n_cells)
@@ -55,6 +57,7 @@ def make_histograms(
     n_slots = min(max(min(wanted, budget // slot_bytes), SLOT_RANGE[0]), SLOT_RANGE[1])
     return Histograms(
         panels=table.panels,
+        n_panels=len(table.panels),
         n_planes=n_planes,
         n_cells=table.n_cells,
         slots=aligned_zeros(n_slots * slot_size, np.int64).reshape(n_slots, slot_size),
@@ -77,6 +80,11 @@ def release_slot(histograms: Histograms, node: Node) -> None:
         histograms.free_slots[histograms.n_free] = node.slot
         histograms.n_free += 1
         node.slot = NONE
+
+
+@inline
+def panel_of(histograms: Histograms, job: int, place: int) -> Panel:
+    return histograms.panels[job * histograms.by_node * histograms.n_panels + place]
 
 
 @inline

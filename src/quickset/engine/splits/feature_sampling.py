@@ -24,13 +24,19 @@ class FeatureSampler(Struct):
     lone_columns: Int32s  # where a tree may use only one column, each feature's; else empty
 
 
-def sampling_step(table: KernelTable, params: TreeParams, tree: Tree, batch: Batch) -> Step | None:
-    n_features, groups = len(table.features), params.constraints.groups
-    lone_columns = params.constraints.lone_columns
+def feature_counts(params: TreeParams, n_features: int) -> tuple[int, int]:
+    """For each node, and for each tree."""
     per_node, per_tree = (
         given if isinstance(given, int) else max(1, math.ceil(given * n_features - 1e-9))
         for given in (params.max_features, params.max_features_per_tree)
     )
+    return per_node, min(per_tree, n_features)
+
+
+def sampling_step(table: KernelTable, params: TreeParams, tree: Tree, batch: Batch) -> Step | None:
+    n_features, groups = len(table.features), params.constraints.groups
+    lone_columns = params.constraints.lone_columns
+    per_node, per_tree = feature_counts(params, n_features)
     is_grouped = groups is not None and len(groups) > 1
     if min(per_node, per_tree) >= n_features and not is_grouped and lone_columns is None:
         return None

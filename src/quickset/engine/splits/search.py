@@ -6,7 +6,13 @@ from typing import Self
 from quickset.engine.backend import TreeParams
 from quickset.engine.batch import Batch, found_at
 from quickset.engine.histograms.building import HistogramBuilder, make_builder, plan_tasks
-from quickset.engine.histograms.layout import Histograms, decoded, histogram_of, own_histogram
+from quickset.engine.histograms.layout import (
+    Histograms,
+    decoded,
+    histogram_of,
+    own_histogram,
+    panel_of,
+)
 from quickset.engine.panels import Panel
 from quickset.engine.rows import BlockedRows, claim_ahead
 from quickset.engine.splits.categories import CategoryScan, category_scanner, make_category_scan
@@ -107,8 +113,8 @@ def _subtract(search: PanelSearch, node: Node, panel: Panel, sibling: Int64s, ou
 def _scan(search: PanelSearch, pair: int, thread: int) -> None:
     """Finish one panel of a job's two histograms, and search both."""
     histograms, nodes = search.histograms, search.tree.nodes
-    job_index, place = pair // len(histograms.panels), pair % len(histograms.panels)
-    job, panel = search.batch.jobs[job_index], histograms.panels[place]
+    job_index, place = pair // histograms.n_panels, pair % histograms.n_panels
+    job, panel = search.batch.jobs[job_index], panel_of(histograms, job_index, place)
     built = histogram_of(histograms, nodes[job.built], panel)
     if job.skips_store:
         built = own_histogram(histograms, thread)
