@@ -32,6 +32,7 @@ SHAPES = {
     "1,024 leaves": {"max_depth": 10, "split_chance": 1, "n_iterations": 1},
     "past 256 leaves": {"max_depth": 10, "split_chance": 0.93, "n_iterations": 2},
     "tails": {"max_depth": 11, "split_chance": 0.99, "n_iterations": 1, "n_levels": 300},
+    "early tails": {"max_depth": 10, "split_chance": 0.97, "n_iterations": 4},
     "tails of numbers": {"max_depth": 11, "split_chance": 1, "n_iterations": 1, "n_categories": 0},
     "ragged": {"max_depth": 25, "split_chance": 0.6, "n_iterations": 5},
     "many thresholds": {"n_numbers": 1, "n_categories": 0, "max_depth": 9, "split_chance": 0.95},

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from quickset.data.binning.search import Searches, bin_of, bin_rows, read_value
+from quickset.data.binning.search import TILE, Searches, bin_of, bin_rows, read_value
 from quickset.data.matrix import Matrix
 from quickset.model.predict.conditions import mark_probed
 from quickset.model.predict.descent import Descent, descent_for
@@ -91,7 +91,7 @@ class BlockScorer:
             add_trees=(add_vectors if has_vectors else add_numbers),
             bin_levels=_bin_levels if n_derived or len(program.page_slot) else None,
         )
-        n_columns = max(program.n_byte_columns, 2)  # which a tail reads where it tests nothing
+        n_columns = max(program.first_wrapped + program.n_wrapped, 2)  # a tail may read any two
         plan.masks_at = plan.bytes_at + n_columns * BLOCK_ROWS // 8
         plan.derived_at = plan.masks_at + program.n_masks * mask_width // 8
         plan.layout_at = plan.derived_at + n_derived * BLOCK_ROWS
@@ -185,6 +185,10 @@ def score_blocks(
         if not request.item_size:
             sparse.bin_sparse(program, sparse, first, count, columns)
         plan.bin_rows(program.searches, layout, first, count, columns, BLOCK_ROWS)
+        for at in range(0, program.n_wrapped * BLOCK_ROWS, TILE):
+            optimization_barrier()
+            wrapped = load(columns, at, TILE) - 1
+            store(columns, program.first_wrapped * BLOCK_ROWS + at, wrapped)
         scores = request.scores[first * n_outputs :]
         start, step = (plan.bias, 0) if request.from_bias else (scores, n_outputs)
         for output in range(n_outputs):

@@ -14,13 +14,14 @@ from quickset.model.forest import LEAF, Forest, starts_of
 from quickset.model.predict.masks import BLOCK_ROWS
 from quickset.runtime.jit.intrinsics import optimization_barrier
 from quickset.runtime.jit.kernels import kernel
-from quickset.runtime.jit.lookups import BYTE_PAGE
+from quickset.runtime.jit.lookups import BYTE_PAGE, REGISTER_BYTES
 from quickset.runtime.jit.memory import Int32s, Int64s, aligned_zeros
 
 BYTE_IDS = 256
-# On a Zen 3, a level of a tail costs as much as 300 gates for a block, or 100 for a few rows.
 MOST_EXITS = 1024  # the most leaves of a tree without a tail
-CROWN_SPLITS = 127  # of a tree with one
+CROWN_LEVELS = 7  # of a balanced tree with one
+CROWN_SPLITS = 2**CROWN_LEVELS - 1
+GATES_PER_LEVEL = 300 if REGISTER_BYTES == 64 else 150  # that take as long as a level of a tail
 OWN, LOW, HIGH, CONDITION, GATE_WORDS = range(5)  # the masks of a gate
 MISSING_RIGHT = 256  # added to a cut
 PAGE_LEVELS = 8 * BYTE_PAGE  # the levels whose bits make one page
@@ -37,15 +38,25 @@ class Layout(NamedTuple):
     exits: np.ndarray  # one more for each tree than it has gates
 
 
-def crown_sizes(n_splits: np.ndarray) -> np.ndarray:
-    return np.where(n_splits < MOST_EXITS, n_splits, CROWN_SPLITS)
+def crown_sizes(forest: Forest) -> np.ndarray:
+    """A tree gets a tail if it must, or if its rows would be quicker to find their own way."""
+    n_splits, roots = np.diff(forest.tree_starts) // 2, forest.tree_starts[:-1]
+    if n_splits.max(initial=0) <= CROWN_SPLITS + GATES_PER_LEVEL:
+        return n_splits
+    passing, whole = (
+        np.add.reduceat(forest.cover * (forest.feature != LEAF), roots),
+        forest.cover[roots],
+    )
+    depth = np.divide(passing, whole, out=np.full(len(roots), np.inf), where=whole > 0)
+    most = CROWN_SPLITS + GATES_PER_LEVEL * np.maximum(depth - CROWN_LEVELS + 0.5, 1)
+    return np.where((n_splits >= MOST_EXITS) | (n_splits > most), CROWN_SPLITS, n_splits)
 
 
 def layout_of(forest: Forest, is_swapped: np.ndarray) -> Layout:
     n_splits, swap = np.diff(forest.tree_starts) // 2, (forest.left ^ forest.right) * is_swapped
     left = np.where(forest.feature == LEAF, -1, forest.left ^ swap)
     children = np.stack([left, forest.right ^ swap], axis=1, dtype=np.int32)
-    split_starts, gate_starts = starts_of(n_splits), starts_of(crown_sizes(n_splits))
+    split_starts, gate_starts = starts_of(n_splits), starts_of(crown_sizes(forest))
     splits, depth = np.empty((2, split_starts[-1]), np.int64)
     gates = np.empty((gate_starts[-1], GATE_WORDS), np.int32)
     exits, spare = np.empty(len(gates) + forest.n_trees, np.int64), np.empty(len(left), np.int64)
@@ -107,6 +118,7 @@ class LevelPages:
         self._forest, self.slot, self.first_column = forest, slot, first_column
         keys = _page_keys(np.repeat(slot, np.diff(forest.set_starts)), forest.set_levels)
         self.keys = np.unique(keys[changes(keys)])
+        self.end_column = first_column + 2 * len(self.keys)
 
     def members(self, splits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each member's place in `splits`, where its page's byte columns begin, and its bits."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from quickset.model.predict.descent import Descent
-from quickset.model.predict.layout import BYTE_IDS, MOST_EXITS
+from quickset.model.predict.layout import BYTE_IDS
 from quickset.model.predict.masks import BLOCK_ROWS, Block
 from quickset.model.predict.program import OUTPUT_LANES, Program
 from quickset.runtime.jit.intrinsics import optimization_barrier, prefetch, stack_array
@@ -18,7 +18,7 @@ _EXIT_BYTES, _LEAF_ROOM = 2 * BLOCK_ROWS, BLOCK_ROWS + 16
 @inline
 def _find_leaves(program: Program, tree: int, block: Block, exits: Bytes, leaves: UInt16s) -> None:
     n_leaves = program.leaf_starts[tree + 1] - program.leaf_starts[tree]
-    if n_leaves > MOST_EXITS:
+    if len(program.has_tail) and program.has_tail[tree]:
         program.tails.follow(program.tails, tree, block, exits, leaves)
         return
     for row in range(0, block.count, 64):

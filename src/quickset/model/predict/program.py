@@ -67,14 +67,15 @@ GATE_BITS = MOST_EXITS.bit_length()
 
 
 class Program(Struct):
-    """The byte columns are one for each search, and then two for each level page."""
+    """The byte columns: one for each search, two for each level page, then any wrapped ones."""
 
     slots: Slots
     searches: Searches
     search_starts: Int64s  # each slot's searches
     page_slot: Int64s
     page_level: Int64s  # the first level of each page
-    n_byte_columns: int
+    first_wrapped: int
+    n_wrapped: int  # copies of the searches' columns, less 1, for the tails
     cut_starts: Int64s  # each search's cuts
     cuts: UInt16s  # the smallest byte that goes right
     first_cut_mask: int
@@ -91,8 +92,9 @@ class Program(Struct):
     probe_threshold: Float64s
     probe_missing_right: Bytes
     mark_probed: Callable[[Self, int, Block, int], None] | None
+    has_tail: Bytes  # by tree; empty if none has
     tails: Tails
-    leaf_starts: Int64s  # each tree's leaves
+    leaf_starts: Int64s  # each tree's leaves, or all the nodes of its tail
     leaf_values: Float64s  # (leaves, leaf width)
     plane_starts: Int64s  # each tree's pages of leaf values, for lookup_planes
     planes: Bytes
@@ -133,7 +135,7 @@ def program_of(forest: Forest, slots: Slots, is_probed: np.ndarray) -> Program:
     _add_cuts(program, layout.gates, search[layout.in_crown], cut[layout.in_crown])
     pages = LevelPages(forest, slot, len(program.searches.column))
     program.page_slot, program.page_level = pages.keys >> 32, pages.keys & (2**32 - 1)
-    program.n_byte_columns = pages.first_column + 2 * len(pages.keys)
+    program.first_wrapped = pages.end_column
     owners, columns, program.member_bits = pages.members(crown)
     program.member_starts = np.searchsorted(owners, layout.gate_starts)
     program.members = int32_rows(layout.gates[owners, OWN], columns)
@@ -143,10 +145,12 @@ def program_of(forest: Forest, slots: Slots, is_probed: np.ndarray) -> Program:
     gates = layout.gates @ (1 << GATE_BITS * np.arange(GATE_WORDS))
     program.gates = np.append(gates, np.zeros(PREFETCHED_GATES, np.int64))
     _add_stages(program, forest, layout, slot[crown], is_probed)
-    leaves = layout.exits
+    leaves, starts = layout.exits, starts_of(np.diff(layout.gate_starts) + 1)
     if not layout.in_crown.all():
         program.tails, leaves = tails_of(forest, layout, search, cut, pages, is_probed)
-    _add_leaves(program, forest, leaves)
+        program.has_tail = (np.diff(program.tails.starts) > np.diff(starts)).view(np.uint8)
+        starts, program.n_wrapped = program.tails.starts, pages.first_column
+    _add_leaves(program, forest, leaves, starts)
     return program
 
 
@@ -200,9 +204,9 @@ def _add_cuts(program: Program, gates: np.ndarray, search: np.ndarray, cut: np.n
     program.n_masks = program.first_cut_mask + len(used) + 1
 
 
-def _add_leaves(program: Program, forest: Forest, leaves: np.ndarray) -> None:
-    counts, values = (np.diff(forest.tree_starts) + 1) // 2, forest.value.take(leaves, axis=0)
-    program.leaf_starts = starts_of(counts)
+def _add_leaves(program: Program, forest: Forest, leaves: np.ndarray, firsts: np.ndarray) -> None:
+    counts, values = np.diff(firsts), forest.value.take(leaves, axis=0)
+    program.leaf_starts = firsts
     program.leaf_values = np.append(values, np.zeros(OUTPUT_LANES))
     has_planes = (counts <= MOST_PAGES * BYTE_PAGE) & (PLANE_LANES > 0 and forest.leaf_width == 1)
     program.plane_starts = starts = starts_of(has_planes * -(-counts // BYTE_PAGE))

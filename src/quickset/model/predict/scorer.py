@@ -19,13 +19,13 @@ from quickset.data.matrix import Matrix
 from quickset.model.derived.formulas import Deriver
 from quickset.model.model import Model
 from quickset.model.predict.blocks import BlockScorer
-from quickset.model.predict.layout import MOST_EXITS, PAGE_LEVELS, crown_sizes
+from quickset.model.predict.layout import PAGE_LEVELS, crown_sizes
 from quickset.model.predict.masks import BLOCK_ROWS, FEW_ROWS, NARROW_WIDTH, WIDTH
 from quickset.model.predict.one_call import MOST_SCORES, OneCall, one_call
 from quickset.model.predict.program import Program, program_of, rarely_tested
 from quickset.model.predict.request import ScoreRequest, extra_layout, packed_request
 from quickset.model.predict.slots import Slots, slots_of
-from quickset.model.predict.tails import MOST_LEAVES, MOST_TAIL_COLUMNS
+from quickset.model.predict.tails import MOST_LEAVES
 from quickset.model.predict.walk import STACK_VALUES, Walker
 from quickset.runtime.jit.lookups import REGISTER_BYTES
 from quickset.runtime.threads import map_threads, thread_count
@@ -33,7 +33,7 @@ from quickset.runtime.threads import map_threads, thread_count
 # Rough nanoseconds. They choose a method and size tasks, but never change a result.
 WALK_LEVEL, WALK_TREE, WALK_VALUE = 3.0, 3.0, 1.0  # for a row
 BLOCK_GATE, BLOCK_MEMBER, BLOCK_TREE = 3.0, 8.0, 40.0  # for a block, and half that for a few rows
-BLOCK_COLUMN, BLOCK_VALUE, TAIL_LEVEL = 0.4, 6 / REGISTER_BYTES, 1.6  # for a row
+BLOCK_COLUMN, BLOCK_VALUE, TAIL_LEVEL = 0.4, 6 / REGISTER_BYTES, 1.0  # for a row
 BLOCK_SETUP, WORTH_A_THREAD, LONGEST_CALL = 4_000, 60_000, 20_000_000
 
 ALONE_FOR = 20  # times as long as a helper has just held a call up
@@ -63,13 +63,12 @@ def _times_of(model: Model, slots: Slots) -> Times:
     )
     members, pages = _count_level_pages(model, slots)
     n_columns, n_leaves = n_slots + 2 * pages, int(leaves.sum())
-    gates = crown_sizes(leaves - 1)
+    gates = crown_sizes(forest)
     masks = BLOCK_GATE * int(gates.sum()) + BLOCK_MEMBER * members + BLOCK_TREE * forest.n_trees
     tail_levels = levels - float(np.log2(gates + 1).sum())
     row = BLOCK_COLUMN * n_columns + BLOCK_VALUE * n_values + TAIL_LEVEL * tail_levels + 0.5
     largest = leaves.max(initial=0)
-    most_columns = MOST_TAIL_COLUMNS if largest > MOST_EXITS else MOST_BYTE_COLUMNS
-    fits = largest <= MOST_LEAVES and n_columns + n_leaves // MOST_EDGES <= most_columns
+    fits = largest <= MOST_LEAVES and n_columns + n_leaves // MOST_EDGES <= MOST_BYTE_COLUMNS
     pays = masks / BLOCK_ROWS + row < walked
     # The searches and the leaves take at least 64 rows at a time; the tails take just the rows.
     least = BLOCK_SETUP + masks / 2 + 64 * (row - TAIL_LEVEL * tail_levels)

@@ -10,10 +10,9 @@ from typing import Self
 import numpy as np
 
 from quickset.data.binning.search import read_value
-from quickset.model.forest import LEAF, Forest, starts_of
+from quickset.model.forest import Forest, starts_of
 from quickset.model.predict.layout import (
     MISSING_RIGHT,
-    MOST_EXITS,
     Layout,
     LevelPages,
     changes,
@@ -26,37 +25,50 @@ from quickset.runtime.jit.intrinsics import (
     optimization_barrier,
     prefetch,
     stack_array,
-    view,
 )
 from quickset.runtime.jit.kernels import Kernel, inline, kernel
 from quickset.runtime.jit.lookups import BYTE_PAGE
-from quickset.runtime.jit.memory import CACHE_LINE, Bytes, Float64s, Int32s, Int64s, Struct, UInt16s
+from quickset.runtime.jit.memory import (
+    CACHE_LINE,
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    UInt16s,
+    UInt32s,
+)
+from quickset.runtime.jit.vectors import convert, load, store
 
-MOST_LEAVES, MOST_TAIL_COLUMNS = 2**15, 2**16  # since a node is made of uint16s
-COLUMN, CUT, LEFT, RIGHT, NODE_WORDS = range(5)
-NEVER_RIGHT = 255  # as a cut
+MOST_LEAVES = 2**15  # since a node's number is a uint16
+COLUMN, LEAD, NODE_WORDS = range(3)
 BUSY_SHARE = 0.5  # of the rows; where fewer reach a level, they are listed first
-_LINE_WORDS = CACHE_LINE // 2
+_LINE_WORDS = CACHE_LINE // 4
 
 
 class Tails(Struct):
-    """A tree's nodes are its leaves, which lead to themselves, and then its tail's splits."""
+    """A tree's nodes are its crown's exits, and then the two children of each of its tail's splits.
+
+    A node's next is `(lead + byte) >> 8`, for the row's byte in its column. So the lead holds the
+    left child above a low byte that carries for the bytes that go right. A leaf leads to itself.
+    Where missing values go right, the column is the wrapped one, in which their 0 has become 255.
+    """
 
     starts: Int64s  # each tree's nodes
-    n_leaves: Int64s
-    # A missing value's 0 goes right if the cut's high byte is 1: it is taken from the byte tested,
-    # and the right is for those that then exceed the low byte.
-    nodes: UInt16s
-    entry_starts: Int64s
-    entries: UInt16s  # the node at each exit
-    busy_levels: Int64s  # by tree
+    last_splits: Int64s  # by tree, like the next two
+    busy_levels: Int64s
     has_more_levels: Int64s
+    nodes: UInt32s
     members: Int32s  # each node's first and end
     member_column: Int32s
     member_bits: Bytes
     probe_slot: Int32s  # by node, or -1
     probe_threshold: Float64s
+    probe_missing_right: Bytes
     follow: Callable[[Self, int, Block, Bytes, UInt16s], None]
+
+
+_Walk = tuple[Tails, Block, int, UInt32s, Bytes]  # with a tree's first node, its nodes, the columns
 
 
 def tails_of(
@@ -67,46 +79,43 @@ def tails_of(
     pages: LevelPages,
     is_probed: np.ndarray,
 ) -> tuple[Tails, np.ndarray]:
-    """Also gives all leaves, in the order of their numbers. `search` and `cut` are by split."""
+    """Also gives the forest's node for each of the tails'. `search` and `cut` are by split."""
     trees, n_splits = np.arange(forest.n_trees), np.diff(layout.split_starts)
-    in_tail, has_tail = ~layout.in_crown, n_splits >= MOST_EXITS
+    in_tail, n_exits = ~layout.in_crown, np.diff(layout.gate_starts) + 1
     splits, tree = layout.splits[in_tail], np.repeat(trees, n_splits)[in_tail]
-    n_leaves, n_exits = n_splits + 1, np.diff(layout.gate_starts) + 1
-    leaves, is_entry = np.flatnonzero(forest.feature == LEAF), np.repeat(has_tail, n_exits)
-    is_node, leaf_tree = np.repeat(has_tail, n_leaves), np.repeat(trees, n_leaves * has_tail)
-    leaves[~is_node] = layout.exits[~is_entry]
-    number = np.zeros(len(forest.feature), np.int32)
-    number[leaves[is_node]] = own = places_in_runs(leaf_tree)
-    number[splits] = n_leaves[tree] + places_in_runs(tree)
+    sizes, roots = 2 * (n_splits + 1) - n_exits, forest.tree_starts[tree]
+    starts, own = starts_of(sizes), places_in_runs(np.repeat(trees, sizes))
+    is_exit, sources = own < np.repeat(n_exits, sizes), np.empty(len(own), np.int64)
+    sources[is_exit] = layout.exits
+    sources[~is_exit] = (roots[:, None] + layout.children[splits]).ravel()
+    place_of = np.zeros(len(forest.feature), np.int64)
+    place_of[sources] = np.arange(len(sources))
 
-    starts = starts_of(has_tail * (2 * n_leaves - n_exits))
-    nodes = np.empty((starts[-1], NODE_WORDS), np.uint16)
-    nodes[:, COLUMN], nodes[:, CUT] = 0, NEVER_RIGHT
-    nodes[starts[leaf_tree] + own, LEFT:] = own[:, None]
-    places, roots, cut = starts[tree] + number[splits], forest.tree_starts[tree], cut[in_tail]
-    nodes[places, COLUMN] = search[in_tail]
-    nodes[places, CUT] = np.where(cut, cut - 1 - cut // MISSING_RIGHT, NEVER_RIGHT)
-    nodes[places, LEFT:] = number[roots[:, None] + layout.children[splits]]
+    nodes, places = np.zeros((len(own), NODE_WORDS), np.uint32), place_of[splits]
+    wraps, least_right = np.divmod(cut[in_tail], MISSING_RIGHT)
+    left = n_exits[tree] + 2 * places_in_runs(tree)
+    nodes[:, LEAD] = own << 8
+    nodes[places, LEAD] = (left << 8) + np.where(least_right, 256 + wraps - least_right, 0)
+    nodes[places, COLUMN] = (search[in_tail] + wraps * pages.end_column) * BLOCK_ROWS
 
     levels = np.flatnonzero(changes(tree) | changes(layout.depth[in_tail]))
     reached = np.add.reduceat(forest.cover[splits], levels)
     is_busy = reached > BUSY_SHARE * forest.cover[roots[levels]]
     tails = Tails(
         starts=starts,
-        n_leaves=n_leaves,
+        last_splits=np.zeros(len(trees), np.int64),
         nodes=nodes,
-        entry_starts=starts_of(n_exits * has_tail),
-        entries=number[layout.exits[is_entry]].astype(np.uint16),
         busy_levels=np.bincount(tree[levels[is_busy]], minlength=len(trees)),
         has_more_levels=np.bincount(tree[levels[~is_busy]], minlength=len(trees)),
     )
+    np.maximum.at(tails.last_splits, tree, own[places].astype(np.int64))
     owners, columns, bits = pages.members(splits)
     if len(owners):
         _add_members(tails, places[owners], columns, bits)
     if (probed := is_probed[pages.slot[splits]]).any():
         _add_probes(tails, forest, splits[probed], places[probed], pages.slot)
     tails.follow = _follower(len(owners) > 0, bool(probed.any()))
-    return tails, leaves
+    return tails, sources
 
 
 def _add_members(tails: Tails, nodes: np.ndarray, columns: np.ndarray, bits: np.ndarray) -> None:
@@ -124,14 +133,8 @@ def _add_probes(
     tails.probe_slot = np.full(len(tails.nodes), -1, np.int32)
     tails.probe_threshold = np.zeros(len(tails.nodes))
     tails.probe_slot[nodes], tails.probe_threshold[nodes] = slot[splits], forest.threshold[splits]
-    tails.nodes[nodes, CUT] = MISSING_RIGHT * ~forest.missing_left[splits]
-
-
-@inline
-def _passes_cut(nodes: UInt16s, node: int, columns: Bytes) -> int:
-    tested, cut = columns[nodes[NODE_WORDS * node + COLUMN] * BLOCK_ROWS], view(nodes, np.uint8)
-    at = 2 * (NODE_WORDS * node + CUT)
-    return one_if(np.uint8(tested - cut[at + 1]) > cut[at])
+    tails.probe_missing_right = np.zeros(len(tails.nodes), np.uint8)
+    tails.probe_missing_right[nodes] = ~forest.missing_left[splits]
 
 
 @inline
@@ -148,64 +151,58 @@ def _is_listed(tails: Tails, node: int, columns: Bytes) -> int:
 
 
 @inline
-def _probed(tails: Tails, node: int, block: Block, row: int, missing_right: int) -> int:
+def _probed(tails: Tails, node: int, block: Block, row: int) -> int:
     source = block.layout[3 * tails.probe_slot[node] :]
-    x = read_value(source[0] + (block.first_row + row) * source[1], source[2])
-    return one_if(x > tails.probe_threshold[node]) | one_if(x != x) & missing_right
+    x = read_value(source[0] + (block.first_row + min(row, block.count - 1)) * source[1], source[2])
+    is_missing_right = one_if(x != x) & tails.probe_missing_right[node]
+    return one_if(x > tails.probe_threshold[node]) | is_missing_right
+
+
+@inline
+def _is_split(nodes: UInt32s, node: int) -> bool:
+    return np.int64(nodes[NODE_WORDS * node + LEAD]) >> 8 != node
 
 
 @cache
 def _follower(has_members: bool, has_probes: bool) -> Kernel:
     @inline
-    def step(
-        tails: Tails,
-        first: int,
-        nodes: UInt16s,
-        block: Block,
-        columns: Bytes,
-        row: int,
-        leaves: UInt16s,
-    ) -> None:
-        node = leaves[row]
-        side = _passes_cut(nodes, node, columns[row:])
+    def step(walk: _Walk, row: int, node: int) -> int:
+        tails, block, first, nodes, columns = walk
+        byte = columns[row:][nodes[NODE_WORDS * node + COLUMN]]
+        child = (np.int64(nodes[NODE_WORDS * node + LEAD]) + byte) >> 8
         if has_members:
-            side |= _is_listed(tails, first + node, columns[row:])
+            child += _is_listed(tails, first + node, columns[row:])
         if has_probes and tails.probe_slot[first + node] >= 0:
-            side = _probed(tails, first + node, block, row, nodes[NODE_WORDS * node + CUT] >> 8)
-        leaves[row] = nodes[NODE_WORDS * node + LEFT + side]
+            child += _probed(tails, first + node, block, row)
+        return child
 
     @kernel
     def follow(tails: Tails, tree: int, block: Block, exits: Bytes, leaves: UInt16s) -> None:
-        columns, count, n_leaves = block.columns, block.count, tails.n_leaves[tree]
-        first, entries = tails.starts[tree], tails.entries[tails.entry_starts[tree] :]
+        first, count = tails.starts[tree], block.count
         nodes = tails.nodes[NODE_WORDS * first : NODE_WORDS * tails.starts[tree + 1]]
-        for word in range(NODE_WORDS * n_leaves, min(len(nodes), 32 * count), _LINE_WORDS):
+        walk, n_busy = (tails, block, first, nodes, block.columns), tails.busy_levels[tree]
+        for word in range(0, NODE_WORDS * min(tails.last_splits[tree], 8 * count), _LINE_WORDS):
             optimization_barrier()
             prefetch(nodes, word)
-        for row in range(count):
+        for row in range(0, count, 64):
             optimization_barrier()
-            leaves[row] = entries[exits[row]]
-
-        for _ in range(tails.busy_levels[tree]):
-            for row in range(0, count & -2, 2):
+            store(leaves, row, convert(load(exits, row, 64), np.uint16))
+        for _ in range(n_busy):
+            for row in range(0, count, 4):
                 optimization_barrier()
-                step(tails, first, nodes, block, columns, row, leaves)
-                step(tails, first, nodes, block, columns, row + 1, leaves)
-            if count & 1:
-                step(tails, first, nodes, block, columns, count - 1, leaves)
-        if not tails.has_more_levels[tree]:
-            return
+                for lane in range(4):
+                    leaves[row + lane] = step(walk, row + lane, np.int64(leaves[row + lane]))
         rows, kept = stack_array(BLOCK_ROWS, np.uint16), 0
-        for row in range(count):
+        for row in range(count if tails.has_more_levels[tree] else 0):
             optimization_barrier()
             rows[kept] = row
-            kept += leaves[row] >= n_leaves
+            kept += _is_split(nodes, leaves[row])
         while kept:
             count, kept = kept, 0
             for index in range(count):
                 optimization_barrier()
                 rows[kept] = walking = rows[index]
-                step(tails, first, nodes, block, columns, walking, leaves)
-                kept += leaves[walking] >= n_leaves
+                leaves[walking] = node = step(walk, np.int64(walking), np.int64(leaves[walking]))
+                kept += _is_split(nodes, node)
 
     return follow
