@@ -3,6 +3,8 @@
 import html
 import io
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,3 +170,19 @@ def test_every_task_is_reported_compared_and_scored(tmp_path, response, options,
         upload = site.post("/api/uploads", files={"file": ("a.csv", rows.to_csv())}).json()["id"]
         for part, told in (("score", "Scored 600 rows"), ("drift", "Score PSI")):
             assert told in site.post(f"/models/{run.name}/{part}", json={"upload": upload}).text
+
+
+def test_the_pages_of_a_workspace_from_the_first_release(tmp_path):
+    saved = Path(__file__).parents[1] / "model/fixtures/release_0_1_0/workspace"
+    workspace = quickset.Workspace(shutil.copytree(saved, tmp_path / "workspace"))
+    with InlineSite(workspace) as site:
+        for model in workspace.entries("models"):
+            assert model.name in site.words(f"/models?model={model.id}")
+            data = workspace.sources("models", model.name)["data"].entry
+            assert f"Model {model.name} Training data {data.name}" in site.words(
+                f"/models/{model.name}"
+            )
+            assert f"{data.details['n_rows']} rows" in site.words(f"/data/{data.name}")
+        files = {"file": (data.path.name, data.path.read_bytes())}
+        drift = site.post(f"/api/models/{model.name}/drift", files=files).json()
+        assert (drift["against"], drift["score_psi"]) == ("reference", 0)

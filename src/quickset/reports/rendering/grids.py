@@ -53,17 +53,17 @@ class Grid:
     def style(self) -> str:
         """Of a matrix on a page: its headings stand "upright" if they would not fit side by side,
         and it has "colours" alone if its counts would not."""
-        names = self.header[1:-1]
         if self.kind != "matrix":
             return ""
-        widest = max(len(cell) for row in self.rows[:-1] for cell in row[1:-1])
-        widest_total = max(map(len, self.rows[-1][1:-1]))
+        names = self.header[1:-1]
+        is_dense, room = len(names) > MOST_PLAIN_CLASSES, MATRIX_CHARACTERS / len(names)
+        unbroken = names if is_dense else " ".join(names).split()  # a plain heading can wrap
+        *counts, totals = (max(map(len, row[1:-1])) for row in self.rows)
         styles = {
-            "dense": len(names) > MOST_PLAIN_CLASSES,
-            "upright": len(names) > 4
-            and (max(map(len, names)) + 1) * len(names) > MATRIX_CHARACTERS - 30,
-            "colours": (widest + 0.4) * len(names) > MATRIX_CHARACTERS,
-            "upright-totals": (widest_total + 0.6) * len(names) > MATRIX_CHARACTERS,
+            "dense": is_dense,
+            "upright": max(map(len, unbroken), default=0) + 1 > room * 0.75,
+            "colours": max(counts) + 0.4 > room,
+            "upright-totals": totals + 0.6 > room,
         }
         return " ".join(style for style, holds in styles.items() if holds)
 

@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from starlette.responses import FileResponse, Response
 
+from quickset.data.files.paths import is_text
 from quickset.data.schema.findings import by_level
 from quickset.model.model import Model
 from quickset.reports.rendering.reviews import drift_outline
@@ -90,12 +91,15 @@ def outcome(site: TheSite, name: str, given: UploadToScore) -> Response:
         shown = {"scored": scored, "unseen": unseen, "rows": _first_rows(upload.scores)}
     except DataError as error:
         errors.append(error)
+    # Training's order of day and month holds unless it is changed, so the user should see it.
+    trained = {"date_format": site.model(entry).schema.spelling.date_format}
+    told = (trained if is_text(upload.path) else {}) | changed_options(options)
     return page(
         "models/outcome.html",
         upload=upload,
         file_name=scores_name(upload.path),
         error=errors and without_folders(str(errors[0]), site.workspace.folder),
-        questions=questions_about(upload.path, changed_options(options), doubts_in(errors)),
+        questions=questions_about(upload.path, told, doubts_in(errors)),
         **shown,
     )
 
