@@ -88,7 +88,7 @@ def scored(site, content, **fields):
 
 def test_scoring_asks_only_for_what_is_used_and_names_what_is_new(site, workspace):
     moved = ROWS[400:].assign(a=ROWS.a + 2, town=["Lima"] * 30 + ["Bern"] * 170)
-    assert "these 2 columns, in any order: a, town." in site.words("/models/Хорошая модель/score")
+    assert "the trees use, in any order: a, town." in site.words("/models/Хорошая модель/score")
     given, outcome = scored(site, moved[["town", "a"]].to_csv(index=False), keep="town")
     assert table_rows(outcome.text, 'id="unseen"') == ["town 30 Lima (30)"]
     scores = pd.read_csv(io.BytesIO(site.get(f"/uploads/{given['upload']}/scores").content))
@@ -102,6 +102,7 @@ def test_scoring_asks_only_for_what_is_used_and_names_what_is_new(site, workspac
     drift = table_rows(site.post("/models/Хорошая модель/drift", json=given).text, 'id="drift"')
     assert drift[0].startswith(f"a {expected.columns['psi'][0]:.3f} large")
     files = {"file": ("new.csv", moved[["town", "a"]].to_csv(index=False))}
+    expected = expected.naming({"model": "Хорошая модель", "new data": "new.csv"})
     assert site.post("/api/models/Хорошая модель/drift", files=files).json() == expected.to_dict()
 
 

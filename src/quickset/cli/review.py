@@ -100,7 +100,8 @@ def drift(
     before = source_of(reference, reading, store) if reference else None
     inputs = [file, *source.files, *(before.files if before else ())]
     path = check_report(output, "output", inputs) if output else None
-    _deliver(drift_on(opened, source, before, n_jobs), path, quiet)
+    found = drift_on(opened, source, before, n_jobs)
+    _deliver(found.naming({"model": Path(model).name}), path, quiet)
 
 
 def _deliver(result: "Document", path: Path | None, quiet: bool) -> None:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,11 @@ from quickset.runtime.errors import DataError, ParameterError
 
 class Document:
     """Mixed into a dataclass of plain results."""
+
+    def naming(self, names: Mapping[str, str | None]) -> Self:
+        """With more of its `names`. None leaves one as it is."""
+        results: Any = self
+        return replace(results, names=results.names | {k: v for k, v in names.items() if v})
 
     def _outline(self) -> Outline:
         raise NotImplementedError

@@ -1,7 +1,6 @@
 """The report that users hold: results, and the ways to store and show them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,10 +17,6 @@ __all__ = ["Drift", "Evaluation", "Report", "build_report"]
 
 class Report(Document, Results):
     """Print it, show it in a notebook, or `save` it as .html, .json or .txt."""
-
-    def naming(self, names: Mapping[str, str | None]) -> "Report":
-        """With more of its `names`. None leaves one as it is."""
-        return replace(self, names=self.names | {k: name for k, name in names.items() if name})
 
     def _outline(self) -> Outline:
         return contents.page_outline(self)

@@ -121,6 +121,7 @@ class DriftResults:
     importance_measure: str
     columns: Columns  # column, psi, verdict, importance, missing_before, missing, unseen
     bins: dict[str, Columns]  # of the first columns, which have the most PSI times importance
+    names: dict[str, str] = field(default_factory=dict, compare=False)  # as in Results
 
 
 @dataclass(frozen=True, repr=False)
@@ -203,6 +204,7 @@ class ComparisonResults:
     models: Columns  # model, value, lower, upper, is_best
     differences: Columns  # for every pair: model, against, difference, lower, upper, is_clear
     notes: list[str]
+    names: dict[str, str] = field(default_factory=dict, compare=False)  # as in Results
 
     @property
     def best(self) -> str:

@@ -63,6 +63,13 @@ def source_of(given: Any, read: Mapping[str, Any], workspace: Workspace | None =
     return Source(entry.path, replace(entry.read_options, **read), entry)
 
 
+def model_name(given: Any) -> str | None:
+    """Of a model file, a run or an entry. An estimator has none."""
+    return (
+        file_names(given) or getattr(given, "name", None) or file_names(getattr(given, "path", 0))
+    )
+
+
 def open_model(given: Any, workspace: Workspace | None = None) -> Model:
     """From a file, a name, a fitted estimator, a run or a grid's candidate."""
     if (entry := entry_for(given, "models", workspace)) is not None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering import figures, grids
 from quickset.reports.rendering.grids import Grid
-from quickset.reports.rendering.outline import Chart, Outline, Section, Tile
+from quickset.reports.rendering.outline import Chart, Outline, Section, Tile, name_facts
 from quickset.reports.rendering.reviews import drift_grid, drift_section
 from quickset.reports.rendering.wording import between, counted, number
 from quickset.reports.results import Curve, Results, Scores, headline_names
@@ -16,12 +16,6 @@ SHOWN_ROUNDS, SHOWN_COLUMNS = 11, 15  # in the terminal
 SHOWN_IGNORED = 30
 COLUMNS_BY_TARGET = 3
 PREDICTED = {"ranking": "score", "survival": "risk"}
-NAMED = {
-    "model": "Model",
-    "training": "Training data",
-    "validation": "Validation data",
-    "new data": "Judged on",
-}
 
 
 def page_outline(results: Results) -> Outline:
@@ -35,7 +29,7 @@ def terminal_outline(results: Results) -> Outline:
 
 
 def _facts(results: Results) -> list[tuple[str, str]]:
-    facts = [(label, results.names[key]) for key, label in NAMED.items() if key in results.names]
+    facts = name_facts(results.names)
     facts += [(role.capitalize(), column) for role, column in results.roles.items()]
     if ignored := results.ignored_columns:
         rest = f" and {len(ignored) - SHOWN_IGNORED:,} more" * (len(ignored) > SHOWN_IGNORED)

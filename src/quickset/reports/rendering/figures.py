@@ -303,7 +303,7 @@ def differences_figure(differences: Columns, best: str, metric: str) -> Figure:
     points = _line(gaps, places, "difference", mode="markers", error_x=whiskers)
     points |= {"marker": {"size": 9, "color": COLOURS[0]}, "hoverinfo": "x"}
     ends = [len(names) - 0.5, -0.5]
-    x = axis(f"{metric} less that of {shortened(best, 18)}")
+    x = axis(f"{metric} minus that of {shortened(best, 24)}")
     y = named_axis("", names, 30) | {"range": ends}
     return figure([_guide([0, 0], ends), points], x, y, **rows_of(len(names), 22))
 

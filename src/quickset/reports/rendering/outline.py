@@ -1,6 +1,6 @@
 """The parts of a document, which the page and the terminal both know how to draw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +8,13 @@ from quickset.reports.rendering import figures
 from quickset.reports.rendering.grids import Grid
 
 TALL_PIXELS = 330
+NAMED = {
+    "model": "Model",
+    "training": "Training data",
+    "validation": "Validation data",
+    "reference": "Reference data",
+    "new data": "Judged on",
+}
 
 
 @dataclass(frozen=True)
@@ -54,3 +61,7 @@ class Outline:
     sections: list[Section]
     tiles: Sequence[Tile] = ()
     facts: Sequence[tuple[str, str]] = ()  # what it is about, each with its label
+
+
+def name_facts(names: Mapping[str, str]) -> list[tuple[str, str]]:
+    return [(label, names[key]) for key, label in NAMED.items() if key in names]

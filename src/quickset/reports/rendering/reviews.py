@@ -3,7 +3,7 @@
 from quickset.objectives.metrics.registry import METRICS
 from quickset.reports.rendering import figures
 from quickset.reports.rendering.grids import MEASURES, Grid, bars
-from quickset.reports.rendering.outline import Chart, Outline, Section, Tile
+from quickset.reports.rendering.outline import Chart, Outline, Section, Tile, name_facts
 from quickset.reports.rendering.wording import between, counted, number, percent
 from quickset.reports.results import ComparisonResults, DriftResults
 
@@ -26,7 +26,7 @@ def comparison_outline(results: ComparisonResults) -> Outline:
         )
     ]
     header = ["Model", "Against", "Difference", interval, "Verdict"]
-    caption = "Paired by row. An interval that holds 0 leaves it open which model is better."
+    caption = "Paired by row. If an interval includes 0, either model may be better."
     differences = Grid("Differences", header, rows, caption)
     figure = figures.differences_figure(results.differences, results.best, metric.label)
     chart = Chart("Against the best", figure, f"Each difference, with its {interval}.")
@@ -38,6 +38,7 @@ def comparison_outline(results: ComparisonResults) -> Outline:
             Section("models", "Models", None, [models, chart]),
             Section("differences", "Differences", None, [differences], 1),
         ],
+        facts=name_facts(results.names),
     )
 
 
@@ -60,6 +61,7 @@ def drift_outline(results: DriftResults) -> Outline:
         [],
         [drift_section(results), Section("columns", "Columns", None, charts, 3, (), remark)],
         tiles,
+        name_facts(results.names),
     )
 
 

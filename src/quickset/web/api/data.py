@@ -88,6 +88,9 @@ def correct_data(site: TheSite, name: str, correction: Correction) -> dict[str, 
     if (options := correction.applied_to(entry.read_options)) != entry.read_options:
         entry = workspace.set_read_options(entry.reference, **vars(options))
     if correction.name is not None:
+        if any(job.status.state == "running" for job in site.jobs.waiting_for(entry)):
+            message = "A running job is reading this data set. Rename it when that has ended."
+            raise ParameterError(message, "name")
         entry = workspace.rename("data", entry.reference, correction.name.strip())
     return _description(site, entry)
 

@@ -66,7 +66,7 @@ def drift_of(site: Site, entry: Entry, path: Path, options: ReadOptions) -> Drif
         trace = site.workspace.sources("models", entry.reference).get("data")
         reference = source_of(trace.entry, {}) if trace and trace.state == "same" else None
     with warnings_as_notes(site.workspace.folder):  # which scoring has given
-        return drift_on(model, Source(path, options), reference, None)
+        return drift_on(model, Source(path, options), reference, None).naming({"model": entry.name})
 
 
 def scores_name(path: Path) -> str:

@@ -9,6 +9,7 @@ from quickset.data.names import distinct_names
 from quickset.model.model import Model
 from quickset.objectives.metrics.confidence import LEVEL
 from quickset.reports.comparison import Comparison, common_metric, comparison_of
+from quickset.reports.evaluation import NEW_DATA
 from quickset.runtime.errors import ParameterError, listing
 from quickset.workflow.references import Source, open_model, source_of
 from quickset.workflow.review.evaluating import evaluation_on
@@ -119,7 +120,7 @@ def compare_on(
         )
         judged[name] = model, evaluation
         notes += own_notes
-    return comparison_of(judged, metric, float(level), notes)
+    return comparison_of(judged, metric, float(level), notes).naming({NEW_DATA: source.name})
 
 
 def _name_of(model: Any, place: int) -> str:

@@ -17,12 +17,13 @@ from quickset.model.model import Model
 from quickset.model.prediction import tree_sums
 from quickset.model.profile import Profile
 from quickset.reports.drift import DriftCounter
+from quickset.reports.evaluation import NEW_DATA
 from quickset.reports.report import Drift
 from quickset.reports.results import fields_of
 from quickset.runtime.errors import DataError, ParameterError
 from quickset.runtime.hashing import hashed
 from quickset.runtime.threads import thread_count
-from quickset.workflow.references import Source, open_model, source_of
+from quickset.workflow.references import Source, model_name, open_model, source_of
 from quickset.workflow.scoring.api import Scoring
 
 REFERENCE_VALUES, FEWEST_REFERENCE_ROWS = 2**24, 2000  # that are held
@@ -34,7 +35,8 @@ def drift(model: Any, data: Any, reference: Any = None, *, n_jobs: int | None = 
     `reference` rows take the place of those, as they must for a model that has no record of them.
     """
     before = None if reference is None else source_of(reference, {})
-    return drift_on(open_model(model), source_of(data, {}), before, n_jobs)
+    found = drift_on(open_model(model), source_of(data, {}), before, n_jobs)
+    return found.naming({"model": model_name(model)})
 
 
 def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int | None) -> Drift:
@@ -52,7 +54,8 @@ def drift_on(model: Model, source: Source, reference: Source | None, n_jobs: int
         counter.add(rows)
     unseen = {name: count / counter.n_rows for name, count in reader.unseen.items()}
     against = "reference" if reference else "training"
-    return Drift(**fields_of(counter.results(unseen, {*reader.absent, *before.absent}, against)))
+    found = Drift(**fields_of(counter.results(unseen, {*reader.absent, *before.absent}, against)))
+    return found.naming({NEW_DATA: source.name, "reference": reference.name if reference else None})
 
 
 def _reader(model: Model, n_jobs: int | None) -> Scoring:

@@ -8,7 +8,7 @@ import numpy as np
 
 from quickset.data.binning.bins import spread_rows
 from quickset.data.files import read_table
-from quickset.data.files.reading import file_names, no_rows_in_words
+from quickset.data.files.reading import no_rows_in_words
 from quickset.data.frames.adapters import vector_of
 from quickset.data.frames.table import Table
 from quickset.data.frames.vector import Vector
@@ -23,7 +23,14 @@ from quickset.reports.drift import DriftCounter
 from quickset.reports.evaluation import NEW_DATA, Evaluation
 from quickset.reports.report import Report, build_report
 from quickset.runtime.errors import DataError, ParameterError
-from quickset.workflow.references import Source, column_named, columns_named, open_model, source_of
+from quickset.workflow.references import (
+    Source,
+    column_named,
+    columns_named,
+    model_name,
+    open_model,
+    source_of,
+)
 from quickset.workflow.rows.response import without_missing_class
 from quickset.workflow.scoring.api import Scoring
 
@@ -41,7 +48,7 @@ def evaluate(model: Any, data: Any, *, n_iterations: int | None = None, **column
     extras = {name: columns.pop(name, None) for name in ("offset", "exposure")}
     scoring = Scoring(open_model(model), n_iterations=n_iterations, **extras)
     report = report_on(scoring, source_of(data, {}), **columns)
-    return report.naming({"model": file_names(model) or getattr(model, "name", None)})
+    return report.naming({"model": model_name(model)})
 
 
 def report_on(
