@@ -104,3 +104,19 @@ def unbounded_scanner(score_of, is_noisy):
         return score_of(units, node, g, h, w, sign)
 
     return numbers.number_scanner(same_score, is_noisy)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_waves_of_blocks_give_the_trees_of_whole_jobs(monkeypatch, n_threads):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 3))
+    given = training_rows(X, rng.poisson(np.exp(np.sin(X).sum(axis=1))) * 1.0)
+    monkeypatch.setattr("quickset.engine.rows.BLOCK_ROWS", 2048)
+
+    def grown():
+        backend = cpu.CpuBackend(given, POISSON, TreeParams(), np.zeros((1, 1)), Team(n_threads))
+        return backend.forest(backend.grow_to(3)).arrays()
+
+    in_waves = grown()
+    monkeypatch.setattr("quickset.engine.histograms.building.MOST_WAVE_CELLS", 0)
+    np.testing.assert_equal(in_waves, grown())

@@ -36,6 +36,9 @@ BUNDLE_CELLS = 2 * MOST_CODES * TILE_LANES  # a panel has room for two bundles o
 ROWS_PER_PART = 1500  # with fewer, handing work to another thread costs more than it saves
 PARTS_PER_THREAD = 4
 ROWS_TO_BALANCE = 50_000
+# A tall, narrow table is bound by memory, since nodes share cache lines but read them in turn.
+# Its blocks are therefore taken in waves, a few for each thread, and all jobs read one wave first.
+WAVE_BLOCKS, MOST_WAVE_CELLS = 4, 2**12
 
 
 class HistogramBuilder(Struct):
@@ -46,6 +49,7 @@ class HistogramBuilder(Struct):
     batch: Batch
     histograms: Histograms  # the result
     may_skip_store: int
+    n_waves: int
     parts: Int64s  # pairs of job and part
     gates: Int64s  # (jobs, panels, 2): parts that have arrived, and been merged
     listed_rows: Int64s  # for each thread, like the next
@@ -65,6 +69,8 @@ def make_builder(
 ) -> HistogramBuilder:
     """It `may_skip_store` if each histogram is scanned at once, by the thread that completes it."""
     panels, most_jobs = histograms.panels, len(batch.jobs)
+    n_waves = rows.blocks.count // (WAVE_BLOCKS * rows.n_threads)
+    most_parts = 2 * (most_jobs + PARTS_PER_THREAD * rows.n_threads)
     return HistogramBuilder(
         blocks=rows.blocks,
         tree=tree,
@@ -73,7 +79,8 @@ def make_builder(
         batch=batch,
         histograms=histograms,
         may_skip_store=may_skip_store,
-        parts=np.zeros(4 * (most_jobs + PARTS_PER_THREAD * rows.n_threads), np.int64),
+        parts=np.zeros(2 * (most_parts + rows.total_rows // ROWS_PER_PART), np.int64),
+        n_waves=n_waves if n_waves > 1 and histograms.n_cells <= MOST_WAVE_CELLS else 0,
         gates=np.zeros(2 * most_jobs * histograms.n_panels, np.int64),
         listed_rows=rows.per_thread(LISTED_ROWS // 2),
         cells=rows.per_thread(int(panels["n_cells"].max()) + BUNDLE_CELLS),
@@ -83,38 +90,44 @@ def make_builder(
 
 
 @inline
+def _list_parts(stage: HistogramBuilder, job: int, first: int, count: int, n_listed: int) -> int:
+    """`count` parts from `first`, turned so that each falls to the thread whose blocks it has."""
+    for at in range(n_listed, n_listed + count):
+        stage.parts[2 * at], stage.parts[2 * at + 1] = job, first + at % count
+    return n_listed + count
+
+
+@inline
 def plan_tasks(stage: HistogramBuilder) -> int:
     """Cut large jobs into parts, and list them first, so that threads finish together.
 
     Returns the number of tasks.
     """
     batch, nodes, n_threads = stage.batch, stage.tree.nodes, stage.blocks.board.n_threads
-    n_rows, n_panels = 1, stage.histograms.n_panels
+    n_rows, n_panels, n_parts = 1, stage.histograms.n_panels, 0
     for index in range(batch.n_jobs):
         n_rows += nodes[batch.jobs[index].built].count
+        batch.jobs[index].n_parts = 0
+    in_waves = stage.n_waves * n_threads
+    for wave in range(stage.n_waves if batch.n_jobs > 1 else 0):
+        for index in range(batch.n_jobs):
+            job = batch.jobs[index]
+            if nodes[job.built].count >= in_waves * ROWS_PER_PART:
+                job.n_parts, job.skips_store = in_waves, 0
+                n_parts = _list_parts(stage, index, wave * n_threads, n_threads, n_parts)
     wanted = n_threads * (PARTS_PER_THREAD if n_rows > ROWS_TO_BALANCE else 1)
-    n_parts = 0
     for wants_large in range(1, -1, -1):
         for index in range(batch.n_jobs):
             job = batch.jobs[index]
-            count = nodes[job.built].count
-            if (count * batch.n_jobs >= n_rows) != wants_large:
+            node = nodes[job.built]
+            if job.n_parts or (wants_large and node.count * batch.n_jobs < n_rows):
                 continue
-            parts = int(count / n_rows * wanted / n_panels + 0.7) if n_threads > 1 else 1
-            job.n_parts = max(1, min(parts, min(stage.blocks.count, count // ROWS_PER_PART)))
-            if job.n_parts > n_threads:
-                job.n_parts -= job.n_parts % n_threads
-            is_last = (
-                stage.histograms.by_node != 0 or nodes[job.built].depth + 1 == stage.tree.max_depth
-            )
+            parts = int(node.count / n_rows * wanted / n_panels + 0.7) if n_threads > 1 else 1
+            parts = max(1, min(parts, min(stage.blocks.count, node.count // ROWS_PER_PART)))
+            job.n_parts = parts - parts % n_threads if parts > n_threads else parts
+            is_last = stage.histograms.by_node != 0 or node.depth + 1 == stage.tree.max_depth
             job.skips_store = is_last and job.n_parts == 1 and stage.may_skip_store != 0
-            for _ in range(job.n_parts):
-                # In this order, a part tends to fall to the thread whose blocks it has.
-                stage.parts[2 * n_parts], stage.parts[2 * n_parts + 1] = (
-                    index,
-                    n_parts % job.n_parts,
-                )
-                n_parts += 1
+            n_parts = _list_parts(stage, index, 0, job.n_parts, n_parts)
     return n_parts * n_panels
 
 
