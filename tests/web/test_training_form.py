@@ -199,7 +199,7 @@ def test_continuing_shows_the_models_own_values(site):
     page = site.get("/train?checkpoint=taken").text
     grey = dict(re.findall(r'name="(\w+)" value="[^"]*" placeholder="([^"]*)"', page))
     assert (grey["learning_rate"], grey["loss"], grey["max_depth"]) == ("0.03", "huber", "auto (6)")
-    assert "as before (false)" in page
+    assert "as before (no)" in page
 
 
 def test_a_runner_up_is_judged_as_the_grid_judged_it(site, workspace):
@@ -238,7 +238,10 @@ def test_each_task_goes_from_the_form_to_its_report_and_on(site, workspace, opti
     status = site.finish(job)
     assert (status["state"], status["grid"]) == ("done", None), status["error"]
     assert heading.lower() in site.words(f"/models/{status['model']}").lower()
-    assert site.get(f"/jobs/{job}/live").json()["result"] == f"/models/{status['model']}"
+    live = site.get(f"/jobs/{job}/live").json()
+    assert live["result"] == f"/models/{status['model']}"
+    has_no_mse = options.keys() & {"query_column", "event_column", "upper_column"}
+    assert live["parts"]["measure"] == ("Loss" if has_no_mse else "MSE")
     form = site.form(f"/train?checkpoint={status['model']}")
     longer = site.train(**form | {"n_estimators": "1", "importance": "false"})["model"]
     before, after = (workspace.raw_model(name) for name in (status["model"], longer))

@@ -60,6 +60,7 @@ EXAMPLES = {
     "class_order": "low, medium, high",
     "eval_metric": "[auc, error]",
 }
+SWITCH_WORDS = {"true": "yes", "false": "no"}
 GROUP_TITLES = {
     "Data": "More responses, weights and offsets",
     "Validation": "Folds and splits",
@@ -82,6 +83,10 @@ class Field:
     remark: str = ""
     names_columns: bool = False
 
+    def shown(self, choice: str) -> str:
+        is_switch = self.choices[:2] == list(SWITCH_WORDS) and not self.names_columns
+        return SWITCH_WORDS.get(choice, choice) if is_switch else choice
+
 
 def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]]) -> Field:
     """`names` lists what an option of each meaning can name: a column, a table or a model."""
@@ -96,7 +101,11 @@ def field_of(parameter: Parameter, given: Any, names: Mapping[Any, Sequence[str]
         placeholder = {"response": "Choose a column", "data": "Choose a data set"}.get(name, "none")
     elif parameter.kind is bool or parameter is ALGORITHM:
         widget, choices = "select", ["true", "false"] * (parameter.kind is bool) + choices
-        placeholder = f"default ({placeholder})" if placeholder else "automatic"
+        placeholder = (
+            f"default ({SWITCH_WORDS.get(placeholder, placeholder)})"
+            if placeholder
+            else "automatic"
+        )
     if names_columns := meaning in ("column", "columns"):
         value = _as_offered(value, choices)
     chosen = sorted(value) if widget == "ticks" else [value] * (widget == "select" and value != "")
@@ -185,7 +194,8 @@ def model_form(
         absent = {value: labels.get(value, label) for value, label in plain.absent.items()}
         fields[name] = replace(plain, absent=absent, remark=remarks.get(name, ""))
         if name in inherited:
-            text = f"as before ({inherited[name]})" if plain.widget == "select" else inherited[name]
+            text = inherited[name]
+            text = f"as before ({plain.shown(text)})" if plain.widget == "select" else text
             fields[name] = replace(fields[name], placeholder=text)
     common = {title: [fields.pop(name) for name in group] for title, group in COMMON.items()}
     rest: dict[str, list[Field]] = {}

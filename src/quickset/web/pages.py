@@ -45,7 +45,8 @@ def job_progress(site: TheSite, job_id: str) -> dict[str, Any]:
         "is_active": job.status.is_active,
         "is_stopping": job.is_stopping,
         "result": _result_address(job),
-        "parts": {name: str(getattr(parts, name)(job)) for name in ("state", "findings")},
+        "parts": {name: str(getattr(parts, name)(job)) for name in ("state", "findings")}
+        | {"measure": job.status.measure},
         "figure": _live_figure(job),
     }
 
@@ -63,6 +64,7 @@ def _live_figure(job: JobView) -> dict[str, Any] | None:
     figure = history_figure([History(name, curve["mse"]) for name, curve in curves.items()])
     for trace, curve in zip(figure["data"], curves.values(), strict=True):
         trace["x"] = curve["rounds"]
+    figure["layout"]["yaxis"]["title"]["text"] = job.status.measure
     return figure if curves else None
 
 

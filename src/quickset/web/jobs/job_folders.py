@@ -37,7 +37,8 @@ JOB_ID = re.compile(r"[0-9a-f]{20}")
 
 @dataclass
 class Status:
-    """`curves` maps a name to its rounds and their MSE. `model` and `grid` name the results."""
+    """`curves` maps a name to its rounds and their MSE, or where there is none their loss, as
+    `measure` says. `model` and `grid` name the results."""
 
     state: State = "queued"
     stage: str = "Starting"
@@ -45,6 +46,7 @@ class Status:
     total: int | None = None
     seconds: float = 0.0
     curves: dict[str, dict[str, list[int | float]]] = field(default_factory=dict)
+    measure: str = "MSE"
     candidates: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     model: str | None = None

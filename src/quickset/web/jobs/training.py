@@ -83,6 +83,7 @@ class JobWatcher(Watcher):
         value = scores.get(f"{rows}_mse", scores.get(f"{rows}_loss", math.nan))
         if not math.isfinite(value):
             return
+        self.status.measure = "MSE" if f"{rows}_mse" in scores else "Loss"
         if name not in curves or progress.iteration <= curves[name]["rounds"][-1]:
             curves[name] = {"rounds": [], "mse": []}
         rounds, values = curves[name].values()

@@ -107,7 +107,7 @@ function adopt(field, other, hasColumns) {
   if (field.dataset.field === "data") {
     if (hasColumns) field.querySelector(".caption").replaceWith(other.querySelector(".caption"));
   } else if (field.matches(".ticks")) {
-    if (hasColumns) field.querySelector(".choices").replaceWith(other.querySelector(".choices"));
+    if (hasColumns) field.querySelector(".offered").replaceWith(other.querySelector(".offered"));
   } else if (field.matches("[data-columns]")) {
     if (hasColumns) field.querySelector("select").replaceChildren(...other.querySelector("select").options);
   } else if (field.matches(".select")) {
