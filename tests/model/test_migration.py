@@ -67,6 +67,7 @@ def test_its_pickled_run_and_leaderboard_hold_all_that_they_did():
     assert [each.params["n_estimators"] for each in board] == [6, 2]
     assert board.id is None and len(board.to_frame()) == 2
     saved = pickle.loads((SAVED / "run.pickle").read_bytes())
+    saved = pickle.loads(pickle.dumps(saved))
     again = pickle.dumps(saved)
     assert b"workflow.run" not in again
     for run in (saved, pickle.loads(again), board.best.run):

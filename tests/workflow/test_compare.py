@@ -117,3 +117,12 @@ def test_held_out_rows_must_be_there_and_of_one_table():
         quickset.compare([first, second])
     with pytest.raises(quickset.QuicksetError, match="'model 2' has no held-out predictions"):
         quickset.compare([first, quickset.train(OLD, "y", n_estimators=2)])
+
+
+@pytest.mark.parametrize("judging", [{"n_folds": 2}, {"holdout_fraction": 0.5}])
+def test_a_sample_of_streamed_rows_knows_its_places(tmp_path, monkeypatch, judging):
+    monkeypatch.setattr("quickset.workflow.rows.streamed_rows.SAMPLE_ROWS", (200, 200))
+    OLD.to_parquet(path := tmp_path / "rows.parquet")
+    run = quickset.train(path, "y", n_estimators=2, weight_column="w", low_memory=True, **judging)
+    assert 100 < len(run.held_out.places) < 300
+    np.testing.assert_array_equal(run.held_out.targets.target, OLD.y[run.held_out.places])

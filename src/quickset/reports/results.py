@@ -108,7 +108,7 @@ class Curve:
 
 
 @dataclass(frozen=True, repr=False)
-class DriftResults:
+class DriftResults(Growing):
     """A verdict is "stable", "moderate", "large", or "too few rows" to tell."""
 
     against: str  # "training" or "reference"
@@ -195,7 +195,7 @@ class Results(Growing):
 
 
 @dataclass(frozen=True, repr=False)
-class ComparisonResults:
+class ComparisonResults(Growing):
     """Both tables start with the best model. `lower` and `upper` bound a confidence interval."""
 
     metric: str

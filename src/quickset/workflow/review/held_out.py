@@ -51,8 +51,8 @@ class HeldOut:
             return cls(str(arrays["name"]), arrays["places"], targets, arrays["predictions"])
 
     def write(self, folder: Path) -> None:
-        own = {"name": self.name, "places": self.places, "predictions": self.predictions}
-        np.savez(folder / HELD_OUT_FILE, **(self.targets.given() | own))
+        path, targets = folder / HELD_OUT_FILE, self.targets.given()
+        np.savez(path, name=self.name, places=self.places, predictions=self.predictions, **targets)
 
     def shares_rows_with(self, other: "HeldOut") -> bool:
         """Whether some places are in both, and have the same targets, as those of one table do."""

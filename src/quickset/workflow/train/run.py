@@ -80,6 +80,7 @@ class Run:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.model_, *self.fold_models_ = map(model_from_bytes, state["models"])
+        self.held_out = None  # in an older pickle
         vars(self).update({name: state[name] for name in RESULTS if name in state})
 
     def __repr__(self) -> str:
