@@ -281,8 +281,9 @@ def test_a_scheduler_must_be_one():
 
 
 def test_the_server_takes_no_scheduler(tmp_path):
-    from quickset.web.submission import arguments_for
+    from inline_site import InlineSite
 
-    fields = {"response": "label", "scheduler": "tcp://127.0.0.1:1"}
-    with pytest.raises(ParameterError, match="scheduler cannot be set through the server"):
-        arguments_for(quickset.Workspace(tmp_path), "train", "table", fields)
+    workspace = quickset.Workspace(tmp_path)
+    workspace.add_data("table", {"a": [1, 2], "label": [0, 1]})
+    answer = InlineSite(workspace).submit("table", response="label", scheduler="tcp://127.0.0.1:1")
+    assert "scheduler cannot be set through the server" in answer.json()["problems"]["scheduler"]
