@@ -1,5 +1,6 @@
 """A model's files for download, and the shell lines that fetch and build them."""
 
+import unicodedata
 from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
@@ -18,9 +19,16 @@ Format = Literal["java", "c", "h", "onnx", "qs", "html"]
 PRINT_REASON = f"%{{onerror}}%{{stderr}}%header{{{REASON_HEADER}}}\\n"
 
 
+def source_name(name: str) -> str:
+    """For a class, in ASCII. Accents are dropped, and a name in another script is a Model."""
+    letters = unicodedata.normalize("NFKD", name)
+    plain = class_name_for("".join(each for each in letters if not unicodedata.combining(each)))
+    return class_name_for("Model" * plain.startswith("_") + plain)
+
+
 def file_name(entry: Entry, format: Format) -> str:
     """Source files are named after their class or functions."""
-    return f"{class_name_for(entry.name) if format in ('java', 'c', 'h') else entry.name}.{format}"
+    return f"{source_name(entry.name) if format in ('java', 'c', 'h') else entry.name}.{format}"
 
 
 def attachment(name: str) -> str:
@@ -66,7 +74,7 @@ def shell_lines(site: Site, entry: Entry, origin: URL) -> dict[str, str]:
         path = f"/api/models/{entry.name}/download/{format}"
         return curl_line(site, origin, path, "-o", file_name(entry, format))
 
-    name = class_name_for(entry.name)
+    name = source_name(entry.name)
     return {
         "java": f"{fetch('java')}\njavac {name}.java",
         "run_java": f"java -cp . {name} rows.csv scores.csv",

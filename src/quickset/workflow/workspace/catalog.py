@@ -197,7 +197,10 @@ class Catalog:
                 return entry
             if moves := home != entry.folder.parent:
                 self.claim(claims, kind, entry.name, overwrite=True, option="name")
-                self.claim(claims, kind, new_name, option="name")
+                self.claim(claims, kind, new_name, overwrite=True, option="name")
+                if self.has(kind, new_name):
+                    message = f"The workspace already has a {NOUNS[kind]} named {new_name!r}."
+                    raise NameTakenError(f"{message} Choose another, or delete that one.", "name")
             entry = replace(entry, name=new_name, earlier_names=(*entry.earlier_names, entry.name))
             write_entry(entry)
             if moves:
