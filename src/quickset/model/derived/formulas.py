@@ -36,9 +36,16 @@ from quickset.model.predict.request import (
     extra_layout,
     packed_request,
 )
-from quickset.runtime.jit.intrinsics import one_if, optimization_barrier, start_of
+from quickset.runtime.jit.intrinsics import (
+    array_at,
+    one_if,
+    optimization_barrier,
+    stack_array,
+    start_of,
+)
 from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.memory import Float64s, Int64s, Struct, data_address
+from quickset.runtime.jit.vectors import load, splat, store, where
 
 OPERATIONS = (
     "TABLE", "SEARCH", "PROJECTION", "DIFFERENCE", "PRODUCT", "RATIO",
@@ -49,6 +56,7 @@ TEXT = OPERATIONS.index("TEXT")
 STEP_WORDS = 5
 DAY_SECONDS = 86_400
 ROWS_AT_ONCE = 1024  # so that the inputs stay in the cache from one formula to the next
+TERM_ROWS = 64
 
 
 class Formulas(Struct):
@@ -163,18 +171,44 @@ def _looked_up(numbers: Float64s, n_keys: int, key: float) -> float:
     return numbers[n_keys + start if numbers[start] == key else last]
 
 
+@inline
+def _add_terms(
+    term: Float64s, address: int, gap: int, size: int, sums: Float64s, adds: int, copied: Float64s
+) -> int:
+    """One input of a projection, in vectors. Returns the rows done, which leaves the last few."""
+    weight, centre, low, high = term[0], term[1], splat(term[2], 8), splat(term[3], 8)
+    done = len(sums) - len(sums) % TERM_ROWS
+    for first in range(0, done, TERM_ROWS):
+        values = array_at(address + first * gap, TERM_ROWS, np.float64)
+        if gap != 8 or size != 8:
+            values = copied
+            for row in range(TERM_ROWS):
+                optimization_barrier()
+                copied[row] = read_value(address + (first + row) * gap, size)
+        for row in range(0, TERM_ROWS, 8):
+            x = load(values, row, 8)
+            before = load(sums, first + row, 8) if adds else splat(0.0, 8)
+            own = (min(max(x, low), high) - centre) * weight
+            store(sums, first + row, before + where(x == x, own, 0.0))
+    return done
+
+
 @kernel
 def derive(
     formulas: Formulas, request: ScoreRequest, first: int, count: int, out: Float64s, stride: int
 ) -> None:
     """Write each formula's values for `count` rows from `first`, `stride` apart; but for TEXT."""
+    copied = stack_array(TERM_ROWS, np.float64)
     for index in range(len(formulas.steps) // STEP_WORDS):
         step = formulas.steps[index * STEP_WORDS :]
         operation, n_inputs, values = step[0], step[2], out[index * stride :][:count]
         numbers = formulas.numbers[step[3] :][: step[4]]
         for k in range(n_inputs if operation != TEXT else 0):
             address, gap, size = _source(formulas, request, step[1] + k, first, out, stride)
-            for row in range(count):
+            done = 0
+            if operation == PROJECTION:
+                done = _add_terms(numbers[4 * k :], address, gap, size, values, k, copied)
+            for row in range(done, count):
                 optimization_barrier()
                 x, value = read_value(address + row * gap, size), values[row] if k else 0.0
                 if operation == PROJECTION:

@@ -83,11 +83,9 @@ def with_inputs(is_used: np.ndarray, derived: Sequence[Derived]) -> np.ndarray:
 def renumbered(derived: Sequence[Derived], is_kept: np.ndarray) -> tuple[Derived, ...]:
     """Those that are left when the features outside a mask are taken out."""
     places, own = (np.cumsum(is_kept) - 1).tolist(), is_kept[len(is_kept) - len(derived) :]
-    return tuple(
-        replace(each, inputs=tuple(places[index] for index in each.inputs))
-        for each, stays in zip(derived, own, strict=True)
-        if stays
-    )
+    kept = (each for each, stays in zip(derived, own, strict=True) if stays)
+    pairs = ((each, tuple(map(places.__getitem__, each.inputs))) for each in kept)
+    return tuple(each if new == each.inputs else replace(each, inputs=new) for each, new in pairs)
 
 
 def feature_names(derived: Sequence[Derived], schema: Schema) -> list[str]:
