@@ -140,6 +140,16 @@ def test_a_time_limit_gives_a_fitted_model(monkeypatch):
     assert error(model, X, y) < 0.5 * y.var()
 
 
+@pytest.mark.parametrize("params", [{}, {"effort": 0.25}, {"n_estimators": 40}])
+def test_the_share_done_follows_the_work_of_the_whole_fit(params):
+    heard = []
+    QuicksetRegressor(**params).fit(*numeric(1500), callbacks=[heard.append])
+    shares = np.array([progress.share_done for progress in heard])
+    assert (np.diff(shares) >= 0).all() and shares[-1] == pytest.approx(1)
+    trees = np.cumsum([3 if progress.stage else 2 for progress in heard])  # roughly
+    assert np.abs(shares - trees / trees[-1]).max() < 0.3
+
+
 def test_stopping_during_a_trial_keeps_its_trees():
     X, y = numeric()
     stages = []

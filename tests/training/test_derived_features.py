@@ -1,6 +1,7 @@
 """The features that a fit derives: that they help, leak nothing, and keep every promise."""
 
 import re
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection, Tex
 from quickset.model.file import model_bytes
 from quickset.model.prediction import raw_scores
 from quickset.training.checks import checked_settings
+from quickset.training.derived import text_scores
 from quickset.training.derived.linear import product, ridge
 from quickset.training.fitting import fit_model
 from quickset.training.rows.dataset import prepare
@@ -79,6 +81,24 @@ def test_text_that_says_nothing_is_not_learnt_by_heart():
     X, y = pd.DataFrame({"review": reviews(1200, 0)[0]}), np.arange(1200) % 2
     model = QuicksetClassifier(effort=0.25).fit(X[:600], y[:600])
     assert np.abs(model.predict_proba(X[600:]) - 0.5).mean() < 0.05
+
+
+def test_a_time_limit_bounds_the_text_that_is_learnt_from(monkeypatch):
+    (texts, mood), (new, truth) = reviews(6000, 0), reviews(500, 1)
+    sizes, fitted = [], text_scores._fitted
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
+    monkeypatch.setattr(
+        text_scores, "_fitted", lambda *given: sizes.append(len(given[1])) or fitted(*given)
+    )
+    model = QuicksetRegressor(time_limit=0.05, effort=0.1).fit(pd.DataFrame({"text": texts}), mood)
+    assert len(sizes) == 1 and sizes[0] < 3000
+    assert error(model, pd.DataFrame({"text": new}), truth) < 0.5 * truth.std()
+
+
+def test_a_search_that_starts_too_late_derives_nothing():
+    model = QuicksetRegressor(n_estimators=5, derive_features=True, time_limit=1e-6)
+    X, y = orders(300)
+    assert not model.fit(X[["a", "b", "c"]], y).model_.derived
 
 
 def test_text_tells_many_classes_apart():

@@ -76,6 +76,26 @@ def test_a_wide_table_of_noise_gets_no_out_of_fold_score():
     assert quickset.train(table, "x0", effort=0.3).metrics["r2"] < 0.05
 
 
+@pytest.mark.usefixtures("all_tables_are_large")
+def test_the_share_done_rises_to_one():
+    heard = []
+    QuicksetRegressor(effort=0.2).fit(*numeric(2000), callbacks=[heard.append])
+    shares = [progress.share_done for progress in heard]
+    assert shares == sorted(shares) and shares[0] < 0.1 and shares[-1] == 1
+
+
+@pytest.mark.parametrize(("seconds", "has_trials"), [(0.02, False), (1000, True)])
+def test_a_limit_chooses_between_trials_and_one_pass_without_growing_a_tree(
+    monkeypatch, seconds, has_trials
+):
+    monkeypatch.setattr(time, "monotonic", lambda: 0.0)
+    if has_trials:
+        monkeypatch.setattr(one_pass, "Stages", None)
+    heard = []
+    QuicksetRegressor(time_limit=seconds, effort=0.1).fit(*numeric(2000), callbacks=[heard.append])
+    assert any(progress.stage for progress in heard) == has_trials
+
+
 @pytest.mark.parametrize("seconds", [0.4, 3, 12, 60])
 @pytest.mark.parametrize("more", [{}, {"n_estimators": 10**5, "calibration": "sigmoid"}])
 def test_a_time_limit_is_kept_by_a_clock_that_counts_trees(monkeypatch, seconds, more):

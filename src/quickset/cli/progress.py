@@ -74,14 +74,14 @@ class TerminalWatcher(Watcher):
             say(f"{self._stage}, round {_count(progress)}  {_errors(progress.scores, True)}")
         elif self._is_due():
             detail = f"{_count(progress)}  {_errors(progress.scores, False)}"
-            self.show(detail, progress.iteration, progress.total)
+            self.show(f"{progress.share_done:.0%}, round {detail}", progress.share_done, 1)
 
     def scored(self, candidate: "Candidate") -> None:
         self._n_scored += 1
         if self._is_live or self._is_due():
             self.show(f"{self._n_scored:,}/{self._total:,} candidates", self._n_scored, self._total)
 
-    def show(self, detail: str, completed: int = 0, total: int | None = None) -> None:
+    def show(self, detail: str, completed: float = 0, total: int | None = None) -> None:
         self._bar.update(self._task, completed=completed, total=total, detail=detail)
         if not self._is_live and not self._quiet:
             say(f"{self._stage}: {detail}", stderr=True)

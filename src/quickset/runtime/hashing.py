@@ -27,6 +27,7 @@ class Purpose(IntEnum):
     COPIES = 20
     SHUFFLES = 21
     PROJECTIONS = 22
+    REGIONS = 23
 
 
 @inline

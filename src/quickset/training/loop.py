@@ -32,6 +32,7 @@ class Progress:
     seconds: float
     model: Callable[[], Model]  # builds the model as of this round
     stage: str = ""  # names a trial of the default fit, whose rounds are not the model's
+    share_done: float = 0.0  # an estimate for the whole fit, trials included; it never falls
 
     def __str__(self) -> str:
         named = self.scores.keys() - {*MEASURES, METRIC}
@@ -77,6 +78,28 @@ class Stopping:
     deadline: float | None = None  # on time.monotonic()
     stage: str = ""
     also: tuple[str, ...] = ()  # metrics that follow from the engine's sums
+    likely_rounds: Callable[[int], float] | None = None  # from the best so far, if not the most
+
+
+class Outlook:
+    """How much of a fit is done. Its loops each take a span of the whole, one after another."""
+
+    def __init__(self, deadline: float | None = None) -> None:
+        self.share_done, self._first, self._last = 0.0, 0.0, 1.0
+        self._began, self._deadline = time.monotonic(), deadline
+
+    def allot(self, share: float) -> None:
+        """To the next loop, this share of what is left."""
+        self._first = self.share_done
+        self._last = self._first + share * (1 - self._first)
+
+    def advance(self, share: float, now: float) -> float:
+        """To this share of the current loop."""
+        done = self._first + min(share, 1.0) * (self._last - self._first)
+        if self._deadline is not None and self._deadline > self._began:
+            done = max(done, min(1.0, (now - self._began) / (self._deadline - self._began)))
+        self.share_done = max(self.share_done, done)
+        return self.share_done
 
 
 @dataclass(eq=False)
@@ -86,6 +109,7 @@ class Loop:
     boosters: Sequence[Booster]
     stopping: Stopping
     n_at_once: int = 1
+    outlook: Outlook = field(default_factory=Outlook)
     n_rounds: int = 0  # every booster has done these, and they have been judged
     best_round: int = 0
     was_stopped: bool = False  # by a callback or the deadline
@@ -164,8 +188,8 @@ class Loop:
     ) -> None:
         stopping = self.stopping
         history = self.history(goal) if callbacks or stopping.patience else {}
-        total = None if stopping.stage else stopping.max_rounds
-        seconds, last = time.monotonic() - started, self.n_rounds
+        total = None if stopping.likely_rounds else stopping.max_rounds
+        now, last = time.monotonic(), self.n_rounds
         stop_at, best_rounds = goal + 1, {last: self.best_round}
         for iteration in range(last + 1, goal + 1):
             if improves(history, stopping.follows, iteration, self.best_round):
@@ -174,7 +198,9 @@ class Loop:
             if callbacks:
                 scores = {name: float(values[iteration]) for name, values in history.items()}
                 model = partial(model_at, iteration)
-                progress = Progress(iteration, total, scores, seconds, model, stopping.stage)
+                done = self.outlook.advance(iteration / self._likely_rounds(), now)
+                seconds, stage = now - started, stopping.stage
+                progress = Progress(iteration, total, scores, seconds, model, stage, done)
                 if wishes_to_stop(callbacks, progress):
                     stop_at = iteration
                     break
@@ -184,6 +210,10 @@ class Loop:
         stop_at = min(*stops, goal if any(lates) else goal + 1)
         if stop_at <= goal:
             self.n_rounds, self.best_round, self.was_stopped = stop_at, best_rounds[stop_at], True
+
+    def _likely_rounds(self) -> float:
+        most, likely = self.stopping.max_rounds, self.stopping.likely_rounds
+        return most if likely is None else min(most, likely(self.best_round))
 
     def _pace(self, done: int, seconds: float) -> int:
         """Workers must agree on the next step, since they meet after it."""

@@ -1,5 +1,6 @@
 """What all boosters of one fit share, and the model that their trees go into."""
 
+import math
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -26,7 +27,7 @@ from quickset.training.checks import reject_unsupported
 from quickset.training.constraints import check_checkpoint_obeys
 from quickset.training.evaluation.histories import RECORDED
 from quickset.training.evaluation.metrics import following
-from quickset.training.loop import Callback, Loop, Stopping
+from quickset.training.loop import Callback, Loop, Outlook, Stopping
 from quickset.training.parameters import AUTO, Settings, storable
 from quickset.training.results import History
 from quickset.training.rows.balancing import balance
@@ -72,6 +73,7 @@ class Session:
         if settings.time_limit is not None:
             seconds = settings.time_limit * control.time_share - control.seconds_spent
             self.deadline = time.monotonic() + seconds
+        self.outlook = Outlook(self.deadline)
         if settings.random_state is None:
             seed = data.communicator.gather(control.fresh_seed)[0]
             settings = replace(settings, random_state=seed)
@@ -169,6 +171,12 @@ class Session:
             deadline is not None and self.data.communicator.count(time.monotonic() > deadline) > 0
         )
 
+    def seconds_left(self) -> float:
+        """For the worker that has fewest."""
+        if self.deadline is None:
+            return math.inf
+        return max(0.0, min(self.data.communicator.gather(self.deadline - time.monotonic())))
+
     def measures(self, roles: np.ndarray) -> bool:
         """Whether a model of these rows has a history."""
         asked = self.settings.score_each_iteration or self.control.records_training
@@ -242,7 +250,7 @@ class Session:
                 stopping, also=tuple(m for m in RECORDED if m in self.settings.metrics)
             )
         stopping = replace(stopping, deadline=stopping.deadline or self.deadline)
-        return Loop(boosters, stopping, n_at_once)
+        return Loop(boosters, stopping, n_at_once, self.outlook)
 
     def scores(
         self, start: Model, cross_fitted: Mapping[int, np.ndarray] | None = None

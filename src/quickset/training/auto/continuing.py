@@ -10,14 +10,14 @@ from quickset.training.auto.trials import member_seed
 from quickset.training.booster import Plan
 from quickset.training.defaults import CHOSEN
 from quickset.training.derived.finder import FeatureFinder
-from quickset.training.parameters import AUTO
+from quickset.training.parameters import AUTO, PARAMETERS
 from quickset.training.session import Session
 
 
 def continued_members(session: Session, whole: Plan, finder: FeatureFinder) -> list[Member]:
     """Any setting that the user gives now holds for every member."""
     described = whole.start.chosen["members"]
-    budget = budget_for(session.objective, session.data.total_train, 1.0)
+    budget = budget_for(session.objective, session.data.total_train, PARAMETERS["effort"].high)
     recipes = {recipe.name: recipe for recipe in budget.recipes}
     total = math.fsum(each["weight"] for each in described)
     members = []

@@ -1,7 +1,6 @@
 """n_estimators='auto': try a few tree shapes on held-out rows, then blend them on all rows."""
 
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -20,7 +19,7 @@ from quickset.training.auto.held_out import (
     pooled_scores,
     replayed_history,
 )
-from quickset.training.auto.one_pass import fit_in_one_pass
+from quickset.training.auto.one_pass import affords_trials, fit_in_one_pass
 from quickset.training.auto.recipes import LARGEST_RATE, Budget, budget_for
 from quickset.training.auto.sharing import shares_trees
 from quickset.training.auto.trials import StoppedEarly, Trial, Trials, member_seed
@@ -37,7 +36,7 @@ from quickset.training.session import Session
 
 FEWEST_ROWS = 50  # with fewer, held-out rows say nothing
 UNTRIED_ROUNDS = 100
-FEWEST_ROUNDS = 100
+FEWEST_ROUNDS = 70
 LEAST_SLOWDOWN = 0.7  # a model that would be slow to score takes longer steps than its trial
 EXTRA_DISTANCE = 0.4  # more rows bear more boosting: this share of the increase in rows
 
@@ -56,13 +55,22 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
 
     budget = budget_for(session.objective, n_rows, settings.effort)
     whole = replace(whole, shared_trees=shares_trees(session))
-    if (staged := fit_in_one_pass(session, whole, roles, budget, bool(steers))) is not None:
-        return staged
+    in_one_pass = cache(partial(fit_in_one_pass, session, whole, roles, budget, bool(steers)))
+    if not affords_trials(session, whole, roles) and (result := in_one_pass()):
+        return result
     trials = Trials(session, whole, roles if steers else training_only(roles), budget)
     try:
-        weighted = weighed(session, trials.run())
+        tried = trials.run()
     except StoppedEarly as stopped:
         return FitResult(stopped.fold.model, partial(pooled_scores, [stopped.fold]), True)
+    if trials.ran_out_of_time and (result := in_one_pass()):
+        return result
+    return _blended(session, whole, budget, trials, weighed(session, tried), bool(steers))
+
+
+def _blended(
+    session: Session, whole: Plan, budget: Budget, trials: Trials, weighted: Weighted, steers: bool
+) -> FitResult:
     if not any(trial.n_rounds for trial, _ in weighted):  # nothing improves on the checkpoint
         return FitResult(whole.start)
     more_rows = 0.0 if steers else 1 / trials.training_share - 1
@@ -74,6 +82,7 @@ def fit_automatically(session: Session, roles: np.ndarray) -> FitResult:
         members.append(Member(trials.plan_for(trial, own), n_rounds, weight))
     n_rounds = max(member.n_rounds for member in members)
     stopping = Stopping(n_rounds, (lambda best: n_rounds) if steers else None)
+    session.outlook.allot(1.0)
     loop = _blending(session, whole, members, stopping)
     result = _run(session, loop, _described(members, weighted), trials.held_out_value)
     folds = cache(partial(_blended_folds, weighted, loop.kept_rounds))
@@ -143,8 +152,10 @@ def _blended_folds(weighted: Weighted, n_rounds: int) -> list[FoldModel]:
 def _sized(
     session: Session, budget: Budget, weighted: Weighted, more_rows: float
 ) -> list[tuple[Trial, float, int, float]]:
-    """Each member's rounds and rate. It goes as far as its trial, in steps as short as allowed."""
-    needed = [max(1.0, trial.n_rounds * (1 + EXTRA_DISTANCE * more_rows)) for trial, _ in weighted]
+    """Each member's rounds and rate. It goes a little past its trial, in shorter steps."""
+    distance = budget.distance if session.settings.learning_rate == AUTO else 1.0
+    distance *= 1 + EXTRA_DISTANCE * more_rows
+    needed = [max(1.0, trial.n_rounds * distance) for trial, _ in weighted]
     counts = needed
     if session.settings.learning_rate == AUTO:
         cost = math.fsum(n * t.cost_per_round for n, (t, _) in zip(needed, weighted, strict=True))
@@ -153,11 +164,8 @@ def _sized(
         counts = [
             max(n * slowdown, FEWEST_ROUNDS * min(1.0, session.settings.effort)) for n in needed
         ]
-    affordable = 1.0
-    if session.deadline is not None:
-        seconds = sum(n * t.seconds_per_round for n, (t, _) in zip(counts, weighted, strict=True))
-        left = min(session.data.communicator.gather(session.deadline - time.monotonic()))
-        affordable = min(1.0, max(0.0, left) / (seconds * 2 * (1 + more_rows)))
+    seconds = sum(n * t.seconds_per_round for n, (t, _) in zip(counts, weighted, strict=True))
+    affordable = min(1.0, session.seconds_left() / (seconds * 2 * (1 + more_rows) or 1.0))
     sized = []
     for (trial, weight), n_needed, count in zip(weighted, needed, counts, strict=True):
         n_rounds, rate = (

@@ -11,7 +11,7 @@ from quickset.runtime.errors import DataError
 from quickset.training.auto.held_out import pooled_history, pooled_scores, replayed_history
 from quickset.training.auto.recipes import Budget
 from quickset.training.auto.shortlist import shortlist_size, shortlisted
-from quickset.training.auto.stages import FIRST_ROUNDS, Stages
+from quickset.training.auto.stages import Stages
 from quickset.training.booster import Booster, Plan
 from quickset.training.defaults import chosen_in
 from quickset.training.derived.finder import FeatureFinder
@@ -24,21 +24,34 @@ from quickset.training.session import Session
 
 # Rows times features and outputs, an output counting as several. Above it, trials take too long.
 LARGE_WORK, WORK_PER_OUTPUT = 7_000_000, 8
-ROUNDS_FOR_TRIALS = 300, 2500  # that a time limit must leave room for; few rows need fewer
+ROUNDS_FOR_TRIALS = 600, 4000  # that a time limit must leave room for; few rows need fewer
+# A round's usual time for each of those values, where searching its nodes counts as more rows.
+SECONDS_PER_VALUE, SEARCH_ROWS = 1e-9, 12_000
+TEXT_FITS = 12  # the trials' share of the time must hold one for each fold, and more
 HELD_ROWS, HELD_SHARES = 25_000, (0.02, 0.15)
 HELD_EVENTS = 1500  # held-out rows outside the commonest class, or with a target other than 0
+
+
+def affords_trials(session: Session, whole: Plan, roles: np.ndarray) -> bool:
+    n_rows, n_outputs = session.count(roles, TRAIN), session.objective.n_outputs
+    width = shortlist_size(len(whole.table.features), n_rows) + WORK_PER_OUTPUT * n_outputs
+    if n_rows * width > LARGE_WORK * max(1.0, session.settings.effort):
+        return False
+    if session.deadline is None:
+        return True
+    n_threads = session.threads_for(1)[1] * session.data.communicator.size
+    one_round = SECONDS_PER_VALUE * width * (n_rows / n_threads + SEARCH_ROWS)
+    needed = one_round * float(np.clip(n_rows / 2, *ROUNDS_FOR_TRIALS))
+    needed += TEXT_FITS * FeatureFinder(session, whole.start).text_seconds()
+    return not session.is_past(session.deadline - needed)
 
 
 def fit_in_one_pass(
     session: Session, whole: Plan, roles: np.ndarray, budget: Budget, steers: bool
 ) -> FitResult | None:
-    """None where trials are affordable, or where only they can judge the loss."""
-    settings, objective, n_rows = session.settings, session.objective, session.count(roles, TRAIN)
-    width = (
-        shortlist_size(len(whole.table.features), n_rows) + WORK_PER_OUTPUT * objective.n_outputs
-    )
-    is_large = n_rows * width > LARGE_WORK * max(1.0, settings.effort)
-    if objective.function is not None or not (is_large or session.deadline):
+    """None where only trials can judge the loss, or where no rows can be held out."""
+    settings = session.settings
+    if session.objective.function is not None:
         return None
     held = whole
     if not steers:
@@ -51,12 +64,6 @@ def fit_in_one_pass(
         held = replace(whole, balance=balance(session.data, fold, settings))
     held = FeatureFinder(session, whole.start).with_basics(shortlisted(session, held))
     stages = Stages(session, held, None if steers else whole.balance, budget, steers)
-    if not is_large:
-        stages.grow_to(FIRST_ROUNDS, session.deadline)
-        if stages.rounds_left() > np.clip(n_rows / 4, *ROUNDS_FOR_TRIALS):
-            return None
-        if steers:  # whose metric is worked out after every round
-            stages = Stages(session, held, None, budget, steers)
     result = _run(session, stages, held, budget, steers)
     is_watched = session.count(roles, VALIDATE) and not (
         steers or session.control.validation_only_judges
@@ -79,11 +86,13 @@ def _held_share(session: Session, roles: np.ndarray) -> float:
 def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: bool) -> FitResult:
     most, patience = 2 * budget.staged_rounds, session.settings.patience
     stopping = Stopping(most, (lambda best: patience or most) if steers else None)
+    stopping = replace(stopping, deadline=session.deadline, likely_rounds=stages.likely_rounds)
+    session.outlook.allot(1.0)
     booster = Booster(held, stages)
     loop = (
         session.watching([booster], stopping)
         if steers
-        else Loop([booster], replace(stopping, deadline=session.deadline))
+        else Loop([booster], stopping, outlook=session.outlook)
     )
 
     def model_at(n_rounds: int) -> Model:

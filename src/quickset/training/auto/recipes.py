@@ -21,30 +21,36 @@ class Recipe:
     subsample: float
     max_features: float
     regularization: SplitRegularization
+    sampling: str = "uniform"
+    least_effort: float = 0.5
     is_joint: bool = False  # whether it also gets features derived from several columns
 
     def settings(self) -> dict[str, Any]:
         return {
             name: value
             for name, value in vars(self).items()
-            if name not in ("name", "regularization", "is_joint")
+            if name not in ("name", "regularization", "least_effort", "is_joint")
         }
 
 
-# In the order of their worth, since a small effort tries only the first.
+# The first is tried at any effort, and guides the others.
 ONE_OUTPUT = (
-    Recipe("medium", 6, 1, 2.0, 1.0, 0.6, SplitRegularization(2, 3, 10)),
+    Recipe("medium", 6, 1, 2.0, 1.0, 0.6, SplitRegularization(2, 3, 10), least_effort=0),
     Recipe("shallow", 3, 1, 3.0, 1.0, 0.5, SplitRegularization(1, 0.2, 5)),
     Recipe("deep", 8, 1, 2.0, 0.9, 0.4, SplitRegularization(1, 0.4, 20)),
+    Recipe("sampled", 5, 1, 2.0, 0.5, 0.25, SplitRegularization(1, 1, 5), "gradient", 2),
+    Recipe("random", 10, 1, 1.0, 0.6, 0.25, SplitRegularization(10, 30, 10), "uniform", 3),
 )
 MANY_CLASSES = (
-    Recipe("medium", 6, 5, 1.0, 1.0, 1.0, SplitRegularization(0, 0.3, 2)),
+    Recipe("medium", 6, 5, 1.0, 1.0, 1.0, SplitRegularization(0, 0.3, 2), least_effort=0),
     Recipe("deep", 9, 1, 1.0, 1.0, 0.5, SplitRegularization(1, 1, 10)),
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
+    Recipe("sampled", 6, 2, 1.0, 0.5, 0.4, SplitRegularization(1, 1, 5), "gradient", 2),
 )
 MOST_STAGED_DEPTH = 13
 MOST_TREE_VALUES = 2**16  # leaves times outputs
 LARGEST_RATE = 0.5
+FAR_ROWS, FAR_DISTANCE = 5000, 0.25  # with fewer rows, a member goes less far past its trial
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 
 
@@ -54,6 +60,7 @@ class Budget:
     trial_rate: float
     trial_rounds: int
     validation_rows: float  # trials use as many folds as it takes to validate on these
+    distance: float  # how much further than its trial a member goes: short, averaged steps bear it
     slowdown: float  # how many times more, shorter steps the final model takes than its trial
     scoring_cost: float  # of the final model, in trees of depth 6
     staged_rate: float  # these three are of the fit in one pass
@@ -70,15 +77,18 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
             r, max_depth=r.max_depth + extra_depth, min_samples_leaf=max(fewest, r.min_samples_leaf)
         )
         for r in (MANY_CLASSES if is_multiclass else ONE_OUTPUT)
+        if effort >= r.least_effort
     )
-    rate = (0.25 if is_multiclass else 0.11) * growth / math.sqrt(math.sqrt(effort))
+    root = math.sqrt(math.sqrt(effort))
+    rate = (0.35 if is_multiclass else 0.18) * math.sqrt(growth) / max(1.0, root)
     return Budget(
-        recipes[: 1 if effort < 0.5 else None],
+        recipes,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
-        trial_rounds=max(20, int((500 if is_multiclass else 700) * effort)),
-        validation_rows=7000 * effort,
-        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / (growth * growth)),
-        scoring_cost=2000 * effort,
+        trial_rounds=max(20, int((320 if is_multiclass else 420) * effort / root)),
+        validation_rows=5000 * effort,
+        distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
+        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth),
+        scoring_cost=2300 * effort,
         staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),
         staged_rounds=max(20, int((600 if is_multiclass else 1000) * effort)),
         staged_depth=min(

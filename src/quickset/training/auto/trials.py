@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -30,7 +31,8 @@ N_FOLDS = 4
 PATIENT_DISTANCE = 3.0  # rounds times rate
 PATIENT_SHARE = 0.25
 MOST_TRIAL_ROUNDS = 20_000
-TRIALS_SHARE_OF_TIME = 0.55
+FIRST_SHARE_OF_TIME, TRIALS_SHARE_OF_TIME = 0.25, 0.55
+LIKELY_MEMBERS = 4
 CLEAR_GAIN, LARGE_GAIN = 0.03, 0.08  # of the score, from joint features
 RETRIAL_NOISE = 0.01  # of the loss: a trial that fitted so much noise is run again without it
 
@@ -42,9 +44,16 @@ class Trial:
     n_rounds: int
     score: float
     folds: list[FoldModel]
-    seconds_per_round: float  # of one fold
     loss: float  # on the held-out rows, whatever the score is
     history: History
+    n_grown: int  # rounds, with those past the best
+    seconds: float
+    was_cut_short: bool  # by the time limit
+
+    @property
+    def seconds_per_round(self) -> float:
+        """Of one fold."""
+        return self.seconds / max(1, self.n_grown) / len(self.folds)
 
     @property
     def cost_per_round(self) -> float:
@@ -70,6 +79,8 @@ class Trials:
         self._balances = [balance(session.data, fold, session.settings) for fold in folds]
         self._plans = self._fold_plans()
         self.held_out_value: np.ndarray | None = None
+        self._likely_rounds = 0.0  # of the next trial
+        self.ran_out_of_time = False  # in the first trial, which then says too little
 
     def _fold_plans(self) -> list[Plan]:
         seeds = [member_seed(self._session, -1 - fold) for fold in range(len(self._balances))]
@@ -120,22 +131,49 @@ class Trials:
         )
 
     def run(self) -> list[Trial]:
-        session, recipes, started = self._session, self._budget.recipes, time.monotonic()
+        session, recipes = self._session, self._budget.recipes
         if session.derives_features and len(recipes) > 1:
             recipes = with_joint_recipes(recipes)
-        trials: list[Trial] = []
-        for number, recipe in enumerate(recipes, 1):
-            share, deadline = TRIALS_SHARE_OF_TIME * number / len(recipes), session.deadline
-            until = None if deadline is None else started + (deadline - started) * share
-            if trials and (session.is_past(until) or not self._is_promising(recipe, trials)):
-                continue
-            stage = f"trial {number} of {len(recipes)}"
-            trials.append(self._try(recipe, stage, until))
-            if number == 1 and self._screen(trials[0]) and not session.is_past(until):
-                trials[0] = self._try(recipe, stage, until)
-            if number == 1 and tries_unshared(self._session) and not self._session.is_past(until):
-                trials[0] = self._shared_or_not(trials[0], stage, until)
+        first_until, until = map(self._moment, (FIRST_SHARE_OF_TIME, TRIALS_SHARE_OF_TIME))
+        trials = [self._first(recipes, first_until, until)]
+        for number, recipe in enumerate(recipes[1:], 2):
+            is_late = session.is_past(until and until - trials[0].seconds)
+            if not is_late and not self.ran_out_of_time and self._is_promising(recipe, trials):
+                self._allot(len(recipes) - number + 1, trials[0])
+                trials.append(self._try(recipe, f"trial {number} of {len(recipes)}", until))
         return trials
+
+    def _moment(self, share: float) -> float | None:
+        """When this share of the time that is left will have passed."""
+        left = self._session.seconds_left()
+        return None if left == math.inf else time.monotonic() + share * left
+
+    def _first(
+        self, recipes: Sequence[Recipe], first_until: float | None, until: float | None
+    ) -> Trial:
+        """It also settles which columns are used, and whether outputs share their trees."""
+        session, stage = self._session, f"trial 1 of {len(recipes)}"
+        self._allot(len(recipes), None)
+        trial = self._try(recipes[0], stage, first_until)
+        self.ran_out_of_time = trial.was_cut_short
+        if trial.was_cut_short:
+            return trial
+        if self._screen(trial) and not session.is_past(until and until - trial.seconds):
+            self._allot(len(recipes), trial)
+            trial = self._try(recipes[0], stage, until)
+        if tries_unshared(session) and not session.is_past(until and until - trial.seconds):
+            self._allot(len(recipes), trial)
+            trial = self._shared_or_not(trial, stage, until)
+        return trial
+
+    def _allot(self, n_trials: int, first: Trial | None) -> None:
+        """Tell the outlook the next trial's share of the work that is left, in trees."""
+        budget = self._budget
+        self._likely_rounds = budget.trial_rounds / 2 if first is None else first.n_grown
+        needed = self._likely_rounds if first is None else first.n_rounds
+        blend = min(budget.scoring_cost, LIKELY_MEMBERS * budget.slowdown * needed)
+        trial = len(self._plans) * self.training_share * max(1, self._likely_rounds)
+        self._session.outlook.allot(trial / (n_trials * trial + blend))
 
     @lazy
     def _joint_plans(self) -> list[Plan]:
@@ -200,8 +238,12 @@ class Trials:
         def waits(best: int) -> int:
             return settings.patience or int(PATIENT_DISTANCE / rate + PATIENT_SHARE * best)
 
+        def likely(best: int) -> float:
+            return max(self._likely_rounds, best + waits(best))
+
         started = time.monotonic()
-        loop = session.loop(plans, Stopping(most, waits, deadline=deadline, stage=stage))
+        stopping = Stopping(most, waits, deadline=deadline, stage=stage, likely_rounds=likely)
+        loop = session.loop(plans, stopping)
 
         def fold_at(number: int, n_rounds: int) -> FoldModel:
             forest = loop.boosters[number].backend.forest(n_rounds)
@@ -224,9 +266,11 @@ class Trials:
             kept,
             float(history[loop.stopping.follows][kept]),
             [fold_at(number, kept) for number in range(len(plans))],
-            seconds / max(1, loop.n_rounds) / len(plans),
             float(history["validation_loss"][kept]),
             history,
+            loop.n_rounds,
+            seconds,
+            loop.was_stopped,
         )
 
 

@@ -28,7 +28,7 @@ from quickset.training.session import Session
 
 MOST_BINS = 255
 SAMPLED_ROWS_PER_BIN = 32
-ROWS_AT_ONCE = 2**14
+ROWS_AT_ONCE = 2**12  # of hundreds of candidates, whose values should stay in the cache
 
 
 class Additions:
@@ -89,21 +89,14 @@ class Additions:
 
     @lazy
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weighted gradients and hessians of `rows` at the start, the worthiest output first.
+        """At the start. Features aim at the Newton step from there, which suits any loss."""
+        return self.derivatives_at(self.session.scores(self.plan.start))
 
-        Features aim at the Newton step from there, which suits any loss and offset.
-        """
-        data, rows, objective, balanced = (
-            self.data,
-            self.rows,
-            self.plan.objective,
-            self.plan.balance,
-        )
-        scores = self.session.scores(self.plan.start)
-        scores, target = (
-            np.broadcast_to(scores, (objective.n_outputs, len(data))),
-            data.targets.target,
-        )
+    def derivatives_at(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Weighted gradients and hessians of `rows`, the worthiest output first."""
+        data, rows, objective = self.data, self.rows, self.plan.objective
+        balanced, target = self.plan.balance, data.targets.target
+        scores = np.broadcast_to(scores, (objective.n_outputs, len(data)))
         objective = objective.among(data.targets.take(rows), data.communicator)
         gradients, hessians = objective.derivatives_at(target[rows], scores[:, rows])
         weight: Any = 1.0
@@ -121,10 +114,11 @@ class Additions:
         is_kept[numbers] = True
         is_kept = with_inputs(is_kept, self.derived)
         places = (np.cumsum(is_kept) - 1).tolist()
-        all_bins = self._bins(numbers, [min(most_bins, self.offered[n]) for n in numbers])
+        values = _Values(self, numbers, self._cross_fitted)
+        all_bins = self._bins(values, [min(most_bins, self.offered[n]) for n in numbers])
         storage = Storage(len(self.data), low_memory=plan.settings.low_memory)
         with self.data.communicator.together():
-            table = bin_rows(self._values(numbers), all_bins, storage, self.session.n_threads)
+            table = bin_rows(values.pieces(), all_bins, storage, self.session.n_threads)
         for binned in table.features:
             binned.bins = replace(binned.bins, column=places[numbers[binned.bins.column]])
         cross_fitted = {
@@ -137,32 +131,10 @@ class Additions:
             cross_fitted={**plan.cross_fitted, **cross_fitted},
         )
 
-    def _values(self, numbers: list[int], rows: np.ndarray | None = None) -> Iterator[Matrix]:
-        """Of some features, in pieces, for all rows or some."""
-        n_columns, fitted = len(self.data.schema), self._cross_fitted
-        is_needed = np.arange(n_columns + len(self.derived)) < n_columns
-        is_needed[[number for number in numbers if number not in fitted]] = True
-        if not is_needed[n_columns:].any():
-            yield Matrix.of_columns(
-                [fitted[n] if rows is None else fitted[n][rows] for n in numbers]
-            )
-            return
-        is_needed = with_inputs(is_needed, self.derived)
-        derive = Deriver(renumbered(self.derived, is_needed), n_columns)
-        places = np.cumsum(is_needed) - 1 - n_columns
-        every = np.arange(len(self.data)) if rows is None else rows
-        for part, chunk in self.data.chunks_at(rows):
-            for first in range(0, len(chunk), ROWS_AT_ONCE):
-                piece = slice(first, first + ROWS_AT_ONCE)
-                values, own = derive(chunk.take(piece)), every[part][piece]
-                yield Matrix.of_columns(
-                    [fitted[n][own] if n in fitted else values[places[n]] for n in numbers]
-                )
-
-    def _bins(self, numbers: list[int], sizes: list[int]) -> list[Bins]:
+    def _bins(self, values: "_Values", sizes: list[int]) -> list[Bins]:
         rows = self.rows[self.sample(SAMPLED_ROWS_PER_BIN * max(sizes))]
         with self.data.communicator.together():
-            pieces = [np.array(piece.extra) for piece in self._values(numbers, rows)]
+            pieces = [np.array(piece.extra) for piece in values.pieces(rows)]
 
         def choose(gathered: list[list[np.ndarray]]) -> list[Bins]:
             sample, found = np.hstack([piece for own in gathered for piece in own]), list[Bins]()
@@ -174,3 +146,36 @@ class Additions:
             return sorted(found, key=lambda bins: bins.column)
 
         return self.data.communicator.decide(pieces, choose)
+
+
+class _Values:
+    """What the table holds of some of the additions' features."""
+
+    def __init__(
+        self, additions: Additions, numbers: list[int], cross_fitted: dict[int, np.ndarray]
+    ) -> None:
+        self._data, self._numbers, self._fitted = additions.data, numbers, cross_fitted
+        n_columns, derived = len(additions.data.schema), additions.derived
+        is_needed = np.arange(n_columns + len(derived)) < n_columns
+        is_needed[[number for number in numbers if number not in cross_fitted]] = True
+        is_needed = with_inputs(is_needed, derived)
+        needed = renumbered(derived, is_needed)
+        self._derive = Deriver(needed, n_columns) if needed else None
+        self._places = np.cumsum(is_needed) - 1 - n_columns
+
+    def pieces(self, rows: np.ndarray | None = None) -> Iterator[Matrix]:
+        """For all rows, or some."""
+        numbers, fitted, places = self._numbers, self._fitted, self._places
+        if self._derive is None:
+            yield Matrix.of_columns(
+                [fitted[n] if rows is None else fitted[n][rows] for n in numbers]
+            )
+            return
+        every = np.arange(len(self._data)) if rows is None else rows
+        for part, chunk in self._data.chunks_at(rows):
+            for first in range(0, len(chunk), ROWS_AT_ONCE):
+                piece = slice(first, first + ROWS_AT_ONCE)
+                values, own = self._derive(chunk.take(piece)), every[part][piece]
+                yield Matrix.of_columns(
+                    [fitted[n][own] if n in fitted else values[places[n]] for n in numbers]
+                )

@@ -33,14 +33,14 @@ from quickset.runtime.team import Team
 from quickset.training.booster import Plan, booster_for
 from quickset.training.constraints import Pairing
 from quickset.training.derived.additions import Additions
-from quickset.training.derived.projections import Scale, offer_projections
+from quickset.training.derived.projections import Scale, offer_projections, offer_slopes
 from quickset.training.derived.statistics import (
     Levels,
     TargetStatistics,
     group_means,
     offer_counts,
 )
-from quickset.training.derived.text_scores import text_scores
+from quickset.training.derived.text_scores import count_characters, seconds_to_learn, text_scores
 from quickset.training.rows.balancing import Balance
 from quickset.training.session import Session
 
@@ -51,13 +51,16 @@ FEWEST_DAYS: dict[CalendarPart, float] = {
     "hour": 1, "weekday": 7, "day": 45, "month": 360, "day of year": 360,
 }  # fmt: skip
 PAIRED_DATES = 6
+TEXT_SHARE_OF_TIME = 0.4
 # At an effort of 1, how many of the most valuable columns take part.
-PAIRED_NUMBERS, PAIRED_KEYS, TRIPLED_KEYS, GROUPED_NUMBERS, GROUPING_KEYS = 8, 7, 5, 4, 3
+PAIRED_NUMBERS, PAIRED_KEYS, TRIPLED_KEYS, GROUPED_NUMBERS, GROUPING_KEYS = 10, 7, 5, 4, 3
 MOST_INPUTS = 160  # of a ridge model, where each level is one
 LIKE_SPREADS = 3.0  # numbers within this factor may share a unit
 MOST_CROSS_ROWS = 0.8  # keys for each row, beyond which a cross is an identifier
-SEARCH_ROWS, SEARCH_ROUNDS, SEARCH_BINS = 8000, 40, 31
-KEPT_FEATURES, KEPT_BINS = 20, 127
+SEARCH_ROWS, SEARCH_ROUNDS, SEARCH_BINS = 8000, 32, 31
+KEPT_FEATURES = 20
+KEPT_BINS, ROWS_PER_BIN = (31, 127), 24  # on few rows, bins are most of a tree's cost
+N_SLOPES, SLOPE_NUMBERS = 12, 16
 
 
 class FeatureFinder:
@@ -85,27 +88,42 @@ class FeatureFinder:
                 statistics.offer(levels)
         if self._session.derives_features:
             self._offer_dates(additions, [i for i in usable if columns[i].kind == "datetime"])
-            for index in self._schema.text_columns:
-                if self._is_usable[index]:
-                    self._offer_text(additions, index)
+            texts = [index for index in self._schema.text_columns if self._is_usable[index]]
+            seconds = TEXT_SHARE_OF_TIME * self._session.seconds_left() / max(1, len(texts))
+            for index in texts:
+                self._offer_text(additions, index, seconds)
         return additions.added()
+
+    def text_seconds(self) -> float:
+        """About how long one plan's text scores take to learn."""
+        if not (self._session.derives_features and self._schema.text_columns):
+            return 0.0
+        counts = [count_characters(each, self._data.communicator) for each in self._texts.values()]
+        return sum(seconds_to_learn(count, self._session.objective.n_outputs) for count in counts)
 
     def with_joint(self, plan: Plan, value: np.ndarray | None = None) -> Plan:
         """`value` ranks the columns. Without it, they are ranked by a short run's gains."""
+        if self._session.is_past(self._session.deadline):
+            return plan
         if value is None:
-            model = self._short_run(plan)
+            model, _ = self._short_run(plan)
             value = model.by_column(model.forest.gain)
         ranked = np.argsort(-value, kind="stable")
         ranked = ranked[(self._is_usable & (value > 0))[ranked]][:MOST_SOURCES].tolist()
         additions = Additions(self._session, plan)
-        self._offer_joint(additions, ranked)
-        if not additions.offered:
+        scales = self._scales(ranked)
+        self._offer_joint(additions, ranked, scales)
+        if not additions.offered or self._session.is_past(self._session.deadline):
             return plan
-        model = self._short_run(additions.added(most_bins=SEARCH_BINS))
+        model, scores = self._short_run(additions.added(most_bins=SEARCH_BINS))
         n_features = len(model.is_category) + 1
         gains = np.bincount(model.forest.feature + 1, model.forest.gain, n_features)[1:]
         useful = sorted((n for n in additions.offered if gains[n] > 0), key=lambda n: -gains[n])
-        return additions.added(useful[: self._scaled(KEPT_FEATURES, 2)], KEPT_BINS)
+        kept = useful[: self._scaled(KEPT_FEATURES, 2)]
+        if len(sloping := self._pairing.largest_group(list(scales))[:SLOPE_NUMBERS]) > 1:
+            own = {index: scales[index] for index in sloping}
+            kept += offer_slopes(additions, own, value, scores, self._scaled(N_SLOPES, 2))
+        return additions.added(kept, int(np.clip(additions.n_rows // ROWS_PER_BIN, *KEPT_BINS)))
 
     def with_inherited(self, plan: Plan) -> Plan:
         """The checkpoint's pairs and sums. Its crosses have seen the rows' targets, so stay out."""
@@ -133,7 +151,8 @@ class FeatureFinder:
             return self.with_inherited(self.with_basics(plan))
         return self.with_joint(self.with_basics(plan))
 
-    def _short_run(self, plan: Plan) -> Model:
+    def _short_run(self, plan: Plan) -> tuple[Model, np.ndarray]:
+        """Its model, and the rows' scores."""
         session = self._session
         share = min(1.0, SEARCH_ROWS / session.count(plan.balance.roles, TRAIN))
         settings = replace(
@@ -143,7 +162,8 @@ class FeatureFinder:
         n_rounds, team = self._scaled(SEARCH_ROUNDS, 2), Team(session.threads_for(1)[1])
         scores = session.scores(plan.start, plan.cross_fitted)
         backend = booster_for(replace(plan, settings=settings), scores, team, False).backend
-        return replace(plan.start, forest=backend.forest(backend.grow_to(n_rounds, None)))
+        forest = backend.forest(backend.grow_to(n_rounds, session.deadline))
+        return replace(plan.start, forest=forest), backend.scores
 
     def _scaled(self, count: int, power: int = 1) -> int:
         """By the fourth root of the effort, to some power."""
@@ -188,11 +208,12 @@ class FeatureFinder:
                 self._levels[index,] = Levels.of(index, values, *codes)
         return [self._levels[index,] for index in columns]
 
-    def _offer_text(self, additions: Additions, column: int) -> None:
+    def _offer_text(self, additions: Additions, column: int, seconds: float) -> None:
         """Its scores are slow to learn, so plans of the same rows share them."""
         balance = additions.plan.balance
         if (key := (column, id(balance))) not in self._text_scores:
-            self._text_scores[key] = balance, text_scores(additions, column, self._texts[column])
+            scores = text_scores(additions, column, self._texts[column], seconds)
+            self._text_scores[key] = balance, scores
         for score, values in self._text_scores[key][1]:
             additions.offer(score, cross_fitted=values)
 
@@ -209,16 +230,17 @@ class FeatureFinder:
             if self._pairing.allows([first, second]):
                 additions.offer_once(Arithmetic((second, first), "-"))
 
-    def _offer_joint(self, additions: Additions, ranked: list[int]) -> None:
-        columns, samples = (
-            self._schema.columns,
-            dict(zip(ranked, self._samples(ranked), strict=True)),
-        )
-        scales = {
-            i: Scale.of(samples[i]) for i in ranked if columns[i].kind in ("number", "boolean")
-        }
-        scales = {index: scale for index, scale in scales.items() if scale.spread}
-        numbers = [index for index in scales if len(np.unique(samples[index])) > 2]
+    def _scales(self, ranked: list[int]) -> dict[int, Scale]:
+        """Of the columns that are numbers, and vary."""
+        samples, columns = zip(ranked, self._samples(ranked), strict=True), self._schema.columns
+        scales = {i: Scale.of(x) for i, x in samples if columns[i].kind in ("number", "boolean")}
+        return {index: scale for index, scale in scales.items() if scale.spread}
+
+    def _offer_joint(
+        self, additions: Additions, ranked: list[int], scales: dict[int, Scale]
+    ) -> None:
+        columns = self._schema.columns
+        numbers = [index for index in scales if len(np.unique(self._sampled[index])) > 2]
         keys = [index for index in ranked if self._codes_of(index)][: self._scaled(PAIRED_KEYS)]
         self._offer_pairs(additions, numbers[: self._scaled(PAIRED_NUMBERS)], scales)
         self._offer_crosses(additions, keys)

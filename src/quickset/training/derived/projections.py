@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quickset.model.derived import Lookup, Projection
+from quickset.runtime.hashing import Purpose, hashed
 from quickset.training.derived.additions import Additions
 from quickset.training.derived.linear import column_means, product, ridge
 
@@ -16,6 +17,10 @@ TAIL = 0.002  # of a number's values are clipped at each end
 PENALTY = 0.002  # for each row, in the ridge model
 LEAST_PENALTY = 3.0
 LARGEST_STEP = 8.0  # in standard deviations
+REGION_SHARE, FEWEST_REGION_ROWS = 1 / 16, 60
+REGION_PENALTY = 0.01
+REGION_OUTPUTS = 26
+SLOPE_BINS = 63
 
 
 @dataclass(frozen=True)
@@ -51,14 +56,10 @@ def offer_projections(
     additions: Additions, scales: dict[int, Scale], categories: Sequence[int]
 ) -> None:
     """A ridge model's scores. `scales` are of numbers."""
-    data, places = additions.data, additions.sample(SAMPLED_ROWS)
-    with data.communicator.together():
-        values = data.columns([*scales, *categories], additions.rows[places])
-    own = [values, *(each[:MOST_OUTPUTS, places] for each in additions.derivatives)]
-    values, gradients, hessians = map(np.hstack, zip(*data.communicator.gather(own), strict=True))
+    data, derivatives = additions.data, [each[:MOST_OUTPUTS] for each in additions.derivatives]
+    values, gradients, hessians = _sampled(additions, [*scales, *categories], derivatives)
     targets, weights = newton_steps(gradients, hessians)
-    pairs = zip(scales.values(), values, strict=False)
-    numbers = np.reshape([scale.standardised(x) for scale, x in pairs], (-1, len(weights))).T
+    numbers = _standardised(scales, values)
     sizes = [len(data.schema.columns[index].levels) + 1 for index in categories]
     flags = [
         np.nan_to_num(codes, nan=size - 1)[:, None] == np.arange(size)
@@ -76,6 +77,52 @@ def offer_projections(
             inputs.append(additions.add(Lookup.of_levels(index, effects)))
             terms.append([1.0, 0.0, effects.min(), effects.max()])
         additions.offer(Projection(tuple(inputs), np.array(terms)))
+
+
+def offer_slopes(
+    additions: Additions,
+    scales: dict[int, Scale],
+    value: np.ndarray,
+    scores: np.ndarray,
+    count: int,
+) -> list[int]:
+    """The direction in which the errors of `scores` grow, around each of `count` random rows.
+
+    Trees leave a smooth slope as a staircase. These serve as linear leaves would, but any tree can
+    cut along them. Distances count most in the columns of highest `value`.
+    """
+    derivatives = [each[:REGION_OUTPUTS] for each in additions.derivatives_at(scores)]
+    values, gradients, hessians = _sampled(additions, list(scales), derivatives)
+    X, emphasis = _standardised(scales, values), np.sqrt(value[list(scales)])[None]
+    size = min(len(X), max(FEWEST_REGION_ROWS, int(REGION_SHARE * len(X))))
+    offered, columns = [], X.T.copy()
+    for centre in hashed(additions.plan.settings.seed, Purpose.REGIONS, np.arange(count)) % len(X):
+        distances = product(emphasis, np.square(columns - X[centre, :, None]))[0]
+        near = np.flatnonzero(distances <= np.partition(distances, size - 1)[size - 1])
+        output = int(np.square(gradients[:, near]).cumsum(axis=1)[:, -1].argmax())
+        targets, weights = newton_steps(gradients[output, near][None], hessians[output, near][None])
+        centred = X[near] - column_means(X[near], weights)
+        slopes = ridge(centred, targets, weights, LEAST_PENALTY + REGION_PENALTY * len(near))[:, 0]
+        terms = [scale.term(slope) for scale, slope in zip(scales.values(), slopes, strict=True)]
+        offered.append(additions.offer(Projection(tuple(scales), np.array(terms)), SLOPE_BINS))
+    return offered
+
+
+def _sampled(
+    additions: Additions, columns: Sequence[int], derivatives: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """The columns and the derivatives for a sample of all workers' rows."""
+    data, places = additions.data, additions.sample(SAMPLED_ROWS)
+    with data.communicator.together():
+        values = data.columns(list(columns), additions.rows[places])
+    own = [values, *(each[:, places] for each in derivatives)]
+    return list(map(np.hstack, zip(*data.communicator.gather(own), strict=True)))
+
+
+def _standardised(scales: dict[int, Scale], values: np.ndarray) -> np.ndarray:
+    """(rows, numbers), from the first of (columns, rows)."""
+    pairs = zip(scales.values(), values, strict=False)
+    return np.reshape([scale.standardised(x) for scale, x in pairs], (-1, values.shape[1])).T
 
 
 def newton_steps(gradients: np.ndarray, hessians: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

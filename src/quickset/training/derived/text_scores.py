@@ -12,6 +12,7 @@ import numpy as np
 
 from quickset.model.derived import TextScore
 from quickset.model.derived.text import LETTERS, Grams
+from quickset.runtime.communicator import Communicator
 from quickset.runtime.hashing import Purpose, hashed
 from quickset.runtime.jit.array_math import logarithms
 from quickset.runtime.jit.intrinsics import optimization_barrier
@@ -26,6 +27,9 @@ LANES = N_PARTS + 1  # the last learns from every part
 MOST_ROWS, MOST_CHARACTERS = 200_000, 2**24
 FEWEST_BUCKETS, MOST_BUCKETS, GRAMS_PER_BUCKET = 2**10, 2**19, 2
 MOST_OUTPUTS = 24
+# The usual time to learn from one character, and the more for each output.
+SECONDS_PER_CHARACTER, SECONDS_PER_OUTPUT = 2e-7, 1e-7
+FEWEST_CHARACTERS = 2**15
 N_PASSES = 5
 PENALTY = 1.5  # where a text's features have a mean square length of 1
 PRIOR_ROWS, LEAST_FREEDOM = 2.0, 0.02
@@ -72,13 +76,26 @@ def _descend(problem: _Problem) -> None:
             store(weights, cell, load(weights, cell, LANES) + change)
 
 
+def seconds_to_learn(n_characters: int, n_outputs: int) -> float:
+    each = SECONDS_PER_CHARACTER + SECONDS_PER_OUTPUT * min(n_outputs, MOST_OUTPUTS)
+    return each * min(n_characters, MOST_CHARACTERS)
+
+
+def count_characters(texts: np.ndarray, everyone: Communicator) -> int:
+    return everyone.count(sum(map(len, filter(None, texts))))
+
+
 def text_scores(
-    additions: Additions, column: int, texts: np.ndarray
+    additions: Additions, column: int, texts: np.ndarray, seconds: float
 ) -> list[tuple[TextScore, np.ndarray]]:
-    """With their cross-fitted values. Those and `texts` have one for every row of the data."""
+    """With their cross-fitted values. Those and `texts` have one for every row of the data.
+
+    They are learnt from as many rows as should take no more than `seconds`.
+    """
     data, rows, parts = additions.data, additions.rows, additions.parts(N_PARTS)
-    n_characters = data.communicator.count(sum(map(len, filter(None, texts[rows]))))
-    affordable = additions.n_rows * MOST_CHARACTERS // max(1, n_characters)
+    in_time = seconds / seconds_to_learn(1, additions.plan.objective.n_outputs)
+    most = int(min(MOST_CHARACTERS, max(FEWEST_CHARACTERS, in_time)))
+    affordable = additions.n_rows * most // max(1, count_characters(texts[rows], data.communicator))
     places = additions.sample(max(1, min(MOST_ROWS, affordable)))
     own = (
         texts[rows[places]],

@@ -44,6 +44,7 @@ class Status:
     stage: str = "Starting"
     done: int = 0
     total: int | None = None
+    share_done: float = 0.0  # of a stage that fits a model, its trials included
     seconds: float = 0.0
     curves: dict[str, dict[str, list[int | float]]] = field(default_factory=dict)
     measure: str = "MSE"

@@ -42,10 +42,12 @@ class JobWatcher(Watcher):
     def started(self, stage: str, total: int | None = None) -> None:
         status = self.status
         status.stage, status.done, status.total, status.curves = stage, 0, total, {}
+        status.share_done = 0.0
         self.save()
 
     def advanced(self, progress: Progress) -> None:
         self.status.done, self.status.total = progress.iteration, progress.total
+        self.status.share_done = round(progress.share_done, 3)
         if progress.stage:  # a trial of the default fit
             return self._plot(progress.stage, progress, "validation")
         for rows in ("validation", "training"):

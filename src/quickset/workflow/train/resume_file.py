@@ -122,7 +122,9 @@ def as_one_fit(model: Model, settings: Settings, first_round: int) -> Model:
 
 def shifted(progress: Progress, rounds: int) -> Progress:
     total = None if progress.total is None else progress.total + rounds
-    return replace(progress, iteration=progress.iteration + rounds, total=total)
+    iteration = progress.iteration + rounds
+    done = max(progress.share_done, iteration / total) if total and rounds else progress.share_done
+    return replace(progress, iteration=iteration, total=total, share_done=done)
 
 
 def _best_round(model: Model, settings: Settings, first_round: int) -> int:
