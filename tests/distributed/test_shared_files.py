@@ -93,11 +93,12 @@ def test_streaming_changes_nothing(folders, streamed, monkeypatch, kind, name):
 
 
 def test_low_memory_streams_validation_files_and_checkpoints(folders, monkeypatch):
-    options = {"response": "label", "validation": folders / "csv" / "part-4.csv"}
-    options["checkpoint"] = train(folders / "csv", **options)
-    expected = train(folders / "csv", **options)
+    parts = sorted((folders / "csv").iterdir())
+    options = {"response": "label", "validation": parts.pop(3)}
+    options["checkpoint"] = train(parts, **options)
+    expected = train(parts, **options)
     monkeypatch.delattr(storage, "read_table")
-    assert_same(train(folders / "csv", low_memory=True, **options), expected)
+    assert_same(train(parts, low_memory=True, **options), expected)
 
 
 def test_a_sample_stands_for_rows_too_many_to_hold(tmp_path, monkeypatch):
@@ -160,12 +161,15 @@ def test_copies_are_found_without_bringing_the_rows_to_the_client(
 
 
 def test_validation_rows_in_files_or_in_memory(client, folders, streamed):
-    held = folders / "parquet" / "part-3.parquet"
-    expected = train(folders / "parquet", response="label", validation=held)
+    parts = sorted((folders / "parquet").iterdir())
+    held = parts.pop(3)
+    expected = train(parts, response="label", validation=held)
     streamed()
     for validation in (held, pd.read_parquet(held)):
-        run = train(folders / "parquet", response="label", validation=validation, scheduler=client)
+        run = train(parts, response="label", validation=validation, scheduler=client)
         assert_same(run, expected)
+    run = train(parts, response="label", validation=folders / "parquet", scheduler=client)
+    assert run.metrics == expected.metrics  # the training rows among them are skipped
 
 
 @pytest.mark.parametrize(
