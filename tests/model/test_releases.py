@@ -88,6 +88,8 @@ def test_a_workspace_with_its_grid_and_lineage(saved):
         assert_as_recorded(workspace.model(name), saved, name)
         assert "RMSE" in workspace.report(name).to_html()
     assert [each.name for each in workspace.leaderboard("sizes")] == ["sizes", "sizes-rank2"]
+    ranked = {name: workspace.entry("models", name) for name in ("sizes-rank2", "sizes")}
+    assert quickset.compare(ranked).best == "sizes"  # by the held-out predictions that they kept
     sources = workspace.sources("models", "longer")
     assert {role: (each.entry.name, each.state) for role, each in sources.items()} == {
         "data": ("Größen", "same"),
