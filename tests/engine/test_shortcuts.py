@@ -95,6 +95,30 @@ def test_bounds_on_scores_never_hide_the_best_cut(monkeypatch, kind, max_bins):
     np.testing.assert_equal(quick, grown())
 
 
+@pytest.mark.parametrize("subsample", [1.0, 0.8, 0.4])
+@pytest.mark.parametrize("n_classes", [4, 7])
+def test_wide_leaves_have_the_values_of_narrow_ones(monkeypatch, n_classes, subsample):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(N_ROWS, 3))
+    y = (3 * X[:, 0] + X[:, 1] + rng.normal(size=N_ROWS)).astype(int) % n_classes
+    roles = rng.choice(np.uint8([0, 1, 1, 1, 2]), N_ROWS)
+    given = training_rows(X, y, roles=roles, weight=rng.uniform(0.5, 2, N_ROWS))
+    params = TreeParams(shared_trees=True, subsample=subsample, l2_regularization=1.0)
+
+    def scores(measures):
+        start, team = np.zeros((1, 1)), Team(3)
+        backend = cpu.CpuBackend(given, softmax_of(n_classes), params, start, team, 0, measures)
+        backend.grow_to(3)
+        return backend.scores
+
+    wide = scores(measures=False)
+    np.testing.assert_array_equal(scores(measures=True), wide)
+    for module in ("values", "scores"):
+        monkeypatch.setattr(f"quickset.engine.leaves.{module}.FEWEST_WIDE", 100)
+    monkeypatch.setattr(cpu, "descent_pays", lambda *_: False)
+    np.testing.assert_allclose(scores(measures=False), wide, atol=1e-11)
+
+
 @cache
 def unbounded_scanner(score_of, is_noisy):
     """Only the scores that the scanner knows get bounds."""

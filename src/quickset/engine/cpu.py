@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 from quickset.engine.backend import N_LOSS_SUMS, TRAIN, UNDERSAMPLED, TrainingRows, TreeParams
-from quickset.engine.gradients.derivatives import Derivatives, compute_gradients, make_derivatives
+from quickset.engine.gradients.derivatives import (
+    Derivatives,
+    compute_gradients,
+    derive_while_measuring,
+    make_derivatives,
+)
 from quickset.engine.gradients.drawing import drawing_step
 from quickset.engine.gradients.projection import make_projection, project
 from quickset.engine.gradients.quantizing import make_quantizer, quantize
@@ -60,6 +65,8 @@ class CpuBackend:
         self._scores = scores = self._rows.planes(objective.n_outputs)
         self._derivatives = make_derivatives(self._rows, objective, scores)
         self._meter = make_meter(self._rows, objective, scores, MOST_TREES) if measures else None
+        if self._meter and objective.errors_give_derivatives and rows.score_shift is None:
+            derive_while_measuring(self._derivatives, self._meter.loss)
         self._rounds = _assembled(
             self._rows, objective, params, self._derivatives, self._meter, totals_to_match
         )

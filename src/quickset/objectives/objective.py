@@ -94,6 +94,7 @@ class Objective:
     valid_targets: ClassVar[str] = ""  # completes "The loss needs targets ..."
     quantile_leaves: ClassVar[bool] = False  # a leaf is its residuals' quantile `settings[output]`
     outputs_compete: ClassVar[bool] = False  # one gains only as others lose, so none is monotone
+    errors_give_derivatives: ClassVar[bool] = False  # where `LossRows` has room for them
     couples_rows: ClassVar[bool] = False  # a row's derivatives depend on other rows; see `among`
     first_constant_output: ClassVar[int | None] = None  # shape outputs from here on get no splits
     unsupported: ClassVar[tuple[str, ...]] = ()  # parameters that must keep their defaults

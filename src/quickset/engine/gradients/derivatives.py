@@ -61,6 +61,12 @@ def make_derivatives(rows: BlockedRows, objective: Objective, scores: np.ndarray
     )
 
 
+def derive_while_measuring(stage: Derivatives, measured: LossRows) -> None:
+    """A round starts from the scores that were last measured, so one pass can serve both."""
+    measured.gradients, measured.hessians = stage.out.gradients, stage.out.hessians
+    stage.fill = None
+
+
 @kernel
 def compute_gradients(stage: Derivatives) -> None:
     share(stage.blocks.board, stage.weigh_block, stage, stage.blocks.count)

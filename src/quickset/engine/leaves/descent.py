@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from quickset.engine.backend import TreeParams
+from quickset.engine.leaves.wide import add_to_scores
 from quickset.engine.partition import rule_of, threshold_sends_right
 from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead
 from quickset.engine.table import Features, KernelTable
@@ -148,9 +149,12 @@ def _descend_block(stage: Descent, block: int, thread: int) -> None:
                 c = _next(turns, places[i + 2], start + i + 2)
                 d = _next(turns, places[i + 3], start + i + 3)
                 places[i], places[i + 1], places[i + 2], places[i + 3] = a, b, c, d
-        for output in range(width):
-            scores = stage.scores[(tree.output + output) * blocks.stride + start :]
-            values = tree.values[output:]
-            for i in range(count):
-                optimization_barrier()
-                scores[i] += values[turns[places[i] + NODE] * width]
+        scores, values = stage.scores[tree.output * blocks.stride + start :], tree.values
+        for i in range((count + 3) & -4):
+            optimization_barrier()
+            if width == 1:
+                scores[i] += values[turns[places[i] + NODE]]
+            else:
+                places[i] = turns[places[i] + NODE] * width
+        if width > 1:
+            add_to_scores(tree, places[: (count + 3) & -4], scores, blocks.stride)

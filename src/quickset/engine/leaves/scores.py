@@ -6,10 +6,11 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.leaves.values import cached_block
-from quickset.engine.rows import BlockedRows, Blocks
+from quickset.engine.leaves.wide import FEWEST_WIDE, add_to_scores, mark_leaves
+from quickset.engine.rows import BlockedRows, Blocks, part_of
 from quickset.engine.tree import NodeRows, Tree, rows_of
 from quickset.runtime.jit.kernels import kernel
-from quickset.runtime.jit.memory import Float64s, Struct
+from quickset.runtime.jit.memory import Float64s, Int32s, Struct
 from quickset.runtime.jit.steps import Step, step
 from quickset.runtime.team import Task, share
 
@@ -21,6 +22,7 @@ class ScoreUpdate(Struct):
     max_step: float
     learning_rate: float
     scores: Float64s
+    places: Int32s  # for each thread, if leaves are wide
     add_block: Task[Self] | None
 
 
@@ -32,6 +34,7 @@ def update_step(
     scores: np.ndarray,
 ) -> Step:
     """Without `node_rows`, adding is left to a later step."""
+    is_wide = tree.leaf_width >= FEWEST_WIDE
     update = ScoreUpdate(
         blocks=rows.blocks,
         tree=tree,
@@ -39,7 +42,8 @@ def update_step(
         max_step=params.max_leaf_step or np.inf,
         learning_rate=params.learning_rate,
         scores=scores,
-        add_block=_add_block if node_rows else None,
+        places=rows.per_thread(rows.blocks.size * is_wide, np.int32),
+        add_block=(_add_wide_block if is_wide else _add_block) if node_rows else None,
     )
     return step(_add_leaves, update)
 
@@ -68,3 +72,11 @@ def _add_block(update: ScoreUpdate, block: int, thread: int) -> None:
                 members = rows_of(update.node_rows, segment, node)
                 for i in range(len(members)):
                     scores[members[i]] += value
+
+
+@kernel
+def _add_wide_block(update: ScoreUpdate, block: int, thread: int) -> None:
+    blocks, tree = update.blocks, update.tree
+    places = part_of(update.places, thread, blocks.board.n_threads)[: blocks.size]
+    mark_leaves(tree, update.node_rows, block, 2, tree.leaf_width, 0, places)
+    add_to_scores(tree, places, update.scores[block * blocks.size :], blocks.stride)

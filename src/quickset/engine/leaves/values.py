@@ -6,15 +6,19 @@ import numpy as np
 
 from quickset.engine.backend import TreeParams
 from quickset.engine.gradients.derivatives import Gradients
-from quickset.engine.rows import BlockedRows, Blocks
+from quickset.engine.leaves.wide import FEWEST_WIDE, add_to_leaves, mark_leaves
+from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead, part_of
 from quickset.engine.sums import FULL_BITS, SUM, Reducer, partials_of, scale_for
 from quickset.engine.tree import NodeRows, Tree, rows_of
-from quickset.runtime.jit.intrinsics import atomic_read, view
+from quickset.runtime.jit.intrinsics import atomic_read, clear, optimization_barrier, view
 from quickset.runtime.jit.kernels import inline, kernel
-from quickset.runtime.jit.memory import Float64s, Struct, UInt16s
+from quickset.runtime.jit.memory import Float64s, Int32s, Int64s, Struct, UInt16s
+from quickset.runtime.jit.vector_math import nearest_integer
+from quickset.runtime.jit.vectors import Vector, load
 from quickset.runtime.team import Task, share
 
 CACHED_ROWS = 2**14
+ROUNDED_BITS = 50  # that `nearest_integer` can take
 
 
 class LeafSums(Struct):
@@ -31,12 +35,14 @@ class LeafSums(Struct):
     l2: float
     smoothing: float
     sums: Reducer  # (nodes, 2 * leaf_width + 1)
+    places: Int32s  # for each thread, if leaves are wide
     sum_block: Task[Self]
 
 
 def make_leaf_sums(
     rows: BlockedRows, params: TreeParams, tree: Tree, node_rows: NodeRows, gradients: Gradients
 ) -> LeafSums:
+    is_wide = tree.leaf_width >= FEWEST_WIDE
     return LeafSums(
         blocks=rows.blocks,
         tree=tree,
@@ -44,12 +50,13 @@ def make_leaf_sums(
         given=gradients,
         weight=rows.tree_weight,
         weight_peak=rows.weight_peak,
-        bits=FULL_BITS - rows.count_bits,
+        bits=min(FULL_BITS - rows.count_bits, ROUNDED_BITS if is_wide else FULL_BITS),
         l1=params.l1_regularization,
         l2=params.l2_regularization,
         smoothing=params.regularization.smoothing,
-        sums=rows.reducer(SUM, len(tree.nodes) * (2 * tree.leaf_width + 1)),
-        sum_block=_sum_block,
+        sums=rows.reducer(SUM, (len(tree.nodes) + 1) * (2 * tree.leaf_width + 1)),
+        places=rows.per_thread(rows.blocks.size * is_wide, np.int32),
+        sum_block=_sum_wide_block if is_wide else _sum_block,
     )
 
 
@@ -97,6 +104,16 @@ def _integer_sum(values: Float64s, rows: UInt16s, scale: float) -> int:
     return result
 
 
+@inline
+def _sum_kind(stage: LeafSums, values: Float64s, kind: int, block: int, sums: Int64s) -> None:
+    tree, n_kinds = stage.tree, 2 * stage.tree.leaf_width + 1
+    values, scale = cached_block(stage.blocks, values, block), _scale_of(stage, kind)
+    for node in range(tree.n_nodes):
+        if not tree.nodes[node].left:
+            members = rows_of(stage.node_rows, 2 * block, node)
+            sums[node * n_kinds + kind] += _integer_sum(values, members, scale)
+
+
 @kernel
 def _sum_block(stage: LeafSums, block: int, thread: int) -> None:
     tree, given, sums = stage.tree, stage.given, partials_of(stage.sums, thread)
@@ -108,11 +125,50 @@ def _sum_block(stage: LeafSums, block: int, thread: int) -> None:
         if kind < n_kinds - 1:
             values = given.hessians if kind & 1 else given.gradients
             values = values[(tree.output + (kind >> 1)) * stage.blocks.stride :]
-        values, scale = cached_block(stage.blocks, values, block), _scale_of(stage, kind)
-        for node in range(tree.n_nodes):
-            if not tree.nodes[node].left:
-                members = rows_of(stage.node_rows, 2 * block, node)
-                sums[node * n_kinds + kind] += _integer_sum(values, members, scale)
+        _sum_kind(stage, values, kind, block, sums)
+
+
+@inline
+def _steps(values: Float64s, first: int, scale: float) -> Vector:
+    fetch_ahead(values, first)
+    return nearest_integer(load(values, first, 4) * scale)
+
+
+@kernel
+def _sum_wide_block(stage: LeafSums, block: int, thread: int) -> None:
+    """Rows that were not drawn, whose values may be anything, add to a node past the tree's."""
+    tree, given, blocks = stage.tree, stage.given, stage.blocks
+    sums, width = partials_of(stage.sums, thread), tree.leaf_width
+    places = part_of(stage.places, thread, blocks.board.n_threads)
+    spare = sums[tree.n_nodes * (2 * width + 1) :]
+    mark_leaves(tree, stage.node_rows, block, 1, 2 * width + 1, tree.n_nodes, places)
+    if len(stage.weight):
+        _sum_kind(stage, stage.weight, 2 * width, block, sums)
+    for output in range(0, width, 2):
+        other = min(output + 1, width - 1)
+        at, next_at = (
+            output * blocks.stride + block * blocks.size,
+            other * blocks.stride + block * blocks.size,
+        )
+        g, h = given.gradients[at:], given.hessians[at:]
+        next_g, next_h = given.gradients[next_at:], given.hessians[next_at:]
+        a, b = _scale_of(stage, 2 * output), _scale_of(stage, 2 * output + 1)
+        c, d = (
+            _scale_of(stage, 2 * other) * (other - output),
+            _scale_of(stage, 2 * other + 1) * (other - output),
+        )
+        own = sums[2 * output :]
+        for i in range(0, blocks.size, 4):
+            optimization_barrier()
+            add_to_leaves(
+                own,
+                places[i:],
+                _steps(g, i, a),
+                _steps(h, i, b),
+                _steps(next_g, i, c),
+                _steps(next_h, i, d),
+            )
+    clear(spare[: 2 * width + 2])
 
 
 @kernel

@@ -43,35 +43,45 @@ def binary_errors(y: Vector, score: Vector, _: float) -> Pair:
     return log(1.0 + odds_wrong), wrong * wrong
 
 
+@inline
+def _fetch_planes(rows: LossRows, at: int) -> None:
+    fetch_lanes(rows.scores, at + 2 * LOSS_LANES)
+    fetch_lanes(rows.gradients, at + 2 * LOSS_LANES)
+    fetch_lanes(rows.hessians, at + 2 * LOSS_LANES)
+
+
+@inline
+def _derivatives_from_odds(rows: LossRows, first: int, whole: Vector) -> None:
+    """The odds are in the gradients' place. The setting is the factor on the hessian."""
+    gradients, hessians, factor = rows.gradients, rows.hessians, rows.settings[0]
+    share, label = 1.0 / whole, target_at(rows, first)
+    for at in range(first, rows.n_outputs * rows.stride, rows.stride):
+        probability = load(gradients, at, LOSS_LANES) * share
+        store(gradients, at, probability - where(label == 0.0, 1.0, 0.0))
+        store(hessians, at, factor * probability * (1.0 - probability))
+        label -= 1.0
+
+
 @kernel
 def _softmax_derivatives(rows: LossRows, start: int, stop: int) -> None:
-    """The setting is the factor on the hessian."""
-    scores, gradients, hessians, stride = rows.scores, rows.gradients, rows.hessians, rows.stride
-    factor, end = rows.settings[0], rows.n_outputs * rows.stride
+    scores, gradients, stride = rows.scores, rows.gradients, rows.stride
     for i in range(start, stop, LOSS_LANES):
-        top, whole, label = load(scores, i, LOSS_LANES), splat(0.0, LOSS_LANES), target_at(rows, i)
-        for at in range(i, end, stride):
+        top, whole = load(scores, i, LOSS_LANES), splat(0.0, LOSS_LANES)
+        for at in range(i, rows.n_outputs * stride, stride):
             top = max(top, load(scores, at, LOSS_LANES))
-        for at in range(i, end, stride):
-            fetch_lanes(scores, at + 2 * LOSS_LANES)
-            fetch_lanes(gradients, at + 2 * LOSS_LANES)
-            fetch_lanes(hessians, at + 2 * LOSS_LANES)
+        for at in range(i, rows.n_outputs * stride, stride):
+            _fetch_planes(rows, at)
             odds = exp(load(scores, at, LOSS_LANES) - top)
             store(gradients, at, odds)
             whole += odds
-        share = 1.0 / whole
-        for at in range(i, end, stride):
-            probability = load(gradients, at, LOSS_LANES) * share
-            store(gradients, at, probability - where(label == 0.0, 1.0, 0.0))
-            store(hessians, at, factor * probability * (1.0 - probability))
-            label -= 1.0
+        _derivatives_from_odds(rows, i, whole)
 
 
 @kernel
 def _softmax_errors(
     rows: LossRows, start: int, stop: int, losses: Float64s, squares: Float64s
 ) -> None:
-    scores, shifts, stride = rows.scores, rows.score_shift, rows.stride
+    scores, shifts, stride, gradients = rows.scores, rows.score_shift, rows.stride, rows.gradients
     for i in range(start, stop, LOSS_LANES):
         top = truth = load(scores, i, LOSS_LANES) + shifts[0]
         label, whole = target_at(rows, i), splat(0.0, LOSS_LANES)
@@ -79,7 +89,13 @@ def _softmax_errors(
             score = load(scores, output * stride + i, LOSS_LANES) + shifts[output]
             top, truth = max(top, score), where(label == float(output), score, truth)
         for output in range(rows.n_outputs):
-            whole += exp(load(scores, output * stride + i, LOSS_LANES) + shifts[output] - top)
+            odds = exp(load(scores, output * stride + i, LOSS_LANES) + shifts[output] - top)
+            whole += odds
+            if len(gradients):
+                _fetch_planes(rows, output * stride + i)
+                store(gradients, output * stride + i, odds)
+        if len(gradients):
+            _derivatives_from_odds(rows, i, whole)
         wrong = 1.0 - exp(truth - top) / whole
         store(losses, i - start, log(whole) + (top - truth))
         store(squares, i - start, wrong * wrong)
@@ -157,7 +173,7 @@ class TwoClasses(OfClasses):
 class ManyClasses(OfClasses):
     """Each output's setting is the factor on its hessian."""
 
-    outputs_compete = True
+    outputs_compete = errors_give_derivatives = True
 
     def intercept(self, sample: Sample) -> np.ndarray:
         """With an offset, by iterative scaling."""

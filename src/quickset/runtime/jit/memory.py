@@ -60,6 +60,7 @@ class Struct:
     annotations: ClassVar[dict[str, Any]]
     dtype: ClassVar[np.dtype]
     address: int
+    _fields: ClassVar[dict[str, tuple[int, Any, Any]]]  # each one's word, kind and items' dtype
 
     def __init_subclass__(cls) -> None:
         cls.annotations = {name: resolved(kind, cls) for name, kind in get_annotations(cls).items()}
@@ -68,12 +69,17 @@ class Struct:
             for name, kind in cls.annotations.items()
         }
         cls.dtype = np.dtype(list(formats.items()))
+        places: Any = cls.dtype.fields
+        cls._fields = {
+            name: (places[name][1] // 8, kind, _items_dtype(kind))
+            for name, kind in cls.annotations.items()
+        }
 
     def __init__(self, **fields: Any) -> None:
-        record = np.zeros(1, self.dtype)
-        self.__dict__.update(_record=record, address=data_address(record))
+        words = np.zeros(self.dtype.itemsize // 8, np.int64)
+        self.__dict__.update(_words=words, address=data_address(words))
         for name, value in fields.items():
-            setattr(self, name, value)
+            self.__setattr__(name, value)
 
     @classmethod
     def zeros(cls, count: int) -> np.ndarray:
@@ -82,7 +88,7 @@ class Struct:
     @classmethod
     def gather(cls, structs: list[Any]) -> np.ndarray:
         """Copies of the structs as one array, which keeps the originals and their arrays alive."""
-        copies = np.frombuffer(bytearray(b"".join(s._record.data for s in structs)), cls.dtype)
+        copies = np.frombuffer(bytearray(b"".join(s._words.data for s in structs)), cls.dtype)
         return owning(copies, structs)
 
     def keep(self, *objects: Any) -> None:
@@ -90,18 +96,20 @@ class Struct:
         self.__dict__["_kept"] = objects
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self.annotations:
+        if name not in self._fields:
             raise AttributeError(name)
-        return self._record[name].item()
+        word, kind, _ = self._fields[name]
+        return (self._words.view(np.float64) if kind is float else self._words).item(word)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self.annotations[name]
+        (word, kind, items), words = self._fields[name], self._words
         if kind is int or kind is float:
-            self._record[name] = value
+            (words if kind is int else words.view(np.float64))[word] = value
             return
-        self._record[name] = (
-            span_of(value, kind) if item_type(kind) else checked_address(value, kind)
-        )
+        if items is None:
+            words[word] = checked_address(value, kind)
+        else:
+            words[word], words[word + 1] = _span(value, items, kind)
         self.__dict__[name] = value
 
 
@@ -127,10 +135,18 @@ def checked_address(value: Any, kind: Any) -> int:
     return value.address
 
 
+def _items_dtype(annotation: Any) -> np.dtype | None:
+    item = item_type(annotation)
+    return item and (item.dtype if issubclass(item, Struct) else np.dtype(item))
+
+
 def span_of(array: np.ndarray, annotation: Any) -> tuple[int, int]:
     """An array's address and size, once it is known to be what the kernel expects."""
-    item = item_type(annotation)
-    expected = item.dtype if issubclass(item, Struct) else item
-    if array.dtype != expected or not array.flags.c_contiguous:
-        raise TypeError(f"A kernel needs a contiguous array of {item.__name__}, not {array.dtype}.")
+    return _span(array, _items_dtype(annotation), annotation)
+
+
+def _span(array: np.ndarray, items: np.dtype | None, annotation: Any) -> tuple[int, int]:
+    if array.dtype != items or not array.flags.c_contiguous:
+        wanted = item_type(annotation).__name__
+        raise TypeError(f"A kernel needs a contiguous array of {wanted}, not {array.dtype}.")
     return data_address(array), array.size
