@@ -11,13 +11,13 @@ import numpy as np
 from quickset.engine.backend import TRAIN
 from quickset.engine.gradients.derivatives import Gradients, make_gradients
 from quickset.engine.noise import NOISE_MASK, noise_table
-from quickset.engine.rows import BlockedRows, Blocks
+from quickset.engine.rows import BlockedRows, Blocks, fetch_ahead
 from quickset.engine.sums import Reducer, partials_of
 from quickset.engine.tree import Tree
 from quickset.objectives.objective import Objective
 from quickset.runtime.hashing import mix
-from quickset.runtime.jit.intrinsics import view
-from quickset.runtime.jit.kernels import kernel
+from quickset.runtime.jit.intrinsics import clear, optimization_barrier, view
+from quickset.runtime.jit.kernels import inline, kernel
 from quickset.runtime.jit.memory import Float64s, Struct
 from quickset.runtime.jit.vectors import largest, load, splat, store, where
 from quickset.runtime.team import Task, share
@@ -67,19 +67,29 @@ def project(stage: Projection) -> None:
     stage.maxima.combine(stage.maxima, 2)
 
 
+@inline
+def _mix_planes(stage: Projection, planes: Float64s, is_squared: bool, out: Float64s) -> None:
+    """Plane by plane, since a processor can fetch ahead in only a few at once."""
+    clear(out)
+    for output in range(len(stage.direction)):
+        factor, values = stage.direction[output], planes[output * stage.blocks.stride :]
+        factor *= factor if is_squared else 1.0
+        for i in range(0, len(out), 8):
+            optimization_barrier()
+            fetch_ahead(values, i)
+            store(out, i, load(out, i, 8) + factor * load(values, i, 8))
+
+
 @kernel
 def _project_block(stage: Projection, block: int, thread: int) -> None:
     blocks, peaks = stage.blocks, view(partials_of(stage.maxima, thread), np.float64)
-    gradients, hessians, direction = stage.given.gradients, stage.given.hessians, stage.direction
-    g_peak, h_peak, stride = splat(peaks[0], 8), splat(peaks[1], 8), blocks.stride
-    for i in range(block * blocks.size, (block + 1) * blocks.size, 8):
-        g = h = splat(0.0, 8)
-        for output in range(len(direction)):
-            g += direction[output] * load(gradients, output * stride + i, 8)
-            if not stage.given.has_unit_hessian:
-                h += direction[output] * direction[output] * load(hessians, output * stride + i, 8)
-        store(stage.out.gradients, i, g)
-        store(stage.out.hessians, i, h)
-        trains = load(blocks.roles, i, 8) == TRAIN
-        g_peak, h_peak = max(where(trains, abs(g), 0.0), g_peak), max(where(trains, h, 0.0), h_peak)
-    peaks[0], peaks[1] = largest(g_peak), largest(h_peak)
+    first, end = block * blocks.size, (block + 1) * blocks.size
+    for kind in range(1 if stage.given.has_unit_hessian else 2):
+        planes = (stage.given.hessians if kind else stage.given.gradients)[first:]
+        out = (stage.out.hessians if kind else stage.out.gradients)[first:end]
+        _mix_planes(stage, planes, kind == 1, out)
+        peak = splat(peaks[kind], 8)
+        for i in range(0, len(out), 8):
+            trains = load(blocks.roles, first + i, 8) == TRAIN
+            peak = max(where(trains, abs(load(out, i, 8)), 0.0), peak)
+        peaks[kind] = largest(peak)
