@@ -10,6 +10,7 @@ from quickset.model.model import Model
 from quickset.runtime.errors import DataError
 from quickset.training.auto.held_out import pooled_history, pooled_scores, replayed_history
 from quickset.training.auto.recipes import Budget
+from quickset.training.auto.schedule import Schedule
 from quickset.training.auto.shortlist import shortlist_size, shortlisted
 from quickset.training.auto.stages import Stages
 from quickset.training.booster import Booster, Plan
@@ -29,7 +30,9 @@ ROUNDS_FOR_TRIALS = 600, 4000  # that a time limit must leave room for; few rows
 SECONDS_PER_VALUE, SEARCH_ROWS = 1e-9, 12_000
 TEXT_FITS = 12  # the trials' share of the time must hold one for each fold, and more
 HELD_ROWS, HELD_SHARES = 25_000, (0.02, 0.15)
-HELD_EVENTS = 1500  # held-out rows outside the commonest class, or with a target other than 0
+HELD_EVENTS, RARE_EVENTS = 1500, 0.1  # to hold out; and a share of the rows
+# Classes of so few rows, on average, can spare fewer, if that still holds out enough in all.
+THIN_CLASS, THIN_HELD_SHARE, FEWEST_THIN_ROWS = 50, 0.05, 4000
 
 
 def affords_trials(session: Session, whole: Plan, roles: np.ndarray) -> bool:
@@ -53,17 +56,21 @@ def fit_in_one_pass(
     settings = session.settings
     if session.objective.function is not None:
         return None
-    held = whole
+    held, n_rows, n_events = whole, session.count(roles, TRAIN), _count_events(session, roles)
     if not steers:
+        share = float(
+            np.clip(max(HELD_ROWS / n_rows, HELD_EVENTS / max(1, n_events)), *HELD_SHARES)
+        )
+        if FEWEST_THIN_ROWS <= n_rows < THIN_CLASS * len(session.objective.class_names):
+            share = min(share, THIN_HELD_SHARE)
         try:
-            fold = holding_out(
-                session.data, _held_share(session, roles), settings.seed, training_only(roles)
-            )
+            fold = holding_out(session.data, share, settings.seed, training_only(roles))
         except DataError:  # too few groups or times
             return None
         held = replace(whole, balance=balance(session.data, fold, settings))
     held = FeatureFinder(session, whole.start).with_basics(shortlisted(session, held))
-    stages = Stages(session, held, None if steers else whole.balance, budget, steers)
+    schedule = Schedule(budget, n_rows, n_events < RARE_EVENTS * n_rows)
+    stages = Stages(session, held, None if steers else whole.balance, budget, schedule, steers)
     result = _run(session, stages, held, budget, steers)
     is_watched = session.count(roles, VALIDATE) and not (
         steers or session.control.validation_only_judges
@@ -74,13 +81,13 @@ def fit_in_one_pass(
     return result
 
 
-def _held_share(session: Session, roles: np.ndarray) -> float:
+def _count_events(session: Session, roles: np.ndarray) -> int:
+    """Training rows outside the commonest class, or else with a target other than 0."""
     targets, everyone = session.data.targets.take(roles == TRAIN), session.data.communicator
     n_rows = everyone.count(len(targets))
     n_strata = int(everyone.peak(targets.strata)) + 1
     n_events = n_rows - everyone.sum(np.bincount(targets.strata, minlength=n_strata)).max()
-    n_events = n_events or everyone.count(np.count_nonzero(targets.target))
-    return float(np.clip(max(HELD_ROWS / n_rows, HELD_EVENTS / max(1, n_events)), *HELD_SHARES))
+    return int(n_events or everyone.count(np.count_nonzero(targets.target)))
 
 
 def _run(session: Session, stages: Stages, held: Plan, budget: Budget, steers: bool) -> FitResult:

@@ -47,8 +47,11 @@ MANY_CLASSES = (
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
     Recipe("sampled", 6, 2, 1.0, 0.5, 0.4, SplitRegularization(1, 1, 5), "gradient", 2),
 )
+# For one pass over many rows, where every column's histogram is built anyway and little is noise.
+MANY_ROWS: dict[str, Any] = {"max_features": 1.0, "regularization": SplitRegularization(2, 1, 50)}
 MOST_STAGED_DEPTH = 13
 MOST_TREE_VALUES = 2**16  # leaves times outputs
+MOST_ROUND_OUTPUTS = 2**18  # rounds times outputs, which the time and the model's size follow
 LARGEST_RATE = 0.5
 FAR_ROWS, FAR_DISTANCE = 5000, 0.25  # with fewer rows, a member goes less far past its trial
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
@@ -63,7 +66,8 @@ class Budget:
     distance: float  # how much further than its trial a member goes: short, averaged steps bear it
     slowdown: float  # how many times more, shorter steps the final model takes than its trial
     scoring_cost: float  # of the final model, in trees of depth 6
-    staged_rate: float  # these three are of the fit in one pass
+    staged_recipe: Recipe  # these four are of the fit in one pass
+    staged_rate: float
     staged_rounds: int
     staged_depth: int
 
@@ -81,6 +85,10 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
     )
     root = math.sqrt(math.sqrt(effort))
     rate = (0.35 if is_multiclass else 0.18) * math.sqrt(growth) / max(1.0, root)
+    rounds = min(
+        600 if is_multiclass else 1000, max(200, MOST_ROUND_OUTPUTS // objective.n_outputs)
+    )
+    is_long = n_rows > USUAL_ROWS and not is_multiclass
     return Budget(
         recipes,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
@@ -89,8 +97,9 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
         slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth),
         scoring_cost=2300 * effort,
+        staged_recipe=replace(recipes[0], **MANY_ROWS) if is_long else recipes[0],
         staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),
-        staged_rounds=max(20, int((600 if is_multiclass else 1000) * effort)),
+        staged_rounds=max(20, int(rounds * effort)),
         staged_depth=min(
             MOST_STAGED_DEPTH, (MOST_TREE_VALUES // objective.n_outputs).bit_length() - 1
         ),

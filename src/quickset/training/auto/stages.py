@@ -16,7 +16,7 @@ from quickset.model.forest import Forest, join_forests, node_depths
 from quickset.runtime.team import Team
 from quickset.training.auto.held_out import FoldModel
 from quickset.training.auto.recipes import Budget
-from quickset.training.auto.schedule import RATES, Review, Schedule
+from quickset.training.auto.schedule import LEAST_RATE, Review, Schedule
 from quickset.training.auto.screening import screened
 from quickset.training.booster import Plan, booster_for
 from quickset.training.defaults import settled
@@ -34,7 +34,13 @@ class Stages:
     """A `Backend` that chooses its own trees, and returns fewer rounds than asked when done."""
 
     def __init__(
-        self, session: Session, held: Plan, whole: Balance | None, budget: Budget, measures: bool
+        self,
+        session: Session,
+        held: Plan,
+        whole: Balance | None,
+        budget: Budget,
+        schedule: Schedule,
+        measures: bool,
     ) -> None:
         """`held` has validation rows. `whole`, if given, trains on them too for the last stage."""
         self._session, self._plan, self._whole, self._budget = session, held, whole, budget
@@ -51,7 +57,7 @@ class Stages:
         start = session.scores(held.start)
         self._losses = self._meter(start)[::2] / self._weights
         self.held_out_losses = {0: float(self._losses[1])}  # by round
-        self._schedule = Schedule(budget, session.data.total_train)
+        self._schedule = schedule
         self._begin(start)
         self._end, self._began = FIRST_ROUNDS, time.monotonic()
 
@@ -102,8 +108,8 @@ class Stages:
         return min(session.data.communicator.gather((session.deadline - now) / pace))
 
     def _begin(self, scores: np.ndarray) -> None:
-        session, recipe, shape = self._session, self._budget.recipes[0], self._schedule.shape
-        is_hurried = session.deadline is not None and shape.rate > RATES[0]
+        session, recipe, shape = self._session, self._budget.staged_recipe, self._schedule.shape
+        is_hurried = session.deadline is not None and shape.rate > LEAST_RATE
         least = LEAST_HURRIED_SAMPLE if is_hurried else LEAST_SAMPLE
         sample = max(least, min(1.0, SAMPLED_ROWS / session.data.total_train))
         proposed = recipe.settings() | {"max_depth": shape.depth, "subsample": round(sample, 2)}
