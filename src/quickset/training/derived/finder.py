@@ -57,9 +57,10 @@ PAIRED_NUMBERS, PAIRED_KEYS, TRIPLED_KEYS, GROUPED_NUMBERS, GROUPING_KEYS = 10, 
 MOST_INPUTS = 160  # of a ridge model, where each level is one
 LIKE_SPREADS = 3.0  # numbers within this factor may share a unit
 MOST_CROSS_ROWS = 0.8  # keys for each row, beyond which a cross is an identifier
-SEARCH_ROWS, SEARCH_ROUNDS, SEARCH_BINS = 8000, 32, 31
+SEARCH_ROWS, SEARCH_ROUNDS, SEARCH_BINS = 8000, 40, 31
+EARLY_ROUNDS = 10  # their gains go to stand-ins for single columns, so do not count
 KEPT_FEATURES = 20
-KEPT_BINS, ROWS_PER_BIN = (31, 127), 24  # on few rows, bins are most of a tree's cost
+KEPT_BINS, ROWS_PER_BIN = (31, 255), 48  # on few rows, bins are most of a tree's cost
 N_SLOPES, SLOPE_NUMBERS = 12, 16
 
 
@@ -116,8 +117,10 @@ class FeatureFinder:
         if not additions.offered or self._session.is_past(self._session.deadline):
             return plan
         model, scores = self._short_run(additions.added(most_bins=SEARCH_BINS))
-        n_features = len(model.is_category) + 1
-        gains = np.bincount(model.forest.feature + 1, model.forest.gain, n_features)[1:]
+        forest, n_features = model.forest, len(model.is_category) + 1
+        early = min(EARLY_ROUNDS, forest.n_iterations // 4)
+        late = slice(forest.tree_starts[forest.iteration_starts[early]], None)
+        gains = np.bincount(forest.feature[late] + 1, forest.gain[late], n_features)[1:]
         useful = sorted((n for n in additions.offered if gains[n] > 0), key=lambda n: -gains[n])
         kept = useful[: self._scaled(KEPT_FEATURES, 2)]
         if len(sloping := self._pairing.largest_group(list(scales))[:SLOPE_NUMBERS]) > 1:
