@@ -2,7 +2,7 @@
 
 Each table is fitted three times: by LightGBM, by the default with a fifth of that time as its
 limit, and by the default with no limit. `--shapes` instead fits very wide and many-class tables,
-with and without a limit of three seconds.
+with and without a limit of three seconds; add `--peer` to time LightGBM's default on them too.
 """
 
 import argparse
@@ -118,6 +118,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="part of a table's name")
     parser.add_argument("--shapes", action="store_true")
+    parser.add_argument("--peer", action="store_true")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for name, make in (SHAPES if args.shapes else TASKS).items():
@@ -129,6 +130,8 @@ def main() -> None:
         if not args.shapes:
             show(name, "lightgbm", peer := fit_lightgbm(task))
             limit = peer[0] / 5
+        elif args.peer:
+            show(name, "lightgbm", fit_lightgbm(task))
         show(name, f"default, limit {limit:.1f} s", fit_quickset(task, limit))
         show(name, "default", fit_quickset(task, None))
 

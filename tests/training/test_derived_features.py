@@ -19,7 +19,7 @@ from quickset.model.derived import Arithmetic, Calendar, Lookup, Projection, Tex
 from quickset.model.file import model_bytes
 from quickset.model.prediction import raw_scores
 from quickset.training.checks import checked_settings
-from quickset.training.derived import text_scores
+from quickset.training.derived import finder, text_scores
 from quickset.training.derived.linear import product, ridge
 from quickset.training.fitting import fit_model
 from quickset.training.rows.dataset import prepare
@@ -64,6 +64,16 @@ def test_the_default_finds_every_kind_and_they_lower_the_error():
     assert error(model, *later) < 0.65 * error(plain, *later)
     content = model_bytes(model.model_)
     assert not set(re.findall(rb"[a-z]+", content)) & {word.encode() for word in WORDS[8:]}
+
+
+def test_local_slopes_follow_a_surface_that_no_one_sum_describes(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 6))
+    y = np.abs(X @ rng.normal(size=6)) + np.abs(X @ rng.normal(size=6))
+    fixed = QuicksetRegressor(n_estimators=150, derive_features=True)
+    with_slopes = error(fixed.fit(X[:3000], y[:3000]), X[3000:], y[3000:])
+    monkeypatch.setattr(finder, "N_SLOPES", 0)
+    assert with_slopes < 0.95 * error(fixed.fit(X[:3000], y[:3000]), X[3000:], y[3000:])
 
 
 def test_a_raw_date_does_as_well_on_later_rows_as_calendar_columns():

@@ -12,7 +12,10 @@ import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.engine import cpu
 from quickset.model.file import model_bytes
+from quickset.objectives.registry import objective_for
 from quickset.training.auto import one_pass
+from quickset.training.auto.recipes import budget_for
+from quickset.training.auto.schedule import Review, Schedule
 from quickset.training.auto.shortlist import shortlisted
 from quickset.training.parameters import Settings
 from quickset.training.rows.dataset import prepare
@@ -54,6 +57,18 @@ def test_a_run_is_judged_on_the_held_out_rows_and_can_be_continued():
     assert run.report.mse_history[-1] == pytest.approx(run.metrics["mse"])
     more = QuicksetClassifier(n_estimators=3).fit(X, classes_of(y, 3), checkpoint=run.model)
     assert more.n_estimators_ == run.model.n_estimators_ + 3
+
+
+@pytest.mark.parametrize("are_events_rare", [False, True])
+def test_overfitting_makes_trees_shallower_or_with_rare_events_slower(are_events_rare):
+    budget = budget_for(
+        objective_for(Settings("regression").given(), None, "regression"), 10**6, 1.0
+    )
+    schedule = Schedule(budget, 10**6, are_events_rare)
+    before = schedule.shape
+    schedule.revise(Review(confirmed=0.1, pace=1e-3, gain_by_level=np.ones(6)), progress=0.1)
+    changes = schedule.shape.depth < before.depth, schedule.shape.rate < before.rate
+    assert changes == (not are_events_rare, are_events_rare)
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])

@@ -155,7 +155,7 @@ def _sized(
     """Each member's rounds and rate. It goes a little past its trial, in shorter steps."""
     distance = budget.distance if session.settings.learning_rate == AUTO else 1.0
     distance *= 1 + EXTRA_DISTANCE * more_rows
-    needed = [max(1.0, trial.n_rounds * distance) for trial, _ in weighted]
+    needed = [max(1.0, trial.rounds_needed * distance) for trial, _ in weighted]
     counts = needed
     if session.settings.learning_rate == AUTO:
         cost = math.fsum(n * t.cost_per_round for n, (t, _) in zip(needed, weighted, strict=True))

@@ -47,7 +47,7 @@ MANY_CLASSES = (
     Recipe("shallow", 4, 1, 3.0, 1.0, 0.6, SplitRegularization(2, 0.5, 10)),
     Recipe("sampled", 6, 2, 1.0, 0.5, 0.4, SplitRegularization(1, 1, 5), "gradient", 2),
 )
-# For one pass over many rows, where every column's histogram is built anyway and little is noise.
+# For one pass over many rows, where sampling columns saves little time and loses accuracy.
 MANY_ROWS: dict[str, Any] = {"max_features": 1.0, "regularization": SplitRegularization(2, 1, 50)}
 MOST_STAGED_DEPTH = 13
 MOST_TREE_VALUES = 2**16  # leaves times outputs
@@ -92,10 +92,10 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
     return Budget(
         recipes,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
-        trial_rounds=max(20, int((320 if is_multiclass else 420) * effort / root)),
+        trial_rounds=max(20, int((220 if is_multiclass else 300) * effort / root)),
         validation_rows=5000 * effort,
         distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
-        slowdown=max(1.0, 3 * min(effort, math.sqrt(effort)) / growth),
+        slowdown=max(1.0, 2.4 * effort / root / growth),
         scoring_cost=2300 * effort,
         staged_recipe=replace(recipes[0], **MANY_ROWS) if is_long else recipes[0],
         staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),

@@ -28,8 +28,9 @@ from quickset.training.rows.folds import make_folds
 from quickset.training.session import Session
 
 N_FOLDS = 4
-PATIENT_DISTANCE = 3.0  # rounds times rate
-PATIENT_SHARE = 0.25
+PATIENT_DISTANCE = 2.5  # rounds times rate
+PATIENT_SHARE = 0.2
+STILL_GAINING, FURTHER = 0.95, 1.4  # a trial whose best round is this late could have gone further
 MOST_TRIAL_ROUNDS = 20_000
 FIRST_SHARE_OF_TIME, TRIALS_SHARE_OF_TIME = 0.25, 0.55
 LIKELY_MEMBERS = 4
@@ -48,6 +49,7 @@ class Trial:
     history: History
     n_grown: int  # rounds, with those past the best
     seconds: float
+    rounds_needed: float
     was_cut_short: bool  # by the time limit
 
     @property
@@ -170,7 +172,7 @@ class Trials:
         """Tell the outlook the next trial's share of the work that is left, in trees."""
         budget = self._budget
         self._likely_rounds = budget.trial_rounds / 2 if first is None else first.n_grown
-        needed = self._likely_rounds if first is None else first.n_rounds
+        needed = self._likely_rounds if first is None else first.rounds_needed
         blend = min(budget.scoring_cost, LIKELY_MEMBERS * budget.slowdown * needed)
         trial = len(self._plans) * self.training_share * max(1, self._likely_rounds)
         self._session.outlook.allot(trial / (n_trials * trial + blend))
@@ -270,6 +272,7 @@ class Trials:
             history,
             loop.n_rounds,
             seconds,
+            kept * (FURTHER if kept > STILL_GAINING * most else 1.0),
             loop.was_stopped,
         )
 
