@@ -96,7 +96,7 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         validation_rows=5000 * effort,
         distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
         slowdown=max(1.0, 2.4 * effort / root / growth),
-        scoring_cost=2300 * effort,
+        scoring_cost=1800 * effort,
         staged_recipe=replace(recipes[0], **MANY_ROWS) if is_long else recipes[0],
         staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),
         staged_rounds=max(20, int(rounds * effort)),
