@@ -54,6 +54,8 @@ MOST_TREE_VALUES = 2**16  # leaves times outputs
 MOST_ROUND_OUTPUTS = 2**18  # rounds times outputs, which the time and the model's size follow
 LARGEST_RATE = 0.5
 FAR_ROWS, FAR_DISTANCE = 5000, 0.25  # with fewer rows, a member goes less far past its trial
+# On fewer rows, long steps end a trial in so few trees that noise columns pass the screening.
+TINY_ROWS, TINY_STEP = 1500, 0.61
 USUAL_ROWS = 40_000  # beyond this, trees get deeper and steps longer
 
 
@@ -84,7 +86,8 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         if effort >= r.least_effort
     )
     root = math.sqrt(math.sqrt(effort))
-    rate = (0.35 if is_multiclass else 0.18) * math.sqrt(growth) / max(1.0, root)
+    step = TINY_STEP if n_rows < TINY_ROWS else 1.0
+    rate = (0.35 if is_multiclass else 0.18) * step * math.sqrt(growth) / max(1.0, root)
     rounds = min(
         600 if is_multiclass else 1000, max(200, MOST_ROUND_OUTPUTS // objective.n_outputs)
     )
@@ -92,10 +95,10 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
     return Budget(
         recipes,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
-        trial_rounds=max(20, int((220 if is_multiclass else 300) * effort / root)),
+        trial_rounds=max(20, int((220 if is_multiclass else 300) * effort / root / step)),
         validation_rows=5000 * effort,
         distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
-        slowdown=max(1.0, 2.4 * effort / root / growth),
+        slowdown=max(1.0, 2.4 * step * effort / root / growth),
         scoring_cost=1800 * effort,
         staged_recipe=replace(recipes[0], **MANY_ROWS) if is_long else recipes[0],
         staged_rate=min(LARGEST_RATE, (0.5 if is_multiclass else 0.15) / math.sqrt(effort)),
