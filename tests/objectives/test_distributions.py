@@ -35,13 +35,16 @@ def log_likelihoods(frozen, y):
 
 @each_family
 def test_the_default_fit_finds_the_distribution(family):
-    model = QuicksetRegressor(distribution=family, effort=0.2, derive_features=False)
-    model.fit(*drawn(family, 3000)[:2])
+    settings = {"distribution": family, "effort": 0.2, "derive_features": False}
+    model, *_ = models = [  # one draw's share of the possible gain moves by 0.03
+        QuicksetRegressor(**settings).fit(*drawn(family, 3000, seed)[:2]) for seed in (0, 2, 3)
+    ]
     X, y, truth = drawn(family, 3000, seed=1)
     found = model.predict_distribution(X)
     objective, start = model.model_.objective, model.model_.intercept[:, None]
     constant, best = -objective.losses_at(y, start).mean(), log_likelihoods(truth, y).mean()
-    assert log_likelihoods(found, y).mean() > constant + 0.85 * (best - constant)
+    reached = np.mean([log_likelihoods(each.predict_distribution(X), y) for each in models])
+    assert reached > constant + 0.85 * (best - constant)
     np.testing.assert_allclose(found.mean(), model.predict(X))
     np.testing.assert_allclose(model.predict_interval(X, 0.8).T, found.interval(0.8))
     report = quickset.evaluate(model, X, response=y, effects=False)

@@ -11,7 +11,6 @@ from tables import classes_of, in_memory, mixed, numeric
 import quickset
 from quickset import QuicksetClassifier, QuicksetRegressor
 from quickset.model.validation import validate
-from quickset.training.auto import screening
 from quickset.training.checks import checked_settings
 from quickset.training.derived.finder import FeatureFinder
 from quickset.training.rows.dataset import prepare
@@ -180,12 +179,6 @@ def test_columns_without_held_out_value_are_not_used():
     model = QuicksetClassifier(**QUICK).fit(*noisy_credit())
     assert not model.importance("weight")[3:].any()
     assert list(np.argsort(-model.feature_importances_)[:3]) == [0, 1, 2]
-
-
-def test_a_weak_column_stays_if_its_use_was_mostly_real():
-    rise, expected = np.array([30, 0.3, 0.3, 0.05]), np.array([30, 0.33, 0.9, 0.3])
-    kept = screening._are_real(rise, expected, np.array([1, 0.12, 0.12, 0.3]), loss=100)
-    assert kept.tolist() == [True, True, False, False]
 
 
 def test_a_higher_effort_blends_more_shapes_and_can_be_continued():

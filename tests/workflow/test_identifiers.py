@@ -64,9 +64,11 @@ def test_it_can_be_kept(tmp_path):
 def test_the_web_form_can_keep_it(tmp_path):
     from quickset.web.submission import arguments_for
 
-    (workspace := quickset.Workspace(tmp_path)).add_data("table", TABLE)
     fields = {"response": "y", "keep_row_counters": "true"}
-    assert "'keep_row_counters': True" in repr(arguments_for(workspace, "train", "table", fields))
+    assert (
+        arguments_for(quickset.Workspace(tmp_path), "train", fields, {})["keep_row_counters"]
+        is True
+    )
 
 
 @pytest.mark.parametrize("keep", [False, True])

@@ -86,7 +86,9 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         if effort >= r.least_effort
     )
     root = math.sqrt(math.sqrt(effort))
-    step = TINY_STEP if n_rows < TINY_ROWS else 1.0
+    # Spreads shrink to fit the training rows, so they bear neither long steps nor going further.
+    has_shapes = objective.link.has_shape_outputs
+    step = TINY_STEP if n_rows < TINY_ROWS or has_shapes else 1.0
     rate = (0.35 if is_multiclass else 0.18) * step * math.sqrt(growth) / max(1.0, root)
     rounds = min(
         600 if is_multiclass else 1000, max(200, MOST_ROUND_OUTPUTS // objective.n_outputs)
@@ -97,7 +99,7 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((220 if is_multiclass else 300) * effort / root / step)),
         validation_rows=5000 * effort,
-        distance=1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
+        distance=1.0 if has_shapes else 1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
         slowdown=max(1.0, 2.4 * step * effort / root / growth),
         scoring_cost=1800 * effort,
         staged_recipe=replace(recipes[0], **MANY_ROWS) if is_long else recipes[0],
