@@ -8,6 +8,7 @@ each loss ratio to 10% and takes geometric means.
 import argparse
 import json
 import re
+import warnings
 from statistics import geometric_mean
 from typing import Any
 
@@ -26,8 +27,9 @@ CLIP = 1.1
 
 def one_split(X: pd.DataFrame, y: np.ndarray, is_test: np.ndarray, role: str, effort: float) -> Any:
     """For each library: the test rows' losses, seconds to fit, and seconds to predict."""
-    text = [name for name in X if not pd.api.types.is_numeric_dtype(X[name])]
-    inputs = {"quickset": X, "catboost": X.fillna(dict.fromkeys(text, "(missing)"))}
+    plain = X.astype(dict.fromkeys(X.select_dtypes("datetime"), "int64"))  # CatBoost takes no dates
+    text = [name for name in X if not pd.api.types.is_numeric_dtype(plain[name])]
+    inputs = {"quickset": X, "catboost": plain.fillna(dict.fromkeys(text, "(missing)"))}
     models = {
         "quickset": getattr(quickset, f"Quickset{role}")(n_jobs=THREADS, effort=effort),
         "catboost": getattr(catboost, f"CatBoost{role}")(
@@ -89,6 +91,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=MOST_ROWS)
     parser.add_argument("--effort", type=float, default=1.0)
     args = parser.parse_args()
+    warnings.simplefilter("ignore", quickset.QuicksetWarning)  # of levels in the test rows alone
     rows = np.random.default_rng(0).random((500, 3))
     for n_classes in (2, 3):  # compile, as `quickset warmup` would have
         frame = pd.DataFrame({"x": rows[:, 0], "kind": (rows[:, 1] * 50).astype(int).astype(str)})
