@@ -181,6 +181,15 @@ def test_columns_without_held_out_value_are_not_used():
     assert list(np.argsort(-model.feature_importances_)[:3]) == [0, 1, 2]
 
 
+def test_a_weak_column_stays_where_noise_goes():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(12000, 3))).add_prefix("x")
+    y = X @ [1.0, 0.5, 0.25] + rng.logistic(size=len(X)) > 2
+    X["noise"] = rng.integers(0, 200, len(X)).astype(str)
+    *_, weak, noise = QuicksetClassifier().fit(X, y).feature_importances_
+    assert weak > noise == 0
+
+
 def test_a_higher_effort_blends_more_shapes_and_can_be_continued():
     X, y = numeric(200)
     model = QuicksetRegressor(effort=3, derive_features=False).fit(X, y)

@@ -26,6 +26,7 @@ SINGLE_COLUMNS = 24  # those with the most gain; the others are shuffled in ever
 MOST_SHUFFLES = 3  # small tables can afford to average several
 SURE_ERRORS = 3.5  # standard errors by which the loss must rise to leave no doubt
 LEAST_REAL_SHARE = 0.4  # of the expected rise. Below a half, a model is better without the column
+LIKELY_ERRORS, LIKELY_SHARE = 2.2, 0.7  # fewer errors do for a column whose use was mostly real
 # A doubtful column is kept only if this share of the loss is at stake, on it or on all of them.
 STAKE_ON_ONE, STAKE_ON_ALL = 0.005, 0.006
 # Fewer rows than these cannot tell a weak column from noise. One with few bins can fit little
@@ -85,6 +86,7 @@ def _are_real(rise: np.ndarray, expected: np.ndarray, error: np.ndarray, loss: f
     )
     are_worth_it = together > max(STAKE_ON_ALL * loss, SURE_ERRORS * its_error)
     is_worth_it = (rise > STAKE_ON_ONE * loss) & (rise > error)
+    is_worth_it |= (rise > LIKELY_ERRORS * error) & (rise > LIKELY_SHARE * expected)
     return (
         (is_sure | is_worth_it | are_worth_it) & (rise > LEAST_REAL_SHARE * expected) & (rise > 0)
     )
