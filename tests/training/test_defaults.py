@@ -183,7 +183,7 @@ def test_columns_without_held_out_value_are_not_used():
 
 def test_a_weak_column_stays_where_noise_goes():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(12000, 3))).add_prefix("x")
+    X = pd.DataFrame(rng.normal(size=(12000, 3)), columns=["strong", "fair", "weak"])
     y = X @ [1.0, 0.5, 0.25] + rng.logistic(size=len(X)) > 2
     X["noise"] = rng.integers(0, 200, len(X)).astype(str)
     *_, weak, noise = QuicksetClassifier().fit(X, y).feature_importances_

@@ -98,7 +98,7 @@ def budget_for(objective: Objective, n_rows: int, effort: float) -> Budget:
         recipes,
         trial_rate=round(min(LARGEST_RATE, rate), 3),
         trial_rounds=max(20, int((220 if is_multiclass else 300) * effort / root / step)),
-        validation_rows=5000 * effort,
+        validation_rows=7000 * effort,
         distance=1.0 if has_shapes else 1 + FAR_DISTANCE * min(1.0, n_rows / FAR_ROWS),
         slowdown=max(1.0, 2.4 * step * effort / root / growth),
         scoring_cost=1800 * effort,
